@@ -1,0 +1,9 @@
+"""Matrices of features in the storage that suits them. Only this package knows that storage."""
+
+from separatrix.blocks.base import Block, Rows
+from separatrix.blocks.categorical import CategoricalBlock
+from separatrix.blocks.dense import DenseBlock
+from separatrix.blocks.sparse import SparseBlock
+from separatrix.blocks.stacked import StackedBlock, side_by_side
+
+__all__ = ["Block", "CategoricalBlock", "DenseBlock", "Rows", "SparseBlock", "StackedBlock", "side_by_side"]

@@ -1,0 +1,80 @@
+"""The interface of a matrix of features."""
+
+from abc import ABC, abstractmethod
+from typing import Any, TypeAlias
+
+from separatrix.arrays import Floats, Ints
+
+Rows: TypeAlias = slice | Ints
+Csr: TypeAlias = Any
+
+
+class Block(ABC):
+    """A read-only matrix X of N rows and D terms. Every product comes back as a new float64 array."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """(N, D)."""
+
+    @property
+    @abstractmethod
+    def entries(self) -> int:
+        """How many values are stored: the cost of one product with a vector."""
+
+    @property
+    def gram_cost(self) -> float:
+        """Roughly what ``gram`` costs, in the unit of ``entries``."""
+        return 1.5 * self.entries**2 / max(self.shape[0], 1)
+
+    @abstractmethod
+    def times(self, weights: Floats) -> Floats:
+        """X·W, for W of shape (D, K)."""
+
+    @abstractmethod
+    def transpose_times(self, residuals: Floats) -> Floats:
+        """Xᵀ·R, for R of shape (N, K)."""
+
+    @abstractmethod
+    def gram(self, row_weights: Floats) -> Floats:
+        """Xᵀ·diag(d)·X, for d ≥ 0 of shape (N,)."""
+
+    @abstractmethod
+    def squared(self) -> "Block":
+        """X with every value squared."""
+
+    @abstractmethod
+    def take(self, rows: Rows) -> "Block":
+        """The given rows; a slice shares memory with this block."""
+
+    @abstractmethod
+    def shifted(self, centre: Floats) -> "Block":
+        """X − centre, subtracted before any product so that a large offset costs no digits.
+
+        Sparse storage grows by one value a row for each non-zero of ``centre``.
+        """
+
+    @abstractmethod
+    def offsets(self) -> Floats:
+        """A centre for ``shifted``: the median of columns that lie far from zero, else zero."""
+
+    @abstractmethod
+    def to_dense(self) -> Floats:
+        """An (N, D) array, which may be the user's own: do not write to it."""
+
+    @abstractmethod
+    def to_sparse(self) -> Csr:
+        """A CSR array, which may share the user's memory: do not write to it."""
+
+    @abstractmethod
+    def compiled(self) -> "Block":
+        """The same matrix, with products that run in compiled kernels."""
+
+    def rough(self, rows: Rows) -> "Block":
+        """The given rows, with products that may be single precision: for curvature only."""
+        return self.take(rows)
+
+    def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:
+        """Xᵀ·r and Σr for r = d∘(X·v + bias), with v of shape (D, 1). Kernels do it in one read."""
+        residuals = (self.times(vector) + bias) * row_weights[:, None]
+        return self.transpose_times(residuals), float(residuals.sum())

@@ -1,0 +1,95 @@
+"""One-hot features held as integer codes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from separatrix.arrays import Floats, Ints
+from separatrix.blocks.base import Block, Csr, Rows
+from separatrix.blocks.sparse import SparseBlock, csr_view
+
+
+@dataclass(frozen=True, eq=False)
+class CategoricalBlock(Block):
+    """Several categorical columns, whose levels make ``width`` terms in all.
+
+    ``codes[i, j]`` is the term that column j switches on in row i. The code ``width`` switches on
+    nothing (a reference level), and ``width + 1 + j`` stands for row j of ``blends``: the mixture
+    of levels that scores a level unseen in training.
+    """
+
+    codes: Ints
+    width: int
+    blends: Csr | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.codes), self.width
+
+    @property
+    def entries(self) -> int:
+        return self.codes.size
+
+    def times(self, weights: Floats) -> Floats:
+        table = self._lookup_table(weights)
+        scores = np.zeros((len(self.codes), weights.shape[1]))
+        for column in self.codes.T:
+            scores += table.take(column, axis=0)
+        return scores
+
+    def transpose_times(self, residuals: Floats) -> Floats:
+        return self._gather_terms(self._one_hot_codes().T @ residuals)
+
+    def gram(self, row_weights: Floats) -> Floats:
+        by_code = SparseBlock(self._one_hot_codes()).gram(row_weights)
+        return self._gather_terms(self._gather_terms(by_code).T)
+
+    def squared(self) -> Block:
+        return self if self.blends is None else replace(self, blends=self.blends.power(2))
+
+    def take(self, rows: Rows) -> Block:
+        codes = self.codes[rows] if isinstance(rows, slice) else self.codes.take(rows, axis=0)
+        return replace(self, codes=codes)
+
+    def shifted(self, centre: Floats) -> Block:
+        return SparseBlock(self.to_sparse()).shifted(centre) if centre.any() else self
+
+    def offsets(self) -> Floats:
+        return np.zeros(self.width)
+
+    def to_dense(self) -> Floats:
+        return np.asarray(self.to_sparse().toarray())
+
+    def to_sparse(self) -> Csr:
+        one_hot = self._one_hot_codes()
+        matrix = one_hot[:, : self.width]
+        if self.blends is not None:
+            matrix = matrix + one_hot[:, self.width + 1 :] @ self.blends
+        matrix.sort_indices()
+        return matrix
+
+    def compiled(self) -> Block:
+        from separatrix.blocks.categorical_kernels import CompiledCategoricalBlock
+
+        return CompiledCategoricalBlock(np.ascontiguousarray(self.codes, np.int32), self.width, self.blends)
+
+    @property
+    def _code_count(self) -> int:
+        return self.width + 1 + (0 if self.blends is None else int(self.blends.shape[0]))
+
+    def _one_hot_codes(self) -> Csr:
+        index_type = np.int32 if self.codes.size < 2**31 else np.int64
+        pointers = np.arange(len(self.codes) + 1, dtype=index_type) * self.codes.shape[1]
+        indices = self.codes.ravel().astype(index_type, copy=False)
+        return csr_view(np.ones(self.codes.size), indices, pointers, self._code_count)
+
+    def _lookup_table(self, weights: Floats) -> Floats:
+        """One row of weights for each code."""
+        blended = [] if self.blends is None else [self.blends @ weights]
+        return np.ascontiguousarray(np.vstack([weights, np.zeros((1, weights.shape[1])), *blended]))
+
+    def _gather_terms(self, by_code: Floats) -> Floats:
+        """The transpose of ``_lookup_table``: sums for each code become sums for each term."""
+        if self.blends is None:
+            return by_code[: self.width]
+        return np.asarray(by_code[: self.width] + self.blends.T @ by_code[self.width + 1 :])

@@ -1,0 +1,103 @@
+"""Features held as a two-dimensional array."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from separatrix.arrays import Array, Floats
+from separatrix.blocks.base import Block, Csr, Rows
+
+_TILE_VALUES = 1 << 16  # a converted or scaled tile of this size stays in the second-level cache
+_FAR = 4.0  # an offset under this many spreads costs about one digit of curvature
+
+
+def far_medians(values: Floats) -> Floats:
+    """Each column's median where it dwarfs the column's spread, else zero. Outliers move neither."""
+    ordered = np.sort(values, axis=0)
+    last = len(ordered) - 1
+    middle, spread = ordered[last // 2], ordered[last - last // 6] - ordered[last // 6]
+    is_flag = (middle == 1) & (ordered[0] == 0)
+    return np.where((np.abs(middle) > _FAR * spread) & np.isfinite(middle) & ~is_flag, middle, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseBlock(Block):
+    """``values − centre``, where ``values`` is float64 or float32 in any order and is never copied whole."""
+
+    values: Array
+    centre: Floats | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def entries(self) -> int:
+        return self.values.size
+
+    @property
+    def gram_cost(self) -> float:
+        return self.entries * (2 + self.shape[1] / 16)
+
+    def times(self, weights: Floats) -> Floats:
+        if self._is_plain:
+            return np.asarray(self.values @ weights)
+        scores = np.empty((self.shape[0], weights.shape[1]))
+        for rows in self._tiles():
+            np.matmul(self._tile(rows), weights, out=scores[rows])
+        return scores
+
+    def transpose_times(self, residuals: Floats) -> Floats:
+        if self._is_plain:
+            return np.asarray(residuals.T @ self.values).T
+        total = np.zeros((residuals.shape[1], self.shape[1]))
+        for rows in self._tiles():
+            total += residuals[rows].T @ self._tile(rows)
+        return total.T
+
+    def gram(self, row_weights: Floats) -> Floats:
+        total = np.zeros((self.shape[1], self.shape[1]))
+        for rows in self._tiles(at_least=min(4 * self.shape[1], 2048)):
+            scaled = self._tile(rows) * np.sqrt(row_weights[rows, None])
+            total += scaled.T @ scaled
+        return total
+
+    def squared(self) -> Block:
+        return replace(self, values=np.square(self.to_dense()), centre=None)
+
+    def take(self, rows: Rows) -> Block:
+        return replace(self, values=self.values[rows])
+
+    def shifted(self, centre: Floats) -> Block:
+        if not centre.any():
+            return self
+        return replace(self, centre=centre if self.centre is None else self.centre + centre)
+
+    def offsets(self) -> Floats:
+        return far_medians(self.to_dense())
+
+    def to_dense(self) -> Floats:
+        return self._tile(slice(None))
+
+    def to_sparse(self) -> Csr:
+        from scipy.sparse import csr_array
+
+        return csr_array(self.to_dense())
+
+    def compiled(self) -> Block:
+        from separatrix.blocks.dense_kernels import CompiledDenseBlock
+
+        return CompiledDenseBlock(self.values, self.centre)
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.centre is None and self.values.dtype == np.float64
+
+    def _tiles(self, at_least: int = 16) -> list[slice]:
+        height = max(at_least, _TILE_VALUES // max(self.shape[1], 1))
+        return [slice(start, start + height) for start in range(0, self.shape[0], height)]
+
+    def _tile(self, rows: slice) -> Floats:
+        if self.centre is None:
+            return self.values[rows].astype(np.float64, copy=False)
+        return np.asarray(self.values[rows] - self.centre)

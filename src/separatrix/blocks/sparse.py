@@ -1,0 +1,91 @@
+"""Features held as a compressed sparse row matrix."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from separatrix.arrays import Array, Floats
+from separatrix.blocks.base import Block, Csr, Rows
+from separatrix.blocks.dense import far_medians
+
+
+def csr_view(data: Array, indices: Array, pointers: Array, width: int) -> Csr:
+    """A CSR array over these very buffers. SciPy's constructor would copy views of larger arrays."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array((len(pointers) - 1, width), dtype=data.dtype)
+    matrix.data, matrix.indices, matrix.indptr = data, indices, pointers
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class SparseBlock(Block):
+    """A CSR matrix with sorted indices and no duplicates."""
+
+    matrix: Csr
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape[0], self.matrix.shape[1]
+
+    @property
+    def entries(self) -> int:
+        return int(self.matrix.indptr[-1])
+
+    def times(self, weights: Floats) -> Floats:
+        return np.asarray(self.matrix @ weights)
+
+    def transpose_times(self, residuals: Floats) -> Floats:
+        return np.asarray(self.matrix.T @ residuals)
+
+    def gram(self, row_weights: Floats) -> Floats:
+        return self.cross(row_weights, self.matrix)
+
+    def cross(self, row_weights: Floats, other: Csr) -> Floats:
+        """Xᵀ·diag(d)·other, as a dense array."""
+        per_value = np.repeat(row_weights, np.diff(self.matrix.indptr))
+        weighted = self._with_values(self.matrix.data[: self.entries] * per_value)
+        return np.asarray((weighted.T @ other).toarray())
+
+    def squared(self) -> Block:
+        return replace(self, matrix=self._with_values(np.square(self.matrix.data, dtype=np.float64)))
+
+    def take(self, rows: Rows) -> Block:
+        if not isinstance(rows, slice) or rows.step not in (None, 1):
+            return replace(self, matrix=self.matrix[rows])
+        start, stop, _ = rows.indices(self.shape[0])
+        pointers = self.matrix.indptr[start : max(start, stop) + 1]
+        stored = slice(pointers[0], pointers[-1])
+        data, indices = self.matrix.data[stored], self.matrix.indices[stored]
+        return replace(self, matrix=csr_view(data, indices, pointers - pointers[0], self.shape[1]))
+
+    def shifted(self, centre: Floats) -> Block:
+        from scipy.sparse import csr_array
+
+        if not centre.any():
+            return self
+        every_row = csr_array(np.ones((self.shape[0], 1))) @ csr_array(centre[None])
+        every_row.sort_indices()
+        return replace(self, matrix=self.to_sparse() - every_row)
+
+    def offsets(self) -> Floats:
+        counts = np.bincount(self.matrix.indices[: self.entries], minlength=self.shape[1])
+        mostly_stored = np.flatnonzero(2 * counts > self.shape[0])
+        centre = np.zeros(self.shape[1])
+        if len(mostly_stored):
+            centre[mostly_stored] = far_medians(self.to_sparse()[:, mostly_stored].toarray())
+        return centre
+
+    def to_dense(self) -> Floats:
+        return np.asarray(self.matrix.toarray(), dtype=np.float64)
+
+    def to_sparse(self) -> Csr:
+        return self._with_values(self.matrix.data.astype(np.float64, copy=False))
+
+    def compiled(self) -> Block:
+        from separatrix.blocks.sparse_kernels import CompiledSparseBlock
+
+        return CompiledSparseBlock(self.matrix)
+
+    def _with_values(self, data: Array) -> Csr:
+        return csr_view(data, self.matrix.indices, self.matrix.indptr, self.shape[1])
