@@ -1,0 +1,106 @@
+"""Learning a basis by name, and laying its terms beside the columns it is made from."""
+
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from separatrix.arrays import Floats
+from separatrix.encoding.bumps import Bumps
+from separatrix.encoding.inputs import Matrix
+from separatrix.encoding.limits import MAX_BASIS_TERMS, MAX_MAGNITUDE, memory_bytes
+from separatrix.encoding.moments import Moments
+from separatrix.encoding.options import parse_basis
+from separatrix.encoding.polynomial import Polynomial
+from separatrix.encoding.splines import Splines
+from separatrix.errors import InputError
+
+Basis: TypeAlias = Polynomial | Splines | Bumps
+
+_CELLS_AT_ONCE = 1 << 20
+_REMEDY = "Use a smaller basis, or fewer columns."
+
+
+def learn_basis(basis: str, moments: Moments, rows: tuple[Matrix, Floats | None] | None) -> Basis:
+    """Learn a polynomial from the moments, or knots and centres from the weighted ``rows``."""
+    family, size = parse_basis(basis)
+    inputs = len(moments.mean)
+    if not inputs:
+        raise InputError(f"basis={basis!r} is made from numeric columns, and X has none. Leave basis out.")
+    if family in ("products", "poly"):
+        polynomial = Polynomial.learn(moments, size, powers=family == "poly")
+        if polynomial.width > MAX_BASIS_TERMS:
+            raise InputError(
+                f"basis={basis!r} on {inputs:,} columns has {polynomial.width:,} terms, too many for memory "
+                f"(the limit is {MAX_BASIS_TERMS:,}). {_REMEDY}"
+            )
+        return polynomial
+    assert rows is not None
+    matrix, weights = rows
+    _require_dense(matrix)
+    _require_room(len(matrix), inputs + size * (inputs if family == "spline" else 1))
+    weights = np.ones(len(matrix)) if weights is None else weights
+    values = matrix[weights > 0].astype(np.float64, copy=False)
+    values = np.where(np.abs(values) <= MAX_MAGNITUDE, values, moments.mean)
+    return (Splines if family == "spline" else Bumps).learn(values, weights[weights > 0], size)
+
+
+def widen(values: Matrix, indicators: Matrix | None, basis: Basis | None) -> Matrix:
+    """The columns, their missing indicators and their basis terms as one matrix, sparse if they are."""
+    parts = [values] if indicators is None or not indicators.shape[1] else [values, indicators]
+    if basis is None and len(parts) == 1:
+        return values
+    if sp.issparse(values):
+        matrix = sp.hstack(parts + _sparse_terms(values, basis), format="csr", dtype=np.float64)
+        matrix.sort_indices()
+        return matrix
+    rows, plain = len(values), sum(part.shape[1] for part in parts)
+    if basis is None:
+        return np.hstack(parts)
+    _require_room(rows, plain + basis.width)
+    matrix = np.empty((rows, plain + basis.width), order="F")
+    np.concatenate(parts, axis=1, out=matrix[:, :plain])
+    step = max(1024, _CELLS_AT_ONCE // matrix.shape[1])
+    # A term that overflows is refused by name afterwards.
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, rows, step):
+            chunk = matrix[start : start + step]
+            basis.expand(chunk[:, : basis.inputs], chunk[:, plain:])
+    return matrix
+
+
+def _sparse_terms(values: Matrix, basis: Basis | None) -> list[Matrix]:
+    if basis is None:
+        return []
+    if not isinstance(basis, Polynomial):
+        _require_dense(values)
+        return []
+    factors = basis.sparse_factors(values)
+    lengths, rows = np.unique(np.diff(factors.indptr), return_counts=True)
+    cells = sum(
+        basis.products_of(int(length)) * int(count) for length, count in zip(lengths, rows, strict=True)
+    )
+    # While it is assembled, each cell is held about three times, with its row and column.
+    _require_bytes(40 * cells, f"{values.shape[0]:,} rows of {basis.width:,} terms, {cells:,} cells not zero")
+    with np.errstate(over="ignore", invalid="ignore"):
+        return basis.expand_sparse(factors)
+
+
+def _require_dense(matrix: Matrix) -> None:
+    if sp.issparse(matrix):
+        raise InputError(
+            "Splines and Gaussian bumps are not zero where a column is, so they would make a sparse X dense. "
+            "Use basis='products' or 'poly:2', which stay sparse, or pass X.toarray()."
+        )
+
+
+def _require_room(rows: int, terms: int) -> None:
+    _require_bytes(8 * rows * terms, f"{rows:,} rows of {terms:,} terms")
+
+
+def _require_bytes(size: int, contents: str) -> None:
+    if size > 1 << 20 and size > 0.6 * (memory := memory_bytes()):
+        raise InputError(
+            f"The basis is too large for memory: {contents} need {size / 1e9:,.1f} GB, and this machine has "
+            f"{memory / 1e9:,.1f} GB, of which the fit needs a part. {_REMEDY}"
+        )

@@ -1,0 +1,213 @@
+"""Whatever the user passes as X, as one of three things: a float array, a CSR matrix or a frame."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from separatrix.arrays import Array
+from separatrix.blocks.sparse import csr_view
+from separatrix.encoding.cells import Cells, Coded, Numbers, Unit, as_numbers, inferred
+from separatrix.encoding.series import is_from, read_cells, read_codes
+from separatrix.errors import InputError
+
+Matrix: TypeAlias = Any  # a float array of two dimensions, or a canonical CSR array
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+class Frame:
+    """Columns of any type, read on demand and once. ``labels`` is None where they have no names."""
+
+    def __init__(self, source: Any, shape: tuple[int, int], labels: Sequence[Any] | None) -> None:
+        self.source, self.shape = source, shape
+        # pandas numbers the columns of a frame made from an array: those are positions, not names.
+        self.named = labels is not None and list(labels) != list(range(shape[1]))
+        self.labels = [str(label) for label in labels or ()] if self.named else position_names(shape[1])
+        self.names = _distinct(self.labels)
+        self.numbered = labels is not None and not self.named
+        self._cells: dict[int, Cells] = {}
+        self._numbers: Array | None = None
+        # The tokens of text columns, kept between learning and encoding.
+        self.tokens: dict[int, Any] = {}
+
+    def cells(self, position: int) -> Cells:
+        """A column as its own type has it."""
+        if position not in self._cells:
+            self._cells[position] = read_cells(self._series(position), f"column {self.names[position]!r}")
+        return self._cells[position]
+
+    def codes(self, position: int) -> Coded:
+        """A column as distinct values, even if it is numeric."""
+        cells = self._cells.get(position)
+        if not isinstance(cells, Coded):
+            cells = read_codes(self._series(position), f"column {self.names[position]!r}")
+            self._cells[position] = cells
+        return cells
+
+    def infer(self, position: int, first_row: int) -> Cells:
+        """A column as numbers if its values are such, whatever type carries them."""
+        name, cells = self.names[position], self.cells(position)
+        if isinstance(cells, Coded) and isinstance(self.source, np.ndarray):
+            # An array has one type for all its columns, so its numbers may have been turned into text.
+            with suppress(ValueError, TypeError):
+                [float(value) for value in cells.values]
+                if any(isinstance(value, str) for value in cells.values):
+                    cells = Numbers(as_numbers(cells, "number", name), "number")
+        self._cells[position] = inferred(cells, name, first_row)
+        return self._cells[position]
+
+    def numbers(self, columns: Sequence[tuple[int, Unit]], first_row: int) -> Array:
+        """All the numeric columns, given by position and unit, as one matrix."""
+        if self._numbers is None and all(unit == "number" for _, unit in columns):
+            self._numbers = self._view([position for position, _ in columns])
+        if self._numbers is None:
+            self._numbers = np.empty((self.shape[0], len(columns)), order="F")
+            for j, (position, unit) in enumerate(columns):
+                self._numbers[:, j] = as_numbers(self.cells(position), unit, self.names[position], first_row)
+                del self._cells[position]
+        return self._numbers
+
+    def _view(self, positions: Sequence[int]) -> Array | None:
+        """These columns without a copy, when they are the whole of a pandas frame of one float type."""
+        if not is_from("pandas", self.source, "DataFrame") or list(positions) != list(range(self.shape[1])):
+            return None
+        dtypes = set(self.source.dtypes)
+        if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind == "f":
+            return _float_array(self.source.to_numpy())
+        return None
+
+    def _series(self, position: int) -> Any:
+        if isinstance(self.source, np.ndarray):
+            return self.source[:, position]
+        if isinstance(self.source, list):
+            return self.source[position]
+        if is_from("polars", self.source, "DataFrame"):
+            return self.source.to_series(position)
+        return self.source.iloc[:, position]
+
+
+def position_names(count: int) -> list[str]:
+    """The names of columns that have none."""
+    return [f"x{position}" for position in range(count)]
+
+
+def _distinct(labels: list[str]) -> list[str]:
+    """Number repeated names as pandas does: a, a.1, a.2."""
+    taken, seen, names = set(labels), Counter[str](), []
+    for label in labels:
+        name = label
+        while seen[label] and name in taken:
+            name = f"{label}.{seen[label]}"
+            seen[label] += name in taken
+        seen[label] += 1
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def read_input(X: Any, *, by_column: bool = False) -> Matrix | Frame:
+    """Recognise X without copying or changing it. With ``by_column``, an array is read as a frame."""
+    if type(X) is not np.ndarray:
+        refuse_lazy(X, "X")
+        if sp.issparse(X):
+            return _canonical_csr(X)
+        if (frame := _as_frame(X)) is not None:
+            return frame
+        X = as_array(X, "X")
+    if X.dtype.names and X.ndim == 1:
+        return Frame([X[name] for name in X.dtype.names], (len(X), len(X.dtype.names)), X.dtype.names)
+    _require_real_matrix(X)
+    if by_column or X.dtype.kind not in "biuf":
+        return Frame(X, X.shape, None)
+    return _float_array(X)
+
+
+def refuse_lazy(data: Any, what: str) -> None:
+    """Never pull a distributed collection into this process behind the user's back."""
+    if hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None:
+        raise InputError(
+            f"{what} is a Dask collection, which cannot be used here without collecting it. "
+            f"If it fits in memory, pass {what}.compute()."
+        )
+
+
+def as_array(data: Any, what: str) -> Array:
+    """A plain array in which masked cells are missing, and a list's numbers have not become text."""
+    if isinstance(data, np.ma.MaskedArray):
+        if not np.ma.is_masked(data):
+            return np.asarray(data.data)
+        kind = np.float64 if data.dtype.kind in "biuf" else object
+        return np.where(data.mask, np.array(np.nan, kind), np.asarray(data.data, kind))
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise InputError(f"The rows of {what} differ in length. Give every row the same columns.") from error
+    if array.dtype.kind in "US" and isinstance(data, list | tuple):
+        return np.array(data, dtype=object)
+    return array
+
+
+def _as_frame(X: Any) -> Frame | None:
+    if is_from("polars", X, "LazyFrame"):
+        X = X.collect()
+    if is_from("polars", X, "DataFrame") or is_from("pandas", X, "DataFrame"):
+        return Frame(X, X.shape, list(X.columns))
+    if isinstance(X, Mapping):
+        columns = [as_array(column, f"column {name!r}") for name, column in X.items()]
+        if len({column.shape for column in columns}) != 1 or columns[0].ndim != 1:
+            raise InputError("A dict passed as X must map each column's name to a list, all of one length.")
+        return Frame(columns, (len(columns[0]), len(columns)), list(X))
+    if X is None or isinstance(X, list | tuple | np.ndarray):
+        return None
+    import narwhals as nw
+
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        if not (frame.implementation.is_polars() or frame.implementation.is_duckdb()):
+            raise InputError("X is a lazy frame that may not fit in memory. Collect it first.")
+        frame = frame.collect(backend="polars")
+    return _as_frame(frame.to_polars()) if isinstance(frame, nw.DataFrame) else None
+
+
+def _require_real_matrix(X: Any) -> None:
+    if X.dtype.kind == "c":
+        raise InputError("Complex data not supported. Pass the real and imaginary parts as separate columns.")
+    if X.ndim == 1:
+        raise InputError(
+            f"Expected a 2D array for X, got a 1D array of {X.shape[0]} values. Reshape your data with "
+            "X.reshape(-1, 1) if it is one column (X.to_frame() for a series), "
+            "or X.reshape(1, -1) if it is one row."
+        )
+    if X.ndim != 2:
+        got = f"an array of shape {X.shape}" if X.ndim else f"a {type(X.item()).__name__}"
+        raise InputError(
+            f"Expected a 2D array or a data frame for X, got {got}. Reshape your data into rows and columns."
+        )
+
+
+def _float_array(X: Array) -> Array:
+    if X.dtype not in _FLOATS:
+        with np.errstate(over="ignore"):
+            X = X.astype(np.float64)
+    flags = X.flags
+    return X if flags.aligned and (flags.c_contiguous or flags.f_contiguous) else X.copy()
+
+
+def _canonical_csr(X: Any) -> Matrix:
+    _require_real_matrix(X)
+    csr = X.tocsr()
+    data = csr.data if csr.dtype in _FLOATS else csr.data.astype(np.float64)
+    # A fresh wrapper round the same buffers: SciPy caches what it learns on the object, and may be stale.
+    parts = data[: csr.nnz], csr.indices[: csr.nnz], csr.indptr
+    data, indices, pointers = map(np.ascontiguousarray, parts)
+    matrix = csr_view(data, indices, pointers, csr.shape[1])
+    if matrix.nnz and not 0 <= matrix.indices.min() <= matrix.indices.max() < matrix.shape[1]:
+        raise InputError(f"The sparse X has column indices outside its shape {X.shape}. Build it again.")
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix

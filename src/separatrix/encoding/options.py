@@ -1,0 +1,91 @@
+"""The user's choices about how columns become terms."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from separatrix.encoding.limits import MAX_BUMPS, MAX_DEGREE, MAX_KNOTS
+from separatrix.errors import InputError
+
+# For each family of basis functions: what its number means, its default, and its range.
+_SIZES = {
+    "poly": ("degree", 2, 1, MAX_DEGREE),
+    "rbf": ("number of bumps", 20, 1, MAX_BUMPS),
+    "spline": ("number of knots", 5, 2, MAX_KNOTS),
+}
+
+
+@dataclass(frozen=True)
+class EncodingOptions:
+    """How to encode. ``categorical`` and ``text`` hold column names or positions.
+
+    ``reference`` says which categorical columns drop their first level: ``"none"`` for a penalised fit,
+    ``"all"`` for an unpenalised one, ``"all-but-first"`` for an unpenalised one without an intercept.
+
+    >>> EncodingOptions(categorical="zip").categorical
+    ('zip',)
+    """
+
+    missing: str = "error"
+    categorical: tuple[str | int, ...] = ()
+    text: tuple[str | int, ...] = ()
+    basis: str | None = None
+    reference: str = "none"
+
+    def __post_init__(self) -> None:
+        _require_choice("missing", self.missing, ("error", "indicate"))
+        _require_choice("reference", self.reference, ("none", "all", "all-but-first"))
+        for option in ("categorical", "text"):
+            object.__setattr__(self, option, _column_list(option, getattr(self, option)))
+        if self.basis is not None:
+            parse_basis(self.basis)
+
+    @property
+    def mergeable(self) -> bool:
+        """Whether the encoding can be learned part by part. Knots and bumps need all rows at once."""
+        return self.basis is None or parse_basis(self.basis)[0] in ("products", "poly")
+
+    def require_mergeable(self) -> None:
+        """Refuse, before any data is read, options that cannot be learned from a stream or a cluster."""
+        if not self.mergeable:
+            raise InputError(
+                f"basis={self.basis!r} is placed by looking at all rows at once, so it cannot be learned "
+                "from data that comes in parts. Use 'poly:3' or 'products', or fit on rows held in memory."
+            )
+
+
+def parse_basis(basis: object) -> tuple[str, int]:
+    """Split a basis such as ``"poly:3"`` into its family and size.
+
+    >>> parse_basis("poly:3"), parse_basis("spline")
+    (('poly', 3), ('spline', 5))
+    """
+    family, colon, size = basis.strip().lower().partition(":") if isinstance(basis, str) else ("", "", "")
+    if family == "products" and not colon:
+        return family, 2
+    if family not in _SIZES:
+        raise InputError(
+            f"basis={basis!r} is not known. Use 'products', 'poly:DEGREE', 'rbf:BUMPS' or 'spline:KNOTS', "
+            "such as 'poly:3'."
+        )
+    meaning, default, least, most = _SIZES[family]
+    if not colon:
+        return family, default
+    if not (size.strip().isdecimal() and len(size) < 20 and least <= int(size) <= most):
+        raise InputError(f"In basis={basis!r} the {meaning} must be a whole number from {least} to {most:,}.")
+    return family, int(size)
+
+
+def _require_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise InputError(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def _column_list(option: str, given: object) -> tuple[str | int, ...]:
+    if given is None:
+        return ()
+    items: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if any(isinstance(item, bool) or not isinstance(item, str | Integral) for item in items):
+        raise InputError(f"{option} must list column names or positions, not {given!r}.")
+    return tuple(str(item) if isinstance(item, str) else int(item) for item in items)
