@@ -197,8 +197,8 @@ class LevelCounts:
         if len(words) <= len(self.weights) // 20:
             warn(
                 f"Column {self.name!r} is text, so it became {len(self.weights):,} levels, but its values "
-                f"look like numbers{f' (except {listing(sorted(words), 3)})' if words else ''}. Convert it to "
-                f"numbers, or pass categorical=[{self.name!r}] if they are codes."
+                f"look like numbers{f' (except {listing(sorted(words), 3)})' if words else ''}. Make it "
+                f"numeric, or pass categorical=[{self.name!r}] if they are codes."
             )
 
 

@@ -56,8 +56,10 @@ class Imputation(Record):
         bounded = np.concatenate([[-1], self.indicated, [len(self.means)]])
         require((np.diff(bounded) > 0).all(), "the indicated columns are out of order or out of range")
 
-    def fill(self, matrix: Matrix, name: Namer, first_row: int, quiet: bool) -> tuple[Matrix, Matrix]:
+    def fill(self, matrix: Matrix, name: Namer, first_row: int, quiet: bool) -> tuple[Matrix, Matrix | None]:
         """The matrix with means in its missing cells (a copy, if it has any), and the indicator terms."""
+        if not len(self.indicated) and _plainly_usable(_stored(matrix)):
+            return matrix, None
         rows, columns, cells = _unusable(matrix)
         values = _stored(matrix)[cells]
         if not (missing := np.isnan(values)).all():

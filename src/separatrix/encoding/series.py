@@ -77,6 +77,10 @@ def _numpy_numbers(series: Any) -> Numbers | None:
     array: Array = series
     if array.dtype.kind in "biuf":
         return Numbers(array, "boolean" if array.dtype.kind == "b" else "number")
+    if (
+        array.dtype.kind == "O" and len(array) and type(array[0]) is float
+    ):  # spares a search for distinct values
+        return Numbers(array.astype(np.float64), "number") if set(map(type, array)) == {float} else None
     return days(array) if array.dtype.kind in "mM" else None
 
 
