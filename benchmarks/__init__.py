@@ -1,0 +1,1 @@
+"""Separatrix timed beside its peers: ``python -m benchmarks [WORKLOAD ...]``. See docs/benchmarks.md."""

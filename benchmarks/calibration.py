@@ -1,0 +1,125 @@
+"""Each problem's optimum, and the loosest tolerance at which each peer comes within 1e-6 of it.
+
+Tolerances lie on a ladder with four rungs to a power of ten. What is found is kept in calibration.json.
+"""
+
+import json
+import math
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import Failed, isolated, once, time_cap
+from benchmarks.needs import Unavailable
+from benchmarks.peers import PEERS
+from benchmarks.scoring import ACCURACY, lower_bound
+from separatrix.atomic import atomic_write
+
+FILE = Path(__file__).with_name("calibration.json")
+DECADE, LAST_RUNG = 4, 48
+CERTAINTY = 1e-8
+LONGEST_SECONDS = 400.0
+
+
+def tolerance(rung):
+    return float(f"{10 ** (-rung / DECADE):.2g}")
+
+
+def rung_of(tol):
+    return round(-DECADE * math.log10(tol))
+
+
+def next_rung(miss, hit, step):
+    """Walk until there is both a ``miss`` and a ``hit`` (each starts off the ladder), then bisect."""
+    if hit > LAST_RUNG:
+        return min(miss + step, LAST_RUNG)
+    return max(hit - step, 0) if miss < 0 else (miss + hit) // 2
+
+
+def recorded(problem):
+    """The problem's entry in the file, or an empty one."""
+    return _read().get(problem.name, {})
+
+
+def record(problem, entry):
+    entries = _read() | {problem.name: entry}
+    with atomic_write(FILE) as stream:
+        stream.write(json.dumps(dict(sorted(entries.items())), indent=1).encode() + b"\n")
+
+
+def _read():
+    return json.loads(FILE.read_text()) if FILE.exists() else {}
+
+
+def settings(problem, *, calibrate=False, peers=True):
+    """The problem's entry; whatever is missing from it, or belongs to other data, is found first."""
+    entry = recorded(problem)
+    fingerprint = isolated(_fingerprint, problem)
+    if not math.isclose(entry.get("fingerprint", math.nan), fingerprint, rel_tol=1e-9):
+        print(f"  finding the optimum of {problem.name}", flush=True)
+        entry = {"fingerprint": fingerprint, **isolated(_optimum, problem), "peers": {}}
+        record(problem, entry)
+    found = {}
+    for peer in problem.peers if peers else ():
+        known = entry["peers"].get(peer)
+        if calibrate or known is None:
+            try:
+                known = _calibrate(problem, peer, entry["optimum"], _cap(found), known or {})
+            except Unavailable:
+                continue  # said when the peer's turn comes to be timed
+            print(f"  calibrated {peer}: {known}", flush=True)
+            entry["peers"][peer] = known
+            record(problem, entry)
+        found[peer] = known
+    return entry
+
+
+def _fingerprint(problem):
+    return problem.data().fingerprint()
+
+
+def _optimum(problem):
+    """A peer's answer at a tight tolerance, accepted only when the judge proves it optimal."""
+    data = problem.data()
+    if data.matrix.dtype != float:
+        data.X = data.X.astype(float)
+    direct = math.prod(data.coef_shape) < 5000
+    smooth = "scikit-learn newton-cholesky" if direct else "scikit-learn newton-cg"
+    fit, read = PEERS[smooth if data.kind == "logistic" else "LIBLINEAR"](data)
+    for tol in (1e-8, 1e-10, 1e-12, 1e-14):
+        answer = read(fit(tol))
+        optimum = data.score(*answer)
+        doubt = 1 - lower_bound(data.kind, data.matrix, data.y, *answer) / optimum
+        if doubt <= CERTAINTY:
+            return {"optimum": optimum, "proven_within": float(f"{max(doubt, 1e-15):.1e}")}
+    raise Failed(f"The optimum of {problem.name} is proven only to within {doubt:.1e}.")
+
+
+def _cap(found):
+    """Long enough to show that a solver is not the fastest."""
+    best = min((peer["seconds"] for peer in found.values() if "tolerance" in peer), default=LONGEST_SECONDS)
+    return float(f"{min(3 * best + 2, best + 10):.2g}")
+
+
+def _calibrate(problem, peer, optimum, cap, known):
+    start, step = (rung_of(known["tolerance"]), 1) if "tolerance" in known else (2 * DECADE, DECADE)
+    trials = isolated(_climb, problem, peer, optimum, cap, start, step)
+    hits = [trial for trial in trials if trial["gap"] <= ACCURACY]
+    if hits:
+        return max(hits, key=lambda trial: trial["tolerance"])
+    closest = min((trial["gap"] for trial in trials), default=None)
+    exhausted = trials and trials[-1]["tolerance"] == tolerance(LAST_RUNG)
+    return {"seconds": trials[-1]["seconds"] if exhausted else cap, "gap": closest}
+
+
+def _climb(problem, peer, optimum, cap, start, step):
+    """Yield each trial as it ends, so that those before a time cap survive it."""
+    data = problem.data()
+    fit, read = PEERS[peer](data)
+    miss, hit, rung = -1, LAST_RUNG + 1, start
+    while hit - miss > 1:
+        with time_cap(cap):
+            seconds, _, model = once(partial(fit, tolerance(rung)))
+        gap = data.score(*read(model)) / optimum - 1
+        yield {"tolerance": tolerance(rung), "seconds": float(f"{seconds:.3g}"), "gap": float(f"{gap:.3g}")}
+        miss, hit = (miss, rung) if gap <= ACCURACY else (rung, hit)
+        rung = next_rung(miss, hit, step)

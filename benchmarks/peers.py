@@ -1,0 +1,63 @@
+"""The peers, each set to our objective.
+
+``PEERS[name](data)`` converts the data to the peer's best form, which is not timed. It returns
+``fit(tolerance)``, which is, and ``read(model)``, which gives the coefficients and the intercept.
+"""
+
+import ctypes
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from benchmarks.needs import need_module
+
+
+def _scikit_learn(solver, data):
+    from sklearn.linear_model import LogisticRegression
+
+    X = data.matrix
+    options = {"solver": solver, "l1_ratio": float(data.kind == "l1"), "max_iter": 100_000, "random_state": 0}
+    return lambda tol: LogisticRegression(tol=tol, **options).fit(X, data.y), _attributes
+
+
+def _glum(solver, data):
+    need_module("glum")
+    from glum import GeneralizedLinearRegressor
+
+    X = data.X.tocsc() if sp.issparse(data.X) else data.X
+    y = data.y.astype(data.matrix.dtype)
+    options = {"family": "binomial", "alpha": 1 / len(y), "l1_ratio": 0, "solver": solver, "max_iter": 10_000}
+    return lambda tol: GeneralizedLinearRegressor(gradient_tol=tol, **options).fit(X, y), _attributes
+
+
+def _attributes(model):
+    return model.coef_, model.intercept_
+
+
+def _liblinear(data):
+    need_module("liblinear", "liblinear-official")
+    from liblinear import liblinearutil
+
+    problem = liblinearutil.problem(data.y, sp.csr_matrix(data.matrix, dtype=float), bias=1)
+    solver = {"logistic": 0, "svm": 2, "l1": 6}[data.kind]
+
+    def fit(tol):
+        ctypes.CDLL(None).srand(1)  # its coordinate descent shuffles with the C library's generator
+        return liblinearutil.train(problem, f"-s {solver} -c 1 -e {tol} -B 1 -R -q")
+
+    def read(model):
+        coef, intercept = model.get_decfun(model.get_labels().index(1))
+        return np.array([coef]), intercept
+
+    return fit, read
+
+
+PEERS = {
+    **{
+        f"scikit-learn {solver}": partial(_scikit_learn, solver)
+        for solver in ("newton-cholesky", "newton-cg", "lbfgs", "sag", "saga")
+    },
+    **{f"glum {solver}": partial(_glum, solver) for solver in ("irls-ls", "lbfgs")},
+    "LIBLINEAR": _liblinear,
+}

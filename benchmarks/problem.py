@@ -1,0 +1,64 @@
+"""A data set and an objective, as the contenders and the judge see them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.scoring import objective
+from benchmarks.workloads import one_hot
+
+
+@dataclass(frozen=True)
+class Problem:
+    """``load`` is a module-level function that returns ``(X, y)``; ``kind`` is as in ``scoring``.
+
+    ``peers`` are names from ``peers.PEERS``, the likeliest winner first: its time caps the others'.
+    """
+
+    name: str
+    load: Callable
+    peers: tuple[str, ...]
+    kind: str = "logistic"
+
+    def data(self):
+        return Data(self.kind, *self.load())
+
+
+@dataclass
+class Data:
+    kind: str
+    X: object
+    y: np.ndarray
+
+    @cached_property
+    def _encoded(self):
+        return one_hot(self.X) if isinstance(self.X, pd.DataFrame) else (self.X, None)
+
+    @property
+    def matrix(self):
+        """X as numbers: a frame becomes CSR."""
+        return self._encoded[0]
+
+    @property
+    def coef_shape(self):
+        classes = int(self.y.max()) + 1
+        return (classes if classes > 2 else 1, self.matrix.shape[1])
+
+    def coef_of(self, model):
+        """The coefficients of our model, in the order of the columns of ``matrix``."""
+        names = self._encoded[1]
+        if names is None:
+            return model.coef_
+        position = {term: index for index, term in enumerate(model.terms_)}
+        return model.coef_[:, [position[name] for name in names]]
+
+    def score(self, coef, intercept):
+        return objective(self.kind, self.matrix, self.y, coef, intercept)
+
+    def fingerprint(self):
+        """The objective at a fixed point, which tells whether a recorded optimum is for these data."""
+        rows, columns = self.coef_shape
+        return self.score(np.sin(np.arange(rows * columns)).reshape(rows, columns) / 100, 0.0)

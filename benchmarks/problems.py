@@ -1,0 +1,69 @@
+"""The problems on which we race the peers to the optimum."""
+
+from functools import partial
+
+import numpy as np
+
+from benchmarks import workloads
+from benchmarks.cache import cached
+from benchmarks.problem import Problem
+
+CHOLESKY, CG, LBFGS, SAG, SAGA = (
+    f"scikit-learn {solver}" for solver in ("newton-cholesky", "newton-cg", "lbfgs", "sag", "saga")
+)
+GLUM, GLUM_LBFGS, LIBLINEAR = "glum irls-ls", "glum lbfgs", "LIBLINEAR"
+EVERY_PEER = (CHOLESKY, GLUM, LBFGS, CG, LIBLINEAR, GLUM_LBFGS, SAG, SAGA)
+
+tall = partial(cached, workloads.tall)
+
+
+def tall_float32():
+    X, y = tall()
+    return X.astype(np.float32), y
+
+
+def tall_fortran():
+    X, y = tall()
+    return np.asfortranarray(X), y
+
+
+def tall_sorted():
+    X, y = tall()
+    order = np.argsort(y, kind="stable")
+    return X[order], y[order]
+
+
+def tall_raw():
+    """Units from 0.001 to 100,000, with means up to 100 standard deviations from zero."""
+    X, y = tall()
+    rng = np.random.default_rng(1)
+    X += rng.uniform(0, 100, X.shape[1])
+    X *= rng.permutation(np.logspace(-3, 5, X.shape[1]))
+    return X, y
+
+
+# Left out: solvers that form the Hessian, on text, where it would take gigabytes; and glum and LIBLINEAR
+# where there are more than two classes, since neither fits softmax.
+PROBLEMS = {
+    problem.name: problem
+    for problem in [
+        Problem("tall", tall, EVERY_PEER),
+        Problem("flights", partial(cached, workloads.flights_frame), EVERY_PEER),
+        Problem("shirts", workloads.shirts, EVERY_PEER),
+        Problem("fashion", partial(cached, workloads.fashion), (CG, LBFGS, SAGA, SAG, CHOLESKY)),
+        Problem("nouns", workloads.nouns, (LIBLINEAR, CG, LBFGS, SAG, SAGA, GLUM_LBFGS)),
+        Problem("glosses", partial(cached, workloads.glosses), (SAG, SAGA, CG, LBFGS)),
+        Problem("nouns-svm", workloads.nouns, (LIBLINEAR,), "svm"),
+        Problem("nouns-l1", workloads.nouns, (LIBLINEAR, SAGA), "l1"),
+        Problem("small", partial(workloads.tall, 500, 10), (CHOLESKY, LBFGS, CG, SAG, SAGA)),
+        Problem(
+            "flights-tailnum",
+            partial(cached, workloads.flights_frame, ("tailnum",)),
+            (CHOLESKY, GLUM, LIBLINEAR, CG, LBFGS),
+        ),
+        Problem("tall-float32", tall_float32, (CHOLESKY, GLUM, LBFGS)),
+        Problem("tall-fortran", tall_fortran, (CHOLESKY, GLUM, LBFGS)),
+        Problem("tall-sorted", tall_sorted, (CHOLESKY, GLUM, LBFGS)),
+        Problem("tall-raw", tall_raw, (CHOLESKY, GLUM)),
+    ]
+}

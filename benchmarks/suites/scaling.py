@@ -1,0 +1,70 @@
+"""How our time on ``tall`` changes with its layout, its rows and the threads, and on the first call."""
+
+import tempfile
+from functools import partial
+
+from benchmarks.measure import best_of, isolated, once
+from benchmarks.problems import PROBLEMS
+from benchmarks.race import our_estimator, race
+from benchmarks.results import OURS, Result, Target, Timing
+
+ORDER = 30
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+COMPILED = ("tall", "flights", "nouns", "glosses", "nouns-svm", "nouns-l1", "fashion")
+
+
+def _tall_seconds(rows=None):
+    X, y = PROBLEMS["tall"].load()
+    return best_of(lambda: our_estimator("logistic").fit(X[:rows], y[:rows]), always_warm=True)[0]
+
+
+def variant(name, title, options):
+    result = race(PROBLEMS[name], title, options)
+    if result.ours:
+        result.targets.insert(0, Target("time over tall's", result.ours.seconds / isolated(_tall_seconds), 2))
+    return result
+
+
+def rows(options):
+    few, many = isolated(_tall_seconds, 200_000), isolated(_tall_seconds)
+    target = Target("time over a tenth's", many / few, 12)
+    return Result("2,000,000 rows against 200,000", Timing(OURS, many), targets=[target])
+
+
+def threads(options):
+    one, two = (isolated(_tall_seconds, env=dict.fromkeys(THREAD_LIMITS, count)) for count in "12")
+    target = Target("speed-up", one / two, 1.6, at_least=True)
+    return Result("two threads against one", Timing(OURS, two), targets=[target])
+
+
+def _compile_seconds(problem):
+    data = problem.data()
+    estimator = our_estimator(data.kind)
+    first, second = (once(partial(estimator.fit, data.X, data.y))[0] for _ in range(2))
+    return max(0.0, first - second)
+
+
+def first_call(options):
+    """Each kind of fit starts from an empty cache of compiled code."""
+    seconds = {}
+    for name in COMPILED:
+        with tempfile.TemporaryDirectory() as folder:
+            seconds[name] = isolated(_compile_seconds, PROBLEMS[name], env={"NUMBA_CACHE_DIR": folder})
+    worst = max(seconds.values())
+    return Result(
+        "the longest wait for the compiler in a first fit",
+        Timing(OURS, worst),
+        targets=[Target("wait", worst, 15, style="{:.3g} s")],
+        notes=[", ".join(f"{name} {wait:.1f} s" for name, wait in seconds.items())],
+    )
+
+
+WORKLOADS = {
+    "tall-float32": partial(variant, "tall-float32", "in float32"),
+    "tall-fortran": partial(variant, "tall-fortran", "in Fortran order"),
+    "tall-sorted": partial(variant, "tall-sorted", "sorted by label"),
+    "tall-raw": partial(variant, "tall-raw", "in raw units"),
+    "tall-rows": rows,
+    "tall-threads": threads,
+    "compile": first_call,
+}
