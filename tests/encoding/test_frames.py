@@ -159,7 +159,7 @@ def test_repeated_names_are_numbered():
 def test_suspicious_columns():
     with pytest.warns(DataWarning, match=r"look like numbers.*'n/a'"):
         learn({"a": [f"{i}.5" for i in range(60)] + ["n/a"]})
-    with pytest.raises(InputError, match="'pett'.*'pet'"):
+    with pytest.raises(InputError, match=r"'pett'.*'pet'"):
         learn(PEOPLE, categorical="pett")
     with pytest.raises(InputError, match="column 'a'"):
         learn(pl.DataFrame({"a": [[1], [2]]}))
