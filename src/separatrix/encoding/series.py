@@ -131,13 +131,13 @@ def _polars_codes(series: Any) -> Coded:
         return code_array(series.to_numpy())
     if dtype in (pl.Object, pl.Null):
         return code_objects(series.to_list())
-    if dtype == pl.Enum:
+    if isinstance(dtype, pl.Enum):
         return Coded(dtype.categories.to_list(), _polars_positions(series), declared=True)
     if dtype == pl.String:
         # Private categories number the values in one pass and leave nothing in Polars' global table.
         series = series.cast(pl.Categorical(pl.Categories.random()))
     values = series.unique().drop_nulls()
-    if series.dtype == pl.Categorical:
+    if isinstance(series.dtype, pl.Categorical):
         physical = values.to_physical().to_numpy()
         positions = np.full(int(physical.max(initial=0)) + 2, -1, np.int32)
         positions[physical] = np.arange(len(values))
