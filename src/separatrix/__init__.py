@@ -1,1 +1,128 @@
-"""Linear classification."""
+"""Linear classification that is right on raw data, says when no answer exists, and is fast.
+
+The public interface is the names in ``__all__``. Every other module is private and may change.
+
+>>> import separatrix as sx
+>>> sx.LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"]).predict([[3]]).tolist()
+['yes']
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from separatrix._version import __version__
+
+if TYPE_CHECKING:
+    from sklearn.exceptions import ConvergenceWarning
+
+    from separatrix import losses, plot
+    from separatrix.errors import DataWarning, InputError, SeparationWarning
+    from separatrix.estimators.balanced import Balanced
+    from separatrix.estimators.calibrated import Calibrated
+    from separatrix.estimators.conversion import from_sklearn, to_sklearn
+    from separatrix.estimators.gaussian import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+    from separatrix.estimators.least_squares import LeastSquaresClassifier
+    from separatrix.estimators.loading import load
+    from separatrix.estimators.logistic import LogisticRegression
+    from separatrix.estimators.logistic_cv import LogisticRegressionCV
+    from separatrix.estimators.loss_classifier import LossClassifier
+    from separatrix.estimators.multiclass import OneVsOne, OneVsRest
+    from separatrix.estimators.perceptron import Perceptron
+    from separatrix.estimators.probit import ProbitRegression
+    from separatrix.estimators.svm import LinearSVC
+    from separatrix.estimators.zero_one import ZeroOneClassifier
+    from separatrix.exports import to_onnx, to_sql
+    from separatrix.gates import logic_gate
+    from separatrix.optimize.result import FitResult
+    from separatrix.selection.comparison import compare
+    from separatrix.stats.evaluation import evaluate
+    from separatrix.stats.priors import estimate_prior
+    from separatrix.stats.separability import separability
+    from separatrix.streaming.scan import scan
+    from separatrix.tables import read_table
+
+# Each name loads on first use, so that importing the package costs milliseconds.
+_HOMES = {
+    "Balanced": "separatrix.estimators.balanced",
+    "Calibrated": "separatrix.estimators.calibrated",
+    "DataWarning": "separatrix.errors",
+    "FitResult": "separatrix.optimize.result",
+    "InputError": "separatrix.errors",
+    "LeastSquaresClassifier": "separatrix.estimators.least_squares",
+    "LinearDiscriminantAnalysis": "separatrix.estimators.gaussian",
+    "LinearSVC": "separatrix.estimators.svm",
+    "LogisticRegression": "separatrix.estimators.logistic",
+    "LogisticRegressionCV": "separatrix.estimators.logistic_cv",
+    "LossClassifier": "separatrix.estimators.loss_classifier",
+    "OneVsOne": "separatrix.estimators.multiclass",
+    "OneVsRest": "separatrix.estimators.multiclass",
+    "Perceptron": "separatrix.estimators.perceptron",
+    "ProbitRegression": "separatrix.estimators.probit",
+    "QuadraticDiscriminantAnalysis": "separatrix.estimators.gaussian",
+    "SeparationWarning": "separatrix.errors",
+    "ZeroOneClassifier": "separatrix.estimators.zero_one",
+    "compare": "separatrix.selection.comparison",
+    "estimate_prior": "separatrix.stats.priors",
+    "evaluate": "separatrix.stats.evaluation",
+    "from_sklearn": "separatrix.estimators.conversion",
+    "load": "separatrix.estimators.loading",
+    "logic_gate": "separatrix.gates",
+    "read_table": "separatrix.tables",
+    "scan": "separatrix.streaming.scan",
+    "separability": "separatrix.stats.separability",
+    "to_onnx": "separatrix.exports",
+    "to_sklearn": "separatrix.estimators.conversion",
+    "to_sql": "separatrix.exports",
+    "ConvergenceWarning": "sklearn.exceptions",
+}
+_MODULES = ("losses", "plot")
+
+__all__ = [
+    "Balanced",
+    "Calibrated",
+    "ConvergenceWarning",
+    "DataWarning",
+    "FitResult",
+    "InputError",
+    "LeastSquaresClassifier",
+    "LinearDiscriminantAnalysis",
+    "LinearSVC",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "LossClassifier",
+    "OneVsOne",
+    "OneVsRest",
+    "Perceptron",
+    "ProbitRegression",
+    "QuadraticDiscriminantAnalysis",
+    "SeparationWarning",
+    "ZeroOneClassifier",
+    "__version__",
+    "compare",
+    "estimate_prior",
+    "evaluate",
+    "from_sklearn",
+    "load",
+    "logic_gate",
+    "losses",
+    "plot",
+    "read_table",
+    "scan",
+    "separability",
+    "to_onnx",
+    "to_sklearn",
+    "to_sql",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -48,7 +48,9 @@ def _columns_times(flat: Array, stride: int, centre: Floats, vector: Floats, out
 
 
 @kernel
-def _columns_transpose_times(flat: Array, stride: int, centre: Floats, residuals: Floats, out: Floats) -> None:
+def _columns_transpose_times(
+    flat: Array, stride: int, centre: Floats, residuals: Floats, out: Floats
+) -> None:
     for j in range(len(out)):
         column, middle, total = flat[j * stride :], centre[j], 0.0
         for i in range(len(residuals)):
@@ -97,7 +99,11 @@ class CompiledDenseBlock(DenseBlock):
     @property
     def _has_kernels(self) -> bool:
         by_columns = self.values.strides[0] == self.values.itemsize and self.values.strides[1] > 0
-        return self.values.size > 0 and self.values.flags.aligned and (self.values.flags.c_contiguous or by_columns)
+        return (
+            self.values.size > 0
+            and self.values.flags.aligned
+            and (self.values.flags.c_contiguous or by_columns)
+        )
 
     @property
     def _origin(self) -> Floats:

@@ -29,7 +29,9 @@ def _times_matrix(data: Array, indices: Array, pointers: Array, weights: Floats,
 
 
 @kernel
-def _transpose_times_vector(data: Array, indices: Array, pointers: Array, vector: Floats, out: Floats) -> None:
+def _transpose_times_vector(
+    data: Array, indices: Array, pointers: Array, vector: Floats, out: Floats
+) -> None:
     for i in range(len(vector)):
         residual = vector[i]
         for at in range(pointers[i], pointers[i + 1]):
@@ -37,7 +39,9 @@ def _transpose_times_vector(data: Array, indices: Array, pointers: Array, vector
 
 
 @kernel
-def _transpose_times_matrix(data: Array, indices: Array, pointers: Array, matrix: Floats, out: Floats) -> None:
+def _transpose_times_matrix(
+    data: Array, indices: Array, pointers: Array, matrix: Floats, out: Floats
+) -> None:
     for i in range(len(matrix)):
         for at in range(pointers[i], pointers[i + 1]):
             value, term = data[at], indices[at]
@@ -47,7 +51,13 @@ def _transpose_times_matrix(data: Array, indices: Array, pointers: Array, matrix
 
 @kernel
 def _gram_times(
-    data: Array, indices: Array, pointers: Array, row_weights: Floats, vector: Floats, bias: float, out: Floats
+    data: Array,
+    indices: Array,
+    pointers: Array,
+    row_weights: Floats,
+    vector: Floats,
+    bias: float,
+    out: Floats,
 ) -> float:
     total = 0.0
     for i in range(len(row_weights)):

@@ -36,6 +36,15 @@ class Chunk:
         """The weights, with ones written out."""
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    def offsets(self) -> Floats:
+        """A centre for the columns that lie far from zero, judged from a few rows that have weight."""
+        present = None if self.weights is None else np.flatnonzero(self.weights)
+        count = len(self) if present is None else len(present)
+        if not count:
+            return np.zeros(self.X.shape[1])
+        probes = np.arange(min(count, 63)) * count // min(count, 63)
+        return self.X.take(probes if present is None else present[probes]).offsets()
+
     def take(self, rows: Rows) -> Self:
         """The given rows."""
         weights = None if self.weights is None else self.weights[rows]
@@ -48,6 +57,9 @@ class Dataset(ABC, Generic[Part]):
 
     dear_passes = False
     """Whether a pass costs far more than its arithmetic, so that solvers should take few, thorough ones."""
+
+    threads = 1
+    """How many local threads may share work that is not a pass."""
 
     @abstractmethod
     def reduce(
@@ -67,6 +79,17 @@ class Dataset(ABC, Generic[Part]):
     def derive(self, function: Callable[[Part], Derived]) -> "Dataset[Derived]":
         """The dataset of ``function(part)``. It may be computed now and kept, or again on each pass."""
 
-    def shrink(self, function: Callable[[Part], Chunk]) -> "Dataset[Chunk]":
-        """Like ``derive``, for a function that keeps so few rows that they fit in memory."""
+    def coarse(self) -> "Dataset[Part]":
+        """The same rows in as few parts as keep every worker busy, for functions with large results."""
+        return self
+
+    def remake(self, function: Callable[[Part], Chunk], *, small: bool = False) -> "Dataset[Chunk]":
+        """Like ``derive``, for a function that treats each row alone and so does not mind how rows are cut.
+
+        ``small`` promises that the result fits in memory, so that it may be kept.
+        """
         return self.derive(function)
+
+    def in_memory(self) -> Chunk | None:
+        """All rows at once, for methods that visit them in order; None when they are not in memory."""
+        return None

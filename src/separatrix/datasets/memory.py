@@ -4,9 +4,9 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
+from separatrix.blocks import Block
 from separatrix.datasets.base import Chunk, Dataset, Derived, Part, Result
 from separatrix.datasets.threads import run_lanes, thread_map
 
@@ -16,24 +16,24 @@ _CHUNK_ROWS = 32_768
 _RESULT_BUDGET = 1 << 29  # bytes of unmerged results, however many threads there are
 
 
-def split_rows(whole: Chunk, threads: int) -> list[Chunk]:
-    """Cut rows into cache-sized views, each with enough work to pay for its own D-sized result."""
-    rows, width = whole.X.shape
-    count = math.ceil(max(whole.X.entries / _CHUNK_ENTRIES, rows / _CHUNK_ROWS))
-    count = min(count, whole.X.entries // max(8 * width, 1), rows)
-    if count <= 1:
-        return [whole]
-    if count > threads:
-        count -= count % threads
-    return [whole.take(slice(*ends)) for ends in pairwise(rows * at // count for at in range(count + 1))]
+def cache_sized_runs(X: Block, threads: int = 1) -> list[slice]:
+    """Runs of rows that fit in cache, each with enough work to pay for its own D-sized result."""
+    rows, width = X.shape
+    count = math.ceil(max(X.entries / _CHUNK_ENTRIES, rows / _CHUNK_ROWS))
+    count = max(1, min(count, X.entries // max(8 * width, 1), rows))
+    return _even_runs(rows, count - count % threads if count > threads else count)
 
 
-@dataclass(frozen=True, eq=False)
+def _even_runs(rows: int, count: int) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(rows * at // count for at in range(count + 1))]
+
+
 class MemoryDataset(Dataset[Part]):
     """Each thread takes a fixed run of parts, so the same thread count gives the same bits."""
 
-    parts: Sequence[Part]
-    threads: int = 1
+    def __init__(self, parts: Sequence[Part], threads: int = 1) -> None:
+        self.parts = parts
+        self.threads = threads
 
     def reduce(
         self,
@@ -50,3 +50,24 @@ class MemoryDataset(Dataset[Part]):
 
     def derive(self, function: Callable[[Part], Derived]) -> "MemoryDataset[Derived]":
         return MemoryDataset(thread_map(function, self.parts, self.threads), self.threads)
+
+
+class RowsInMemory(MemoryDataset[Chunk]):
+    """One table of rows, cut into views."""
+
+    def __init__(self, whole: Chunk, threads: int) -> None:
+        runs = cache_sized_runs(whole.X, threads)
+        super().__init__([whole] if len(runs) == 1 else [whole.take(run) for run in runs], threads)
+        self.whole = whole
+
+    def coarse(self) -> Dataset[Chunk]:
+        if len(self.parts) <= self.threads:
+            return self
+        runs = _even_runs(len(self.whole), self.threads)
+        return MemoryDataset([self.whole.take(run) for run in runs], self.threads)
+
+    def remake(self, function: Callable[[Chunk], Chunk], *, small: bool = False) -> Dataset[Chunk]:
+        return RowsInMemory(function(self.whole), self.threads)
+
+    def in_memory(self) -> Chunk:
+        return self.whole

@@ -70,7 +70,9 @@ def serial_blas() -> Iterator[None]:
                     library.set_num_threads(limit)
 
 
-def run_lanes(function: Callable[[Sequence[Item]], Result], items: Sequence[Item], lanes: int) -> list[Result]:
+def run_lanes(
+    function: Callable[[Sequence[Item]], Result], items: Sequence[Item], lanes: int
+) -> list[Result]:
     """Cut ``items`` into at most ``lanes`` consecutive runs and give each to a thread, this one included."""
     lanes = max(1, min(lanes, len(items)))
     runs = [items[lane * len(items) // lanes : (lane + 1) * len(items) // lanes] for lane in range(lanes)]

@@ -1,0 +1,50 @@
+"""Seeded, unbiased samples of rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from separatrix.arrays import Floats, Ints
+from separatrix.datasets.base import Chunk
+from separatrix.datasets.census import Census
+
+
+def uniforms(count: int, seed: int) -> Floats:
+    """The same ``count`` numbers in [0, 1) for the same seed."""
+    return np.random.Generator(np.random.SFC64(seed)).random(count)
+
+
+def class_rates(census: Census, rows: int) -> Floats:
+    """Each class's chance of selection for a unit of weight, such that no rare class is left thin."""
+    wanted = np.maximum(rows * census.prior, rows / (4 * census.classes))
+    return np.asarray(wanted / np.maximum(census.class_weights, np.finfo(float).tiny))
+
+
+def sample_rows(chunk: Chunk, rates: Floats) -> Chunk:
+    """Keep each row with chance ``rate × weight``, reweighted so that every sum keeps its expectation."""
+    generator = np.random.Generator(np.random.SFC64([chunk.start, len(chunk)]))
+    if chunk.weights is None and rates.max() < 0.5:
+        # Jumping between candidates draws a number for each of them rather than for each row.
+        top = float(rates.max())
+        jumps = generator.geometric(top, int(1.1 * top * len(chunk)) + 64)
+        rows = np.cumsum(jumps) - 1
+        rows = rows[rows < len(chunk)]
+        rows = rows[generator.random(len(rows)) * top < rates[chunk.labels[rows]]]
+    else:
+        rows = np.flatnonzero(generator.random(len(chunk)) < rates[chunk.labels] * chunk.row_weights)
+    kept = chunk.take(rows)
+    return replace(kept, weights=np.maximum(kept.row_weights, 1 / rates[kept.labels]))
+
+
+def sample_by_importance(importance: Floats, budget: float, draws: Floats) -> tuple[Ints, Floats]:
+    """About ``budget`` rows, chosen in proportion to importance, and the factor that unbiases each."""
+    total = float(importance.sum())
+    if not total > 0:
+        return np.zeros(0, np.intp), np.zeros(0)
+    level = total / budget
+    for _ in range(4):  # rows above the level are certain, which frees budget for the others
+        certain = importance >= level
+        rest = float(importance.sum(where=~certain))
+        level = max(rest / max(budget - np.count_nonzero(certain), 1.0), 1e-3 * total / len(importance))
+    rows = np.flatnonzero(draws * level < importance)
+    return rows, np.maximum(1.0, level / importance[rows])

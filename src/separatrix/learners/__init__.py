@@ -1,0 +1,28 @@
+"""Each model's way from data to a fitted ``Model``, free of scikit-learn so that commands start quickly.
+
+A learner is a frozen dataclass whose fields are the arguments of its public estimator.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from separatrix.learners.base import Learner
+
+LEARNERS = {
+    "logistic": "logistic.LogisticLearner",
+    "probit": "probit.ProbitLearner",
+    "svm": "svm.SvmLearner",
+    "perceptron": "perceptron.PerceptronLearner",
+    "least-squares": "least_squares.LeastSquaresLearner",
+    "lda": "gaussian.LdaLearner",
+    "qda": "gaussian.QdaLearner",
+}
+"""The names that ``--model`` takes."""
+
+
+def learner_type(name: str) -> "type[Learner]":
+    """The learner called ``name``, imported on demand."""
+    module, attribute = LEARNERS[name].split(".")
+    found: type[Learner] = getattr(import_module(f"{__name__}.{module}"), attribute)
+    return found

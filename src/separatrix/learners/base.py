@@ -1,0 +1,83 @@
+"""What every learner shares: the options on columns, and the steps around training."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+from separatrix.datasets.threads import serial_blas
+from separatrix.encoding import EncodingOptions
+from separatrix.errors import warn_unconverged
+from separatrix.learners.training import Training, prepare
+from separatrix.model.model import Model
+from separatrix.model.scorers import Scorer
+from separatrix.model.settings import settings_to_json
+from separatrix.optimize.result import FitResult
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner(ABC):
+    """Subclasses add their options as fields, check them in ``__post_init__``, and implement ``train``."""
+
+    estimator: ClassVar[str]
+    """The name of the public class."""
+
+    finds_bad_cells: ClassVar[bool] = False
+    """Whether ``train`` itself notices NaN and infinity, which saves the pass that would look for them."""
+
+    missing: str = "error"
+    categorical: Any = None
+    text: Any = None
+    basis: str | None = None
+
+    def __post_init__(self) -> None:
+        self.encoding_options()
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, start: Model | None = None) -> Model:
+        """Fit to the user's data, and warn if the fit fell short. ``start`` is an earlier fit to go on from."""
+        with serial_blas():
+            training = self.prepare(X, y, sample_weight)
+            if not self.finds_bad_cells:
+                training.require_finite()
+            model = self.train(training, start)
+        if model.result.status not in ("converged", "separated"):
+            warn_unconverged(f"{self.estimator} did not converge. {model.result.message}")
+        return model
+
+    def prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        """Encode the user's data as this learner needs it."""
+        jobs = getattr(self, "n_jobs", None)
+        threads = jobs if jobs is not None and jobs > 0 else None
+        return prepare(
+            X, y, sample_weight, self.encoding_options(), getattr(self, "class_weight", None), threads
+        )
+
+    @abstractmethod
+    def train(self, training: Training, start: Model | None = None) -> Model:
+        """Fit to encoded rows."""
+
+    def unstreamable(self) -> str | None:
+        """Why these options need all rows in memory and what to use instead; None if passes suffice."""
+        return f"{self.estimator} needs all rows in memory. Use LogisticRegression or LinearSVC instead."
+
+    @property
+    def reference_levels(self) -> str:
+        """Which categorical columns leave out their first level: see ``EncodingOptions``."""
+        return "none"
+
+    def encoding_options(self) -> EncodingOptions:
+        """How columns become terms."""
+        return EncodingOptions(self.missing, self.categorical, self.text, self.basis, self.reference_levels)
+
+    def assemble(self, training: Training, scorer: Scorer, result: FitResult) -> Model:
+        """The model of a finished fit."""
+        census = training.census
+        return Model(
+            estimator=self.estimator,
+            settings=settings_to_json({field.name: getattr(self, field.name) for field in fields(self)}),
+            classes=training.classes,
+            training_prior=census.prior,
+            rows=int(census.class_rows.sum()),
+            result=result,
+            encoding=training.encoding,
+            scorer=scorer,
+        )

@@ -1,0 +1,114 @@
+"""The model file: versioned JSON, optionally gzipped, with no code in it."""
+
+import gzip
+import json
+import os
+import zlib
+from typing import Any
+
+from separatrix._version import __version__
+from separatrix.atomic import atomic_write
+from separatrix.errors import InputError
+from separatrix.model.codec import CodecError, from_json, to_json
+from separatrix.model.model import Model
+
+FORMAT = "separatrix-model"
+FORMAT_VERSION = 1
+MAX_BYTES = 1 << 30
+MAX_DEPTH = 32
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write ``model`` atomically, gzipped if the name ends in ``.gz``."""
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": f"separatrix {__version__}"}
+    content = (_layout(header | to_json(model)) + "\n").encode(errors="backslashreplace")
+    if len(content) > MAX_BYTES:
+        raise InputError(
+            f"{os.fspath(path)} would hold {len(content):,} bytes, over the limit of {MAX_BYTES:,} for a model "
+            "file. Fit fewer columns or classes, or pickle the estimator."
+        )
+    with atomic_write(path) as stream:
+        stream.write(
+            gzip.compress(content, 6, mtime=0) if os.fspath(path).lower().endswith(".gz") else content
+        )
+
+
+def _layout(value: Any, indent: str = "") -> str:
+    """Indented JSON, but with each innermost list and each short record on one line."""
+    inner = indent + "  "
+    is_nested_list = isinstance(value, list) and value and isinstance(value[0], list | dict)
+    if is_nested_list:
+        return "[\n" + ",\n".join(inner + _layout(item, inner) for item in value) + f"\n{indent}]"
+    if isinstance(value, dict) and (
+        len(value) > 6 or any(isinstance(v, list | dict) for v in value.values())
+    ):
+        lines = (f"{inner}{_layout(key)}: {_layout(item, inner)}" for key, item in value.items())
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a model file, or say what is wrong with it."""
+    name = os.fspath(path)
+    document = _parse(_read(name), name)
+    if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
+        raise _foreign(name)
+    version, writer = document.pop("format_version", None), document.pop("written_by", "a later release")
+    if type(version) is not int or version < 1:
+        raise _damaged(name, "it has no format version")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{name} has format version {version}, written by {writer}, which is newer than this release reads "
+            f"(up to {FORMAT_VERSION}). Upgrade separatrix."
+        )
+    try:
+        return from_json(Model, document)
+    except CodecError as error:
+        raise _damaged(name, str(error)) from None
+
+
+def _read(name: str) -> bytes:
+    try:
+        with open(name, "rb") as stream:
+            source = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+            pieces = [source.read(1 << 20)]
+            if not pieces[0].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+                raise _foreign(name) if pieces[0] else _damaged(name, "it is empty")
+            while pieces[-1] and len(pieces) << 20 <= MAX_BYTES + (1 << 20):
+                pieces.append(source.read(1 << 20))
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise _damaged(name, "its compressed data is cut short or corrupt") from None
+    except OSError as error:
+        raise InputError(f"Cannot read the model file {name}: {error.strerror}. Check the path.") from None
+    if pieces[-1]:
+        raise _damaged(name, f"it unpacks to more than the limit of {MAX_BYTES:,} bytes")
+    return b"".join(pieces)
+
+
+def _parse(content: bytes, name: str) -> Any:
+    too_deep = _damaged(name, f"it nests deeper than the limit of {MAX_DEPTH} levels")
+    try:
+        document = json.loads(content)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        if FORMAT.encode() not in content[:200] and len(content) > 40:
+            raise _foreign(name) from None
+        raise _damaged(name, f"it is cut short or is not valid JSON ({error})") from None
+    level = [document]
+    for _ in range(MAX_DEPTH):
+        members = (node.values() if isinstance(node, dict) else node for node in level)
+        level = [member for group in members for member in group if isinstance(member, dict | list)]
+    if level:
+        raise too_deep
+    return document
+
+
+def _foreign(name: str) -> InputError:
+    return InputError(
+        f"{name} is not a Separatrix model file. Give a file written by `separatrix fit` or save()."
+    )
+
+
+def _damaged(name: str, reason: str) -> InputError:
+    return InputError(f"The model file {name} is damaged: {reason}. Restore it from a copy, or fit it again.")

@@ -1,0 +1,1 @@
+"""Losses, penalties, the objective that joins them to data, and the solvers that minimise it."""

@@ -1,0 +1,132 @@
+"""Newton steps by preconditioned conjugate gradients, for problems too wide to factorise."""
+
+import math
+
+import numpy as np
+
+from separatrix.arrays import Floats
+from separatrix.optimize.direct_step import DirectStep
+from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.newton import Step
+from separatrix.optimize.objective import Objective, Point
+from separatrix.optimize.preconditioners import ClassBlocks, Diagonal, Preconditioner
+
+_LEAST_SHARE = 1e-12  # the least curvature, relative to the diagonal, that an unpenalised direction may hide
+_MOST_PRODUCTS = 1000
+
+
+class ConjugateGradientStep:
+    """Inexact Newton steps from Hessian-vector products.
+
+    ``blocks`` preconditions with a dense block for each class, which costs about ``block_cost`` products.
+    ``share`` allows a rough Hessian on that share of the rows. A step that needs more than ``patience``
+    products hands the fit to ``DirectStep``.
+    """
+
+    wants_hessian = False
+
+    def __init__(
+        self,
+        objective: Objective,
+        *,
+        block_cost: float | None = None,
+        share: float | None = None,
+        patience: int | None = None,
+    ) -> None:
+        self.name = "newton-cg"
+        self.objective = objective
+        self._block_cost, self._share, self._patience = block_cost, share, patience
+        self._direct: DirectStep | None = None
+        self._diagonal: Diagonal | None = None
+        self._blocks: ClassBlocks | None = None
+        self._products_since_blocks = 0
+        self._decrease = math.inf
+        self._setbacks = 0
+
+    def propose(self, point: Point, target: float) -> Step:
+        if self._direct is not None:
+            return self._direct.propose(point, target)
+        if self._diagonal is not None and (proved := self._diagonal.bound(point.gradient, 0)) <= target:
+            return Step(None, proved)
+        hessian = Hessian(self.objective, point.theta, self._current_share(point))
+        preconditioner, diagonal = self._precondition(hessian)
+        if (proved := diagonal.bound(point.gradient, 0)) <= target:
+            return Step(None, proved)
+        direction, residual, products = self._solve(hessian, preconditioner, diagonal, point, target)
+        decrease = -float(np.vdot(point.gradient, direction)) / 2
+        self._products_since_blocks += products
+        is_lagging = decrease > self._decrease / 2 and decrease < 1e-4 * point.value
+        self._setbacks += is_lagging
+        self._decrease = decrease
+        if not math.isfinite(decrease) or products == self._patience or self._setbacks >= 2:
+            self._setbacks = 0
+            if self.escalate() and not math.isfinite(decrease):
+                return self.propose(point, target)
+        return Step(direction, decrease + diagonal.bound(residual, _LEAST_SHARE))
+
+    def largest_move(self, point: Point, direction: Floats) -> float:
+        if self._direct is not None:
+            return self._direct.largest_move(point, direction)
+        return float(self.objective.largest_moves(point.theta, [direction])[0])
+
+    def escalate(self) -> bool:
+        if self._share is not None:
+            self._share = self._blocks = None
+        elif self._direct is None and self._patience is not None:
+            self._direct, self.name, self.wants_hessian = DirectStep(self.objective), DirectStep.name, True
+        else:
+            return False
+        return True
+
+    def _current_share(self, point: Point) -> float | None:
+        return self._share
+
+    def _precondition(self, hessian: Hessian) -> tuple[Preconditioner, Diagonal]:
+        if self._block_cost is None:
+            self._diagonal = Diagonal(self.objective, *hessian.diagonal_and_border())
+            return self._diagonal, self._diagonal
+        if self._blocks is None or self._products_since_blocks >= self._block_cost:
+            self._blocks = None  # free the old blocks before the new are built
+            self._blocks, self._products_since_blocks = ClassBlocks(hessian), 0
+        self._diagonal = self._blocks.diagonal
+        return self._blocks, self._diagonal
+
+    def _solve(
+        self,
+        hessian: Hessian,
+        preconditioner: Preconditioner,
+        diagonal: Diagonal,
+        point: Point,
+        target: float,
+    ) -> tuple[Floats, Floats, int]:
+        """The direction, the residual that it leaves, and the products spent."""
+        project = self.objective.without_free_direction
+        direction, residual = np.zeros_like(point.gradient), -project(point.gradient)
+        search = project(preconditioner.solve(residual))
+        energy = first_energy = float(np.vdot(residual, search))
+        decrease, products = 0.0, 0
+        while products < (self._patience or _MOST_PRODUCTS) and energy > 0:
+            image = hessian.times(search)
+            bend = float(np.vdot(search, image))
+            products += 1
+            if not bend > 0:
+                return (
+                    (direction if products > 1 else search * (np.nan if math.isnan(bend) else 1)),
+                    residual,
+                    products,
+                )
+            direction += energy / bend * search
+            residual -= energy / bend * image
+            decrease += energy**2 / bend / 2
+            solved = project(preconditioner.solve(residual))
+            previous, energy = energy, float(np.vdot(residual, solved))
+            # Far from the optimum the quadratic model is crude, so a crude solution of it will do.
+            forcing = min(0.1, max(math.sqrt(decrease / point.value), 1e-4))
+            is_enough = energy <= forcing * first_energy
+            if is_enough and decrease > target:
+                break
+            if decrease < 1e4 * target and diagonal.bound(residual, _LEAST_SHARE) <= target / 3:
+                break
+            search *= energy / previous
+            search += solved
+        return direction, residual, products

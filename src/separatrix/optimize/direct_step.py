@@ -1,0 +1,130 @@
+"""Newton steps by factorising the Hessian (IRLS)."""
+
+import math
+
+import numpy as np
+
+from separatrix.arrays import Floats
+from separatrix.optimize.factor import Factor
+from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.newton import Step
+from separatrix.optimize.objective import Objective, Point
+
+_GOOD_CONTRACTION = 0.01  # a borrowed factor is kept while each step cuts the gap at least this much
+_MOST_DRIFT = 1.5  # in scores, between where a factor was made and where it vouches for convergence
+_BATCH = 32
+
+
+class HessianFactor:
+    """Solves with the penalised Hessian at θ, leaving out softmax's free direction and aliased terms."""
+
+    def __init__(
+        self, objective: Objective, theta: Floats, loss_hessian: Floats, *, refine: bool = True
+    ) -> None:
+        self.objective, self.theta = objective, theta
+        size, outputs = objective.shape
+        matrix = loss_hessian.copy()
+        self.free = np.arange(objective.size)
+        if outputs == 1:
+            matrix.flat[:: size + 1] += objective.penalty.l2[:, 0]
+        else:
+            # Each term holds still its most curved class: the others are then well scaled against it.
+            held = loss_hessian.diagonal().reshape(outputs, size).argmax(axis=0)
+            terms = np.arange(size)
+            spread = objective.penalty.l2[:, :, None] * (np.eye(outputs) - 1 / outputs)
+            matrix.reshape(outputs, size, outputs, size)[:, terms, :, terms] += spread
+            self.free = np.delete(self.free, held * size + terms)
+            matrix = matrix[np.ix_(self.free, self.free)]
+        self.factor = Factor(matrix, self._product if refine else None)
+
+    def solve(self, gradient: Floats) -> Floats:
+        """H⁻¹·g, shaped like θ."""
+        solution = self.factor.solve(gradient.ravel("F")[self.free])
+        return self.as_parameters(solution[:, None])[:, 0, :]
+
+    def as_parameters(self, columns: Floats) -> Floats:
+        """M columns over the free parameters, as M changes of θ: shape (rows of θ, M, outputs)."""
+        size, outputs = self.objective.shape
+        whole = np.zeros((self.objective.size, columns.shape[1]))
+        whole[self.free] = columns
+        changes = np.ascontiguousarray(whole.reshape(outputs, size, -1).transpose(1, 2, 0))
+        return self.objective.without_free_direction(changes)
+
+    def _product(self, columns: Floats) -> Floats:
+        hessian = Hessian(self.objective, self.theta)
+        images = np.empty_like(columns)
+        for first in range(0, columns.shape[1], _BATCH):
+            batch = slice(first, first + _BATCH)
+            product = hessian.times_many(self.as_parameters(columns[:, batch]))
+            images[:, batch] = product.transpose(2, 0, 1).reshape(self.objective.size, -1)[self.free]
+        return images
+
+
+class DirectStep:
+    """Exact Newton steps, or with ``thrifty`` the same at less cost.
+
+    A thrifty stepper takes the Hessian from ``sample`` if there is one, and keeps a factor for as long as
+    measured progress is good. Poor progress brings a fresh factor, and then all the rows.
+    """
+
+    name = "newton-cholesky"
+
+    def __init__(
+        self, objective: Objective, sample: Objective | None = None, *, thrifty: bool = False
+    ) -> None:
+        self.objective = objective
+        self.wants_hessian = not thrifty
+        self._source = sample or objective
+        self._factor: HessianFactor | None = None
+        self._previous_gap = math.inf
+        self._setbacks = 0
+
+    def propose(self, point: Point, target: float) -> Step:
+        if self._factor is not None and not self.wants_hessian:
+            step = self._step(self._factor, point)
+            if step.gap <= _GOOD_CONTRACTION * self._previous_gap:
+                self._previous_gap = step.gap
+                return step
+            self._setbacks += 1
+            if self._setbacks > 1 or step.gap < 1e-4 * point.value:
+                self._source = self.objective
+        self._factor = self._factorise(point)
+        if self._factor is None:
+            return Step(np.zeros_like(point.theta), math.inf)
+        step = self._step(self._factor, point)
+        self._previous_gap = step.gap
+        return step
+
+    def largest_move(self, point: Point, direction: Floats) -> float:
+        # Rows outside the sample only add curvature, so they cannot make the gap look too small.
+        if self._factor is None or self._factor.theta is point.theta:
+            return float(self._source.largest_moves(point.theta, [direction])[0])
+        anchor = self._factor.theta
+        move, drift = self._source.largest_moves(anchor, [direction, point.theta - anchor])
+        if drift <= _MOST_DRIFT:
+            return float(move)
+        self._factor = None
+        return math.inf
+
+    def escalate(self) -> bool:
+        was_thrifty = not self.wants_hessian
+        self.wants_hessian, self._source = True, self.objective
+        return was_thrifty
+
+    def _factorise(self, point: Point) -> HessianFactor | None:
+        is_exact = self._source is self.objective
+        matrix = point.loss_hessian if is_exact else None
+        if matrix is None:
+            matrix = self._source.evaluate(point.theta, with_hessian=True).loss_hessian
+        if matrix is None or not np.isfinite(matrix.diagonal()).all():
+            return None
+        factor = HessianFactor(self._source, point.theta, matrix, refine=is_exact)
+        if is_exact or factor.factor.is_well_conditioned:
+            return factor
+        self._source = self.objective  # the sample may have missed a rare term altogether
+        return self._factorise(point)
+
+    @staticmethod
+    def _step(factor: HessianFactor, point: Point) -> Step:
+        direction = -factor.solve(point.gradient)
+        return Step(direction, max(-float(np.vdot(point.gradient, direction)) / 2, 0.0))

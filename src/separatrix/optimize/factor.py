@@ -1,0 +1,75 @@
+"""Solving with a positive semi-definite matrix whose columns may be dependent, or nearly so."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from separatrix.arrays import Floats, Ints
+
+# Both are eigenvalues after scaling to a unit diagonal, so squares of relative differences in X.
+_WEAK = 1e-11  # below this, rounding in the matrix itself could be all that there is
+_ALIASED = 1e-20  # below this, rounding in X could be
+
+
+class Factor:
+    """A Cholesky factorisation that is indifferent to units and skips exact dependencies.
+
+    Forming XᵀX squares the condition number, so it cannot tell a duplicate column from one that
+    differs in its eighth digit. Given ``product``, which multiplies columns by the same matrix but
+    through X, such weak directions are measured again and only the truly empty ones are skipped.
+    """
+
+    def __init__(self, matrix: Floats, product: Callable[[Floats], Floats] | None = None) -> None:
+        diagonal = matrix.diagonal()
+        self._scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+        scaled = matrix * self._scale * self._scale[:, None]
+        self._strong: Ints = np.arange(len(matrix))
+        self._recovered = np.zeros((len(matrix), 0))
+        self._null = np.zeros((len(matrix), 0))
+        self._lower, failed = lapack.dpotrf(scaled, lower=True, clean=False)
+        if failed or not lapack.dpocon(self._lower, 1.0, uplo="L")[0] > _WEAK:
+            self._pivot(scaled, product)
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        """Whether every direction was clear from the matrix alone."""
+        return len(self._strong) == len(self._scale)
+
+    @property
+    def null_space(self) -> Floats:
+        """Columns that span the skipped directions."""
+        return self._null * self._scale[:, None]
+
+    def solve(self, right: Floats) -> Floats:
+        """A solution x of ``matrix @ x = right``, for a vector or for columns, with no skipped component."""
+        scaled = right.reshape(len(right), -1) * self._scale[:, None]
+        solution = self._solve_strong(scaled)
+        if self._recovered.size:
+            solution += self._recovered @ (self._recovered.T @ scaled)
+        return (solution * self._scale[:, None]).reshape(right.shape)
+
+    def _solve_strong(self, right: Floats) -> Floats:
+        solution = np.zeros(right.shape)
+        if len(self._strong):
+            solution[self._strong] = lapack.dpotrs(self._lower, right[self._strong], lower=True)[0]
+        return solution
+
+    def _pivot(self, scaled: Floats, product: Callable[[Floats], Floats] | None) -> None:
+        lower, order, rank, _ = lapack.dpstrf(scaled, tol=_WEAK, lower=True)
+        self._strong, weak = order[:rank] - 1, order[rank:] - 1
+        self._lower = np.asfortranarray(lower[:rank, :rank])
+        directions = -self._solve_strong(scaled[:, weak])
+        directions[weak, np.arange(len(weak))] = 1
+        is_empty = scaled.diagonal()[weak] <= 0
+        if product is None or is_empty.all():
+            self._null = directions
+            return
+        empty, directions = directions[:, is_empty], directions[:, ~is_empty]
+        images = product(directions * self._scale[:, None]) * self._scale[:, None]
+        directions -= self._solve_strong(images)
+        remainder = directions.T @ images
+        sizes, axes = np.linalg.eigh((remainder + remainder.T) / 2)
+        is_real = sizes > _ALIASED
+        self._recovered = directions @ (axes[:, is_real] / np.sqrt(sizes[is_real]))
+        self._null = np.hstack([empty, directions @ axes[:, ~is_real]])

@@ -1,0 +1,83 @@
+"""The objective's curvature at one point, as an operator."""
+
+from functools import partial
+
+import numpy as np
+
+from separatrix.arrays import Floats
+from separatrix.datasets import Chunk
+from separatrix.datasets.sampling import sample_by_importance, uniforms
+from separatrix.optimize.losses import Loss
+from separatrix.optimize.objective import Objective
+from separatrix.optimize.passes import BentRows, add_in_place, bordered_gram, loss_terms
+
+
+class Hessian:
+    """Products with the Hessian of the loss and the L2 penalty at θ.
+
+    With ``share`` it is a rough one: that share of the rows, chosen by curvature, in single
+    precision where the storage allows. A rough Hessian may pick a direction but proves nothing.
+    """
+
+    def __init__(self, objective: Objective, theta: Floats, share: float | None = None) -> None:
+        self.objective = objective
+        self.rows = objective.rows.coarse().derive(
+            partial(_bend, loss=objective.loss, theta=theta, share=share)
+        )
+        self.entries = objective.census.entries if share is None else self.rows.reduce(_entries)
+        if not objective.rows.dear_passes:
+            objective.meter.charge(objective.census.entries)
+
+    def times(self, vector: Floats) -> Floats:
+        """H·v, for v shaped like θ."""
+        return self.times_many(vector[:, None, :])[:, 0, :]
+
+    def times_many(self, vectors: Floats) -> Floats:
+        """H times M vectors in one pass, given and returned with shape (rows of θ, M, outputs)."""
+        self.objective.meter.charge(self.entries)
+        task = partial(BentRows.hessian_times, vectors=vectors)
+        product = self.rows.reduce(task, add_in_place, result_bytes=vectors.nbytes)
+        product += self.objective.penalty.l2[:, :, None] * vectors
+        return product
+
+    def loss_matrix(self) -> Floats:
+        """The whole Hessian of the loss alone."""
+        self.objective.meter.charge(self.entries)
+        task = partial(BentRows.hessian, outputs=self.objective.loss.outputs)
+        return self.rows.reduce(task, add_in_place, result_bytes=8 * self.objective.size**2)
+
+    def diagonal_and_border(self) -> Floats:
+        """Of the loss alone: the diagonal, and each class's column for its own intercept."""
+        self.objective.meter.charge(self.entries)
+        return self.rows.reduce(
+            BentRows.diagonal_and_border, add_in_place, result_bytes=16 * self.objective.size
+        )
+
+    def class_block(self, output: int, rows: int) -> Floats:
+        """Of the loss alone: one class's diagonal block, from about so many rows chosen by curvature."""
+        census = self.objective.census
+        per_entry = rows / max(self.entries, 1)
+        self.objective.meter.charge(min(self.entries, rows * census.entries / census.rows))
+        task = partial(_class_block, output=output, per_entry=per_entry)
+        return self.rows.reduce(task, add_in_place, result_bytes=8 * self.objective.shape[0] ** 2)
+
+
+def _bend(chunk: Chunk, loss: Loss, theta: Floats, share: float | None) -> BentRows:
+    curvature = loss_terms(chunk, loss, theta).curvature
+    intercept = len(theta) > chunk.X.shape[1]
+    if share is None or not len(chunk):
+        return BentRows(chunk.X, curvature, intercept, chunk.start)
+    importance = curvature.diagonal().sum(axis=1)
+    rows, factors = sample_by_importance(importance, share * len(chunk), uniforms(len(chunk), chunk.start))
+    return BentRows(chunk.X.rough(rows), curvature.take(rows, factors), intercept, chunk.start)
+
+
+def _entries(part: BentRows) -> int:
+    return part.X.entries
+
+
+def _class_block(part: BentRows, output: int, per_entry: float) -> Floats:
+    bends = np.ascontiguousarray(part.bends[:, output])
+    draws = uniforms(len(bends), part.start + 1 + output)
+    rows, factors = sample_by_importance(bends, max(per_entry * part.X.entries, 1.0), draws)
+    return bordered_gram(part.X.take(rows), bends[rows] * factors, part.intercept)

@@ -1,0 +1,72 @@
+"""Choosing how far to go along a descent direction."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from separatrix.arrays import Floats
+from separatrix.optimize.objective import Objective, Point
+
+_SUFFICIENT = 1e-4
+_FLAT = 1 / 3  # just under 1/e, so that steps lengthen along an exponential tail
+_ROUNDING = 1e-9
+_MOST_TRIALS = 40
+
+
+class Trial(NamedTuple):
+    """A point so far along the direction, and the slope there."""
+
+    length: float
+    point: Point
+    slope: float
+
+
+def line_search(
+    objective: Objective, start: Point, direction: Floats, *, with_hessian: bool = False
+) -> Trial:
+    """A step that lowers the objective and flattens its slope; of length zero if there is none.
+
+    Near the optimum, values differ by less than their rounding, so a flat slope also counts as progress.
+    """
+    origin = Trial(0.0, start, float(np.vdot(start.gradient, direction)))
+    if not origin.slope < 0:
+        return origin
+    short, long, length = origin, None, 1.0
+    for attempt in range(_MOST_TRIALS):
+        point = objective.evaluate(
+            start.theta + length * direction, with_hessian=with_hessian and not attempt
+        )
+        trial = Trial(length, point, float(np.vdot(point.gradient, direction)))
+        if not _descends(origin, trial):
+            long = trial
+        elif trial.slope >= _FLAT * origin.slope:
+            return trial
+        else:
+            short = trial
+        length = 2 * short.length if long is None else _between(short, long)
+        if long is not None and not short.length < length < long.length:
+            break
+    return short
+
+
+def _descends(origin: Trial, trial: Trial) -> bool:
+    if not trial.point.is_finite:
+        return False
+    change, noise = trial.point.value - origin.point.value, _ROUNDING * abs(origin.point.value)
+    if -origin.slope * trial.length < noise:
+        return change <= noise and trial.slope <= -0.8 * origin.slope
+    return change <= _SUFFICIENT * trial.length * origin.slope
+
+
+def _between(short: Trial, long: Trial) -> float:
+    """Where the two tangents meet: the middle for a parabola, the corner when one wild row makes a kink."""
+    width = long.length - short.length
+    if not long.point.is_finite:
+        return short.length + width / 1000
+    rise = long.point.value - short.point.value
+    if long.slope > short.slope and abs(rise) > _ROUNDING * abs(short.point.value):
+        meeting = (long.slope * width - rise) / (long.slope - short.slope)
+        return short.length + float(np.clip(meeting, 1e-6 * width, 0.999 * width))
+    if long.slope > 0:  # values are too close to tell apart, so aim at the zero of the slope
+        return short.length + width * max(short.slope / (short.slope - long.slope), 0.01)
+    return short.length + width / 2

@@ -1,0 +1,154 @@
+"""The function that solvers minimise. It owns the intercept, centring and softmax's free direction."""
+
+import time
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from separatrix.arrays import Floats
+from separatrix.datasets import Census, Chunk, Dataset
+from separatrix.datasets.sampling import class_rates, sample_rows
+from separatrix.optimize import passes
+from separatrix.optimize.losses import Loss
+from separatrix.optimize.penalties import Penalty
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The objective at θ. ``gradient`` covers its smooth part; ``loss_hessian`` leaves the penalty out."""
+
+    theta: Floats
+    value: float
+    gradient: Floats
+    loss_hessian: Floats | None = None
+
+    @property
+    def is_finite(self) -> bool:
+        """False when X holds NaN or infinity, or a score overflowed."""
+        return bool(np.isfinite(self.value + self.gradient.sum()))
+
+
+@dataclass
+class Meter:
+    """The reads of X and the time that a fit has used, shared by the objectives derived from one."""
+
+    entries: int
+    passes: float = 0.0
+    started: float = field(default_factory=time.perf_counter)
+
+    def charge(self, entries: float) -> None:
+        """Count a read of so many stored values."""
+        self.passes += entries / max(self.entries, 1)
+
+    @property
+    def seconds(self) -> float:
+        """Time since the fit began."""
+        return time.perf_counter() - self.started
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """``Σ weight·loss((x − centre)·W + b) + penalty(W)`` as a function of θ = (W; b).
+
+    ``rows`` are already centred. Centring is a change of variables that only the intercept feels.
+    Multiplying a value by ``unit`` (C, or 1 without a penalty) gives the objective that users see.
+    """
+
+    rows: Dataset[Chunk]
+    census: Census
+    loss: Loss
+    penalty: Penalty
+    intercept: bool
+    centre: Floats
+    meter: Meter
+    unit: float = 1.0
+
+    @classmethod
+    def over(
+        cls,
+        rows: Dataset[Chunk],
+        census: Census,
+        loss: Loss,
+        *,
+        centre: Floats | None,
+        C: float = np.inf,
+        l1_ratio: float = 0.0,
+        scales: Floats | None = None,
+    ) -> "Objective":
+        """Join uncentred rows to a loss. A ``centre`` of None means no intercept.
+
+        Each coefficient is penalised after multiplying it by its entry of ``scales``.
+        """
+        intercept = centre is not None
+        centre = np.zeros(census.width) if centre is None else centre
+        if centre.any():
+            rows = rows.remake(partial(_shifted, centre=centre))
+        strength = np.zeros((census.width + intercept, 1))
+        strength[: census.width, 0] = 1.0 if scales is None else scales
+        l1 = l1_ratio / C * strength if l1_ratio > 0 and np.isfinite(C) else None
+        penalty = Penalty((1 - l1_ratio) / C * strength**2, l1)
+        unit = C if np.isfinite(C) else 1.0
+        return cls(rows, census, loss, penalty, intercept, centre, Meter(census.entries), unit)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of θ."""
+        return self.census.width + self.intercept, self.loss.outputs
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return self.shape[0] * self.shape[1]
+
+    def null_parameters(self) -> Floats:
+        """The best θ that ignores X."""
+        theta = np.zeros(self.shape)
+        if self.intercept:
+            theta[-1] = self.loss.null_scores(self.census.prior)
+        return theta
+
+    def null_value(self) -> float:
+        """The objective at ``null_parameters``, found without a pass."""
+        constant = self.null_parameters()[-1] if self.intercept else np.zeros(self.loss.outputs)
+        labels = np.arange(self.census.classes, dtype=np.int32)
+        return self.loss.evaluate(
+            np.tile(constant, (len(labels), 1)), labels, self.census.class_weights
+        ).value
+
+    def parameters(self, coefficients: Floats, intercepts: Floats) -> Floats:
+        """θ for (outputs, D) coefficients and intercepts in the user's units."""
+        if not self.intercept:
+            return np.array(coefficients.T, dtype=np.float64, order="C")
+        return np.ascontiguousarray(np.vstack([coefficients.T, intercepts + coefficients @ self.centre]))
+
+    def evaluate(self, theta: Floats, *, with_hessian: bool = False) -> Point:
+        """One pass over the rows."""
+        self.meter.charge(self.census.entries)
+        task = partial(passes.loss_sums, loss=self.loss, theta=theta, with_hessian=with_hessian)
+        sums = self.rows.reduce(task, result_bytes=8 * self.size ** (1 + with_hessian))
+        gradient = sums.gradient + self.penalty.l2 * theta
+        return Point(theta, sums.value + self.penalty.value(theta), gradient, sums.hessian)
+
+    def largest_moves(self, theta: Floats, steps: list[Floats]) -> Floats:
+        """For each step, the most that it changes a score in which the loss bends at θ."""
+        self.meter.charge(self.census.entries)
+        return self.rows.reduce(
+            partial(passes.largest_moves, loss=self.loss, theta=theta, steps=steps), np.maximum
+        )
+
+    def without_free_direction(self, theta: Floats) -> Floats:
+        """Softmax ignores a shift common to all classes; this picks the equivalent that sums to zero."""
+        outputs = theta.shape[-1]
+        return theta if outputs == 1 else theta - (theta @ np.full(outputs, 1 / outputs))[..., None]
+
+    def sample(self, rows: int) -> "Objective":
+        """An unbiased estimate of this objective from about so many rows, with rare classes topped up."""
+        kept = self.rows.remake(partial(sample_rows, rates=class_rates(self.census, rows)), small=True)
+        census = kept.coarse().reduce(partial(Census.of, classes=self.census.classes))
+        self.meter.charge(self.census.entries if self.rows.dear_passes else census.entries)
+        return replace(self, rows=kept, census=census)
+
+
+def _shifted(chunk: Chunk, centre: Floats) -> Chunk:
+    return replace(chunk, X=chunk.X.shifted(centre))

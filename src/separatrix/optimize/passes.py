@@ -1,0 +1,148 @@
+"""What one chunk contributes to a pass. These functions run on threads and on remote workers.
+
+Parameters θ have one row for each term and then, if there is an intercept, one more. They have one
+column for each score. Hessians index θ column by column.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from separatrix.arrays import Floats
+from separatrix.blocks import Block
+from separatrix.datasets import Chunk
+from separatrix.datasets.memory import cache_sized_runs
+from separatrix.optimize.losses import Loss, LossTerms
+from separatrix.optimize.row_curvature import RowCurvature, ScalarCurvature
+
+
+def scores(X: Block, theta: Floats) -> Floats:
+    """X̃·θ."""
+    width = X.shape[1]
+    result = X.times(theta[:width])
+    if len(theta) > width:
+        result += theta[width]
+    return result
+
+
+def sum_rows(X: Block, residuals: Floats, intercept: bool) -> Floats:
+    """X̃ᵀ·R."""
+    if not intercept:
+        return X.transpose_times(residuals)
+    total = np.empty((X.shape[1] + 1, residuals.shape[1]))
+    total[:-1], total[-1] = X.transpose_times(residuals), np.ones(len(residuals)) @ residuals
+    return total
+
+
+def bordered_gram(X: Block, row_weights: Floats, intercept: bool) -> Floats:
+    """X̃ᵀ·diag(d)·X̃."""
+    if not intercept:
+        return X.gram(row_weights)
+    total = np.empty((X.shape[1] + 1,) * 2)
+    total[:-1, :-1] = X.gram(row_weights)
+    total[-1] = total[:, -1] = sum_rows(X, row_weights[:, None], True)[:, 0]
+    return total
+
+
+def loss_terms(chunk: Chunk, loss: Loss, theta: Floats) -> LossTerms:
+    """The loss on each row at θ."""
+    current = scores(chunk.X, theta)
+    if chunk.weights is not None and not chunk.weights.all():
+        current[chunk.weights == 0] = 0  # whatever such a row holds must not overflow
+    return loss.evaluate(current, chunk.labels, chunk.weights)
+
+
+def add_in_place(total: Floats, more: Floats) -> Floats:
+    """A merge that allocates nothing."""
+    total += more
+    return total
+
+
+@dataclass
+class Sums:
+    """The loss with its gradient and, when asked for, its Hessian."""
+
+    value: float
+    gradient: Floats
+    hessian: Floats | None
+
+    def __add__(self, other: "Sums") -> "Sums":
+        both = self.hessian is not None and other.hessian is not None
+        hessian = self.hessian + other.hessian if both else None  # type: ignore[operator]
+        return Sums(self.value + other.value, self.gradient + other.gradient, hessian)
+
+
+def loss_sums(chunk: Chunk, loss: Loss, theta: Floats, with_hessian: bool) -> Sums:
+    """Scores, loss and derivatives while the chunk is in cache."""
+    intercept = len(theta) > chunk.X.shape[1]
+    value, slopes, curvature = loss_terms(chunk, loss, theta)
+    hessian = BentRows(chunk.X, curvature, intercept).hessian(loss.outputs) if with_hessian else None
+    return Sums(value, sum_rows(chunk.X, slopes, intercept), hessian)
+
+
+def largest_moves(chunk: Chunk, loss: Loss, theta: Floats, steps: list[Floats]) -> Floats:
+    """For each step, the most that it changes a score in which the loss bends at θ."""
+    curvature = loss_terms(chunk, loss, theta).curvature
+    return np.array([curvature.largest_move(scores(chunk.X, step)) for step in steps])
+
+
+@dataclass(frozen=True, eq=False)
+class BentRows:
+    """Rows with the curvature of their loss at one point."""
+
+    X: Block
+    curvature: RowCurvature
+    intercept: bool
+    start: int = 0
+
+    @cached_property
+    def bends(self) -> Floats:
+        """Each row's curvature in each score alone."""
+        return self.curvature.diagonal()
+
+    @cached_property
+    def _tiles(self) -> list[tuple[Block, RowCurvature]]:
+        runs = cache_sized_runs(self.X)
+        if len(runs) == 1:
+            return [(self.X, self.curvature)]
+        return [(self.X.take(run), self.curvature.take(run)) for run in runs]
+
+    def hessian(self, outputs: int) -> Floats:
+        """The whole matrix."""
+        if outputs == 1:
+            return bordered_gram(self.X, self.curvature.diagonal()[:, 0], self.intercept)
+        size = self.X.shape[1] + self.intercept
+        total = np.zeros((outputs, size, outputs, size))
+        for row_weights, direction in self.curvature.terms():
+            gram = bordered_gram(self.X, row_weights, self.intercept)
+            involved = np.flatnonzero(direction)
+            for first in involved:
+                for second in involved:
+                    total[first, :, second] += direction[first] * direction[second] * gram
+        return total.reshape(outputs * size, -1)
+
+    def hessian_times(self, vectors: Floats) -> Floats:
+        """The Hessian times M vectors, given and returned with shape (rows of θ, M, outputs)."""
+        total = self._tile_times(*self._tiles[0], vectors)
+        for X, curvature in self._tiles[1:]:
+            total += self._tile_times(X, curvature, vectors)
+        return total.reshape(vectors.shape)
+
+    def _tile_times(self, X: Block, curvature: RowCurvature, vectors: Floats) -> Floats:
+        flat = vectors.reshape(len(vectors), -1)
+        if flat.shape[1] == 1 and isinstance(curvature, ScalarCurvature):
+            bias = float(flat[-1, 0]) if self.intercept else 0.0
+            product, total = X.gram_times(curvature.values, flat[: X.shape[1]], bias)
+            return np.vstack([product, [[total]]]) if self.intercept else product
+        changes = scores(X, flat).reshape(X.shape[0], *vectors.shape[1:])
+        return sum_rows(X, curvature.times(changes).reshape(X.shape[0], flat.shape[1]), self.intercept)
+
+    def diagonal_and_border(self) -> Floats:
+        """The Hessian's diagonal, and each class's column for its own intercept: shape (2, *θ.shape)."""
+        total = np.zeros((2, self.X.shape[1] + self.intercept, self.bends.shape[1]))
+        for run in cache_sized_runs(self.X):
+            X = self.X.take(run)
+            total[0] += sum_rows(X.squared(), self.bends[run], self.intercept)
+            total[1] += sum_rows(X, self.bends[run], self.intercept)
+        return total

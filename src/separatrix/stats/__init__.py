@@ -1,0 +1,1 @@
+"""Statistics beside the fit: moments, separability, collinearity, inference and priors."""
