@@ -1,0 +1,191 @@
+"""What a column's cells say about its type, gathered batch by batch in bounded memory."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from separatrix.arrays import Ints
+from separatrix.tables import words
+from separatrix.tables.dates import DATE, date_form, parse_dates
+from separatrix.tables.numbers import NUMBER, spelling_of
+
+NUMBER_FORMS = ("whole", "code", "huge", "real", "point", "point?", "comma", "comma?")
+DATE_FORMS = ("date", "dmy", "mdy", "dmy?")
+WORD_FORMS = ("word", "truth", "yes")
+FEW = 20
+_MOST_LEVELS = 10_000
+_FEW_FOR_PYTHON = 200
+_SPECIAL_WORDS = {
+    **dict.fromkeys(words.NO_VALUE, "missing"),
+    **dict.fromkeys((error.lower() for error in words.SPREADSHEET_ERRORS), "error"),
+    **dict.fromkeys(words.TRUE_WORDS + words.FALSE_WORDS, "truth"),
+    **dict.fromkeys(words.YES_WORDS + words.NO_WORDS, "yes"),
+    **dict.fromkeys(("inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"), "real"),
+}
+
+
+class Example(NamedTuple):
+    line: int
+    text: str
+
+
+class Evidence:
+    """Counts of the forms that cells take, and the first cell of each.
+
+    Every cell has one form of ``NUMBER_FORMS``, ``DATE_FORMS`` or ``WORD_FORMS``, or is ``missing`` or
+    an ``error``. Further marks, such as ``time`` and ``unit:€``, come on top. Only whether a form of
+    number occurs, and the sum over all of them, is meaningful.
+    """
+
+    def __init__(self, missing_values: Sequence[str] | None = None, *, wants_levels: bool = True) -> None:
+        self.counts: Counter[str] = Counter()
+        self.examples: dict[str, Example] = {}
+        self.levels: Counter[str] | None = Counter() if wants_levels else None  # None once too many
+        self.numbers: set[float] = set()  # up to FEW + 1 distinct ones
+        self.words: set[str] = set()  # likewise
+        self._missing = list(missing_values or ())
+
+    def total(self, forms: Iterable[str]) -> int:
+        return sum(self.counts[form] for form in forms)
+
+    def first(self, forms: Iterable[str]) -> Example:
+        return min(self.examples[form] for form in forms if form in self.examples)
+
+    def add(self, cells: pl.Series, lines: Ints) -> pl.Series | None:
+        """Take in a batch. Plain whole numbers are returned, to save converting them again."""
+        if cells.null_count() == len(cells):
+            return None
+        if cells.dtype != pl.String:
+            self._add_typed(cells, lines)
+            return None
+        whole = self._add_whole(cells, lines)
+        if whole is None:
+            self._add_text(cells, lines)
+        return whole
+
+    def _note(self, form: str, count: int, line: int, text: object) -> None:
+        self.counts[form] += count
+        example = Example(int(line), str(text))
+        self.examples[form] = min(example, self.examples.get(form, example))
+
+    def _note_numbers(self, values: pl.Series) -> None:
+        for part in (values.head(10 * FEW), values):
+            if len(self.numbers) <= FEW:
+                self.numbers.update(part.drop_nulls().unique().head(FEW + 1))
+
+    def _add_typed(self, cells: pl.Series, lines: Ints) -> None:
+        row = int(cells.is_not_null().arg_max() or 0) if cells.has_nulls() else 0
+        if cells.dtype.is_numeric():
+            forms = ["real" if cells.dtype.is_float() else "whole", "bare"]
+            self._note_numbers(cells)
+        elif cells.dtype == pl.Boolean:
+            forms = ["truth"]
+        else:
+            forms = ["date"] if cells.dtype == pl.Date else ["date", "time"]
+        for form in forms:
+            self._note(form, cells.count(), lines[row], cells[row])
+
+    def _add_whole(self, cells: pl.Series, lines: Ints) -> pl.Series | None:
+        """The quick way for a column of nothing but integers without leading zeros."""
+        head = cells.head(20)
+        if self._missing or head.cast(pl.Int64, strict=False).null_count() > head.null_count():
+            return None
+        values = cells.cast(pl.Int64, strict=False)
+        if values.null_count() > cells.null_count():
+            return None
+        if cells.str.starts_with("0").sum() != (cells == "0").sum():
+            return None
+        self._add_typed(values, lines)
+        return values
+
+    def _add_text(self, cells: pl.Series, lines: Ints) -> None:
+        rows = pl.DataFrame({"text": cells, "line": lines}).drop_nulls()
+        distinct = rows.group_by("text").agg(count=pl.len(), line=pl.col("line").min()).sort("line")
+        distinct = distinct.with_columns(words.clean(distinct["text"]))
+        if self._missing:
+            distinct = distinct.filter(~pl.col("text").is_in(self._missing))
+        self._note_levels(distinct)
+        if len(distinct) <= _FEW_FOR_PYTHON:
+            forms = pl.Series([form_of(text) for text in distinct["text"]], dtype=pl.String)
+        else:
+            forms = _forms_by_shape(distinct["text"])
+        for (label,), group in distinct.with_columns(form=forms).partition_by("form", as_dict=True).items():
+            form, _, unit = str(label).partition("|")
+            if form in ("fixed", "local"):
+                self._add_dates(group, form)
+                continue
+            if form == "huge" and not group["text"].cast(pl.Int64, strict=False).has_nulls():
+                form = "whole"
+            self._note_group(form, group)
+            if unit:
+                self._note_group(f"unit:{unit}", group)
+            elif form in NUMBER_FORMS:
+                self._note_group("bare", group.filter(pl.col("text") != "0"))
+
+    def _note_group(self, form: str, group: pl.DataFrame) -> None:
+        if group.is_empty():
+            return
+        self._note(form, int(group["count"].sum()), group["line"][0], group["text"][0])
+        if form in WORD_FORMS and len(self.words) <= FEW:
+            self.words.update(group["text"].head(FEW + 1))
+        elif form in NUMBER_FORMS and len(self.numbers) <= FEW:
+            sample = group["text"].head(10 * FEW)
+            self.numbers.update(
+                sample.cast(pl.Float64, strict=False).fill_null(sample.hash().cast(pl.Float64))
+            )
+
+    def _note_levels(self, distinct: pl.DataFrame) -> None:
+        if self.levels is None:
+            return
+        levels = distinct.filter(pl.col("text").cast(pl.Int64, strict=False).is_null())
+        for text, count in levels.select("text", "count").head(2 * _MOST_LEVELS).iter_rows():
+            self.levels[text] += count
+        if len(self.levels) > _MOST_LEVELS:
+            self.levels = None
+
+    def _add_dates(self, group: pl.DataFrame, form: str) -> None:
+        day_first = parse_dates(group["text"], "dmy")
+        month_first = day_first if form == "fixed" else parse_dates(group["text"], "mdy")
+        is_dmy, is_mdy = day_first.is_not_null(), month_first.is_not_null()
+        self._note_group("date", group.filter(day_first == month_first))
+        self._note_group("word", group.filter(~is_dmy & ~is_mdy))
+        self._note_group("time", group.filter(pl.col("text").str.contains(":", literal=True)))
+        if form == "local":
+            self._note_group("dmy?", group.filter(day_first != month_first))
+            self._note_group("dmy", group.filter(is_dmy & ~is_mdy))
+            self._note_group("mdy", group.filter(~is_dmy & is_mdy))
+            self._note_group("short year", group.filter(pl.col("text").str.contains(r"^\d+\D\d+\D\d\d\b")))
+
+
+def form_of(text: str) -> str:
+    """The form of one clean cell, followed by ``|`` and the unit if it has one."""
+    if special := _SPECIAL_WORDS.get(text.lower()):
+        return special
+    if len(text) > 400:
+        return "word"
+    if number := spelling_of(text):
+        is_huge = number.form == "whole" and sum(map(str.isdigit, text)) > 18
+        return ("huge" if is_huge else number.form) + (f"|{number.unit}" if number.unit else "")
+    return date_form(text) or "word"
+
+
+def is_value(text: str) -> bool:
+    """Whether a cell is a number, a date, true or false, none of which is likely to name a column."""
+    return form_of(text) not in ("word", "yes", "missing", "error")
+
+
+def _forms_by_shape(texts: pl.Series) -> pl.Series:
+    """Classify many cells through their few shapes: 12,50 and 37,20 are both 22,20."""
+    shapes = texts.str.replace_many(list("13456789"), ["2"])
+    distinct = shapes.unique()
+    if len(distinct) > _FEW_FOR_PYTHON:
+        lower = distinct.str.to_lowercase()
+        distinct = distinct.filter(
+            distinct.str.normalize("NFKC").str.contains(NUMBER)
+            | lower.str.contains(DATE)
+            | lower.is_in(list(_SPECIAL_WORDS))
+        )
+    forms = pl.Series([form_of(shape) for shape in distinct], dtype=pl.String)
+    return shapes.replace_strict(distinct, forms, default="word", return_dtype=pl.String)

@@ -1,0 +1,229 @@
+"""The ways into the reader: a whole table, batches for a known model, and batches typed by the whole file."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from separatrix.errors import InputError
+from separatrix.tables.delimited import read_delimited
+from separatrix.tables.libsvm import Extent, densified, read_libsvm
+from separatrix.tables.options import ReadOptions
+from separatrix.tables.request import Request, Selection
+from separatrix.tables.sources import BLOCK_BYTES, Source, SourceLike
+from separatrix.tables.structured import read_json, read_parquet
+from separatrix.tables.survey import Survey
+from separatrix.tables.table import Cells, ColumnFormat, Table
+from separatrix.tables.workbook import read_workbook
+
+_READERS = {"parquet": read_parquet, "excel": read_workbook, "jsonl": read_json, "libsvm": read_libsvm}
+
+
+def read_table(
+    source: SourceLike,
+    *,
+    sheet: str | int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    date_order: str | None = None,
+    format: str | None = None,
+    categorical: Sequence[str] = (),
+    text: Sequence[str] = (),
+    missing_values: Sequence[str] | None = None,
+) -> pl.DataFrame:
+    """Read a table as people save it, and type each column from all of its cells.
+
+    Options left at None are found from the file. An assumption is reported as a ``DataWarning``; a
+    file that could mean two things raises ``InputError``, which names the option that settles it.
+
+    Parameters
+    ----------
+    source : path, "-" for standard input, or binary file
+        CSV or TSV, Parquet, an Excel workbook, JSON Lines or LIBSVM text; any of them gzipped.
+    sheet : str or int
+        A sheet's name, or its number counting from 1.
+    separator : str
+        The character between cells, or "tab" or "space".
+    decimal : {".", ","}
+        The decimal mark.
+    encoding : str
+        Any text encoding that Python knows.
+    header : bool
+        Whether a row names the columns. Without one they are ``column_1``, ``column_2``, ...
+    date_order : {"dmy", "mdy", "ymd"}
+        How to read dates such as 01/02/03.
+    format : {"csv", "tsv", "parquet", "excel", "jsonl", "libsvm"}
+    categorical, text : sequence of str
+        Columns to leave as strings whatever they hold.
+    missing_values : sequence of str
+        Cells that mean missing. In string columns they replace the usual spellings.
+
+    Returns
+    -------
+    polars.DataFrame
+        With Float64, Int64, Boolean, Date, Datetime and String columns, and null for missing.
+
+    Examples
+    --------
+    >>> import io
+    >>> saved = "code;price;sold\\n007;1.234,50 €;31.01.2024\\n012;NA;01.02.2024\\n"
+    >>> read_table(io.BytesIO(saved.encode())).row(0)
+    ('007', 1234.5, datetime.date(2024, 1, 31))
+    """
+    options = ReadOptions(
+        sheet=sheet,
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        header=header,
+        date_order=date_order,
+        format=format,
+        categorical=categorical,
+        text=text,
+        missing_values=missing_values,
+    )
+    table = load_table(source, options)
+    return table.frame if table.sparse is None else densified(table)
+
+
+def load_table(
+    source: SourceLike,
+    options: ReadOptions | None = None,
+    formats: Sequence[ColumnFormat] | None = None,
+    *,
+    target: str | None = None,
+    columns: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    block_bytes: int = BLOCK_BYTES,
+) -> Table:
+    """Read a whole file.
+
+    The typed columns are those of ``formats`` (under their saved names, in that order), ``columns``
+    and ``target``; with neither ``formats`` nor ``columns``, all but ``ignore``. No other column's
+    cells can cause an error. ``target`` is read as labels, and ``keep`` is copied to ``Table.kept``.
+    """
+    file = Source(source, options or ReadOptions(), block_bytes)
+    reading, batches = _survey_all(file, Request(formats, target, columns, ignore, keep), lambda cells: cells)
+    tables = [reading.typed(batches.pop(0)) for _ in range(len(batches))]
+    if len(tables) == 1:
+        return tables[0]
+    whole = replace(
+        tables[0],
+        frame=pl.concat([table.frame for table in tables], how="vertical_relaxed"),
+        kept=pl.concat([table.kept for table in tables], how="vertical_relaxed"),
+        lines=np.concatenate([table.lines for table in tables]),
+    )
+    if whole.sparse is None:
+        return whole
+    from scipy.sparse import vstack
+
+    return replace(whole, sparse=vstack([table.sparse for table in tables], format="csr"))
+
+
+def read_batches(
+    source: SourceLike,
+    options: ReadOptions | None,
+    formats: Sequence[ColumnFormat],
+    *,
+    target: str | None = None,
+    columns: Sequence[str] | None = None,
+    keep: Sequence[str] = (),
+    block_bytes: int = BLOCK_BYTES,
+) -> Iterator[Table]:
+    """Read a file in one pass and bounded memory, with the types that ``formats`` gives.
+
+    Yields at least one batch. A column without a format is typed from the rows so far.
+    """
+    file = Source(source, options or ReadOptions(), block_bytes)
+    reading = _Reading(file, Request(formats, target, columns, (), keep))
+    for cells in reading.cells(parse_floats=True):
+        reading.survey.settle()
+        yield reading.typed(cells)
+
+
+def settled_batches(
+    source: SourceLike,
+    options: ReadOptions | None = None,
+    *,
+    target: str | None = None,
+    columns: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+    block_bytes: int = BLOCK_BYTES,
+) -> Iterator[Table]:
+    """Yield the table that `load_table` gives, in batches and bounded memory.
+
+    The file is parsed once, into a temporary folder, before the first batch arrives.
+    """
+    file = Source(source, options or ReadOptions(), block_bytes)
+    with tempfile.TemporaryDirectory(prefix="separatrix-") as folder:
+        paths: list[Path] = []
+
+        def store(cells: Cells) -> Cells:
+            paths.append(Path(folder) / str(len(paths)))
+            with open(paths[-1], "wb") as spool:
+                np.save(spool, cells.lines)
+            cells.frame.write_ipc(paths[-1].with_suffix(".arrow"), compression="uncompressed")
+            return replace(cells, frame=pl.DataFrame(), lines=np.empty(0, np.int64))
+
+        reading, batches = _survey_all(file, Request(None, target, columns, ignore), store)
+        for cells, path in zip(batches, paths[-len(batches) :], strict=True):
+            frame = pl.read_ipc(path.with_suffix(".arrow").read_bytes())
+            path.with_suffix(".arrow").unlink()
+            yield reading.typed(replace(cells, frame=frame, lines=np.load(path)))
+
+
+def _survey_all(
+    source: Source, request: Request, store: Callable[[Cells], Cells]
+) -> tuple["_Reading", list[Cells]]:
+    # Parsing floats at once loses their spelling, so it is tried only where the file can be read again.
+    for parse_floats in (source.path is not None, False):
+        reading = _Reading(source, request)
+        batches = [store(cells) for cells in reading.cells(parse_floats=parse_floats)]
+        reading.survey.settle()
+        if not reading.survey.lost_spelling:
+            break
+    return reading, batches
+
+
+class _Reading:
+    """One pass over a file."""
+
+    def __init__(self, source: Source, request: Request) -> None:
+        self._source, self._request = source, request
+        self.survey = Survey(source)
+        self._extent = Extent(next((form for form in request.formats or () if form.kind == "sparse"), None))
+
+    def cells(self, *, parse_floats: bool) -> Iterator[Cells]:
+        for cells, selection in self._batches(parse_floats):
+            if cells.origin.format == "libsvm":
+                self._extent.add(cells)
+            else:
+                cells = replace(cells, frame=pl.DataFrame([cells.frame[name] for name in selection.columns]))
+            yield self.survey.add(cells, selection)
+
+    def typed(self, cells: Cells) -> Table:
+        table = self.survey.typed(cells)
+        return self._extent.attach(table, cells, self._source) if cells.origin.format == "libsvm" else table
+
+    def _batches(self, parse_floats: bool) -> Iterator[tuple[Cells, Selection]]:
+        source = self._source
+        with source.open() as stream:
+            name = source.format_of(stream)
+            if self._extent.saved and name != "libsvm":
+                if name != "csv" or source.options.format or b"," in stream.head:
+                    raise InputError(
+                        f"The model was trained on LIBSVM text, and {source.name} is not. Convert it."
+                    )
+                name = "libsvm"  # rows whose features are all zero are bare labels
+            if source.options.sheet is not None and name != "excel":
+                raise InputError(f"{source.name} is not a workbook. Leave out --sheet (sheet= in Python).")
+            if name in _READERS:
+                yield from _READERS[name](source, stream, self._request)
+            else:
+                yield from read_delimited(source, stream, self._request, parse_floats=parse_floats)

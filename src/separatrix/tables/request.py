@@ -1,0 +1,97 @@
+"""Which columns a caller wants from a file, and in what role."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from separatrix.errors import InputError
+from separatrix.spelling import fold
+from separatrix.tables.names import find_column
+from separatrix.tables.sources import Source
+from separatrix.tables.table import ColumnFormat, Kind
+
+
+@dataclass(frozen=True)
+class Request:
+    """The column arguments of `load_table`."""
+
+    formats: Sequence[ColumnFormat] | None = None
+    target: str | None = None
+    columns: Sequence[str] | None = None
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+
+    @property
+    def expected(self) -> list[str]:
+        """Names that the file should have."""
+        named = [form.name for form in self.formats or ()]
+        return [*named, *(self.columns or ()), *self.keep, *([self.target] if self.target else [])]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A column to be typed."""
+
+    name: str  # in the result, which is the model's spelling if it has one
+    column: str  # in the file
+    saved: ColumnFormat | None
+    forced: Kind | None
+    is_target: bool
+
+    @property
+    def is_words(self) -> bool:
+        """Whether the cells are text whatever they look like."""
+        kind = self.saved.kind if self.saved else self.forced
+        return kind in ("category", "text", "empty")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A request matched with a file's columns."""
+
+    wanted: list[Wanted]
+    kept: list[str]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*(wanted.column for wanted in self.wanted), *self.kept]))
+
+    @property
+    def verbatim(self) -> set[str]:
+        """Columns whose spelling must survive parsing."""
+        return {wanted.column for wanted in self.wanted if wanted.is_words or wanted.is_target} | {*self.kept}
+
+
+def select(request: Request, available: Sequence[str], source: Source) -> Selection:
+    """Match the request with the names that a file has."""
+    exact = set(available)
+
+    def find(name: str) -> str:
+        return name if name in exact else find_column(name, available, file=source.name, notice=source.notice)
+
+    target = None if request.target is None else find(request.target)
+    forced: dict[str, Kind] = {find(name): "category" for name in source.options.categorical}
+    for column in map(find, source.options.text):
+        if forced.setdefault(column, "text") != "text":
+            raise InputError(f"Column {column!r} was named as both categorical and text. Choose one.")
+    saved: dict[str, ColumnFormat] = {}
+    for form in request.formats or ():
+        other = saved.setdefault(find(form.name), form)
+        if other.name != form.name:
+            raise InputError(
+                f"{source.name} has one column for both {other.name!r} and {form.name!r}. Add the other."
+            )
+    chosen = {find(name) for name in request.columns or ()}
+    if request.columns is None and request.formats is None:
+        chosen = exact
+    chosen = (chosen - {find(name) for name in request.ignore}) | {target or ""}
+    order = dict.fromkeys([*saved, *(column for column in available if column in chosen)])
+    wanted = [
+        Wanted(saved[c].name if c in saved else c, c, saved.get(c), forced.get(c), c == target) for c in order
+    ]
+    return Selection(wanted, list(dict.fromkeys(map(find, request.keep))))
+
+
+def absent(names: Sequence[str], available: Sequence[str]) -> list[str]:
+    """The names that match none of the available ones."""
+    folded = set(map(fold, available))
+    return [name for name in dict.fromkeys(names) if fold(name) not in folded]

@@ -1,0 +1,200 @@
+"""Parquet and JSON Lines, whose columns bring types of their own."""
+
+import io
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import IO, cast
+
+import numpy as np
+import polars as pl
+
+from separatrix.arrays import Ints
+from separatrix.errors import InputError
+from separatrix.spelling import listing
+from separatrix.tables import limits
+from separatrix.tables.decoding import text_blocks
+from separatrix.tables.names import check_width, column_names
+from separatrix.tables.request import Request, Selection, absent, select
+from separatrix.tables.sources import Source, Stream
+from separatrix.tables.table import Cells, Origin
+
+
+def read_parquet(source: Source, stream: Stream, request: Request) -> Iterator[tuple[Cells, Selection]]:
+    """Yield batches of the wanted columns only."""
+    with ExitStack() as stack:
+        path = stream.path
+        if path is None:  # the index is at the end, so a pipe has to be stored first
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table.parquet"
+            with open(path, "wb") as copy:
+                shutil.copyfileobj(cast(IO[bytes], stream), copy)
+        try:
+            yield from _parquet_batches(
+                pl.scan_parquet(path, glob=False, hive_partitioning=False), source, request
+            )
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            reason = str(error).splitlines()[0]
+            raise InputError(
+                f"{source.name} is not a whole Parquet file ({reason}). Copy it again."
+            ) from error
+
+
+def _parquet_batches(
+    file: pl.LazyFrame, source: Source, request: Request
+) -> Iterator[tuple[Cells, Selection]]:
+    empty = pl.DataFrame(schema=file.collect_schema())
+    is_flat = _flattened(empty, source).columns == empty.columns
+    selection = select(request, _flattened(empty, source).columns, source)
+    if is_flat and selection.columns:
+        positions = {name: position for position, name in enumerate(empty.columns)}
+        file = file.select(pl.nth([positions[name] for name in selection.columns]))
+    height = file.select(pl.len()).collect().item()
+    step = max(1, source.block_bytes // max(len(selection.columns), 8))
+    for start in range(0, max(height, 1), step):
+        frame = _flattened(file.slice(start, step).collect(), source)
+        rows = np.arange(len(frame)) + start + 1
+        yield Cells(_simplified(frame, selection, source), rows, Origin(source.name, "parquet")), selection
+
+
+def read_json(source: Source, stream: Stream, request: Request) -> Iterator[tuple[Cells, Selection]]:
+    """Yield batches of objects. A key that an object lacks is a missing value."""
+    seen: dict[str, None] = {}
+    for frame, lines, origin in _json_frames(source, stream):
+        frame = _flattened(frame, source)
+        seen.update(dict.fromkeys(frame.columns))
+        check_width(len(seen), source)
+        saved = [form.name for form in request.formats or ()]
+        lacking = absent(saved, list(seen))
+        if lacking and len(lacking) < len(saved):
+            source.notice(
+                f"{source.name} starts without the keys {listing(lacking)}, which count as missing."
+            )
+            seen.update(dict.fromkeys(lacking))
+        selection = select(request, list(seen), source)
+        nulls = [pl.Series(name, [None] * len(frame)) for name in selection.columns if name not in frame]
+        yield Cells(_simplified(frame.hstack(nulls), selection, source), lines, origin), selection
+
+
+def _json_frames(source: Source, stream: Stream) -> Iterator[tuple[pl.DataFrame, Ints, Origin]]:
+    blocks = text_blocks(source, stream)
+    first = next(blocks, b"")
+    if first.lstrip().startswith(b"["):
+        try:
+            objects = json.loads(b"".join([first, *blocks]))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{source.name} is not valid JSON ({error}). Correct it.") from error
+        lines = np.arange(len(objects)) + 1
+        origin = Origin(source.name, "json")
+        yield _irregular_objects([json.dumps(item) for item in objects], lines, origin), lines, origin
+        return
+    line, origin = 1, Origin(source.name, "jsonl")
+    for block in chain([first], blocks):
+        texts = pl.Series([block.decode()]).str.split("\n").explode(empty_as_null=False)[:-1]
+        is_filled = texts.str.strip_chars() != ""
+        lines, line = is_filled.arg_true().to_numpy().astype(np.int64) + line, line + len(texts)
+        if len(lines):
+            yield _objects(block, texts.filter(is_filled), lines, origin), lines, origin
+    if line == 1 or not first.strip():
+        raise InputError(f"{source.name} is empty. Check the step that wrote it.")
+
+
+def _objects(block: bytes, texts: pl.Series, lines: Ints, origin: Origin) -> pl.DataFrame:
+    """Flat objects go to Polars. It would coerce or drop what is nested, mixed or enormous."""
+    if not texts.str.contains(r"^\s*[^{\s]|:\s*[\[{]|[0-9]{19}").any():
+        try:
+            frame = pl.read_ndjson(io.BytesIO(block), infer_schema_length=None)
+            if len(frame) == len(lines) and not _mixes_truth(block, frame):
+                return frame
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            pass
+    return _irregular_objects(texts.to_list(), lines, origin)
+
+
+def _mixes_truth(block: bytes, frame: pl.DataFrame) -> bool:
+    booleans = sum(column.count() for column in frame if column.dtype == pl.Boolean)
+    return len(re.findall(rb":\s*(?:true|false)", block)) > booleans
+
+
+def _irregular_objects(texts: list[str], lines: Ints, origin: Origin) -> pl.DataFrame:
+    """Every value as its text, with nested keys joined by points."""
+    columns: dict[str, list[str | None]] = {}
+    lists = set()
+    for row, text in enumerate(texts):
+        try:
+            item = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+            if not isinstance(item, dict):
+                raise ValueError("not an object")
+            for key, value in _leaves(item, "", 1):
+                if key not in columns:
+                    if len(columns) == limits.MAX_COLUMNS:
+                        raise ValueError(f"more keys than the limit of {limits.MAX_COLUMNS:,}")
+                    columns[key] = [None] * len(texts)
+                if isinstance(value, list):
+                    lists.add(key)
+                columns[key][row] = value if value is None or isinstance(value, str) else json.dumps(value)
+        except (ValueError, RecursionError) as error:
+            reason = error.msg if isinstance(error, json.JSONDecodeError) else error
+            raise InputError(
+                f"{origin.place(int(lines[row]))} cannot be read as a JSON object ({reason}): {text[:60]!r}. "
+                "Write one whole object on each line."
+            ) from error
+    if not columns:
+        raise InputError(f"{origin.name} has no keys, so it has no columns. Check the step that wrote it.")
+    series = [pl.Series(key, values, pl.String) for key, values in columns.items()]
+    return pl.DataFrame(
+        [cells.cast(pl.List(pl.String)) if cells.name in lists else cells for cells in series]
+    )
+
+
+def _leaves(item: dict[str, object], prefix: str, depth: int) -> Iterator[tuple[str, object]]:
+    if depth > limits.MAX_JSON_DEPTH:
+        raise ValueError(f"nested deeper than the limit of {limits.MAX_JSON_DEPTH}")
+    for key, value in item.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.", depth + 1)
+        else:
+            yield prefix + key, value
+
+
+def _flattened(frame: pl.DataFrame, source: Source) -> pl.DataFrame:
+    def leaves(column: pl.Series) -> list[pl.Series]:
+        if column.dtype != pl.Struct:
+            return [column]
+        fields = column.struct.unnest()
+        return [leaf for field in fields for leaf in leaves(field.alias(f"{column.name}.{field.name}"))]
+
+    columns = [leaf for column in frame for leaf in leaves(column)]
+    names = column_names([column.name for column in columns], source)
+    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+
+
+def _simplified(frame: pl.DataFrame, selection: Selection, source: Source) -> pl.DataFrame:
+    """The wanted columns in the few types that the rest of the reader knows."""
+    typed = {wanted.column for wanted in selection.wanted}
+    return pl.DataFrame(
+        [_simple(frame[name], source) if name in typed else frame[name] for name in selection.columns]
+    )
+
+
+def _simple(column: pl.Series, source: Source) -> pl.Series:
+    dtype = column.dtype
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        raise InputError(
+            f"Column {column.name!r} of {source.name} holds lists or bytes, not single values. "
+            "Spread it over columns of its own, or leave it out with --ignore."
+        )
+    if dtype.is_integer():
+        whole = column.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == column.null_count() else column.cast(pl.String)
+    if dtype.is_numeric():
+        return column.cast(pl.Float64)
+    if isinstance(dtype, pl.Datetime):
+        return column.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else column
+    if dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    return column if dtype in (pl.Boolean, pl.Date, pl.Null) else column.cast(pl.String)

@@ -1,0 +1,172 @@
+"""Gathering the evidence of all wanted columns, settling their formats, and typing batches."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from separatrix.errors import InputError
+from separatrix.tables import conventions, kinds, words
+from separatrix.tables.conventions import Column
+from separatrix.tables.convert import convert
+from separatrix.tables.evidence import Evidence
+from separatrix.tables.options import remedy
+from separatrix.tables.request import Selection, Wanted
+from separatrix.tables.sources import Source
+from separatrix.tables.table import Cells, ColumnFormat, Kind, Origin, Table
+
+_NUMERIC = ("number", "integer")
+_TEMPORAL = ("date", "datetime")
+
+
+class Survey:
+    """Call `add` for each batch of cells, `settle` when enough is seen, then `typed` for each batch."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._evidence: dict[str, Evidence] = {}
+        self._dtypes: dict[str, set[pl.DataType]] = {}
+        self._unnamed: frozenset[str] = frozenset()
+        self._origin = Origin(source.name, "csv")
+        self._selection = Selection([], [])
+        self._formats: dict[str, ColumnFormat] = {}
+        self._merged: dict[str, dict[str, str]] = {}
+        self._relied_on: dict[str, tuple[str | None, str | None]] = {}
+
+    def add(self, cells: Cells, selection: Selection) -> Cells:
+        """Take in a batch. Returns it with the columns that need no more than a cast already cast."""
+        self._origin, self._unnamed, self._selection = cells.origin, cells.unnamed, selection
+        verbatim, done = selection.verbatim, []
+        for wanted in selection.wanted:
+            if wanted.column not in self._evidence:
+                wants_levels = wanted.forced != "text" and (wanted.is_target or not wanted.saved)
+                self._evidence[wanted.column] = Evidence(self._missing(wanted), wants_levels=wants_levels)
+            if wanted.forced == "text" or (wanted.saved and wanted.is_words and not wanted.is_target):
+                continue
+            column = cells.frame[wanted.column]
+            self._dtypes.setdefault(wanted.column, set()).add(column.dtype)
+            whole = self._evidence[wanted.column].add(column, cells.lines)
+            if whole is not None and wanted.column not in verbatim and _is_canonical(column):
+                done.append(whole)
+        return replace(cells, frame=cells.frame.with_columns(done)) if done else cells
+
+    def settle(self) -> None:
+        """Decide every format from the evidence so far."""
+        columns = [
+            (
+                wanted,
+                Column(wanted.name, self._evidence[wanted.column], wanted.saved, self._source, self._origin),
+            )
+            for wanted in self._selection.wanted
+        ]
+        found = [self._kind(wanted, column) for wanted, column in columns]
+        marks, orders = {self._origin.decimal} if self._origin.decimal else set(), set()
+        for (_, column), kind in zip(columns, found, strict=True):
+            counts = column.evidence.counts
+            if kind in _NUMERIC:
+                marks |= {mark for mark, form in ((".", "point"), (",", "comma")) if counts[form]}
+            elif kind in _TEMPORAL:
+                orders |= {order for order in ("dmy", "mdy") if counts[order]}
+        for (wanted, column), kind in zip(columns, found, strict=True):
+            if kind != "empty" or wanted.column not in self._unnamed or wanted.saved:
+                self._formats[wanted.column] = self._format(wanted, column, kind, marks, orders)
+                self._check_unchanged(column, self._formats[wanted.column])
+
+    @property
+    def lost_spelling(self) -> bool:
+        """Whether a column parsed as floats in some batch has turned out to be words."""
+        return self._origin.format == "csv" and any(
+            form.kind in ("category", "text") and pl.Float64 in self._dtypes.get(column, ())
+            for column, form in self._formats.items()
+        )
+
+    def typed(self, cells: Cells) -> Table:
+        columns, target = [], None
+        present = set(cells.frame.columns)
+
+        def cells_of(column: str) -> pl.Series:  # JSON rows may lack a key
+            return cells.frame[column] if column in present else pl.Series(column, [None] * len(cells.lines))
+
+        wanted_columns = [wanted for wanted in self._selection.wanted if wanted.column in self._formats]
+        for wanted in wanted_columns:
+            form = self._formats[wanted.column]
+            values = convert(cells_of(wanted.column), form, self._merged.get(wanted.column, {}))
+            if wanted.is_target:
+                target = form.name
+                values = self._whole_labels(values, wanted)
+            columns.append(values.alias(form.name))
+        kept = pl.DataFrame([cells_of(column) for column in self._selection.kept])
+        formats = tuple(self._formats[wanted.column] for wanted in wanted_columns)
+        return Table(pl.DataFrame(columns), formats, cells.lines, self._origin, target, kept)
+
+    def _whole_labels(self, labels: pl.Series, wanted: Wanted) -> pl.Series:
+        """Labels written 1.0 and 0.0 are the labels 1 and 0."""
+        seen = self._evidence[wanted.column].numbers
+        if labels.dtype != pl.Float64 or not all(abs(n) < 2**53 and n == int(n) for n in seen):
+            return labels
+        whole = labels.cast(pl.Int64, strict=False)
+        return whole if whole.cast(pl.Float64).equals(labels) else labels
+
+    def _missing(self, wanted: Wanted) -> tuple[str, ...] | None:
+        given = self._source.options.missing_values
+        saved = wanted.saved.missing_values if wanted.saved else None
+        if given is None:
+            return saved
+        return tuple(dict.fromkeys((*(saved or ()), *given)))
+
+    def _kind(self, wanted: Wanted, column: Column) -> Kind:
+        dtypes = self._dtypes.get(wanted.column, set()) - {pl.Null()}
+        is_declared_text = self._origin.format == "parquet" and dtypes == {pl.String()}
+        if wanted.is_target and not wanted.is_words:
+            if dtypes == {pl.Boolean()}:
+                return "boolean"
+            if wanted.saved and wanted.saved.kind == "boolean" and not column.evidence.counts["word"]:
+                return kinds.checked_kind(column, "boolean")
+            return "category" if is_declared_text and not wanted.saved else kinds.label_kind(column)
+        if wanted.saved:
+            return kinds.checked_kind(column, wanted.saved.kind)
+        if wanted.forced:
+            return wanted.forced
+        if is_declared_text and not column.evidence.total(("date", "dmy", "mdy", "dmy?")):
+            return "category"
+        return kinds.inferred_kind(column)
+
+    def _format(
+        self, wanted: Wanted, column: Column, kind: Kind, marks: set[str], orders: set[str]
+    ) -> ColumnFormat:
+        form = ColumnFormat(wanted.name, kind, missing_values=self._missing(wanted))
+        if errors := column.evidence.counts["error"]:
+            column.notice(
+                "error", f"{column.cite('error')}. Spreadsheet errors ({errors:,}) count as missing."
+            )
+        if kind in _NUMERIC:
+            decimal, unit = conventions.decimal_mark(column, marks), conventions.unit_of(column)
+            if decimal is None and pl.Float64 in self._dtypes.get(wanted.column, ()):
+                decimal = "."
+            return replace(form, decimal=decimal, unit=unit, separator=self._origin.separator)
+        if kind in _TEMPORAL:
+            order = conventions.date_order(column, orders)
+            return replace(form, date_order=order, separator=self._origin.separator)
+        if kind == "category":
+            if form.missing_values is None and not wanted.saved:
+                form = replace(form, missing_values=kinds.missing_words(column))
+            missing = words.USUAL_MISSING if form.missing_values is None else form.missing_values
+            self._merged[wanted.column] = kinds.merged_spellings(column, missing)
+        return form
+
+    def _check_unchanged(self, column: Column, form: ColumnFormat) -> None:
+        """Stop if a later batch disproves the reading of ambiguous cells that were already handed on."""
+        reading = (form.decimal, form.date_order)
+        if (
+            column.evidence.total(("point?", "comma?", "dmy?"))
+            and self._relied_on.setdefault(form.name, reading) != reading
+        ):
+            option = "decimal" if form.decimal else "date_order"
+            raise InputError(
+                f"{column.cite('point?', 'comma?', 'dmy?')}, which later rows show was misread. "
+                f"Run again with {remedy(option, form.decimal or form.date_order or '')}."
+            )
+
+
+def _is_canonical(whole_numbers: pl.Series) -> bool:
+    """Whether the integers would be spelled the same again, should the column prove to be words."""
+    return not (whole_numbers.str.starts_with("+").any() or whole_numbers.str.starts_with("-0").any())

@@ -1,0 +1,98 @@
+"""A table before and after its columns are typed."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from separatrix.arrays import Bools, Ints
+
+Kind: TypeAlias = Literal[
+    "number", "integer", "boolean", "date", "datetime", "category", "text", "empty", "sparse"
+]
+
+
+@dataclass(frozen=True)
+class ColumnFormat:
+    """How one column was read. Saved with a model, so that later files are read alike.
+
+    Only ``name`` and ``kind`` are needed. ``ColumnFormat(**dataclasses.asdict(format))`` survives JSON.
+    """
+
+    name: str
+    kind: Kind
+    decimal: str | None = None  # "." or ",", where the file showed it
+    unit: str | None = None  # "%", a currency or a unit written beside the numbers
+    date_order: str | None = None  # "dmy", "mdy" or "ymd", where dates were not ISO
+    separator: str | None = None  # the file's: another one suggests another locale
+    missing_values: tuple[str, ...] | None = None  # None stands for the usual spellings
+    width: int | None = None  # "sparse" only: the number of features
+    first_index: int | None = None  # "sparse" only: 0 or 1
+
+    def __post_init__(self) -> None:
+        if self.missing_values is not None:
+            object.__setattr__(self, "missing_values", tuple(self.missing_values))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What is known about the file that cells came from."""
+
+    name: str
+    format: str
+    separator: str | None = None
+    decimal: str | None = None  # the mark that the first rows prove, in any column
+
+    def place(self, number: int) -> str:
+        """Name a line of a text file, or a row of any other."""
+        return f"{self.name}, {'row' if self.format in ('excel', 'parquet', 'json') else 'line'} {number}"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A run of rows as the file holds them: text, or the file's own types."""
+
+    frame: pl.DataFrame
+    lines: Ints
+    origin: Origin
+    unnamed: frozenset[str] = frozenset()
+
+    def filter(self, keep: Bools) -> "Cells":
+        return replace(self, frame=self.frame.filter(pl.Series(keep)), lines=self.lines[keep])
+
+
+@dataclass(frozen=True)
+class Table:
+    """Typed columns, and the way back to the file.
+
+    ``formats`` describes the columns of ``frame``, in order. ``kept`` holds the columns asked for as
+    they stand in the file. ``target`` is the label column's name in ``frame``. For LIBSVM text,
+    ``sparse`` is the CSR matrix of features, ``frame`` holds only the labels, and a last format of
+    kind ``"sparse"`` describes the matrix.
+    """
+
+    frame: pl.DataFrame
+    formats: tuple[ColumnFormat, ...]
+    lines: Ints
+    origin: Origin
+    target: str | None = None
+    kept: pl.DataFrame = field(default_factory=pl.DataFrame)
+    sparse: Any = None
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def place(self, row: int) -> str:
+        """Where a row of ``frame`` stands in the file, such as ``"loans.csv, line 12"``."""
+        return self.origin.place(int(self.lines[row]))
+
+    def filter(self, keep: Bools) -> "Table":
+        """The rows where ``keep`` is true, which still know their places."""
+        mask = pl.Series(keep)
+        return replace(
+            self,
+            frame=self.frame.filter(mask) if self.frame.width else self.frame,
+            lines=self.lines[keep],
+            kept=self.kept.filter(mask) if self.kept.width else self.kept,
+            sparse=None if self.sparse is None else self.sparse[keep],
+        )
