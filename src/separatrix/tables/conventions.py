@@ -57,9 +57,10 @@ def decimal_mark(column: Column, elsewhere: set[str]) -> str | None:
     known = given or (next(iter(elsewhere)) if len(elsewhere) == 1 else None)
     if known or not (counts["point?"] or counts["comma?"]):
         return known
-    if column.precedent and column.precedent.decimal:
-        return column.precedent.decimal
-    return _customary_mark(column)
+    hints = {column.origin.decimal, column.precedent.decimal if column.precedent else None} - {None}
+    if len(hints) > 1:  # the training file against a column that the model does not use
+        raise _ambiguous_mark(column)
+    return hints.pop() if hints else _customary_mark(column)
 
 
 def _customary_mark(column: Column) -> str:
@@ -73,7 +74,11 @@ def _customary_mark(column: Column) -> str:
             f"If it is a decimal comma, use {remedy('decimal', ',')}.",
         )
         return "."
-    raise InputError(
+    raise _ambiguous_mark(column)
+
+
+def _ambiguous_mark(column: Column) -> InputError:
+    return InputError(
         f"{column.cite('point?', 'comma?')}, where the mark may be decimal or may group thousands. "
         f"Name the decimal mark: {remedy('decimal', '.')} or {remedy('decimal', ',')}."
     )

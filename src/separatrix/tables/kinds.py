@@ -50,8 +50,7 @@ def checked_kind(column: Column, kind: Kind) -> Kind:
     evidence = column.evidence
     if kind in ("number", "integer"):
         _refuse(column, "numbers", ("word", *DATE_FORMS, *(() if column.saved else ("truth", "yes"))))
-        is_whole = not evidence.total((*_FRACTIONS, "huge", "unit:%"))
-        return "integer" if is_whole and (kind == "integer" or not column.saved) else "number"
+        return "integer" if is_whole(evidence) and (kind == "integer" or not column.saved) else "number"
     if kind in ("date", "datetime"):
         _refuse(column, "dates", WORD_FORMS + NUMBER_FORMS)
         return "datetime" if evidence.counts["time"] else kind
@@ -59,6 +58,12 @@ def checked_kind(column: Column, kind: Kind) -> Kind:
         _refuse(column, "true and false", ("word", *DATE_FORMS))
         _refuse(column, "true and false", NUMBER_FORMS)
     return kind
+
+
+def is_whole(evidence: Evidence, decimal: str | None = None) -> bool:
+    """Whether all numbers are integers. Once the decimal mark is known, the other one only groups."""
+    grouped = {".": "comma?", ",": "point?"}.get(decimal or "")
+    return not evidence.total(form for form in (*_FRACTIONS, "huge", "unit:%") if form != grouped)
 
 
 def _refuse(column: Column, expected: str, strays: tuple[str, ...]) -> None:
@@ -99,7 +104,7 @@ def _strays_among_numbers(evidence: Evidence, numbers: int, others: int) -> bool
     """Tell mistakes in a numeric column from levels such as 0, 1, 2, "3+", and from ticket numbers."""
     if len(evidence.numbers) > FEW:
         return len(evidence.words) <= 5 or others <= numbers / 9
-    if evidence.total(_FRACTIONS):
+    if evidence.total(_FRACTIONS) and len(evidence.words) <= 5:
         return others <= numbers
     return others <= numbers / 19 or (others <= 2 and others < numbers)
 
@@ -121,14 +126,15 @@ def missing_words(column: Column) -> tuple[str, ...] | None:
 def merged_spellings(column: Column, missing: tuple[str, ...]) -> dict[str, str]:
     """Map levels that differ only in case or spacing to the commonest of their spellings."""
     groups: defaultdict[str, list[str]] = defaultdict(list)
-    levels = column.evidence.levels or {}
+    levels: dict[str, int] = column.evidence.levels or {}
     for level in sorted(levels, key=lambda level: -levels[level]):
         if level and level not in missing:
             groups[fold(level)].append(level)
     merged = {other: first for first, *others in groups.values() for other in others}
     if merged:
         other, first = next(iter(merged.items()))
-        rest = f", and likewise {listing(list(merged)[1:], 4)}" if len(merged) > 1 else ""
+        other, first = other[:60], first[:60]
+        rest = f", and likewise {listing([level[:60] for level in merged][1:], 4)}" if len(merged) > 1 else ""
         column.notice(
             "spelling",
             f"In column {column.name!r}, {other!r} was read as {first!r}{rest}: "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from separatrix.tables.words import clean
+from separatrix.tables.words import NO_VALUE, clean
 
 _CURRENCY = r"(?:US|CA|AU|NZ|HK|[RCA])?\$|[€£¥₹₩₽₺₪฿₫元円]|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|kr\.?|zł|Kč"
 _MEASURE = r"%|°[CF]?|kg|mg|lbs?|oz|mm|cm|km|km/h|mph|ml|kWh|mmHg|ms|min|m2"
@@ -101,5 +101,6 @@ def _parse_decorated(cells: pl.Series, decimal: str, dtype: type[pl.DataType]) -
     else:
         infinite = text.cast(pl.Float64, strict=False)
         value = pl.coalesce(value, number.cast(pl.Float64, strict=False) / 100, infinite)
-    without_abbreviation = cells.str.replace("kr.", "kr", literal=True)
+    present = cells.set(cells.str.to_lowercase().is_in(list(NO_VALUE)), None)  # #DIV/0! holds a digit
+    without_abbreviation = present.str.replace("kr.", "kr", literal=True)
     return pl.DataFrame({"text": without_abbreviation}).select(value).to_series()

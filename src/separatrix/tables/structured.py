@@ -147,7 +147,7 @@ def _irregular_objects(texts: list[str], lines: Ints, origin: Origin) -> pl.Data
         raise InputError(f"{origin.name} has no keys, so it has no columns. Check the step that wrote it.")
     series = [pl.Series(key, values, pl.String) for key, values in columns.items()]
     return pl.DataFrame(
-        [cells.cast(pl.List(pl.String)) if cells.name in lists else cells for cells in series]
+        [cells.reshape((-1, 1)).arr.to_list() if cells.name in lists else cells for cells in series]
     )
 
 

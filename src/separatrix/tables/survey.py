@@ -59,7 +59,7 @@ class Survey:
             for wanted in self._selection.wanted
         ]
         found = [self._kind(wanted, column) for wanted, column in columns]
-        marks, orders = {self._origin.decimal} if self._origin.decimal else set(), set()
+        marks, orders = set[str](), set[str]()
         for (_, column), kind in zip(columns, found, strict=True):
             counts = column.evidence.counts
             if kind in _NUMERIC:
@@ -142,6 +142,8 @@ class Survey:
             decimal, unit = conventions.decimal_mark(column, marks), conventions.unit_of(column)
             if decimal is None and pl.Float64 in self._dtypes.get(wanted.column, ()):
                 decimal = "."
+            if not wanted.saved and kinds.is_whole(column.evidence, decimal):
+                form = replace(form, kind="integer")
             return replace(form, decimal=decimal, unit=unit, separator=self._origin.separator)
         if kind in _TEMPORAL:
             order = conventions.date_order(column, orders)
