@@ -1,15 +1,20 @@
 """A fitted classifier, free of the code that fitted it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from separatrix.arrays import Array, Floats, Ints
-from separatrix.encoding import Encoding
+from separatrix.encoding import Encoding, check_weights, match_labels
 from separatrix.errors import InputError
+from separatrix.model.by_class import class_position, read_costs, read_prior
+from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
-from separatrix.model.scorers import LinearScorer, Scorer
+from separatrix.model.rules import LeastCost, Rule, Threshold
+from separatrix.model.scorers import LinearScorer, Scorer, normalised
 from separatrix.model.source import Source
 from separatrix.optimize.result import FitResult
 
@@ -20,6 +25,14 @@ class Model:
 
     ``estimator`` names the public class and ``settings`` holds its arguments as JSON values.
     ``training_prior`` is each class's weighted share of the ``rows`` training rows.
+
+    Scores become probabilities through ``calibration`` if there is one, else through the scorer's link.
+    ``reweighting`` is then added to their logarithms: it is a change of prior that no bias could hold.
+    ``prior`` is the class shares that the probabilities assume, where those are not the training prior.
+    ``rule`` chooses a class; without one the likeliest is chosen.
+
+    ``term_means`` is the average training row, which explanations measure from. ``class_sizes`` is how
+    many rows of each class the probabilities were learned from.
     """
 
     estimator: str
@@ -32,6 +45,12 @@ class Model:
     scorer: Scorer
     inference: Inference | None = None
     source: Source | None = None
+    prior: Floats | None = None
+    calibration: Calibration | None = None
+    reweighting: Floats | None = None
+    rule: Rule | None = None
+    term_means: Floats | None = None
+    class_sizes: Floats | None = None
 
     def __post_init__(self) -> None:
         if (
@@ -44,11 +63,51 @@ class Model:
             raise ValueError("the training prior does not match the classes")
         if not self.scorer.fits(self.encoding.width, len(self.classes)):
             raise ValueError("the coefficients do not match the columns and classes")
+        self._check_adjustments()
+
+    def _check_adjustments(self) -> None:
+        count = len(self.classes)
+        lengths = {
+            "prior": count,
+            "class_sizes": count,
+            "reweighting": count,
+            "term_means": self.encoding.width,
+        }
+        for name, length in lengths.items():
+            values, least = getattr(self, name), 0 if name in ("prior", "class_sizes") else -np.inf
+            if values is not None and not (
+                values.shape == (length,) and ((least < values) & (values < np.inf)).all()
+            ):
+                raise ValueError(f"{name} does not match the columns and classes")
+        if self.calibration is not None and not self.calibration.fits(count):
+            raise ValueError("the calibration does not match the classes")
+        if self.rule is not None and not self.rule.fits(count, self.has_probabilities):
+            raise ValueError("the decision rule does not match the model")
 
     @property
     def has_probabilities(self) -> bool:
         """Whether ``probabilities`` is available."""
-        return self.scorer.has_probabilities
+        return self.calibration is not None or self.scorer.has_probabilities
+
+    @property
+    def assumed_prior(self) -> Floats:
+        """The class shares that the probabilities assume."""
+        return self.training_prior if self.prior is None else self.prior
+
+    @property
+    def is_remapped(self) -> bool:
+        """Whether the probabilities differ from the scorer's own."""
+        return self.calibration is not None or self.reweighting is not None
+
+    @property
+    def costs(self) -> Floats | None:
+        """The cost matrix that predictions minimise, if any."""
+        return self.rule.costs if isinstance(self.rule, LeastCost) else None
+
+    @property
+    def positive(self) -> int:
+        """The position of the class that a threshold flags."""
+        return self.rule.positive if isinstance(self.rule, Threshold) else 1
 
     @property
     def linear(self) -> LinearScorer:
@@ -63,16 +122,132 @@ class Model:
         """Encode and score rows: shape (N, 1) for two classes, else (N, K)."""
         return self.scorer.scores(self.encoding.encode(X, first_row, owner=self.estimator))
 
+    def labelled_scores(
+        self, X: Any, y: Any, sample_weight: Any = None
+    ) -> tuple[Floats, Ints, Floats | None]:
+        """The scores of X, the positions of y among the classes, and the checked weights."""
+        scores = self.scores(X)
+        weights = check_weights(sample_weight, len(scores))
+        if np.ndim(y) and len(y) != len(scores):
+            raise InputError(
+                f"X has {len(scores):,} rows, but y has {len(y):,} labels. Give one label a row."
+            )
+        return scores, match_labels(y, self.classes, weights), weights
+
     def log_probabilities(self, scores: Floats) -> Floats:
         """Shape (N, K), from ``scores``."""
         if not self.has_probabilities:
             raise InputError(f"{self.estimator} gives scores, not probabilities. Calibrate it to get them.")
-        return self.scorer.log_probabilities(scores)
+        logs = (self.calibration or self.scorer).log_probabilities(scores)
+        return logs if self.reweighting is None else normalised(logs + self.reweighting)
 
     def probabilities(self, scores: Floats) -> Floats:
         """Shape (N, K), from ``scores``."""
         return np.exp(self.log_probabilities(scores))
 
+    def evidence(self, scores: Floats) -> Floats:
+        """What a rule reads, shape (N, K): the probabilities if there are any, else each class's score."""
+        if self.has_probabilities:
+            return self.probabilities(scores)
+        return scores * (-1.0, 1.0) if scores.shape[1] == 1 else scores
+
+    def final_scores(self, scores: Floats) -> Floats:
+        """``scores``, moved so as to agree with the probabilities where those were remapped."""
+        if not self.is_remapped:
+            return scores
+        logs = self.log_probabilities(scores)
+        if scores.shape[1] > 1:
+            return logs
+        odds = logs[:, 1:] - logs[:, :1]
+        if self.calibration is None and getattr(self.scorer, "link", None) == "probit":
+            from scipy.special import ndtri_exp
+
+            return np.asarray(-np.sign(odds) * ndtri_exp(logs.min(axis=1, keepdims=True)))
+        return odds
+
     def decide(self, scores: Floats) -> Ints:
-        """Each row's predicted position in ``classes``. A tie goes to the earlier class."""
+        """Each row's predicted position in ``classes``. Without a rule, a tie goes to the earlier class."""
+        if self.rule is not None:
+            return self.rule.decide(self.evidence(scores))
+        if self.is_remapped:
+            scores = self.log_probabilities(scores)
         return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
+
+    @cached_property
+    def score_cut(self) -> float | None:
+        """The score above which the second of two classes is predicted; None if there is no such score."""
+        if len(self.classes) != 2:
+            return None
+        if self.rule is None and not self.is_remapped:
+            return 0.0
+        low, high = -1e100, 1e100
+        if self.decide(np.array([[low], [high]])).tolist() != [0, 1]:
+            return None
+        for _ in range(400):
+            middle = (low + high) / 2
+            low, high = (low, middle) if self.decide(np.array([[middle]]))[0] else (middle, high)
+        return low
+
+    def with_prior(self, prior: Any) -> "Model":
+        """The model for a population with these class shares: see ``read_prior``."""
+        self.require_probabilities("A prior")
+        shares = read_prior(prior, self.classes, self.assumed_prior)
+        shift = np.log(shares) - np.log(self.assumed_prior)
+        scorer = self.scorer
+        if not self.is_remapped and isinstance(scorer, LinearScorer) and scorer.link == "logit":
+            bias = scorer.bias + (np.diff(shift) if len(shift) == 2 else shift)
+            return replace(self, scorer=replace(scorer, bias=bias), prior=shares)
+        earlier = 0 if self.reweighting is None else self.reweighting
+        return replace(self, reweighting=earlier + shift, prior=shares)
+
+    def with_threshold(self, threshold: Any, *, positive: Any = None) -> "Model":
+        """The model that predicts ``positive`` from this probability, or score, up. None removes any rule."""
+        if threshold is None:
+            return replace(self, rule=None)
+        is_number = isinstance(threshold, Real) and not isinstance(threshold, bool)
+        if not (is_number and np.isfinite(value := float(threshold))):
+            raise InputError(f"threshold must be a finite number, not {threshold!r}.")
+        if self.has_probabilities and not 0 <= value <= 1:
+            raise InputError(f"threshold is a probability for this model, so give 0 to 1, not {value:g}.")
+        rule = Threshold(
+            value, self.position_of_positive(positive), "probability" if self.has_probabilities else "score"
+        )
+        return replace(self, rule=rule)
+
+    def with_costs(self, costs: Any) -> "Model":
+        """The model that predicts the class of least expected cost. None removes any rule."""
+        if costs is None:
+            return replace(self, rule=None)
+        self.require_probabilities("A cost matrix")
+        return replace(self, rule=LeastCost(read_costs(costs, self.classes)))
+
+    def position_of_positive(self, positive: Any) -> int:
+        """Where the class that the user wants flagged is. Only two classes have a default."""
+        if positive is not None:
+            return class_position(positive, self.classes, "positive")
+        if len(self.classes) > 2 and not isinstance(self.rule, Threshold):
+            raise InputError(
+                f"With {len(self.classes):,} classes, say which one the threshold is for, such as "
+                f"positive={self.classes.tolist()[-1]!r}."
+            )
+        return self.positive
+
+    def require_probabilities(self, user: str) -> None:
+        """Refuse on behalf of ``user``, such as "A prior", if there are only scores."""
+        if not self.has_probabilities:
+            raise InputError(
+                f"{user} needs probabilities, but {self.estimator} gives only scores. Calibrate it first."
+            )
+
+
+def model_of(fitted: Any) -> Model:
+    """The model inside a fitted estimator, or the model itself."""
+    if isinstance(fitted, Model):
+        return fitted
+    if not hasattr(type(fitted), "_fitted"):
+        raise InputError(
+            f"Expected a fitted Separatrix model, not a {type(fitted).__name__}. "
+            "Convert a scikit-learn model with from_sklearn, and read a model file with load."
+        )
+    model: Model = fitted._fitted
+    return model

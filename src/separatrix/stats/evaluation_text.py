@@ -1,0 +1,92 @@
+"""An evaluation in plain text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+_WIDEST_CONFUSION = 20
+
+
+def evaluation_text(figures: dict[str, Any]) -> str:
+    """The report for ``Evaluation.to_dict()``."""
+    parts = [_overall(figures), _by_class(figures), _confusion(figures), "\n".join(evaluation_notes(figures))]
+    return "\n\n".join(parts)
+
+
+def evaluation_notes(figures: dict[str, Any]) -> list[str]:
+    """The verdict against the baseline, and whatever else the reader must know."""
+    baseline = figures["baseline"]
+    verb = "beats" if figures["beats_baseline"] else "does not beat"
+    if figures["expected_cost"] is None:
+        notes = [
+            f"The model {verb} the baseline of always predicting {baseline['prediction']!r}: accuracy "
+            f"{figures['accuracy']:.4f} against {baseline['accuracy']:.4f}."
+        ]
+        if not figures["beats_baseline"] and (figures["auc"] or 0) > 0.7:
+            notes.append("It does rank the rows, so a threshold or costs may still make it useful.")
+    else:
+        notes = [
+            f"The model {verb} the baseline of always predicting {baseline['cheapest_prediction']!r}: a cost "
+            f"of {figures['expected_cost']:.4g} a row against {baseline['expected_cost']:.4g}."
+        ]
+    if (figures["log_loss"] or 0) > baseline["log_loss"] > 0:
+        notes.append(
+            "Its probabilities are worse than the class shares alone. Correct its prior, or calibrate it."
+        )
+    if not figures["ranking_exact"]:
+        notes.append("There were too many distinct scores to keep: AUC and average precision use fine bins.")
+    return notes
+
+
+def text_table(rows: Sequence[Sequence[object]]) -> str:
+    """The first column to the left and the others to the right. None is a dash."""
+    cells = [[_cell(value) for value in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.2e}" if 0 < abs(value) < 5e-5 or abs(value) >= 1e9 else f"{value:.4f}"
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _overall(figures: dict[str, Any]) -> str:
+    baseline, positive = figures["baseline"], figures["positive"]
+    present = [entry for entry in figures["per_class"] if entry["support"]]
+    shares = [entry["share"] for entry in present if positive is None or entry["class"] == positive]
+    lines = [
+        ("accuracy", figures["accuracy"], baseline["accuracy"]),
+        ("balanced accuracy", figures["balanced_accuracy"], 1 / len(present)),
+        ("ROC AUC", figures["auc"], 0.5),
+        (
+            "average precision" + ("" if positive is None else f" ({positive})"),
+            figures["average_precision"],
+            sum(shares) / max(len(shares), 1),
+        ),
+        ("log loss", figures["log_loss"], baseline["log_loss"]),
+        ("Brier score", figures["brier"], baseline["brier"]),
+        ("calibration error", figures["calibration_error"], 0.0),
+        ("expected cost", figures["expected_cost"], baseline["expected_cost"]),
+    ]
+    heading = (f"{figures['rows']:,} row{'s' * (figures['rows'] != 1)}", "model", "baseline")
+    return text_table([heading, *(line for line in lines if line[1] is not None)])
+
+
+def _by_class(figures: dict[str, Any]) -> str:
+    titles = {"share": "share", "mean_probability": "mean p", "precision": "precision", "recall": "recall"}
+    titles |= {"auc": "AUC", "average_precision": "avg precision"}
+    entries = figures["per_class"]
+    shown = [key for key in titles if any(entry[key] is not None for entry in entries)]
+    lines = [[str(entry["class"]), *(entry[key] for key in shown)] for entry in entries]
+    return text_table([["class", *(titles[key] for key in shown)], *lines])
+
+
+def _confusion(figures: dict[str, Any]) -> str:
+    names = [str(label) for label in figures["classes"]]
+    if len(names) > _WIDEST_CONFUSION:
+        return f"The confusion matrix of {len(names):,} classes is too wide to print."
+    lines = [
+        [name, *(count if isinstance(count, int) else f"{count:,.6g}" for count in row)]
+        for name, row in zip(names, figures["confusion"], strict=True)
+    ]
+    return text_table([["true \\ predicted", *names], *lines])
