@@ -1,0 +1,96 @@
+"""The linear support vector machine."""
+
+import math
+from dataclasses import dataclass
+
+from separatrix.errors import InputError
+from separatrix.learners.checks import require_choice, require_flag
+from separatrix.learners.one_vs_rest import fit_each_class, joined
+from separatrix.learners.smooth import SmoothLearner
+from separatrix.learners.training import Training
+from separatrix.model.model import Model
+from separatrix.optimize.hinge import SquaredHingeLoss
+from separatrix.optimize.hinge_fit import fit_hinge
+from separatrix.optimize.losses import Loss
+from separatrix.optimize.newton import Solution
+from separatrix.optimize.objective import Objective
+
+
+@dataclass(frozen=True, kw_only=True)
+class SvmLearner(SmoothLearner):
+    """The options of ``LinearSVC``. ``dual`` is scikit-learn's choice of solver, and changes nothing."""
+
+    estimator = "LinearSVC"
+    link = "none"
+
+    penalty: str = "l2"
+    loss: str = "squared_hinge"
+    dual: bool | str = "auto"
+
+    def __post_init__(self) -> None:
+        require_choice("penalty", self.penalty, ("l2", "l1"))
+        require_choice("loss", self.loss, ("squared_hinge", "hinge"))
+        if self.dual != "auto":
+            require_flag("dual", self.dual)
+        super().__post_init__()
+        if self._has_corner and self.penalty == "l1":
+            raise InputError("penalty='l1' needs loss='squared_hinge' and a finite C. Use penalty='l2'.")
+        if self._has_corner and self.solver != "auto":
+            raise InputError(
+                f"solver={self.solver!r} needs loss='squared_hinge' and a finite C. Use solver='auto'."
+            )
+
+    @property
+    def _has_corner(self) -> bool:
+        """Whether the objective has no gradient for Newton's method to follow."""
+        return self.loss == "hinge" or math.isinf(self.C)
+
+    @property
+    def strength(self) -> tuple[float, float]:
+        # A hard margin keeps the penalty, which is then the whole objective.
+        return 1.0 if math.isinf(self.C) else float(self.C), float(self.penalty == "l1")
+
+    def loss_for(self, training: Training) -> Loss:
+        return SquaredHingeLoss()
+
+    def objective(self, training: Training) -> Objective:
+        C, l1_ratio = self.strength
+        return Objective.over(
+            training.rows,
+            training.census,
+            self.loss_for(training),
+            centre=training.offsets if self.fit_intercept else None,
+            C=C,
+            l1_ratio=l1_ratio,
+            scales=training.penalty_scales() if self.standardize else None,
+        )
+
+    def unstreamable(self) -> str | None:
+        if self._has_corner:
+            return (
+                "LinearSVC with loss='hinge' or C=inf needs all rows in memory. "
+                "Use loss='squared_hinge' with a finite C instead."
+            )
+        return super().unstreamable()
+
+    def train(self, training: Training, start: Model | None = None) -> Model:
+        if len(training.classes) > 2:
+            return joined(fit_each_class(self.train, training, start), training)
+        if not self._has_corner:
+            return super().train(training, start)
+        training.whole("LinearSVC with loss='hinge' or C=inf", "loss='squared_hinge' with a finite C")
+        training.require_finite()
+        objective = self.objective(training)
+        solution = self._solve_dual(training, objective)
+        return self.assemble(training, self.scorer(objective, solution.theta), solution.result)
+
+    def _solve_dual(self, training: Training, objective: Objective) -> Solution:
+        stopping, is_hard = self.stopping(objective), math.isinf(self.C)
+        solution = fit_hinge(objective, stopping, tol=self.tol, hard=is_hard, compiled=training.compiled)
+        if solution is None:
+            first, second = training.classes.tolist()
+            raise InputError(
+                f"C=inf asks for a hard margin, but no boundary was found with every {first!r} row on one "
+                f"side and every {second!r} row on the other. Use a finite C; separability(X, y) shows why."
+            )
+        return solution
