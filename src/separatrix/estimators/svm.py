@@ -30,7 +30,7 @@ class LinearSVC(LinearModel):
     class_weight : None, "balanced", or a dict from class to weight.
     standardize : penalise each numeric coefficient times its column's standard deviation.
     missing, categorical, text, basis : how columns become terms, as in ``LogisticRegression``.
-    solver, random_state, warm_start : for the squared hinge, as in ``LogisticRegression``.
+    solver, learning_rate, batch_size, random_state, warm_start : for the squared hinge, as in ``LogisticRegression``.
     max_iter, verbose, n_jobs : as in ``LogisticRegression``.
 
     Attributes
@@ -64,7 +64,9 @@ class LinearSVC(LinearModel):
         text: Any = None,
         basis: str | None = None,
         solver: str = "auto",
-        max_iter: int = 100,
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        max_iter: int | None = None,
         random_state: Any = None,
         warm_start: bool = False,
         verbose: int = 0,

@@ -10,9 +10,11 @@ import numpy as np
 from separatrix.arrays import Floats
 from separatrix.blocks import Block
 from separatrix.datasets.memory import cache_sized_runs
+from separatrix.optimize.cell_sizes import typical_sizes
 from separatrix.optimize.objective import Meter
 from separatrix.optimize.passes import scores, sum_rows
 
+_PROBES = 500
 _ROUNDING = 64 * float(np.finfo(float).eps)
 
 
@@ -22,6 +24,7 @@ class HingeProblem:
 
     θ is a vector. Costs are positive, and so is ``l2`` except in the intercept's last place. The dual is
     ``Σ α − ½ Σ (Aᵀα)² / l2`` over 0 ≤ α ≤ cost; an intercept also requires ``Σ sign·α = 0``.
+    With ``squared`` each shortfall is squared, and α pays ``α² / 4·cost`` in place of its upper bound.
     """
 
     X: Block
@@ -29,6 +32,7 @@ class HingeProblem:
     costs: Floats
     l2: Floats
     meter: Meter
+    squared: bool = False
 
     @property
     def intercept(self) -> bool:
@@ -44,6 +48,17 @@ class HingeProblem:
     def masses(self) -> Floats:
         """Each term's sum of squares over its penalty: how much it adds to the dual's curvature."""
         return self._squares(np.ones(len(self.signs))) / self.term_l2
+
+    def remoteness(self) -> Floats:
+        """Each row's length, in units of the typical size of each term's non-zero cells."""
+        rows = len(self.signs)
+        probes = self.X.take(slice(None, None, max(rows // _PROBES, 1))).to_sparse()
+        units = 1 / typical_sizes(probes, np.inf)
+        parts = [
+            self.X.take(run).squared().times(np.square(units)[:, None]) for run in cache_sized_runs(self.X)
+        ]
+        lengths = np.sqrt(np.concatenate(parts)[:, 0])
+        return lengths / max(float(np.median(lengths)), 1.0)
 
     def margins(self, theta: Floats) -> Floats:
         """A·θ."""
@@ -61,11 +76,11 @@ class HingeProblem:
 
     def primal(self, theta: Floats, margins: Floats) -> float:
         """The objective at θ, whose margins are given: an upper bound on the optimum."""
-        return float(self.costs @ np.maximum(1 - margins, 0)) + self.penalty(theta)
+        return float(self.costs @ np.maximum(1 - margins, 0) ** (1 + self.squared)) + self.penalty(theta)
 
     def dual(self, alpha: Floats) -> float:
         """A lower bound on the optimum: the dual at a feasible point made from ``alpha``."""
-        alpha = np.clip(alpha, 0, self.costs)
+        alpha = np.clip(alpha, 0, np.inf if self.squared else self.costs)
         if self.intercept:
             positive = self.signs > 0
             above, below = float(alpha @ positive), float(alpha @ ~positive)
@@ -77,7 +92,8 @@ class HingeProblem:
         if _ROUNDING**2 * total * self.masses.sum() > 1e-13:
             # In huge units Aᵀα cancels to less than the rounding of X, which must not count as a gap.
             pull = np.maximum(pull - _ROUNDING * np.sqrt(total * self._squares(alpha)), 0)
-        return total - float(np.square(pull) @ (1 / self.term_l2)) / 2
+        paid = float(alpha @ (alpha / self.costs)) / 4 if self.squared else 0.0
+        return total - paid - float(np.square(pull) @ (1 / self.term_l2)) / 2
 
     def _squares(self, row_weights: Floats) -> Floats:
         self.meter.charge(self.X.entries)
