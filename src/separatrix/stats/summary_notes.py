@@ -1,0 +1,85 @@
+"""The words around a table of estimates: what it is, what it assumes, and why a part is missing."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from separatrix.arrays import Array
+from separatrix.model.model import Model
+from separatrix.stats.evidence import Evidence
+
+_METHODS = {
+    "likelihood": "maximum likelihood",
+    "firth": "Firth's penalised likelihood",
+    "ridge": "L2 penalty, C={:g}",
+    "lasso": "L1 penalty, C={:g}",
+}
+_INTERVALS = {
+    "wald": "Wald intervals and p-values, from the inverse information.",
+    "profile": "Profile-likelihood intervals and penalised likelihood-ratio p-values.",
+    "sandwich": "Sandwich (HC0) standard errors, with Wald intervals and p-values.",
+    "cluster": "Cluster-robust standard errors over {:,} groups, with Wald intervals and p-values.",
+    "laplace": "Laplace posterior intervals, which read the penalty as a normal prior. They are not confidence "
+    "intervals, and there are no p-values: fit with C=inf for those.",
+}
+_FEW_CLUSTERS = 30
+
+
+def coefficient_title(model: Model, reference: int | None) -> str:
+    """The model, its method, and which classes are compared."""
+    inference, classes = model.inference, model.classes.tolist()
+    method = "" if inference is None else f" ({_METHODS[inference.method].format(inference.C)})"
+    if reference is not None:
+        compared = repr(classes[1 - reference]) if len(classes) == 2 else "each class"
+        return f"{model.estimator}{method}: {compared} against {classes[reference]!r}"
+    is_one_vs_rest = inference is not None and len(inference.fits) > 1
+    return f"{model.estimator}{method}: each class{' against the rest' if is_one_vs_rest else ''}"
+
+
+def coefficient_notes(
+    model: Model, evidence: Evidence, interval: str | None, figures: dict[str, Array]
+) -> Iterator[str]:
+    """The notes under a table of coefficients."""
+    yield from uncertainty_notes(model, evidence, interval)
+    if evidence.inference.method == "firth" and interval == "wald":
+        yield (
+            "The model keeps no profile likelihood for this size of problem, level or reference class, and Wald "
+            "figures are poor near separation. summary(X, y) computes the profile from the training rows."
+        )
+    if infinite := int((figures["note"] == "infinite").sum()):
+        yield (
+            f"The classes are separated, so {infinite:,} estimate{'s are' if infinite > 1 else ' is'} infinite. "
+            "Any others, and their errors, are the limiting values. A penalty (finite C) or Firth's logistic "
+            "fit gives finite estimates."
+        )
+    if (figures["note"] == "aliased").any():
+        yield (
+            "An aliased term is an exact combination of other terms, so it has no estimate of its own. "
+            "Those terms absorb its effect."
+        )
+    if not np.array_equal(np.concatenate([part.fit.bias for part in evidence.parts]), model.linear.bias):
+        yield (
+            "The intercept was shifted after the fit, as a new prior does. Its error treats the shift as known, "
+            "and the statistics describe the fit before the shift."
+        )
+    if any(term.role in ("date", "duration") for term in model.encoding.terms):
+        yield "Dates and durations are in days."
+
+
+def uncertainty_notes(model: Model, evidence: Evidence, interval: str | None) -> Iterator[str]:
+    """How the errors were found or why they were not, and what is assumed of weights."""
+    if model.result.status not in ("converged", "separated"):
+        yield f"The fit did not converge, so these are not the optimum. {model.result.message}"
+    if interval is not None:
+        yield _INTERVALS[interval].format(evidence.clusters)
+    if interval == "cluster" and evidence.clusters < _FEW_CLUSTERS:
+        yield "With so few groups these errors tend to be too small."
+    for part in evidence.parts:
+        if part.fit.absent and (interval is None or part.fit.errors is None):
+            which = "" if part.positive is None else f" for class {model.classes.tolist()[part.positive]!r}"
+            remedy = " Pass the training rows, as in summary(X, y), to compute them." * part.fit.recoverable
+            yield f"There are no standard errors or intervals{which}: {part.fit.absent}.{remedy}"
+    if interval is not None and evidence.inference.weighted:
+        yield "Weights count as frequencies: a row of weight 2 is two independent rows."
+        if model.settings.get("class_weight") is not None and evidence.cov == "model":
+            yield "So do class weights here, which misstates the errors. cov='sandwich' allows for them."
