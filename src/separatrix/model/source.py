@@ -2,9 +2,19 @@
 
 from dataclasses import dataclass
 
+from separatrix.column_format import ColumnFormat
+
 
 @dataclass(frozen=True)
 class Source:
-    """How the training file was read."""
+    """How the training file was read, so that later files are read alike.
+
+    ``formats`` describes the columns that the model uses, and ``labels`` the target's.
+    ``fingerprint`` recognises the training rows (see ``tables.Fingerprint``) and reveals none of them.
+    """
 
     target: str
+    weight: str | None = None
+    formats: tuple[ColumnFormat, ...] = ()
+    labels: ColumnFormat | None = None
+    fingerprint: str | None = None

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from separatrix.column_format import ColumnFormat
 from separatrix.errors import InputError
 from separatrix.tables.evidence import NUMBER_FORMS, Evidence
 from separatrix.tables.options import remedy
 from separatrix.tables.sources import Source
-from separatrix.tables.table import ColumnFormat, Origin
+from separatrix.tables.table import Origin
 
 _MARK_NAMES = {".": "point", ",": "comma"}
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 
 import polars as pl
 
+from separatrix.column_format import ColumnFormat
 from separatrix.tables import words
 from separatrix.tables.dates import parse_dates
 from separatrix.tables.numbers import parse_numbers
-from separatrix.tables.table import ColumnFormat
 
 
 def convert(cells: pl.Series, form: ColumnFormat, merged: Mapping[str, str]) -> pl.Series:

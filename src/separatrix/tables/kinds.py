@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 
+from separatrix.column_format import Kind
 from separatrix.errors import InputError
 from separatrix.spelling import fold, listing
 from separatrix.tables import words
 from separatrix.tables.conventions import Column
 from separatrix.tables.evidence import DATE_FORMS, FEW, NUMBER_FORMS, WORD_FORMS, Evidence
 from separatrix.tables.options import remedy
-from separatrix.tables.table import Kind
 
 _FRACTIONS = ("real", "point", "point?", "comma", "comma?")
 

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from separatrix.arrays import Floats, Ints
+from separatrix.column_format import ColumnFormat
 from separatrix.errors import InputError
 from separatrix.tables import limits
 from separatrix.tables.decoding import text_blocks
 from separatrix.tables.request import Request, Selection, Wanted
 from separatrix.tables.sources import Source, Stream
-from separatrix.tables.table import Cells, ColumnFormat, Origin, Table
+from separatrix.tables.table import Cells, Origin, Table
 
 LABEL, FEATURES = "label", "features"
 

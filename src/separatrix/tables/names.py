@@ -32,6 +32,38 @@ def find_column(
     raise InputError(f"{file} has no column {name!r}.{hint} Its columns are {listing(available, 20)}.")
 
 
+def find_columns(
+    lists: Sequence[str],
+    available: Sequence[str],
+    *,
+    file: str = "The table",
+    notice: Callable[[str], None] = warn,
+    strict: bool = True,
+) -> list[str]:
+    """The columns in lists such as ``"a,b"``. A comma within a column's name separates nothing.
+
+    Unless ``strict``, a name that is not ``available`` is passed over.
+
+    >>> find_columns(["a,size, cm", "b"], ["a", "b", "size, cm"])
+    ['a', 'size, cm', 'b']
+    """
+    if not lists:
+        return []
+    exact, folded, found = set(available), set(map(fold, available)), []
+    longest = 1 + max((name.count(",") for name in available), default=0)
+    for names in lists:
+        pieces = names.split(",")
+        while pieces:
+            runs = [",".join(pieces[:size]).strip() for size in range(min(longest, len(pieces)), 0, -1)]
+            name = next((run for run in runs if fold(run) in folded), runs[-1])
+            del pieces[: name.count(",") + 1]
+            if name in exact:
+                found.append(name)
+            elif name and (strict or fold(name) in folded):
+                found.append(find_column(name, available, file=file, notice=notice))
+    return list(dict.fromkeys(found))
+
+
 def column_names(header: Sequence[str], source: Source) -> list[str]:
     """Clean and distinct names: a blank third one becomes ``unnamed_3``, a second ``x`` becomes ``x_2``."""
     check_width(len(header), source)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from separatrix.column_format import ColumnFormat
 from separatrix.errors import InputError
 from separatrix.tables.delimited import read_delimited
 from separatrix.tables.libsvm import Extent, densified, read_libsvm
@@ -16,7 +17,7 @@ from separatrix.tables.request import Request, Selection
 from separatrix.tables.sources import BLOCK_BYTES, Source, SourceLike
 from separatrix.tables.structured import read_json, read_parquet
 from separatrix.tables.survey import Survey
-from separatrix.tables.table import Cells, ColumnFormat, Table
+from separatrix.tables.table import Cells, Table
 from separatrix.tables.workbook import read_workbook
 
 _READERS = {"parquet": read_parquet, "excel": read_workbook, "jsonl": read_json, "libsvm": read_libsvm}
@@ -100,6 +101,7 @@ def load_table(
     columns: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
     keep: Sequence[str] = (),
+    optional: Sequence[str] = (),
     block_bytes: int = BLOCK_BYTES,
 ) -> Table:
     """Read a whole file.
@@ -107,9 +109,11 @@ def load_table(
     The typed columns are those of ``formats`` (under their saved names, in that order), ``columns``
     and ``target``; with neither ``formats`` nor ``columns``, all but ``ignore``. No other column's
     cells can cause an error. ``target`` is read as labels, and ``keep`` is copied to ``Table.kept``.
+    Those of ``optional`` are typed if the file has them. A name in a list may be several, joined by commas.
     """
     file = Source(source, options or ReadOptions(), block_bytes)
-    reading, batches = _survey_all(file, Request(formats, target, columns, ignore, keep), lambda cells: cells)
+    request = Request(formats, target, columns, ignore, keep, optional)
+    reading, batches = _survey_all(file, request, lambda cells: cells)
     tables = [reading.typed(batches.pop(0)) for _ in range(len(batches))]
     if len(tables) == 1:
         return tables[0]
@@ -129,11 +133,12 @@ def load_table(
 def read_batches(
     source: SourceLike,
     options: ReadOptions | None,
-    formats: Sequence[ColumnFormat],
+    formats: Sequence[ColumnFormat] | None,
     *,
     target: str | None = None,
     columns: Sequence[str] | None = None,
     keep: Sequence[str] = (),
+    optional: Sequence[str] = (),
     block_bytes: int = BLOCK_BYTES,
 ) -> Iterator[Table]:
     """Read a file in one pass and bounded memory, with the types that ``formats`` gives.
@@ -141,7 +146,7 @@ def read_batches(
     Yields at least one batch. A column without a format is typed from the rows so far.
     """
     file = Source(source, options or ReadOptions(), block_bytes)
-    reading = _Reading(file, Request(formats, target, columns, (), keep))
+    reading = _Reading(file, Request(formats, target, columns, (), keep, optional))
     for cells in reading.cells(parse_floats=True):
         reading.survey.settle()
         yield reading.typed(cells)
@@ -176,6 +181,15 @@ def settled_batches(
             frame = pl.read_ipc(path.with_suffix(".arrow").read_bytes())
             path.with_suffix(".arrow").unlink()
             yield reading.typed(replace(cells, frame=frame, lines=np.load(path)))
+
+
+def file_format(source: SourceLike, options: ReadOptions) -> str | None:
+    """The format of a file; None for a pipe whose format is not given, since looking would consume it."""
+    file = Source(source, options)
+    if options.format or file.path is None:
+        return options.format
+    with file.open() as stream:
+        return file.format_of(stream)
 
 
 def _survey_all(

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from separatrix.column_format import ColumnFormat, Kind
 from separatrix.errors import InputError
-from separatrix.spelling import fold
-from separatrix.tables.names import find_column
+from separatrix.spelling import fold, listing, nearest
+from separatrix.tables.names import find_column, find_columns
 from separatrix.tables.sources import Source
-from separatrix.tables.table import ColumnFormat, Kind
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,14 @@ class Request:
     columns: Sequence[str] | None = None
     ignore: Sequence[str] = ()
     keep: Sequence[str] = ()
+    optional: Sequence[str] = ()
 
     @property
     def expected(self) -> list[str]:
         """Names that the file should have."""
         named = [form.name for form in self.formats or ()]
-        return [*named, *(self.columns or ()), *self.keep, *([self.target] if self.target else [])]
+        listed = [name for names in (*(self.columns or ()), *self.keep) for name in names.split(",")]
+        return [*named, *listed, *([self.target] if self.target else [])]
 
 
 @dataclass(frozen=True)
@@ -68,27 +70,44 @@ def select(request: Request, available: Sequence[str], source: Source) -> Select
     def find(name: str) -> str:
         return name if name in exact else find_column(name, available, file=source.name, notice=source.notice)
 
+    def find_all(lists: Sequence[str], strict: bool = True) -> list[str]:
+        return find_columns(lists, available, file=source.name, notice=source.notice, strict=strict)
+
     target = None if request.target is None else find(request.target)
-    forced: dict[str, Kind] = {find(name): "category" for name in source.options.categorical}
-    for column in map(find, source.options.text):
+    forced: dict[str, Kind] = dict.fromkeys(find_all(source.options.categorical), "category")
+    for column in find_all(source.options.text):
         if forced.setdefault(column, "text") != "text":
             raise InputError(f"Column {column!r} was named as both categorical and text. Choose one.")
     saved: dict[str, ColumnFormat] = {}
+    _require_all([form.name for form in request.formats or () if form.name != request.target], exact, source)
     for form in request.formats or ():
         other = saved.setdefault(find(form.name), form)
         if other.name != form.name:
             raise InputError(
                 f"{source.name} has one column for both {other.name!r} and {form.name!r}. Add the other."
             )
-    chosen = {find(name) for name in request.columns or ()}
+    chosen = set(find_all(request.columns or ()))
     if request.columns is None and request.formats is None:
         chosen = exact
-    chosen = (chosen - {find(name) for name in request.ignore}) | {target or ""}
+    chosen = (chosen - set(find_all(request.ignore))) | {target or "", *find_all(request.optional, False)}
     order = dict.fromkeys([*saved, *(column for column in available if column in chosen)])
     wanted = [
         Wanted(saved[c].name if c in saved else c, c, saved.get(c), forced.get(c), c == target) for c in order
     ]
-    return Selection(wanted, list(dict.fromkeys(map(find, request.keep))))
+    return Selection(wanted, find_all(request.keep))
+
+
+def _require_all(names: Sequence[str], available: set[str], source: Source) -> None:
+    """Name every column that a model needs and the file lacks, not only the first."""
+    if not available.issuperset(names) and (lacking := absent(names, list(available))):
+        spare = sorted(available.difference(names))
+        hints = [
+            f" Is {close!r} meant for {name!r}?" for name in lacking[:3] for close in nearest(name, spare)
+        ]
+        raise InputError(
+            f"{source.name} has no column {listing(lacking, 20)}, which the model needs.{''.join(hints)} "
+            "Add or rename columns, so that they are as in training."
+        )
 
 
 def absent(names: Sequence[str], available: Sequence[str]) -> list[str]:

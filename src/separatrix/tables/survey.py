@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from separatrix.column_format import ColumnFormat, Kind
 from separatrix.errors import InputError
 from separatrix.tables import conventions, kinds, words
 from separatrix.tables.conventions import Column
@@ -12,7 +13,7 @@ from separatrix.tables.evidence import Evidence
 from separatrix.tables.options import remedy
 from separatrix.tables.request import Selection, Wanted
 from separatrix.tables.sources import Source
-from separatrix.tables.table import Cells, ColumnFormat, Kind, Origin, Table
+from separatrix.tables.table import Cells, Origin, Table
 
 _NUMERIC = ("number", "integer")
 _TEMPORAL = ("date", "datetime")

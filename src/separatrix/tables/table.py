@@ -1,37 +1,12 @@
 """A table before and after its columns are typed."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import polars as pl
 
 from separatrix.arrays import Bools, Ints
-
-Kind: TypeAlias = Literal[
-    "number", "integer", "boolean", "date", "datetime", "category", "text", "empty", "sparse"
-]
-
-
-@dataclass(frozen=True)
-class ColumnFormat:
-    """How one column was read. Saved with a model, so that later files are read alike.
-
-    Only ``name`` and ``kind`` are needed. ``ColumnFormat(**dataclasses.asdict(format))`` survives JSON.
-    """
-
-    name: str
-    kind: Kind
-    decimal: str | None = None  # "." or ",", where the file showed it
-    unit: str | None = None  # "%", a currency or a unit written beside the numbers
-    date_order: str | None = None  # "dmy", "mdy" or "ymd", where dates were not ISO
-    separator: str | None = None  # the file's: another one suggests another locale
-    missing_values: tuple[str, ...] | None = None  # None stands for the usual spellings
-    width: int | None = None  # "sparse" only: the number of features
-    first_index: int | None = None  # "sparse" only: 0 or 1
-
-    def __post_init__(self) -> None:
-        if self.missing_values is not None:
-            object.__setattr__(self, "missing_values", tuple(self.missing_values))
+from separatrix.column_format import ColumnFormat
 
 
 @dataclass(frozen=True)
@@ -85,6 +60,17 @@ class Table:
     def place(self, row: int) -> str:
         """Where a row of ``frame`` stands in the file, such as ``"loans.csv, line 12"``."""
         return self.origin.place(int(self.lines[row]))
+
+    def slice(self, start: int, length: int) -> "Table":
+        """Consecutive rows, which still know their places."""
+        rows = slice(start, start + length)
+        return replace(
+            self,
+            frame=self.frame[rows],
+            lines=self.lines[rows],
+            kept=self.kept[rows],
+            sparse=None if self.sparse is None else self.sparse[rows],
+        )
 
     def filter(self, keep: Bools) -> "Table":
         """The rows where ``keep`` is true, which still know their places."""

@@ -1,0 +1,80 @@
+"""The command line. Each command is one module, which imports what is heavy only when it runs."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from io import TextIOWrapper
+
+from separatrix.errors import InputError
+
+BAD_INPUT = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status.
+
+    >>> main(["--version"])
+    separatrix ...
+    0
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        with _ending_tidily():
+            status = _run(sys.argv[1:] if arguments is None else list(arguments))
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _discard_output()
+        return 0  # the reader has all that it wants
+    return status
+
+
+def _run(arguments: list[str]) -> int:
+    from separatrix.cli.app import invoke
+    from separatrix.cli.console import complain
+    from separatrix.cli.notices import showing_notices
+    from separatrix.cli.wording import as_flags
+
+    try:
+        with showing_notices():
+            status = invoke(arguments)
+            sys.stdout.flush()
+            return status
+    except InputError as error:
+        complain("error", as_flags(str(error)))
+    except MemoryError:
+        complain("error", "There is not enough memory. Use fewer columns (--features, --ignore) or rows.")
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        complain("error", f"{error.filename or 'Cannot read or write'}: {error.strerror or error}.")
+        _discard_output()
+    return BAD_INPUT
+
+
+@contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """Let a request to terminate unwind the stack as Ctrl-C does, so that drafts of files are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _discard_output() -> None:
+    """Python flushes stdout on its way out, and would report the same failure again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,50 @@
+"""The list of commands."""
+
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from separatrix._version import __version__
+from separatrix.cli.groups import with_groups
+from separatrix.errors import InputError
+
+COMMANDS = ("fit", "predict", "evaluate")
+"""Each is a function in the module of the same name. Its docstring is its help."""
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"separatrix {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Linear classification that is right on raw data, and says when no answer exists.
+
+    Start with: separatrix fit FILE --target COLUMN
+    """
+
+
+def invoke(arguments: list[str]) -> int:
+    """Parse the arguments and run their command. Bad usage is an ``InputError`` like any other."""
+    app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+    app.callback()(_root)
+    chosen = [name for name in arguments[:1] if name in COMMANDS]
+    for name in chosen or COMMANDS:
+        app.command(name)(with_groups(getattr(import_module(f"separatrix.cli.{name}"), name)))
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context("separatrix", arguments or ["--help"]) as context:
+            command.invoke(context)
+    except typer.Exit as stop:
+        return stop.exit_code
+    except typer.TyperException as error:
+        problem = " ".join(error.format_message().split())
+        ending = "" if problem.endswith((".", "?", ")")) else "."
+        raise InputError(f"{problem}{ending} See `{' '.join(['separatrix', *chosen])} --help`.") from None
+    return 0

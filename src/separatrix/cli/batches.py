@@ -1,0 +1,135 @@
+"""From a model and a file to scored batches, read as the training file was and in bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from separatrix import progress
+from separatrix.arrays import Floats
+from separatrix.cli.console import counted
+from separatrix.cli.notices import rewording
+from separatrix.cli.tally import Tally
+from separatrix.cli.wording import in_file
+from separatrix.column_format import ColumnFormat, Kind
+from separatrix.encoding import CategoricalColumn, Column, TextColumn
+from separatrix.errors import InputError, warn
+from separatrix.model.model import Model
+from separatrix.spelling import listing
+from separatrix.tables import ReadOptions, Table, file_format, read_batches
+from separatrix.tables.words import USUAL_MISSING
+
+_KINDS: dict[str, Kind] = {"number": "number", "boolean": "boolean", "date": "datetime", "duration": "number"}
+_MOST_SCORES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows of a file: X as the model takes it, and its scores."""
+
+    table: Table
+    X: Any
+    scores: Floats
+
+
+def model_tables(
+    model: Model,
+    file: str,
+    options: ReadOptions,
+    *,
+    labels: ColumnFormat | str | None = None,
+    numbers: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    keep: Sequence[str] = (),
+) -> Iterator[Table]:
+    """The file's batches with the model's columns, ``labels``, and the columns ``numbers`` and ``optional``.
+
+    Each is small enough to hold a score for every class.
+    """
+    formats = _formats(model, file, options)
+    if isinstance(labels, ColumnFormat) and formats is not None:
+        formats = [*formats, labels]
+    target = labels.name if isinstance(labels, ColumnFormat) else labels
+    columns = None if formats is None else numbers
+    most = max(_MOST_SCORES // len(model.classes), 1)
+    for table in read_batches(
+        file, options, formats, target=target, columns=columns, optional=optional, keep=keep
+    ):
+        yield from (table.slice(start, most) for start in range(0, max(len(table), 1), most))
+
+
+def scored(model: Model, tables: Iterator[Table], *, besides: Sequence[str] = ()) -> Iterator[Batch]:
+    """Score each table. Notices about cells are totalled, and errors give the file's line.
+
+    ``besides`` names columns that are no features, for a model that knows its own only by position.
+    """
+    tally, rows = Tally(model.encoding), 0
+    for table in tables:
+        X = _features(model, table, besides)
+        with (
+            rewording(partial(in_file, place=table.place, target=table.target, weight=None)),
+            tally.counting(X),
+        ):
+            scores = model.scores(X)
+        rows += len(table)
+        progress.report(counted(rows, "row"))
+        yield Batch(table, X, scores)
+    tally.report()
+
+
+def words_format(name: str, known: Sequence[str]) -> ColumnFormat:
+    """A column of levels in which a known one, such as "NA", does not count as missing."""
+    levels = {level.strip() for level in known}
+    missing = tuple(word for word in USUAL_MISSING if word not in levels)
+    return ColumnFormat(name, "category", missing_values=None if missing == USUAL_MISSING else missing)
+
+
+def _formats(model: Model, file: str, options: ReadOptions) -> list[ColumnFormat] | None:
+    """The formats saved by fit, or for a model from Python what its encoding implies; None by position."""
+    encoding = model.encoding
+    if model.source and model.source.formats:
+        return list(model.source.formats)
+    if encoding.named:
+        return [_implied_format(column) for column in encoding.source_columns]
+    if encoding.columns is None and file_format(file, options) == "libsvm":
+        return [ColumnFormat("features", "sparse", width=encoding.n_columns)]
+    return None
+
+
+def _implied_format(column: Column) -> ColumnFormat:
+    if isinstance(column, CategoricalColumn):
+        return words_format(column.name, column.levels)
+    return ColumnFormat(column.name, "text" if isinstance(column, TextColumn) else _KINDS[column.unit])
+
+
+def _features(model: Model, table: Table, besides: Sequence[str]) -> Any:
+    encoding = model.encoding
+    if table.sparse is not None:
+        if table.sparse.shape[1] != encoding.n_columns:  # standard input cannot be looked at beforehand
+            raise InputError(f"{table.origin.name} is LIBSVM text. Say so with --format libsvm.")
+        return table.sparse
+    names = [column.name for column in encoding.source_columns]
+    taken = names if encoding.named else _by_position(table, names, besides)
+    X = pl.DataFrame([table.frame[column].alias(name) for column, name in zip(taken, names, strict=True)])
+    durations = [X[column.name] for column in encoding.numeric_columns if column.unit == "duration"]
+    if durations and table.origin.format != "parquet":
+        warn(f"The durations in {listing([column.name for column in durations])} were read as seconds.")
+    return X.with_columns((seconds * 1e6).round().cast(pl.Duration("us")) for seconds in durations)
+
+
+def _by_position(table: Table, names: list[str], besides: Sequence[str]) -> list[str]:
+    others = [name for name in table.frame.columns if name != table.target and name not in besides]
+    if set(names) <= set(others):
+        return names
+    if len(others) > len(names):
+        others = [name for name in others if name not in table.kept.columns]
+    if len(others) != len(names):
+        raise InputError(
+            f"The model was fitted on an array of {counted(len(names), 'unnamed column')}, but "
+            f"{table.origin.name} has {len(others):,}: {listing(others)}. Give it the same columns in the "
+            "same order; those in --target, --weight or --keep are set aside."
+        )
+    warn(f"The model was fitted on an array, so columns were taken by position: {listing(others)}.")
+    return others

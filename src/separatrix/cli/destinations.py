@@ -1,0 +1,32 @@
+"""Where a command may write. It is checked before the work, so that a typing slip wastes none."""
+
+import os
+import sys
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from separatrix.errors import InputError
+
+
+def require_writable(output: str, *inputs: str) -> None:
+    """Refuse an output that is one of the inputs under any name, a folder, or in no folder."""
+    path = Path(output)
+    if path.is_dir() or output.endswith(os.sep):
+        raise InputError(f"-o {output!r} is a folder. Give the name of a file.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {output}: there is no folder {path.parent}. Create it first.")
+    for name in inputs if path.is_file() else ():
+        with suppress(OSError, ValueError):
+            if os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()) if name == "-" else os.stat(name)):
+                break
+    else:
+        return
+    raise InputError(f"-o {output} would overwrite an input file. Choose another name.")
+
+
+def unused_name(name: str) -> str:
+    """``name`` if nothing has it yet, else the first free one of name-2, name-3 and so on."""
+    path = Path(name)
+    numbered = (str(path.with_stem(f"{path.stem}-{number}")) if number > 1 else name for number in count(1))
+    return next(candidate for candidate in numbered if not os.path.lexists(candidate))

@@ -1,0 +1,140 @@
+"""What ``fit`` reports, as the values that ``--json`` prints."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from separatrix.cli.training import TrainingTable
+from separatrix.column_format import ColumnFormat
+from separatrix.errors import InputError, warn
+from separatrix.learners.training import Training
+from separatrix.model.model import Model
+from separatrix.model.scorers import LinearScorer
+from separatrix.model.settings import settings_from_json
+
+if TYPE_CHECKING:
+    from separatrix.stats.summary_table import Summary
+
+LARGEST = 10
+_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+def fit_facts(model: Model, data: TrainingTable, training: Training) -> dict[str, Any]:
+    """Everything but the summary."""
+    classes, result = model.classes.tolist(), model.result
+    class_rows = training.census.class_rows
+    settings = settings_from_json(model.settings)
+    return {
+        "model": model.estimator,
+        "file": data.table.origin.name,
+        "target": data.target,
+        "weight": data.weight,
+        "rows": int(class_rows.sum()),
+        "rows_without_label": data.unlabelled,
+        "rows_without_weight": len(data.table) - int(class_rows.sum()),
+        "classes": classes,
+        "class_rows": class_rows.astype(int).tolist(),
+        "positive": classes[1] if len(classes) == 2 else None,
+        "columns": _columns(model, data),
+        "left_out": data.left_out,
+        "settings": {name: "inf" if value == np.inf else value for name, value in settings.items()},
+        "converged": result.converged,
+        **{
+            name: getattr(result, name)
+            for name in ("status", "solver", "iterations", "passes", "objective", "gap")
+        },
+        "terms": model.encoding.width,
+        **_coefficients(model, training),
+        "training": _training_scores(model, data, training),
+    }
+
+
+def summary_of(model: Model, asked: bool | None) -> "Summary | None":
+    """Unless the user says, the fits without a penalty show theirs: it is what those are run for."""
+    is_classical = model.inference is not None and model.inference.method in ("likelihood", "firth")
+    if not (is_classical if asked is None else asked):
+        return None
+    from separatrix.stats.summary import summarise
+
+    try:
+        return summarise(model)
+    except InputError as error:
+        warn(f"There is no summary. {error}")
+        return None
+
+
+def _columns(model: Model, data: TrainingTable) -> list[dict[str, Any]]:
+    if data.table.sparse is not None:
+        reading = f"{model.encoding.n_columns:,} sparse numbers"
+        return [{"name": "features", "kind": "sparse", "reading": reading, "missing": 0}]
+    formats = {form.name: form for form in data.table.formats}
+    return [
+        {
+            "name": name,
+            "kind": kind,
+            "reading": phrase + _as_written(formats[name]),
+            "missing": data.table.frame[name].null_count(),
+        }
+        for name, kind, phrase in model.encoding.describe()
+    ]
+
+
+def _as_written(form: ColumnFormat) -> str:
+    unit = "50% is 0.5" if form.unit == "%" else form.unit and f"in {form.unit}"
+    remarks = ["decimal comma" * (form.decimal == ","), unit, _ORDERS.get(form.date_order or "")]
+    return f" ({', '.join(filter(None, remarks))})" if any(remarks) else ""
+
+
+def _coefficients(model: Model, training: Training) -> dict[str, Any]:
+    """Ranked by how far a term moves the score over its own spread, which no choice of unit changes."""
+    if not isinstance(model.scorer, LinearScorer):
+        return {"intercepts": None, "nonzero": None, "coefficients": []}
+    coefficients = model.scorer.coefficients
+    effects = coefficients * training.moments.deviations
+    # Among many classes each term appears once, for the class that it moves most.
+    strongest = np.abs(effects).argmax(axis=0)
+    sizes = np.abs(effects).max(axis=0)
+    classes = model.classes.tolist()[-len(coefficients) :]
+    rows = [
+        {
+            "term": _term_name(model, j),
+            "class": classes[strongest[j]],
+            "coefficient": float(coefficients[strongest[j], j]),
+            "per_sd": float(effects[strongest[j], j]),
+        }
+        for j in np.argsort(-sizes, kind="stable")[:LARGEST].tolist()
+        if sizes[j] > 0
+    ]
+    nonzero = int(coefficients.any(axis=0).sum())
+    return {"intercepts": model.scorer.intercepts.tolist(), "nonzero": nonzero, "coefficients": rows}
+
+
+def _term_name(model: Model, position: int) -> str:
+    """A LIBSVM feature goes by its index in the file."""
+    sparse = (
+        next((form for form in model.source.formats if form.kind == "sparse"), None) if model.source else None
+    )
+    if sparse and position < model.encoding.n_columns and model.encoding.basis is None:
+        return f"feature {position + (sparse.first_index or 0)}"
+    return model.encoding.terms[position].name
+
+
+def _training_scores(model: Model, data: TrainingTable, training: Training) -> dict[str, Any]:
+    """The user's row weights count here. Class weights steer the fit, and are no part of its score."""
+    rows = training.whole("Scoring the training rows", "evaluate")
+    weights = data.weights
+    if rows.weights is not None:
+        weights = (rows.weights > 0) * (1.0 if weights is None else weights)
+    scores = model.scorer.scores(rows.X)
+    totals = np.bincount(rows.labels, weights)
+    loss = None
+    if model.has_probabilities:
+        logs = model.log_probabilities(scores)[np.arange(len(rows)), rows.labels]
+        loss = float(
+            -np.average(logs if weights is None else np.where(weights > 0, logs, 0), weights=weights)
+        )
+    return {
+        "accuracy": float(np.average(model.decide(scores) == rows.labels, weights=weights)),
+        "log_loss": loss,
+        "baseline_accuracy": float(totals.max() / totals.sum()),
+    }

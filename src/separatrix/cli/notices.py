@@ -1,0 +1,53 @@
+"""Every warning becomes one line on stderr, once."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from separatrix.cli.console import complain
+from separatrix.cli.wording import as_flags
+from separatrix.errors import InputError
+
+_said: ContextVar[list[str]] = ContextVar("said")
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """Print the warnings of the block as notices."""
+    said: list[str] = []
+
+    def show(message: Warning | str, *_: object) -> None:
+        text = as_flags(" ".join(str(message).splitlines()))
+        if text not in said:
+            said.append(text)
+            complain("notice", text)
+
+    token = _said.set(said)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always")
+            for developers_only in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
+                warnings.simplefilter("ignore", developers_only)
+            warnings.showwarning = show  # type: ignore[assignment]
+            yield
+    finally:
+        _said.reset(token)
+
+
+def notices() -> list[str]:
+    """What has been said so far, for a result in JSON."""
+    return list(_said.get([]))
+
+
+@contextmanager
+def rewording(reword: Callable[[str], str]) -> Iterator[None]:
+    """Pass the block's warnings and its ``InputError`` through ``reword``."""
+    show = warnings.showwarning
+    warnings.showwarning = lambda message, *rest: show(reword(str(message)), *rest)  # type: ignore[assignment,misc]
+    try:
+        yield
+    except InputError as error:
+        raise InputError(reword(str(error))) from None
+    finally:
+        warnings.showwarning = show

@@ -1,0 +1,164 @@
+"""The arguments and groups of flags that commands share. A parameter typed with a group gets its flags."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from separatrix.learners import LEARNERS
+
+if TYPE_CHECKING:
+    from separatrix.tables import ReadOptions
+
+
+def flag(*names: str, help: str, metavar: str | None = None, panel: str | None = None) -> Any:
+    """An option whose default is told in its help."""
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+DataFile = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE", help="CSV, TSV, Parquet, Excel, JSON Lines or LIBSVM text; - for standard input."
+    ),
+]
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, from fit or from Python.")]
+AsJson = Annotated[bool, flag("--json", help="Print the result as JSON.")]
+
+
+def _reading(*names: str, help: str, metavar: str | None = None) -> Any:
+    return flag(*names, help=help, metavar=metavar, panel="Reading (found from the file unless given)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingFlags:
+    """How to read a file."""
+
+    format: Annotated[
+        str | None, _reading("--format", metavar="NAME", help="csv, tsv, parquet, excel, jsonl or libsvm.")
+    ] = None
+    sheet: Annotated[
+        str | None, _reading("--sheet", metavar="NAME", help="A workbook's sheet: its name, or 1, 2, ...")
+    ] = None
+    separator: Annotated[
+        str | None, _reading("--separator", metavar="SIGN", help="Between cells: a sign, tab or space.")
+    ] = None
+    decimal: Annotated[
+        str | None, _reading("--decimal", metavar="SIGN", help="The decimal mark: '.' or ','.")
+    ] = None
+    encoding: Annotated[
+        str | None, _reading("--encoding", metavar="NAME", help="Such as utf-8, windows-1252 or gb18030.")
+    ] = None
+    header: Annotated[
+        bool | None, _reading("--header/--no-header", help="Whether a row names the columns.")
+    ] = None
+    date_order: Annotated[
+        str | None, _reading("--date-order", metavar="ORDER", help="How to read 01/02/03: dmy, mdy or ymd.")
+    ] = None
+    missing_values: Annotated[
+        list[str] | None,
+        _reading("--missing-values", metavar="CELL", help="A cell that means missing. Repeat it for more."),
+    ] = None
+
+    def options(self, **more: Any) -> "ReadOptions":
+        """These flags as the reader takes them."""
+        from separatrix.tables import ReadOptions
+
+        return ReadOptions(**vars(self) | {"missing_values": self.missing_values or None}, **more)
+
+
+def _column(name: str, help: str, metavar: str = "A,B") -> Any:
+    return flag(name, help=help, metavar=metavar, panel="Columns")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnFlags:
+    """The part that each column of a training file plays."""
+
+    target: Annotated[
+        str | None, _column("--target", "The column to predict. Required, except for LIBSVM text.", "COLUMN")
+    ] = None
+    features: Annotated[
+        list[str] | None, _column("--features", "Use just these. Default: all but identifiers.")
+    ] = None
+    ignore: Annotated[list[str] | None, _column("--ignore", "Leave these out.")] = None
+    weight: Annotated[str | None, _column("--weight", "How many times each row counts.", "COLUMN")] = None
+    categorical: Annotated[
+        list[str] | None, _column("--categorical", "Read these as levels, even if they hold numbers.")
+    ] = None
+    text: Annotated[list[str] | None, _column("--text", "Learn from the words in these.")] = None
+    missing: Annotated[
+        str, _column("--missing", "indicate (default): the mean and an indicator, or a level. error.", "HOW")
+    ] = "indicate"
+    basis: Annotated[
+        str | None, _column("--basis", "Curve the boundary: products, poly:3, spline:5 or rbf:20.", "TERMS")
+    ] = None
+
+
+def _model(name: str, help: str, metavar: str | None = None) -> Any:
+    return flag(name, help=help, metavar=metavar, panel="Model")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    """Which model to fit, and how. None stands for a flag that was not given."""
+
+    model: Annotated[str, _model("--model", f"{', '.join(LEARNERS)}. Default: logistic.", "NAME")] = (
+        "logistic"
+    )
+    C: Annotated[
+        str | None, _model("--C", "Smaller penalises more; inf for no penalty. Default: 1.", "NUMBER")
+    ] = None
+    l1_ratio: Annotated[
+        float | None, _model("--l1-ratio", "From 0 for an L2 penalty (default) to 1 for L1.", "NUMBER")
+    ] = None
+    firth: Annotated[bool | None, _model("--firth", "Firth's estimates, finite even under separation.")] = (
+        None
+    )
+    class_weight: Annotated[
+        list[str] | None, _model("--class-weight", "balanced, or pairs such as yes=5,no=1.", "WEIGHTS")
+    ] = None
+    standardize: Annotated[
+        bool | None,
+        _model("--standardize/--no-standardize", "Penalise numbers per standard deviation (default)."),
+    ] = None
+    intercept: Annotated[bool | None, _model("--intercept/--no-intercept", "Fit an intercept (default).")] = (
+        None
+    )
+    loss: Annotated[
+        Literal["squared-hinge", "hinge"] | None,
+        _model("--loss", "For svm: squared-hinge (default) or hinge.", "NAME"),
+    ] = None
+    shrinkage: Annotated[
+        str | None, _model("--shrinkage", "For lda and qda: from 0 to 1, or auto.", "NUMBER")
+    ] = None
+    solver: Annotated[str | None, _model("--solver", "Default: chosen from the data's shape.", "NAME")] = None
+    max_iter: Annotated[int | None, _model("--max-iter", "The most iterations to take.", "COUNT")] = None
+    tol: Annotated[float | None, _model("--tol", "Stop this close to the optimum.", "NUMBER")] = None
+    learning_rate: Annotated[
+        float | None, _model("--learning-rate", "The step of the perceptron, gd or sgd.", "NUMBER")
+    ] = None
+    seed: Annotated[int | None, _model("--seed", "For methods that shuffle rows. Default: 0.", "INTEGER")] = (
+        None
+    )
+
+
+def _label(*names: str, help: str, metavar: str | None = None) -> Any:
+    return flag(*names, help=help, metavar=metavar, panel="Labels")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelFlags:
+    """Where a file holds the true classes that a fitted model is judged against."""
+
+    target: Annotated[
+        str | None, _label("--target", metavar="COLUMN", help="The true classes. Default: as in training.")
+    ] = None
+    map_label: Annotated[
+        list[str] | None,
+        _label("--map-label", metavar="OLD=NEW", help="Read a label as a model's class. Repeat it for more."),
+    ] = None
+    weight: Annotated[
+        str | None, _label("--weight", metavar="COLUMN", help="Row weights. Default: as in training.")
+    ] = None
+    no_weight: Annotated[bool, _label("--no-weight", help="Count every row once.")] = False

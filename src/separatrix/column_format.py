@@ -1,0 +1,32 @@
+"""How a file's column was read. The reader finds it and the model keeps it, so it loads neither."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Kind: TypeAlias = Literal[
+    "number", "integer", "boolean", "date", "datetime", "category", "text", "empty", "sparse"
+]
+
+
+@dataclass(frozen=True)
+class ColumnFormat:
+    """How one column was read. Saved with a model, so that later files are read alike.
+
+    Only ``name`` and ``kind`` are needed. ``ColumnFormat(**dataclasses.asdict(format))`` survives JSON.
+    """
+
+    name: str
+    kind: Kind
+    decimal: str | None = None  # "." or ",", where the file showed it
+    unit: str | None = None  # "%", a currency or a unit written beside the numbers
+    date_order: str | None = None  # "dmy", "mdy" or "ymd", where dates were not ISO
+    separator: str | None = None  # the file's: another one suggests another locale
+    missing_values: tuple[str, ...] | None = None  # None stands for the usual spellings
+    width: int | None = None  # "sparse" only: the number of features
+    first_index: int | None = None  # "sparse" only: 0 or 1
+
+    def __post_init__(self) -> None:
+        if self.missing_values is not None:
+            object.__setattr__(self, "missing_values", tuple(self.missing_values))
+        if self.decimal not in (None, ".", ",") or self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise ValueError(f"column {self.name!r} has an unknown decimal mark or date order")
