@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import EncodingOptions
 from separatrix.errors import warn_unconverged
+from separatrix.learners.sample import class_sizes, term_means
 from separatrix.learners.training import Training, prepare
 from separatrix.model.model import Model
 from separatrix.model.scorers import Scorer
@@ -80,4 +81,6 @@ class Learner(ABC):
             result=result,
             encoding=training.encoding,
             scorer=scorer,
+            term_means=term_means(training) if training.means is None else training.means,
+            class_sizes=class_sizes(training),
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from separatrix.arrays import Array, Floats
 from separatrix.datasets import Census, Chunk, Dataset, RowsInMemory
+from separatrix.datasets.recipe import Reads
 from separatrix.datasets.threads import thread_count
 from separatrix.encoding import (
     Encoding,
@@ -31,6 +32,7 @@ class Training:
 
     ``offsets`` is a centre for the terms that lie far from zero, and is zero for the others.
     ``compiled`` says whether the rows' blocks use kernels, so that a loss may as well.
+    Rows outside memory count their ``reads``, and come with an estimate of each term's mean.
     """
 
     rows: Dataset[Chunk]
@@ -39,6 +41,8 @@ class Training:
     classes: Array
     offsets: Floats
     compiled: bool
+    reads: Reads | None = None
+    means: Floats | None = None
 
     @classmethod
     def of(cls, whole: Chunk, encoding: Encoding, classes: Array, threads: int | None = None) -> "Training":
@@ -58,7 +62,8 @@ class Training:
 
     def require_finite(self) -> None:
         """Name the first cell that is NaN, infinite or too large. It costs a pass."""
-        self.rows.reduce(partial(_require_finite, encoding=self.encoding))
+        if self.reads is None:  # rows outside memory are checked whenever they are read
+            self.rows.reduce(partial(_require_finite, encoding=self.encoding))
 
     @cached_property
     def moments(self) -> ColumnMoments:
