@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from separatrix.arrays import Floats, Ints
+from separatrix.errors import InputError
 from separatrix.estimators.base import Classifier
+from separatrix.model.by_class import class_position
+from separatrix.spelling import listing
 
 
 class LinearModel(Classifier):
@@ -36,11 +39,85 @@ class LinearModel(Classifier):
         return np.array([self.result_.iterations])
 
     def signed_distance(self, X: Any) -> Floats:
-        """Each row's distance from where its score is zero, positive on the side that the score favours."""
-        return np.asarray(self.decision_function(X) / np.linalg.norm(self.coef_, axis=1))
+        """Each row's distance from the decision boundary, in the units of ``terms_``.
+
+        For two classes the shape is (rows,), and ``classes_[1]`` is on the positive side. For more it is
+        (rows, classes). A row's own class has its distance to the nearest boundary, and each other class
+        minus the distance to the furthest of that class's boundaries that the row would have to cross.
+        Where weights are all zero there is no boundary, and the distance is infinite.
+
+        >>> import separatrix as sx
+        >>> model = sx.LogisticRegression().fit(*sx.logic_gate("and"))
+        >>> model.coef_, model.intercept_ = [3, 4], -5
+        >>> model.signed_distance([[0, 0], [3, 4]]).tolist()
+        [-1.0, 4.0]
+        """
+        scores, coefficients = self._fitted.scores(X) + self._score_shifts(), self.coef_
+        if len(coefficients) == 1:
+            return _distances(scores, coefficients)[:, 0]
+        distances = np.empty_like(scores)
+        for own in range(len(coefficients)):
+            apart = _distances(scores[:, own, None] - scores, coefficients[own] - coefficients)
+            apart[:, own] = np.inf
+            distances[:, own] = apart.min(axis=1)
+        return distances
+
+    def boundary(self, first: Any = None, second: Any = None) -> tuple[Floats, float]:
+        """(w, b) such that two classes meet where ``w·x + b = 0``, with ``second`` on the positive side.
+
+        x is in the units of ``terms_``. A model of two classes needs no arguments.
+
+        >>> import separatrix as sx
+        >>> normal, offset = sx.LogisticRegression().fit([[1], [2], [4], [5]], list("aabb")).boundary()
+        >>> round(-offset / float(normal[0]), 6)
+        3.0
+        """
+        classes = self.classes_
+        if first is None and second is None and len(classes) == 2:
+            j, k = 0, 1
+        elif first is None or second is None:
+            raise InputError(
+                f"Name the two classes whose boundary you want, from {listing(classes.tolist())}."
+            )
+        else:
+            j, k = class_position(first, classes, "first"), class_position(second, classes, "second")
+        if j == k:
+            raise InputError(f"A boundary lies between two classes, but both are {first!r}. Name another.")
+        rows = np.column_stack([self.coef_, self.intercept_ + self._score_shifts()])
+        plane = (k - j) * rows[0] if len(rows) == 1 else rows[k] - rows[j]
+        return plane[:-1], float(plane[-1])
+
+    def _score_shifts(self) -> Floats:
+        """What a threshold, costs or a prior add to the scores before the largest wins."""
+        model = self._fitted
+        if model.score_cut is not None:
+            return np.array([-model.score_cut])
+        if model.rule is None and not model.is_remapped:
+            return np.zeros(len(model.classes))
+        if len(model.classes) == 2:
+            raise InputError(
+                "Under its threshold or costs this model has no boundary: it never changes class."
+            )
+        raise InputError(
+            "With more than two classes, a threshold, costs, calibration or a probit's prior bend the "
+            "boundaries. Use the model as it was fitted."
+        )
 
     def _set_linear(self, coefficients: Any, intercepts: Any) -> None:
         model = self._fitted
         coefficients, bias = np.array(coefficients, float, ndmin=2), np.array(intercepts, float, ndmin=1)
+        for name, given, present in (
+            ("coef_", coefficients, self.coef_),
+            ("intercept_", bias, self.intercept_),
+        ):
+            if given.shape != present.shape or not np.isfinite(given).all():
+                raise InputError(f"{name} must be finite numbers of shape {present.shape}.")
         scorer = replace(model.linear, coefficients=coefficients, bias=bias, centre=None)
         self._model = replace(model, scorer=scorer, inference=None)
+
+
+def _distances(scores: Floats, normals: Floats) -> Floats:
+    """Each column of scores over the length of its normal. A score of zero is on the boundary."""
+    with np.errstate(divide="ignore", over="ignore"):
+        lengths = np.hypot.reduce(normals, axis=1, initial=0.0)  # squares could underflow
+        return np.asarray(np.divide(scores, lengths, out=np.zeros_like(scores), where=scores != 0))

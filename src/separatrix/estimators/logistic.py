@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from separatrix.estimators.incremental import Incremental
 from separatrix.estimators.inference import LikelihoodModel
 from separatrix.learners.logistic import LogisticLearner
 
 
-class LogisticRegression(LikelihoodModel):
+class LogisticRegression(Incremental, LikelihoodModel):
     """Logistic regression for two classes and softmax regression for more.
 
     It minimises ``C·Σ weight·loss + ½(1 − l1_ratio)‖W‖² + l1_ratio·‖W‖₁``. The intercept is never
@@ -27,12 +28,17 @@ class LogisticRegression(LikelihoodModel):
     categorical, text : columns to read as categories, or as tf-idf of their words.
     basis : "products", "poly:3", "rbf:20" or "spline:5".
     solver : "auto" or "newton" choose Newton's step from the problem's shape; "newton-cholesky" and
-        "newton-cg" fix it. scikit-learn's other solver names mean "auto".
-    max_iter : the most iterations.
+        "newton-cg" fix it. scikit-learn's other solver names mean "auto". "gd" is gradient descent
+        from zero, and "sgd" its mini-batch form, which also offers ``partial_fit``.
+    learning_rate : for "gd" and "sgd", the α of ``w −= (α/N)·Σ (y − t)·x``. None chooses each step.
+    batch_size : for "sgd", the rows in a batch. None is 32, or more on large data.
+    max_iter : the most iterations, or epochs. None is 100 for Newton's method and 1,000 otherwise.
     random_state : the seed of solvers that shuffle. Newton's result does not depend on it.
     warm_start : start from the previous fit.
     verbose : print each iteration on stderr.
     n_jobs : the most threads. None uses what the process's thread limits allow.
+    dual, intercept_scaling : accepted so that scikit-learn code runs. They steer LIBLINEAR towards the
+        optimum with a free intercept, which is what is fitted here whatever they say.
 
     Attributes
     ----------
@@ -65,10 +71,14 @@ class LogisticRegression(LikelihoodModel):
         text: Any = None,
         basis: str | None = None,
         solver: str = "auto",
-        max_iter: int = 100,
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        max_iter: int | None = None,
         random_state: Any = None,
         warm_start: bool = False,
         verbose: int = 0,
         n_jobs: int | None = None,
+        dual: bool = False,
+        intercept_scaling: float = 1,
     ) -> None:
         self._remember(locals())

@@ -1,0 +1,164 @@
+"""``partial_fit``: one epoch of SGD over each part of the data as it arrives."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from separatrix.arrays import Array, Floats
+from separatrix.datasets import Chunk
+from separatrix.datasets.threads import serial_blas
+from separatrix.encoding import check_weights, class_factors, encode_labels, learn_encoding, match_labels
+from separatrix.errors import InputError
+from separatrix.learners.first_order import divergence, generator_of
+from separatrix.learners.one_vs_rest import against_rest, fit_each_class, joined
+from separatrix.learners.smooth import SmoothLearner
+from separatrix.learners.training import Training
+from separatrix.model.model import Model
+from separatrix.optimize.objective import Objective
+from separatrix.optimize.result import FitResult, Iteration
+from separatrix.optimize.sgd import Batches
+from separatrix.optimize.step_sizes import ScaledMetric, column_curvature
+from separatrix.spelling import listing
+from separatrix.stats.moments import ColumnMoments
+
+_STEADY_STEPS = 25  # the automatic rate holds for about so many steps, and then decays
+_DECAY = 0.6  # between 1/2 and 1, so that the noise dies down while the steps still add up to any distance
+_UNJUDGED = "partial_fit sees only a part of the data, so it cannot tell how far the optimum is."
+
+
+@dataclass(frozen=True, eq=False)
+class Experience:
+    """What earlier calls have seen. ``curvature`` is summed over the rows that ``moments`` describes."""
+
+    class_weights: Floats
+    steps: int
+    moments: ColumnMoments | None = None
+    curvature: Floats | float = 0.0
+
+    @classmethod
+    def of(cls, model: Model, batch_size: int | None) -> "Experience":
+        """What can be told from a model that was loaded, or fitted all at once."""
+        epochs = max(model.result.iterations, 1)
+        return cls(model.training_prior * model.rows, epochs * model.rows // (batch_size or 32))
+
+
+def partial_fit(
+    learner: SmoothLearner,
+    model: Model | None,
+    past: Experience | None,
+    part: tuple[Any, Any, Any],
+    classes: Any,
+) -> tuple[Model, Experience]:
+    """Go on from ``model`` with ``part``, which is X, y and sample_weight."""
+    training = _prepare(learner, model, *part, _classes(classes, model))
+    if model is None:
+        past = Experience(np.zeros(len(training.classes)), 0)
+    else:
+        past = past or Experience.of(model, learner.batch_size)
+        centre = model.linear.centre
+        training = replace(training, offsets=np.zeros(training.census.width) if centre is None else centre)
+    is_split = len(training.classes) > 2 and learner.loss_for(training).outputs == 1
+    with serial_blas(), np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        training.require_finite()
+        seen = _absorb(learner, past, against_rest(training, 0) if is_split else training)
+        seen = replace(seen, class_weights=past.class_weights + training.census.class_weights)
+        train = partial(_epoch, learner, seen)
+        fitted = (
+            joined(fit_each_class(train, training, model), training) if is_split else train(training, model)
+        )
+    rows = int(training.census.class_rows.sum())
+    prior = np.maximum(seen.class_weights / seen.class_weights.sum(), 1e-300)  # a class may be yet to come
+    result = replace(fitted.result, message=_UNJUDGED)
+    fitted = replace(fitted, training_prior=prior, rows=rows + (model.rows if model else 0), result=result)
+    return fitted, replace(seen, steps=seen.steps + Batches.count_for(rows, learner.batch_size))
+
+
+def _classes(given: Any, model: Model | None) -> Array:
+    if given is None:
+        if model is None:
+            raise InputError("classes must be passed on the first call to partial_fit: list every label.")
+        return model.classes
+    classes = encode_labels(given, None)[0]
+    if model is not None and classes.tolist() != model.classes.tolist():
+        raise InputError(
+            f"classes is {listing(classes.tolist())}, which is not the same as on the first call: "
+            f"{listing(model.classes.tolist())}. Leave it out, or start again with a new model."
+        )
+    return classes
+
+
+def _prepare(
+    learner: SmoothLearner, model: Model | None, X: Any, y: Any, sample_weight: Any, classes: Array
+) -> Training:
+    if isinstance(learner.class_weight, str):
+        raise InputError(
+            f"class_weight={learner.class_weight!r} is not supported for partial_fit, which never sees all "
+            "the labels. Give a dict from class to weight."
+        )
+    block = None if model is None else model.encoding.encode(X, owner=learner.estimator)
+    weights = None if sample_weight is None else check_weights(sample_weight, len(np.asarray(y, object)))
+    labels = match_labels(y, classes, weights)
+    if learner.class_weight is not None:
+        factors = class_factors(learner.class_weight, classes, np.ones(len(classes)))[labels]
+        weights = check_weights(factors if weights is None else weights * factors, len(labels))
+    if model is None or block is None:
+        encoding, block = learn_encoding(X, weights, learner.encoding_options())
+    else:
+        encoding = model.encoding
+    if block.shape[0] != len(labels) or not len(labels):
+        raise InputError(
+            f"X has {block.shape[0]:,} rows and y has {len(labels):,} labels. Give one label a row, and at "
+            "least one row."
+        )
+    return Training.of(Chunk(block, labels, weights), encoding, classes)
+
+
+def _absorb(learner: SmoothLearner, past: Experience, training: Training) -> Experience:
+    curvature = column_curvature(learner.objective(training))
+    moments = training.moments if past.moments is None else past.moments + training.moments
+    return replace(past, moments=moments, curvature=past.curvature + curvature)
+
+
+def _epoch(learner: SmoothLearner, seen: Experience, training: Training, start: Model | None) -> Model:
+    objective = _share_of_objective(learner, seen, training)
+    theta = learner.start_from(start, training, objective)
+    theta = np.zeros(objective.shape) if theta is None else theta
+    batches = Batches.of(objective, learner.batch_size, generator_of(learner.random_state, seen.steps))
+    values = [objective.evaluate(theta).value]
+    if learner.learning_rate is None:
+        metric = _scaling(objective, seen)
+        rate = batches.bearable_rate(metric) / (1 + seen.steps / _STEADY_STEPS) ** _DECAY
+        theta = batches.epoch(theta, metric, rate, even=True)
+    else:
+        theta = batches.textbook_epoch(theta, learner.learning_rate)
+    values.append(objective.evaluate(theta).value)
+    if not np.isfinite(values[1]):
+        raise InputError(
+            f"partial_fit diverged, and changed nothing. {divergence(learner, training, objective)}"
+        )
+    history = tuple(
+        Iteration(objective.unit * value, None, float(epoch)) for epoch, value in enumerate(values)
+    )
+    result = FitResult("max_iter", history[-1].objective, None, objective.meter.passes, "sgd", "", history)
+    return learner.assemble(training, learner.scorer(objective, theta), result)
+
+
+def _share_of_objective(learner: SmoothLearner, seen: Experience, training: Training) -> Objective:
+    """These rows' loss, and their share of the one penalty that all rows seen so far bear."""
+    objective = replace(learner, standardize=False).objective(training)
+    l2 = objective.penalty.l2 * (training.census.class_weights.sum() / seen.class_weights.sum())
+    if learner.standardize and seen.moments is not None:
+        deviations = seen.moments.deviations
+        l2[: len(deviations), 0] *= np.where(training.encoding.numeric & (deviations > 0), deviations, 1) ** 2
+    return replace(objective, penalty=replace(objective.penalty, l2=l2))
+
+
+def _scaling(objective: Objective, seen: Experience) -> ScaledMetric:
+    assert seen.moments is not None
+    curvature = np.asarray(seen.curvature) * (objective.census.class_weights.sum() / seen.moments.weight)
+    # A column's unit is unknown until it has varied, so its weight waits.
+    is_idle = (seen.moments.squares == 0) & (objective.intercept | (seen.moments.means == 0))
+    curvature[0, : len(is_idle)][is_idle] = np.inf
+    return ScaledMetric(objective, curvature)

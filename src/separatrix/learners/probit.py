@@ -1,0 +1,26 @@
+"""Probit regression."""
+
+from dataclasses import dataclass
+
+from separatrix.learners.likelihood import LikelihoodLearner
+from separatrix.learners.one_vs_rest import fit_each_class
+from separatrix.learners.training import Training
+from separatrix.model.model import Model
+from separatrix.optimize.losses import Loss
+from separatrix.optimize.probit import ProbitLoss
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbitLearner(LikelihoodLearner):
+    """The options of ``ProbitRegression``."""
+
+    estimator = "ProbitRegression"
+    link = "probit"
+
+    def loss_for(self, training: Training) -> Loss:
+        return ProbitLoss()
+
+    def train(self, training: Training, start: Model | None = None) -> Model:
+        if len(training.classes) == 2:
+            return super().train(training, start)
+        return self.join(fit_each_class(super().train, training, start), training)
