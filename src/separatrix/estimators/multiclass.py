@@ -1,0 +1,173 @@
+"""One against the rest, and one against one, around any binary estimator."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import has_fit_parameter
+
+from separatrix.arrays import Array, Bools, Floats
+from separatrix.errors import InputError
+from separatrix.estimators.base import Classifier
+from separatrix.estimators.foreign_voters import ForeignVoters
+from separatrix.estimators.loading import estimator_of
+from separatrix.learners.voting import fit_voters, voter_models
+from separatrix.model.model import Model
+from separatrix.model.voting import Scheme, ambiguous
+
+
+class _NoModelError(InputError, AttributeError):
+    """Also an ``AttributeError``, so that ``hasattr`` can ask about attributes that need a model."""
+
+
+def _has_probabilities(voting: "Voting") -> bool:
+    if (model := voting.__dict__.get("_model")) is not None:
+        return bool(model.has_probabilities)
+    return voting._gives_probabilities()
+
+
+class Voting(Classifier):
+    """Around one of our estimators this holds a ``Model``; around any other, ``ForeignVoters``."""
+
+    _scheme: ClassVar[Scheme]
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit a copy of the estimator for each contest, with the classes 0 and 1."""
+        inner = self.estimator
+        if isinstance(inner, type) or not (hasattr(inner, "fit") and hasattr(inner, "get_params")):
+            raise InputError(f"estimator must be an instance, such as LogisticRegression(), not {inner!r}.")
+        if sample_weight is not None and not has_fit_parameter(inner, "sample_weight"):
+            raise InputError(f"{type(inner).__name__} takes no sample_weight. Repeat the rows instead.")
+        if (
+            isinstance(inner, Classifier)
+            and hasattr(inner, "_learner_type")
+            and not hasattr(inner, "estimator")
+        ):
+            name = "OneVsRest" if self._scheme == "one-vs-rest" else "OneVsOne"
+            self._model, voters = fit_voters(inner._learner(), self._scheme, name, X, y, sample_weight)
+            self.estimators_ = [type(inner)._from_model(voter) for voter in voters]
+            self.__dict__.pop("_foreign_voters", None)
+        else:
+            self._foreign_voters = ForeignVoters.fit(inner, self._scheme, X, y, sample_weight)
+            self.estimators_ = self._foreign_voters.estimators
+            self.__dict__.pop("_model", None)
+        return self
+
+    def ambiguous(self, X: Any) -> Bools:
+        """For each row, whether the binary classifiers left it to the tie-break."""
+        return ambiguous(self._scheme, (self._foreign or self._fitted).scores(X))
+
+    def decision_function(self, X: Any) -> Floats:
+        """Scores: shape (rows,) for two classes, positive for ``classes_[1]``; else (rows, classes)."""
+        if self._foreign is None:
+            return super().decision_function(X)
+        scores = self._foreign.scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row."""
+        if self._foreign is None:
+            return super().predict(X)
+        scores = self.decision_function(X)
+        return np.asarray(
+            self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        )
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability against the rest, scaled so that they sum to 1."""
+        return np.asarray(np.exp(self.predict_log_proba(X)))
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of ``predict_proba``."""
+        if self._foreign is not None:
+            return self._foreign.log_probabilities(X)
+        return self._fitted.log_probabilities(self._fitted.scores(X))
+
+    @property
+    def classes_(self) -> Array:
+        """The sorted labels."""
+        return (self._foreign or self._fitted).classes
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of X."""
+        return int(self.estimators_[0].n_features_in_) if self._foreign else super().n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns of X, if it had them."""
+        return (
+            np.asarray(self.estimators_[0].feature_names_in_) if self._foreign else super().feature_names_in_
+        )
+
+    @property
+    def _foreign(self) -> ForeignVoters | None:
+        return self.__dict__.get("_foreign_voters")
+
+    @property
+    def _fitted(self) -> Model:
+        if self._foreign is not None:
+            raise _NoModelError(
+                f"{type(self).__name__} around {type(self.estimators_[0]).__name__} can predict, but cannot be "
+                "saved or used as a Separatrix model: a model file holds no code. Pickle it instead, or wrap a "
+                "plain Separatrix estimator such as LogisticRegression."
+            )
+        return super()._fitted
+
+    def _gives_probabilities(self) -> bool:
+        inner = self.estimators_[0] if self._foreign else self.estimator
+        return self._scheme == "one-vs-rest" and hasattr(inner, "predict_proba")
+
+    @classmethod
+    def _from_model(cls, model: Model) -> Self:
+        estimators = [estimator_of(voter) for voter in voter_models(model)]
+        voting = cls(clone(estimators[0]))
+        voting._model, voting.estimators_ = model, estimators
+        return voting
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "estimators_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__") and not isinstance(self.estimator, type):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+
+class OneVsRest(Voting):
+    """One binary classifier for each class, against all the others.
+
+    A row is ``ambiguous`` when no classifier claims it, or several do. The highest score wins either
+    way, and of equal scores the earlier class. ``estimators_`` holds the classifiers.
+
+    >>> import separatrix as sx
+    >>> X, y = [[-9, 0], [-8, 1], [9, 0], [8, 1], [0, 9], [1, 8]], list("aabbcc")
+    >>> model = sx.OneVsRest(sx.LogisticRegression()).fit(X, y)
+    >>> model.predict([[9, 0]]).tolist(), model.ambiguous([[9, 0], [40, 40]]).tolist()
+    (['b'], [False, True])
+    """
+
+    _scheme = "one-vs-rest"
+
+
+class OneVsOne(Voting):
+    """One binary classifier for each pair of classes. The class with the most wins is predicted.
+
+    A row is ``ambiguous`` when several classes have the most. The largest sum of margins then wins, and
+    of equal sums the earlier class. ``estimators_`` holds the classifiers, for (0, 1), (0, 2), … (1, 2), ….
+
+    >>> import separatrix as sx
+    >>> X, y = [[0], [1], [4], [5], [8], [9]], list("aabbcc")
+    >>> sx.OneVsOne(sx.LeastSquaresClassifier()).fit(X, y).predict([[0], [4], [9]]).tolist()
+    ['a', 'b', 'c']
+    """
+
+    _scheme = "one-vs-one"

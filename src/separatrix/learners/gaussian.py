@@ -1,0 +1,220 @@
+"""Linear and quadratic discriminant analysis: a Gaussian for each class."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from separatrix.arrays import Array, Floats, Ints
+from separatrix.datasets.threads import serial_blas
+from separatrix.encoding import match_labels
+from separatrix.encoding.limits import memory_bytes
+from separatrix.errors import InputError, warn
+from separatrix.learners.base import Learner
+from separatrix.learners.batches import batch
+from separatrix.learners.checks import require_choice, require_count, require_flag, require_fraction
+from separatrix.learners.class_moments import measure, merged
+from separatrix.learners.training import Training
+from separatrix.model.class_moments import ClassMoments
+from separatrix.model.gaussians import Gaussians
+from separatrix.model.generation import gaussians_of
+from separatrix.model.model import Model
+from separatrix.model.scorers import LdaScorer, QdaScorer, Scorer
+from separatrix.optimize.result import FitResult
+from separatrix.spelling import listing
+from separatrix.stats.covariances import Covariances, Degeneracy
+
+MOST_TERMS = 10_000
+_WORKING_COPIES = 8  # of the covariances, between the pass and their inverses
+_NO_SHARE = 1e-300  # a model's priors are positive, even for a class that partial_fit has yet to meet
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianLearner(Learner):
+    """What the two share. ``solver`` and ``store_covariance`` are scikit-learn's, and change nothing."""
+
+    pooled: ClassVar[bool]
+    finds_bad_cells = True
+
+    solver: str = "svd"
+    shrinkage: float | str | None = None
+    priors: Any = None
+    unbiased: bool = False
+    store_covariance: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("solver", self.solver, ("svd", "lsqr", "eigen"))
+        if isinstance(self.shrinkage, str) and self.shrinkage != "auto":
+            raise InputError(
+                f"shrinkage must be None, 'auto' or a number from 0 to 1, not {self.shrinkage!r}."
+            )
+        if not (self.shrinkage is None or isinstance(self.shrinkage, str)):
+            require_fraction("shrinkage", self.shrinkage)
+        for flag in ("unbiased", "store_covariance"):
+            require_flag(flag, getattr(self, flag))
+        super().__post_init__()
+
+    @abstractmethod
+    def scorer(self, gaussians: Gaussians) -> Scorer:
+        """Bayes' rule over these Gaussians."""
+
+    @property
+    def ridge(self) -> float:
+        """How far the covariances move towards the identity."""
+        return 0.0
+
+    @property
+    def reference_levels(self) -> str:
+        return "none" if self.shrinkage or self.ridge else "all"
+
+    def unstreamable(self) -> str | None:
+        return None
+
+    def train(self, training: Training, start: Model | None = None) -> Model:
+        return self._absorb(training, None)
+
+    def update(self, model: Model | None, X: Any, y: Any, classes: Any, sample_weight: Any) -> Model:
+        """The model of the rows behind ``model`` and these together. A prior or a rule that was set stays."""
+        with serial_blas():
+            updated = self._absorb(batch(model, X, y, classes, sample_weight, self), model)
+        if model is None:
+            return updated
+        if model.prior is not None and not np.array_equal(model.prior, gaussians_of(model).priors):
+            updated = updated.with_prior(model.prior)
+        return replace(updated, rule=model.rule, source=model.source)
+
+    def _absorb(self, training: Training, earlier: Model | None) -> Model:
+        self._require_room(training)
+        known = None if earlier is None else gaussians_of(earlier).moments
+        centre = training.offsets if known is None else known.centre
+        moments, passes = measure(training, centre, pooled=self.pooled)
+        moments = moments if known is None else merged(known, moments)
+        priors = self._priors(moments, training.classes)
+        covariances = Covariances(moments, self._divisors(moments, training.classes))
+        gaussians, degeneracy = covariances.gaussians(priors, self.shrinkage, self.ridge)
+        self._report(degeneracy, training)
+        shares = np.maximum(moments.shares, _NO_SHARE)
+        rows = training.census.class_rows.copy()
+        rows[0] += 0 if earlier is None else earlier.rows  # only their total is kept
+        seen = replace(training, census=replace(training.census, class_weights=shares, class_rows=rows))
+        model = self.assemble(
+            seen, self.scorer(gaussians), FitResult("converged", None, 0.0, passes, "moments")
+        )
+        return model if self.priors is None else replace(model, prior=priors)
+
+    def _require_room(self, training: Training) -> None:
+        width, count = training.census.width, 1 if self.pooled else len(training.classes)
+        size = 8 * count * width**2
+        if width > MOST_TERMS or _WORKING_COPIES * size > memory_bytes():
+            raise InputError(
+                f"X is too wide for {self.estimator}: {width:,} terms need {count:,} covariance "
+                f"{'matrix' if count == 1 else 'matrices'} of {width:,} × {width:,} ({size / 1e9:,.1f} GB). The "
+                f"limits are {MOST_TERMS:,} terms and {memory_bytes() / _WORKING_COPIES / 1e9:,.1f} GB. Use fewer "
+                "columns or levels, or LogisticRegression, LinearSVC or LeastSquaresClassifier."
+            )
+
+    def _divisors(self, moments: ClassMoments, classes: Array) -> Floats:
+        counts = moments.weights - (self.unbiased & (moments.weights > 0))
+        divisors = counts.sum(keepdims=True) if self.pooled else counts
+        for group in np.flatnonzero(divisors <= 0):
+            if moments.roots[group].any():
+                whose = "the classes'" if self.pooled else f"class {classes.tolist()[group]!r}'s"
+                raise InputError(
+                    f"unbiased=True counts weights as rows and takes one off for each class, but {whose} "
+                    "weights add up to less than that. Scale the weights up, or use unbiased=False."
+                )
+        return np.where(divisors > 0, divisors, 1.0)
+
+    def _priors(self, moments: ClassMoments, classes: Array) -> Floats:
+        priors = moments.shares if self.priors is None else _read_priors(self.priors, classes)
+        priors = np.where(moments.weights > 0, priors, _NO_SHARE)
+        return np.asarray(priors / priors.sum())
+
+    def _report(self, degeneracy: Degeneracy, training: Training) -> None:
+        def names(terms: Ints) -> str:
+            return listing([training.encoding.terms[term].name for term in terms])
+
+        if len(degeneracy.flat):
+            warn(
+                f"There is no spread within classes in {names(degeneracy.flat)}, only between them, so the "
+                "predictions follow that wherever it differs. Drop any column that gives the target away."
+            )
+        if degeneracy.singular:
+            labels = [training.classes.tolist()[group] for group in degeneracy.singular]
+            whose = "pooled covariance" if self.pooled else f"covariance of class {listing(labels)}"
+            where = "each class" if self.pooled else f"class {labels[0]!r}"
+            warn(
+                f"The {whose} is singular: within {where}, the other columns leave no spread in "
+                f"{names(next(iter(degeneracy.singular.values())))}. shrinkage='auto' was used instead. "
+                "Set shrinkage yourself, drop those columns, or add rows."
+            )
+
+
+def _read_priors(given: Any, classes: Array) -> Floats:
+    try:
+        if isinstance(given, Mapping):
+            order = match_labels(list(given), classes)
+            priors = np.bincount(order, np.array(list(given.values()), float), len(classes)).astype(float)
+        else:
+            priors = np.array(given, float)
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        priors = np.zeros(0)
+    if priors.shape != classes.shape or not (np.isfinite(priors) & (priors > 0)).all():
+        raise InputError(
+            f"priors must give a positive number for each of the classes {listing(classes.tolist())}, "
+            f"as a list in that order or as a dict, not {given!r}."
+        )
+    if abs(priors.sum() - 1) > 1e-5:
+        warn(f"The priors sum to {priors.sum():g}, not to 1. They were divided by that sum.")
+    return priors
+
+
+@dataclass(frozen=True, kw_only=True)
+class LdaLearner(GaussianLearner):
+    """The options of ``LinearDiscriminantAnalysis``."""
+
+    estimator = "LinearDiscriminantAnalysis"
+    pooled = True
+
+    n_components: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_components is not None:
+            require_count("n_components", self.n_components, 1)
+        super().__post_init__()
+
+    def scorer(self, gaussians: Gaussians) -> Scorer:
+        classes, width = gaussians.moments.means.shape
+        if (self.n_components or 0) > (most := min(classes - 1, width)):
+            raise InputError(
+                f"n_components cannot be larger than min(n_features, n_classes - 1), which is {most}. "
+                f"Use at most that, not {self.n_components}."
+            )
+        return LdaScorer.of(gaussians)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QdaLearner(GaussianLearner):
+    """The options of ``QuadraticDiscriminantAnalysis``."""
+
+    estimator = "QuadraticDiscriminantAnalysis"
+    pooled = False
+
+    reg_param: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_fraction("reg_param", self.reg_param)
+        super().__post_init__()
+        if self.reg_param and self.shrinkage:
+            raise InputError("reg_param and shrinkage are two ways to do one thing. Give only shrinkage.")
+
+    @property
+    def ridge(self) -> float:
+        return float(self.reg_param)
+
+    def scorer(self, gaussians: Gaussians) -> Scorer:
+        return QdaScorer(gaussians)
