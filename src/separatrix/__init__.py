@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from separatrix.stats.evaluation import evaluate
     from separatrix.stats.priors import estimate_prior
     from separatrix.stats.separability import separability
+    from separatrix.streaming.checkpoint import checkpoint
     from separatrix.streaming.scan import scan
     from separatrix.tables import read_table
 
@@ -61,6 +62,7 @@ _HOMES = {
     "QuadraticDiscriminantAnalysis": "separatrix.estimators.gaussian",
     "SeparationWarning": "separatrix.errors",
     "ZeroOneClassifier": "separatrix.estimators.zero_one",
+    "checkpoint": "separatrix.streaming.checkpoint",
     "compare": "separatrix.selection.comparison",
     "estimate_prior": "separatrix.stats.priors",
     "evaluate": "separatrix.stats.evaluation",
@@ -98,6 +100,7 @@ __all__ = [
     "SeparationWarning",
     "ZeroOneClassifier",
     "__version__",
+    "checkpoint",
     "compare",
     "estimate_prior",
     "evaluate",

@@ -25,7 +25,11 @@ def kernel(function: Function) -> Function:
 
 
 def ordered_kernel(function: Function) -> Function:
-    """Like ``kernel``, for code that depends on the order of its arithmetic."""
+    """Like ``kernel``, but arithmetic stays in the order written.
+
+    Loops that store need this for repeatable bits: the compiler picks their vector or scalar version at
+    run time, from where the arrays happen to lie, and would reorder the two differently.
+    """
     return _compile(function, {"contract"})
 
 

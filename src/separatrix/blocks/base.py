@@ -74,6 +74,10 @@ class Block(ABC):
         """The given rows, with products that may be single precision: for curvature only."""
         return self.take(rows)
 
+    def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
+        """Xᵀ·R and (X∘X)ᵀ·R."""
+        return self.transpose_times(residuals), self.squared().transpose_times(residuals)
+
     def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:
         """Xᵀ·r and Σr for r = d∘(X·v + bias), with v of shape (D, 1). Kernels do it in one read."""
         residuals = (self.times(vector) + bias) * row_weights[:, None]

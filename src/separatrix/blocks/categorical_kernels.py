@@ -8,6 +8,7 @@ from separatrix.arrays import Array, Floats
 from separatrix.blocks.categorical import CategoricalBlock
 from separatrix.blocks.sparse_kernels import mirrored, packed, unsigned
 from separatrix.jit import kernel
+from separatrix.simd import add_row
 
 
 @kernel
@@ -21,9 +22,7 @@ def _sum_looked_up(codes: Array, table: Floats, out: Floats) -> None:
         return
     for i in range(len(codes)):
         for j in range(codes.shape[1]):
-            code = codes[i, j]
-            for k in range(out.shape[1]):
-                out[i, k] += table[code, k]
+            add_row(out, i, table, codes[i, j], 1.0)
 
 
 @kernel
@@ -36,9 +35,7 @@ def _sum_by_code(codes: Array, residuals: Floats, out: Floats) -> None:
         return
     for i in range(len(codes)):
         for j in range(codes.shape[1]):
-            code = codes[i, j]
-            for k in range(out.shape[1]):
-                out[code, k] += residuals[i, k]
+            add_row(out, codes[i, j], residuals, i, 1.0)
 
 
 @kernel

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from separatrix.arrays import Array, Floats, Ints
 from separatrix.blocks.base import Block, Rows
 from separatrix.blocks.dense import DenseBlock
-from separatrix.jit import frozen, kernel
+from separatrix.jit import frozen, kernel, ordered_kernel
 
 
 @kernel
@@ -25,21 +25,21 @@ def _rows_times(values: Array, centre: Floats, vector: Floats, out: Floats) -> N
         out[a], out[b], out[c], out[d] = sum_a, sum_b, sum_c, sum_d
 
 
-@kernel
+@ordered_kernel
 def _rows_transpose_times(values: Array, centre: Floats, residuals: Floats, out: Floats) -> None:
     whole = len(values) // 4 * 4
     for i in range(0, whole, 4):
         a, b, c, d = residuals[i], residuals[i + 1], residuals[i + 2], residuals[i + 3]
         for j in range(len(out)):
             middle = centre[j]
-            first = (values[i, j] - middle) * a + (values[i + 1, j] - middle) * b
-            out[j] += first + (values[i + 2, j] - middle) * c + (values[i + 3, j] - middle) * d
+            half = out[j] + (values[i, j] - middle) * a + (values[i + 1, j] - middle) * b
+            out[j] = half + (values[i + 2, j] - middle) * c + (values[i + 3, j] - middle) * d
     for i in range(whole, len(values)):
         for j in range(len(out)):
             out[j] += (values[i, j] - centre[j]) * residuals[i]
 
 
-@kernel
+@ordered_kernel
 def _columns_times(flat: Array, stride: int, centre: Floats, vector: Floats, out: Floats) -> None:
     for j in range(len(vector)):
         column, middle, weight = flat[j * stride :], centre[j], vector[j]
@@ -58,7 +58,7 @@ def _columns_transpose_times(
         out[j] = total
 
 
-@kernel
+@ordered_kernel
 def _gather_rows(values: Array, centre: Floats, rows: Ints, factors: Array, out: Array) -> None:
     for i in range(len(rows)):
         row, factor = values[rows[i]], factors[i]

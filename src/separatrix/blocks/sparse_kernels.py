@@ -8,6 +8,7 @@ import numpy as np
 from separatrix.arrays import Array, Floats
 from separatrix.blocks.sparse import SparseBlock
 from separatrix.jit import frozen, kernel
+from separatrix.simd import add_row
 
 
 @kernel
@@ -23,9 +24,7 @@ def _times_vector(data: Array, indices: Array, pointers: Array, vector: Floats, 
 def _times_matrix(data: Array, indices: Array, pointers: Array, weights: Floats, out: Floats) -> None:
     for i in range(len(out)):
         for at in range(pointers[i], pointers[i + 1]):
-            value, term = data[at], indices[at]
-            for k in range(out.shape[1]):
-                out[i, k] += value * weights[term, k]
+            add_row(out, i, weights, indices[at], data[at])
 
 
 @kernel
@@ -44,9 +43,16 @@ def _transpose_times_matrix(
 ) -> None:
     for i in range(len(matrix)):
         for at in range(pointers[i], pointers[i + 1]):
-            value, term = data[at], indices[at]
-            for k in range(out.shape[1]):
-                out[term, k] += value * matrix[i, k]
+            add_row(out, indices[at], matrix, i, data[at])
+
+
+@kernel
+def _power_sums(data: Array, indices: Array, pointers: Array, vector: Floats, out: Floats) -> None:
+    for i in range(len(vector)):
+        for at in range(pointers[i], pointers[i + 1]):
+            term, product = indices[at], data[at] * vector[i]
+            out[term, 0] += product
+            out[term, 1] += product * data[at]
 
 
 @kernel
@@ -123,6 +129,13 @@ class CompiledSparseBlock(SparseBlock):
         else:
             _transpose_times_matrix(*self.buffers, packed(residuals), out)
         return out
+
+    def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
+        if residuals.shape[1] > 1:
+            return super().power_sums(residuals)
+        out = np.zeros((self.shape[1], 2))
+        _power_sums(*self.buffers, packed(residuals[:, 0]), out)
+        return out[:, :1], out[:, 1:]
 
     def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:
         out = np.zeros((self.shape[1], 1))

@@ -4,6 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -89,6 +90,13 @@ class Dataset(ABC, Generic[Part]):
         ``small`` promises that the result fits in memory, so that it may be kept.
         """
         return self.derive(function)
+
+    def sample(self, rates: Floats) -> "Dataset[Chunk]":
+        """A few rows: each has the chance ``rates[label] × weight``, and is reweighted to stay unbiased."""
+        from separatrix.datasets.sampling import sample_rows
+
+        keep: Callable[..., Chunk] = partial(sample_rows, rates=rates)
+        return self.remake(keep, small=True)
 
     def in_memory(self) -> Chunk | None:
         """All rows at once, for methods that visit them in order; None when they are not in memory."""

@@ -11,7 +11,6 @@ from separatrix.optimize.newton import Step
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.preconditioners import ClassBlocks, Diagonal, Preconditioner
 
-_LEAST_SHARE = 1e-12  # the least curvature, relative to the diagonal, that an unpenalised direction may hide
 _MOST_PRODUCTS = 1000
 
 
@@ -46,11 +45,11 @@ class ConjugateGradientStep:
     def propose(self, point: Point, target: float) -> Step:
         if self._direct is not None:
             return self._direct.propose(point, target)
-        if self._diagonal is not None and (proved := self._diagonal.bound(point.gradient, 0)) <= target:
+        if self._diagonal is not None and (proved := self._diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
-        hessian = Hessian(self.objective, point.theta, self._current_share(point))
+        hessian = Hessian(self.objective, point.theta, self._share)
         preconditioner, diagonal = self._precondition(hessian)
-        if (proved := diagonal.bound(point.gradient, 0)) <= target:
+        if (proved := diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
         direction, residual, products = self._solve(hessian, preconditioner, diagonal, point, target)
         decrease = -float(np.vdot(point.gradient, direction)) / 2
@@ -62,7 +61,7 @@ class ConjugateGradientStep:
             self._setbacks = 0
             if self.escalate() and not math.isfinite(decrease):
                 return self.propose(point, target)
-        return Step(direction, decrease + diagonal.bound(residual, _LEAST_SHARE))
+        return Step(direction, decrease + diagonal.estimate(residual))
 
     def largest_move(self, point: Point, direction: Floats) -> float:
         if self._direct is not None:
@@ -78,17 +77,13 @@ class ConjugateGradientStep:
             return False
         return True
 
-    def _current_share(self, point: Point) -> float | None:
-        return self._share
-
     def _precondition(self, hessian: Hessian) -> tuple[Preconditioner, Diagonal]:
+        self._diagonal = Diagonal(hessian)
         if self._block_cost is None:
-            self._diagonal = Diagonal(self.objective, *hessian.diagonal_and_border())
             return self._diagonal, self._diagonal
         if self._blocks is None or self._products_since_blocks >= self._block_cost:
             self._blocks = None  # free the old blocks before the new are built
-            self._blocks, self._products_since_blocks = ClassBlocks(hessian), 0
-        self._diagonal = self._blocks.diagonal
+            self._blocks, self._products_since_blocks = ClassBlocks(hessian, self._diagonal), 0
         return self._blocks, self._diagonal
 
     def _solve(
@@ -109,12 +104,8 @@ class ConjugateGradientStep:
             image = hessian.times(search)
             bend = float(np.vdot(search, image))
             products += 1
-            if not bend > 0:
-                return (
-                    (direction if products > 1 else search * (np.nan if math.isnan(bend) else 1)),
-                    residual,
-                    products,
-                )
+            if not bend > 0:  # flat, so the line search must find the length
+                return direction if products > 1 else search, residual, products
             direction += energy / bend * search
             residual -= energy / bend * image
             decrease += energy**2 / bend / 2
@@ -125,7 +116,7 @@ class ConjugateGradientStep:
             is_enough = energy <= forcing * first_energy
             if is_enough and decrease > target:
                 break
-            if decrease < 1e4 * target and diagonal.bound(residual, _LEAST_SHARE) <= target / 3:
+            if decrease < 1e4 * target and diagonal.estimate(residual) <= target / 3:
                 break
             search *= energy / previous
             search += solved

@@ -12,6 +12,7 @@ from separatrix.optimize.objective import Objective, Point
 
 _GOOD_CONTRACTION = 0.01  # a borrowed factor is kept while each step cuts the gap at least this much
 _MOST_DRIFT = 1.5  # in scores, between where a factor was made and where it vouches for convergence
+_NEAR = 1e-5  # a relative gap from which curvature seldom changes much
 _BATCH = 32
 
 
@@ -73,42 +74,46 @@ class DirectStep:
         self, objective: Objective, sample: Objective | None = None, *, thrifty: bool = False
     ) -> None:
         self.objective = objective
-        self.wants_hessian = not thrifty
-        self._source = sample or objective
+        self._thrifty, self._source = thrifty, sample or objective
         self._factor: HessianFactor | None = None
-        self._previous_gap = math.inf
-        self._setbacks = 0
+        self._gap, self._is_near, self._setbacks = math.inf, False, 0
+
+    @property
+    def wants_hessian(self) -> bool:
+        """Whether the next point is sure to need its own Hessian, which then comes in the same pass."""
+        return not self._thrifty or (self._source is self.objective and not self._is_near)
 
     def propose(self, point: Point, target: float) -> Step:
-        if self._factor is not None and not self.wants_hessian:
-            step = self._step(self._factor, point)
-            if step.gap <= _GOOD_CONTRACTION * self._previous_gap:
-                self._previous_gap = step.gap
-                return step
+        step = None if self._factor is None or self.wants_hessian else self._step(self._factor, point)
+        if step is not None and not step.gap <= _GOOD_CONTRACTION * self._gap:
             self._setbacks += 1
-            if self._setbacks > 1 or step.gap < 1e-4 * point.value:
+            if self._setbacks > 1 or self._is_near:
                 self._source = self.objective
-        self._factor = self._factorise(point)
-        if self._factor is None:
-            return Step(np.zeros_like(point.theta), math.inf)
-        step = self._step(self._factor, point)
-        self._previous_gap = step.gap
+            step = None
+        if step is None:
+            self._factor = self._factorise(point)
+            if self._factor is None:
+                return Step(np.zeros_like(point.theta), math.inf)
+            step = self._step(self._factor, point)
+        self._gap, self._is_near = step.gap, step.gap < _NEAR * point.value
         return step
 
     def largest_move(self, point: Point, direction: Floats) -> float:
-        # Rows outside the sample only add curvature, so they cannot make the gap look too small.
         if self._factor is None or self._factor.theta is point.theta:
-            return float(self._source.largest_moves(point.theta, [direction])[0])
-        anchor = self._factor.theta
-        move, drift = self._source.largest_moves(anchor, [direction, point.theta - anchor])
-        if drift <= _MOST_DRIFT:
-            return float(move)
-        self._factor = None
-        return math.inf
+            move = float(self._source.largest_moves(point.theta, [direction])[0])
+        else:
+            anchor = self._factor.theta
+            move, drift = self._source.largest_moves(anchor, [direction, point.theta - anchor]).tolist()
+            if drift > _MOST_DRIFT:
+                self._factor = None
+                return math.inf
+        # Rows outside the sample only add curvature, so they cannot make the gap look too small.
+        # A row inside it stands for many, and so moves that many times too little.
+        stands_for = self.objective.census.rows / self._source.census.rows
+        return move if stands_for == 1 or move * stands_for < 0.4 else math.inf
 
     def escalate(self) -> bool:
-        was_thrifty = not self.wants_hessian
-        self.wants_hessian, self._source = True, self.objective
+        was_thrifty, self._thrifty, self._source = self._thrifty, False, self.objective
         return was_thrifty
 
     def _factorise(self, point: Point) -> HessianFactor | None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from separatrix.arrays import Floats, Ints
-from separatrix.jit import frozen, kernel, ordered_kernel
+from separatrix.jit import frozen, ordered_kernel
 
 _EXP_SERIES = np.array([1 / math.factorial(power) for power in range(13, -1, -1)])
 _ATANH_SERIES = np.array([2 / power for power in range(23, 0, -2)])
@@ -70,7 +70,7 @@ def exponentiate(values: Floats) -> None:
         values[at] = exp_of_negative(values[at])
 
 
-@kernel
+@ordered_kernel
 def _softmax(
     scores: Floats, labels: Ints, weights: Floats, floor: float, values: Floats, slopes: Floats
 ) -> None:
@@ -110,7 +110,7 @@ def softmax_terms(
     return values, slopes, scores
 
 
-@kernel
+@ordered_kernel
 def softmax_curvature_times(probabilities: Floats, weights: Floats, likeliest: Ints, changes: Floats) -> None:
     """``SoftmaxCurvature.times`` in place."""
     for i in range(len(changes)):

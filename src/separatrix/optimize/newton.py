@@ -30,7 +30,10 @@ class Stepper(Protocol):
     """Finds Newton directions, exactly or nearly."""
 
     name: str
-    wants_hessian: bool
+
+    @property
+    def wants_hessian(self) -> bool:
+        """Whether to form the Hessian in the pass that evaluates the next point."""
 
     def propose(self, point: Point, target: float) -> Step:
         """The step from ``point``; a gap under ``target`` need not be resolved further."""
@@ -111,7 +114,7 @@ def _verdict(
         return None
     # Curvature changes by a factor of up to exp(move), so one extreme row can fake a small gap.
     move = stepper.largest_move(point, step.direction)
-    if is_close and move <= min(max(20 * math.sqrt(stopping.tol), 2e-3), 0.02):
+    if is_close and move <= min(max(3e5 * stopping.tol, 2e-3), 0.4):
         return "converged"
     return "separated" if is_spent and _RUNAWAY_MOVE <= move < math.inf else None
 

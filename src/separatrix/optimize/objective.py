@@ -8,7 +8,7 @@ import numpy as np
 
 from separatrix.arrays import Floats
 from separatrix.datasets import Census, Chunk, Dataset
-from separatrix.datasets.sampling import class_rates, sample_rows
+from separatrix.datasets.sampling import class_rates
 from separatrix.optimize import passes
 from separatrix.optimize.losses import Loss
 from separatrix.optimize.penalties import Penalty
@@ -144,7 +144,7 @@ class Objective:
 
     def sample(self, rows: int) -> "Objective":
         """An unbiased estimate of this objective from about so many rows, with rare classes topped up."""
-        kept = self.rows.remake(partial(sample_rows, rates=class_rates(self.census, rows)), small=True)
+        kept = self.rows.sample(class_rates(self.census, rows))
         census = kept.coarse().reduce(partial(Census.of, classes=self.census.classes))
         self.meter.charge(self.census.entries if self.rows.dear_passes else census.entries)
         return replace(self, rows=kept, census=census)

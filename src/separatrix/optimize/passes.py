@@ -68,9 +68,9 @@ class Sums:
     hessian: Floats | None
 
     def __add__(self, other: "Sums") -> "Sums":
-        both = self.hessian is not None and other.hessian is not None
-        hessian = self.hessian + other.hessian if both else None  # type: ignore[operator]
-        return Sums(self.value + other.value, self.gradient + other.gradient, hessian)
+        if self.hessian is None or other.hessian is None:
+            return Sums(self.value + other.value, self.gradient + other.gradient, None)
+        return Sums(self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian)
 
 
 def loss_sums(chunk: Chunk, loss: Loss, theta: Floats, with_hessian: bool) -> Sums:
@@ -140,9 +140,11 @@ class BentRows:
 
     def diagonal_and_border(self) -> Floats:
         """The Hessian's diagonal, and each class's column for its own intercept: shape (2, *θ.shape)."""
-        total = np.zeros((2, self.X.shape[1] + self.intercept, self.bends.shape[1]))
-        for run in cache_sized_runs(self.X):
-            X = self.X.take(run)
-            total[0] += sum_rows(X.squared(), self.bends[run], self.intercept)
-            total[1] += sum_rows(X, self.bends[run], self.intercept)
+        width = self.X.shape[1]
+        total = np.zeros((2, width + self.intercept, self.bends.shape[1]))
+        for run, (X, _) in zip(cache_sized_runs(self.X), self._tiles, strict=True):
+            sums, squares = X.power_sums(self.bends[run])
+            total[0, :width] += squares
+            total[1, :width] += sums
+        total[:, width:] = np.ones(len(self.bends)) @ self.bends
         return total

@@ -7,6 +7,7 @@ import numpy as np
 from separatrix.arrays import Floats
 from separatrix.optimize.cg_step import ConjugateGradientStep
 from separatrix.optimize.direct_step import DirectStep
+from separatrix.optimize.dual_start import dual_start
 from separatrix.optimize.newton import Solution, Stepper, Stopping, newton
 from separatrix.optimize.objective import Objective, Point
 
@@ -42,15 +43,26 @@ def default_tolerance(objective: Objective) -> float:
 
 
 def minimise(
-    objective: Objective, stopping: Stopping, *, start: Floats | None = None, step: str = "auto"
+    objective: Objective,
+    stopping: Stopping,
+    *,
+    start: Floats | None = None,
+    step: str = "auto",
+    keep_start: bool = False,
 ) -> Solution:
-    """Minimise a smooth objective. ``step`` is "auto", "cholesky" or "cg"."""
+    """Minimise a smooth objective. ``step`` is "auto", "cholesky" or "cg".
+
+    A ``start`` that is worse than ignoring X is dropped, unless ``keep_start``.
+    """
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        sample = _sample(objective)
+        sample = _sample(objective) if start is None or not objective.rows.dear_passes else None
         if start is None and sample is not None:
             start = _start_from(sample, objective, step)
+        if start is None and not _is_dense(objective) and not _prefers_direct(objective, None):
+            start = dual_start(objective, stopping.tol)
         stepper = _stepper(objective, sample, step)
-        return newton(objective, _first_point(objective, start, stepper.wants_hessian), stepper, stopping)
+        point = _first_point(objective, start, stepper.wants_hessian, keep_start)
+        return newton(objective, point, stepper, stopping)
 
 
 def _sample(objective: Objective) -> Objective | None:
@@ -74,10 +86,10 @@ def _start_from(sample: Objective, objective: Objective, step: str) -> Floats:
     return minimise(damped, stopping, step=step).theta
 
 
-def _first_point(objective: Objective, start: Floats | None, with_hessian: bool) -> Point:
+def _first_point(objective: Objective, start: Floats | None, with_hessian: bool, keep_start: bool) -> Point:
     if start is not None:
         point = objective.evaluate(objective.without_free_direction(start), with_hessian=with_hessian)
-        if point.is_finite and point.value <= objective.null_value():
+        if point.is_finite and (keep_start or point.value <= objective.null_value()):
             return point
     point = objective.evaluate(objective.null_parameters(), with_hessian=with_hessian)
     if not point.is_finite:
@@ -85,11 +97,15 @@ def _first_point(objective: Objective, start: Floats | None, with_hessian: bool)
     return point
 
 
+def _is_dense(objective: Objective) -> bool:
+    return objective.census.entries > objective.census.rows * objective.census.width / 2
+
+
 def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepper:
     census, one_pass, whole = objective.census, pass_cost(objective), hessian_cost(objective)
     fits = objective.size <= MOST_FACTORISED
     # A sample of sparse rows says little about rare terms, and their whole Hessian is cheap anyway.
-    is_dense = census.entries > census.rows * census.width / 2
+    is_dense = _is_dense(objective)
     if objective.rows.dear_passes or not is_dense or whole < 2 * one_pass:
         sample = None
     if step == "cholesky" or (step == "auto" and fits and _prefers_direct(objective, sample)):
@@ -102,7 +118,8 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
     if objective.rows.dear_passes or not has_blocks:
         return ConjugateGradientStep(objective, patience=patience)
     is_rough = is_dense and one_pass > _NEGLIGIBLE / 2 and census.rows > 20 * size
-    share = (1 / 3 if outputs == 1 else 0.5) if is_rough else None
+    is_rough &= not objective.penalty.is_zero  # only a penalty makes the last gradient a proof
+    share = (0.4 if outputs == 1 else 0.5) if is_rough else None
     return ConjugateGradientStep(objective, block_cost=block_cost, share=share, patience=patience)
 
 

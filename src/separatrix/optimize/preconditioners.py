@@ -7,8 +7,8 @@ from scipy.linalg import lapack
 
 from separatrix.arrays import Floats
 from separatrix.optimize.hessian import Hessian
-from separatrix.optimize.objective import Objective
 
+_LEAST_SHARE = 1e-12  # the least curvature, relative to the diagonal, that an unpenalised direction may hide
 _ROWS_PER_TERM = 4
 _DAMPING = 1e-6  # above the rounding of a single-precision block
 
@@ -19,37 +19,48 @@ class Diagonal:
     That centring takes the intercept, which is often the worst-conditioned direction, out exactly.
     """
 
-    def __init__(self, objective: Objective, diagonal: Floats, border: Floats) -> None:
-        self._l2, self._intercept = objective.penalty.l2, objective.intercept
-        self._means = np.zeros_like(border)
+    def __init__(self, hessian: Hessian) -> None:
+        objective = hessian.objective
+        self.raw, border = hessian.diagonal_and_border()
+        self._l2, self._width = objective.penalty.l2, objective.census.width
+        self._means = None
+        bends = self.raw
         if objective.intercept:
-            np.divide(border[:-1], border[-1], out=self._means[:-1], where=border[-1] > 0)
-        self.bends = np.maximum(diagonal - self._means * border, 1e-12 * diagonal)
-        self._inverse = _reciprocal(self.bends + self._l2)
+            self._means = border * _reciprocal(border[-1])
+            self._means[-1] = 0
+            bends = np.maximum(self.raw - self._means * border, _LEAST_SHARE * self.raw)
+        self._inverse = _reciprocal(bends + self._l2)
+        self._worth = _reciprocal(_LEAST_SHARE * bends + self._l2)
+        self._worth[self._width :] = self._inverse[self._width :]
 
     def solve(self, residual: Floats) -> Floats:
         """M⁻¹·r."""
-        solution = self._centred(residual) * self._inverse
-        if self._intercept:
+        solution = self._centred(residual)
+        solution *= self._inverse
+        if self._means is not None:
             solution[-1] -= np.einsum("jk,jk->k", self._means, solution)
         return solution
 
-    def bound(self, residual: Floats, least_share: float) -> float:
-        """The most that a gradient r can be worth, if curvature is at least the penalty's plus this
-        share of the diagonal. With a share of zero and one score this is the duality gap."""
-        squares = np.square(self._centred(residual))
-        own = 0.0
-        if self._intercept:
-            own, squares[-1] = float(squares[-1] @ self._inverse[-1]), 0
-        if least_share == 0:
-            by_term = squares.sum(axis=1, keepdims=True)
-            if (by_term[self._l2 == 0] > 0).any():
-                return np.inf
-            return (own + float(np.vdot(by_term, _reciprocal(self._l2)))) / 2
-        return (own + float(np.vdot(squares, _reciprocal(self._l2 + least_share * self.bends)))) / 2
+    def estimate(self, residual: Floats) -> float:
+        """The most that a gradient is worth, unless some direction has next to no curvature."""
+        centred = self._centred(residual)
+        return float(np.einsum("jk,jk,jk->", centred, centred, self._worth)) / 2
+
+    def proof(self, gradient: Floats) -> float:
+        """The most that a gradient is worth, from the penalty's curvature alone: a duality gap."""
+        strengths = self._l2[: self._width, 0]
+        if not strengths.all():
+            return np.inf
+        terms, intercept = np.split(self._centred(gradient), [self._width])
+        own = float((np.square(intercept) * self._inverse[self._width :]).sum())
+        return (own + float(np.einsum("jk,jk->j", terms, terms) @ (1 / strengths))) / 2
 
     def _centred(self, residual: Floats) -> Floats:
-        return residual - self._means * residual[-1] if self._intercept else residual
+        if self._means is None:
+            return residual.copy()
+        centred = self._means * -residual[-1]
+        centred += residual
+        return centred
 
 
 def _reciprocal(values: Floats) -> Floats:
@@ -66,25 +77,19 @@ class Preconditioner(Protocol):
 class ClassBlocks:
     """One dense block for each class, from rows sampled by that class's curvature."""
 
-    def __init__(self, hessian: Hessian) -> None:
+    def __init__(self, hessian: Hessian, diagonal: Diagonal) -> None:
         objective = hessian.objective
         size, outputs = objective.shape
         self._scales = np.empty((outputs, size))
         self._inverses = np.empty((outputs, size, size), np.float32)
-        diagonal, border = np.empty(objective.shape), np.empty(objective.shape)
-
-        def build(output: int) -> None:
+        for output in range(outputs):
             block = hessian.class_block(output, _ROWS_PER_TERM * size * (1 if outputs > 1 else 2))
-            diagonal[:, output], border[:, output] = block.diagonal(), block[-1]
-            block.flat[:: size + 1] += objective.penalty.l2[:, 0]
-            self._scales[output] = np.sqrt(_reciprocal(block.diagonal()))
+            # The sample may miss a rare term, whose true diagonal is known.
+            bends = np.maximum(block.diagonal(), diagonal.raw[:, output] / 2) + objective.penalty.l2[:, 0]
+            self._scales[output] = np.sqrt(_reciprocal(bends))
             block *= self._scales[output]
             block *= self._scales[output][:, None]
             self._inverses[output] = _inverse_root(block)
-
-        for output in range(outputs):
-            build(output)
-        self.diagonal = Diagonal(objective, diagonal, border)
 
     def solve(self, residual: Floats) -> Floats:
         scaled = residual.T * self._scales

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint bench pictures
+
+demo: $(VENV)/.base
+	$(BIN)/separatrix fit examples/penguins.csv --target species -o $(VENV)/penguins.json
+	$(BIN)/separatrix predict $(VENV)/penguins.json examples/penguins.csv | head -n 4
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --quiet
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# For some workloads only: make bench WORKLOADS="tall flights"
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(WORKLOADS)
+
+pictures: $(VENV)/.base
+	$(BIN)/python docs/pictures.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[$*]"
+	touch $@

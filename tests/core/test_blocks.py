@@ -1,0 +1,87 @@
+"""Every kind of block, plain and compiled, against the dense matrix that it stands for."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+from separatrix.blocks import CategoricalBlock, DenseBlock, SparseBlock, side_by_side
+
+ROWS = 203
+
+
+def blocks():
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((ROWS, 7))
+    single = values.astype(np.float32)
+    thinned = values * (rng.random(values.shape) < 0.3)
+    wide_indices = sp.csr_array(thinned)
+    wide_indices.indices, wide_indices.indptr = (
+        a.astype(np.int64) for a in (wide_indices.indices, wide_indices.indptr)
+    )
+    codes = np.column_stack([rng.choice([0, 1, 2, 5, 6], ROWS), rng.choice([3, 4, 5], ROWS)]).astype(np.int32)
+    blends = np.array([[0.2, 0.3, 0.5, 0, 0], [0, 0, 0, 0.9, 0.1]])
+    levels = CategoricalBlock(codes, 5, sp.csr_array(blends))
+    one_hot = np.vstack([np.eye(5), np.zeros(5), blends])[codes].sum(axis=1)
+    centre = np.array([1e9, 0, 0, 3, 0, 0, 0])
+    return {
+        "dense": (DenseBlock(values), values),
+        "fortran": (DenseBlock(np.asfortranarray(values)), values),
+        "strided": (DenseBlock(np.repeat(values, 2, axis=1)[:, ::2]), values),
+        "float32": (DenseBlock(single), single.astype(float)),
+        "centred": (DenseBlock(values + centre).shifted(centre), values + centre - centre),
+        "centred fortran": (
+            DenseBlock(np.asfortranarray(values + centre)).shifted(centre),
+            values + centre - centre,
+        ),
+        "sparse": (SparseBlock(sp.csr_array(thinned)), thinned),
+        "sparse int64": (SparseBlock(wide_indices), thinned),
+        "sparse centred": (
+            SparseBlock(sp.csr_array(thinned + centre)).shifted(centre),
+            thinned + centre - centre,
+        ),
+        "categorical": (levels, one_hot),
+        "stacked": (
+            side_by_side([DenseBlock(values), levels, SparseBlock(sp.csr_array(thinned))]),
+            np.hstack([values, one_hot, thinned]),
+        ),
+    }
+
+
+BLOCKS = blocks()
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(5, 106), slice(0), np.array([7, 3, 3, 200])], ids=str)
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("name", BLOCKS)
+def test_products(name, compiled, rows):
+    block, matrix = BLOCKS[name]
+    block, matrix = (block.compiled() if compiled else block).take(rows), matrix[rows]
+    rng = np.random.default_rng(1)
+    weights = rng.random(len(matrix))
+
+    def same(actual, desired):
+        assert_allclose(actual, desired, rtol=0, atol=1e-11)
+
+    assert block.shape == matrix.shape
+    same(block.to_dense(), matrix)
+    same(block.to_sparse().toarray(), matrix)
+    same(block.gram(weights), matrix.T @ (weights[:, None] * matrix))
+    for outputs in (1, 3, 9):
+        W, R = rng.standard_normal((matrix.shape[1], outputs)), rng.standard_normal((len(matrix), outputs))
+        same(block.times(W), matrix @ W)
+        same(block.transpose_times(R), matrix.T @ R)
+        same(block.power_sums(R), (matrix.T @ R, (matrix**2).T @ R))
+    residuals = weights * (matrix @ W[:, 0] + 0.5)
+    product, total = block.gram_times(weights, W[:, :1], 0.5)
+    same(product[:, 0], matrix.T @ residuals)
+    same(total, residuals.sum())
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+def test_rough_rows_are_right_to_single_precision(name):
+    block, matrix = BLOCKS[name]
+    rows = np.arange(0, ROWS, 3)
+    rough, W = block.compiled().rough(rows), np.ones((matrix.shape[1], 2))
+    assert_allclose(rough.times(W), matrix[rows] @ W, atol=1e-5)
+    assert_allclose(rough.gram(np.ones(len(rows))), matrix[rows].T @ matrix[rows], atol=1e-4)

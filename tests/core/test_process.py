@@ -1,0 +1,112 @@
+"""A fit as a guest in someone's process: threads, memory, imports and a read-only install."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import separatrix as sx
+from separatrix.datasets import MemoryDataset
+from separatrix.datasets.threads import serial_blas, thread_count
+
+
+@pytest.fixture(scope="module")
+def large():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200_000, 30)) + np.arange(30) ** 3
+    return X, (X[:, 0] + rng.logistic(size=len(X)) > 0).astype(int)
+
+
+def coefficients(X, y):
+    return sx.LogisticRegression().fit(X, y).coef_
+
+
+def run(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | environment
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()
+
+
+def test_concurrent_fits_give_the_same_bits_and_restore_blas(large):
+    alone = coefficients(*large)
+    limits = [pool["num_threads"] for pool in threadpool_info()]
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(lambda _: coefficients(*large), range(8)):
+            assert_array_equal(result, alone)
+    assert [pool["num_threads"] for pool in threadpool_info()] == limits
+
+
+def test_joblib_workers(large):
+    alone = coefficients(*large)
+    for result in joblib.Parallel(2)(joblib.delayed(coefficients)(*large) for _ in range(2)):
+        assert_allclose(result, alone, atol=1e-9)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_fit(large):
+    alone = coefficients(*large)
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(0 if np.array_equal(coefficients(*large), alone) else 1)
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_thread_limits_are_honoured(monkeypatch):
+    with threadpool_limits(1), serial_blas():
+        assert thread_count() == 1
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    assert thread_count() == 1
+
+
+def test_large_results_use_few_lanes_however_many_threads():
+    merged = MemoryDataset(range(64), 64).reduce(
+        lambda part: {threading.get_ident()}, set.union, result_bytes=1 << 28
+    )
+    assert len(merged) <= 2
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_no_second_copy(large, order):
+    X, y = np.asarray(large[0], order=order), large[1]
+    coefficients(X, y)
+    tracemalloc.start()
+    coefficients(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 4
+
+
+def test_import_is_light_and_small_fits_load_no_compiler():
+    loaded = "print(sorted({'numba', 'sklearn', 'numpy'} & set(sys.modules)))"
+    fit = "sx.LogisticRegression().fit([[0], [1], [2]], [0, 1, 0]).predict([[1]])"
+    assert run(f"import sys, separatrix as sx; {loaded}; {fit}; {loaded}") == "[]\n['numpy', 'sklearn']"
+
+
+def test_kernels_work_when_no_cache_can_be_written(tmp_path):
+    package = tmp_path / "separatrix"
+    shutil.copytree(Path(sx.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    # A file where each cache folder would go stops even root from writing one.
+    for folder in [package, *filter(Path.is_dir, package.rglob("*"))]:
+        (folder / "__pycache__").touch()
+    blocked = str(package / "__pycache__" / "nothing")
+    code = (
+        "import numpy as np, separatrix.blocks as b; print(b.__file__);"
+        "print(b.DenseBlock(np.ones((2, 3))).compiled().times(np.ones((3, 1))).sum())"
+    )
+    output = run(code, PYTHONPATH=str(tmp_path), HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR="")
+    assert output.splitlines() == [str(package / "blocks" / "__init__.py"), "6.0"]
