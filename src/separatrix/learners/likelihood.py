@@ -54,7 +54,10 @@ class LikelihoodLearner(SmoothLearner):
         """The model of a finished fit. ``findings`` are fields of its ``Likelihood``."""
         theta, result = solution.theta, solution.result
         scorer = self.scorer(objective, theta)
-        value = math.nan if result.objective is None else result.objective / objective.unit
+        if result.objective is None or method == "firth" or not result.solver.startswith("newton"):
+            value = objective.evaluate(theta).value
+        else:
+            value = result.objective / objective.unit
         fit = Likelihood(
             objective.penalty.value(theta) - value,
             -objective.null_value(),

@@ -18,7 +18,7 @@ Method: TypeAlias = Literal["likelihood", "firth", "ridge", "lasso"]
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Profile-likelihood results in the user's units, for each pair (class, reference) with class > reference.
+    """Profile-likelihood results in the user's units, for pairs of a class and an earlier reference.
 
     ``p_values`` has shape (pairs, rows of θ), and ``bounds`` has shape (pairs, rows of θ, levels, 2).
     """
@@ -60,7 +60,7 @@ class Likelihood:
     absent : why there is no root. It is ``recoverable`` if the training rows would give one.
     aliased : the terms that earlier ones determine.
     held : the positions in ``θ.ravel("F")`` that an unpenalised fit holds still to invert its Hessian.
-    directions : under separation, changes of θ in the user's units. A contrast is finite if it is zero in all.
+    directions : under separation, changes of θ in the user's units. A finite contrast is zero in all.
     """
 
     log_likelihood: float

@@ -69,3 +69,9 @@ def parts_of(model: Model, inference: Inference) -> list[Part]:
     if not (is_counted and all(part.fit.fits(*part.theta.shape) for part in parts)):
         raise InputError("The model's standard errors do not match its coefficients. Fit it again.")
     return parts
+
+
+def row_tiles(rows: int, width: int) -> list[slice]:
+    """Runs of rows short enough that ``width`` numbers for each take little memory."""
+    height = max(64, 1_000_000 // max(width, 1))
+    return [slice(start, start + height) for start in range(0, rows, height)]

@@ -47,7 +47,7 @@ def too_large(objective: Objective) -> str:
 
 
 def with_covariance(fit: Likelihood, objective: Objective, theta: Floats) -> Likelihood:
-    """``fit`` with its exact log-likelihood and the inverse Hessian at θ, or the reason that there is none."""
+    """``fit`` with its exact log-likelihood and the inverse Hessian at θ, or why there is none."""
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         point = objective.evaluate(theta, with_hessian=True)
         assert point.loss_hessian is not None

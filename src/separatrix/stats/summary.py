@@ -77,7 +77,7 @@ def _bare_summary(model: Model, level: float, reference: int | None) -> Summary:
     estimates = against(np.vstack([scorer.coefficients.T, scorer.intercepts]), reference)
     figures = wald_columns(estimates, np.full(estimates.shape, np.nan), level, tested=False)
     figures["note"] = np.full(estimates.shape, "", object)
-    note = "There are no standard errors: this model did not come from maximising a likelihood over all its rows."
+    note = "There are no standard errors: these coefficients did not come from a full likelihood fit."
     label = None if reference is None else model.classes.tolist()[reference]
     title, columns = coefficient_title(model, reference), _columns(model, figures, reference)
     return Summary(title, level, None, label, {"rows": model.rows}, (note,), columns)
@@ -137,7 +137,7 @@ def _statistics(model: Model, inference: Inference, parts: list[Part]) -> dict[s
     if inference.weighted:
         statistics["total_weight"] = inference.weight
     fit = parts[0].fit
-    if len(parts) > 1 or math.isnan(fit.log_likelihood):
+    if len(parts) > 1:
         return statistics
     deviance, null_deviance = -2 * fit.log_likelihood, -2 * fit.null_log_likelihood
     statistics |= {"log_likelihood": fit.log_likelihood, "deviance": deviance, "null_deviance": null_deviance}

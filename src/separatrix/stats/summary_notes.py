@@ -19,8 +19,8 @@ _INTERVALS = {
     "profile": "Profile-likelihood intervals and penalised likelihood-ratio p-values.",
     "sandwich": "Sandwich (HC0) standard errors, with Wald intervals and p-values.",
     "cluster": "Cluster-robust standard errors over {:,} groups, with Wald intervals and p-values.",
-    "laplace": "Laplace posterior intervals, which read the penalty as a normal prior. They are not confidence "
-    "intervals, and there are no p-values: fit with C=inf for those.",
+    "laplace": "Laplace posterior intervals, which read the penalty as a normal prior. They are not "
+    "confidence intervals, and there are no p-values: fit with C=inf for those.",
 }
 _FEW_CLUSTERS = 30
 
@@ -43,27 +43,37 @@ def coefficient_notes(
     yield from uncertainty_notes(model, evidence, interval)
     if evidence.inference.method == "firth" and interval == "wald":
         yield (
-            "The model keeps no profile likelihood for this size of problem, level or reference class, and Wald "
-            "figures are poor near separation. summary(X, y) computes the profile from the training rows."
+            "The model keeps no profile likelihood for this size of problem, level or reference class, and "
+            "Wald figures are poor near separation. summary(X, y) computes the profile."
         )
     if infinite := int((figures["note"] == "infinite").sum()):
         yield (
-            f"The classes are separated, so {infinite:,} estimate{'s are' if infinite > 1 else ' is'} infinite. "
-            "Any others, and their errors, are the limiting values. A penalty (finite C) or Firth's logistic "
-            "fit gives finite estimates."
+            f"The classes are separated, so {infinite:,} estimate{'s are' if infinite > 1 else ' is'} "
+            "infinite. Any others, and their errors, are the limiting values. A penalty (finite C) or "
+            "Firth's logistic fit gives finite estimates."
         )
     if (figures["note"] == "aliased").any():
         yield (
             "An aliased term is an exact combination of other terms, so it has no estimate of its own. "
             "Those terms absorb its effect."
         )
-    if not np.array_equal(np.concatenate([part.fit.bias for part in evidence.parts]), model.linear.bias):
-        yield (
-            "The intercept was shifted after the fit, as a new prior does. Its error treats the shift as known, "
-            "and the statistics describe the fit before the shift."
-        )
+    yield from _prior_notes(model, evidence)
     if any(term.role in ("date", "duration") for term in model.encoding.terms):
         yield "Dates and durations are in days."
+
+
+def _prior_notes(model: Model, evidence: Evidence) -> Iterator[str]:
+    if model.is_remapped:
+        yield "This table is of the fit, before a new prior or calibration adjusted its probabilities."
+    if np.array_equal(np.concatenate([part.fit.bias for part in evidence.parts]), model.linear.bias):
+        return
+    if evidence.inference.intercept:
+        yield (
+            "The intercept includes the shift to a new prior. Its error treats that shift as known, and the "
+            "statistics describe the fit before it."
+        )
+    else:
+        yield "The fit had no intercept. The shift to a new prior, in intercept_, is not in this table."
 
 
 def uncertainty_notes(model: Model, evidence: Evidence, interval: str | None) -> Iterator[str]:
@@ -77,9 +87,26 @@ def uncertainty_notes(model: Model, evidence: Evidence, interval: str | None) ->
     for part in evidence.parts:
         if part.fit.absent and (interval is None or part.fit.errors is None):
             which = "" if part.positive is None else f" for class {model.classes.tolist()[part.positive]!r}"
-            remedy = " Pass the training rows, as in summary(X, y), to compute them." * part.fit.recoverable
+            remedy = " Pass the training rows, X and y, to compute them." * part.fit.recoverable
             yield f"There are no standard errors or intervals{which}: {part.fit.absent}.{remedy}"
     if interval is not None and evidence.inference.weighted:
         yield "Weights count as frequencies: a row of weight 2 is two independent rows."
         if model.settings.get("class_weight") is not None and evidence.cov == "model":
             yield "So do class weights here, which misstates the errors. cov='sandwich' allows for them."
+
+
+def effect_notes(model: Model, evidence: Evidence, interval: str | None, caveats: Array) -> Iterator[str]:
+    """The notes under a table of marginal effects."""
+    yield (
+        "A number's effect is the slope of the probability for each unit. A level's is the change from the "
+        "column's first level."
+    )
+    if model.encoding.basis is not None:
+        yield "Slopes include the column's basis terms, and true-or-false columns count as numbers."
+    yield from uncertainty_notes(model, evidence, interval)
+    if (caveats == "separated").any():
+        yield "An effect marked separated rests on an infinite coefficient, so it has no standard error."
+    if evidence.parts[0].fit.aliased is not None and len(evidence.parts[0].fit.aliased):
+        yield "The terms that determine an aliased one cannot change alone: read their effects with care."
+    if model.prior is not None:
+        yield "The probabilities are under the model's new prior, which is treated as known."

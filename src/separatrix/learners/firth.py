@@ -1,0 +1,74 @@
+"""Running Firth's fit for a learner."""
+
+import math
+
+import numpy as np
+
+from separatrix.arrays import Floats, Ints
+from separatrix.encoding.limits import memory_bytes
+from separatrix.errors import InputError
+from separatrix.optimize.newton import Solution, Stopping
+from separatrix.optimize.objective import Objective
+from separatrix.optimize.plan import minimise
+from separatrix.optimize.result import FitResult, Iteration
+from separatrix.stats.covariance import free_parameters
+from separatrix.stats.firth import FirthPoint, FirthProblem, descend
+
+MOST_PARAMETERS = 2000
+DEFAULT_TOLERANCE = 1e-18
+_COPIES = 4  # of the dense terms, while they are made orthonormal
+_MESSAGES = {
+    "converged": "",
+    "max_iter": "Firth's fit reached max_iter before it converged. Raise max_iter.",
+    "stalled": "Rounding error stopped Firth's fit. Remove extreme cells and nearly dependent columns.",
+}
+
+
+def require_room(objective: Objective) -> None:
+    """Refuse a problem whose dense terms or information matrix would be too large."""
+    remedy = "Use fewer columns, or a finite C in place of firth."
+    if (count := free_parameters(objective)) > MOST_PARAMETERS:
+        raise InputError(
+            f"Firth's fit has {count:,} parameters, over its limit of {MOST_PARAMETERS:,}. {remedy}"
+        )
+    needed = 8 * _COPIES * objective.census.rows * objective.shape[0]
+    if needed > 1 << 28 and needed > 0.8 * memory_bytes():
+        raise InputError(f"Firth's fit would need {needed / 1e9:,.1f} GB for these rows and terms. {remedy}")
+
+
+def solve_firth(objective: Objective, aliased: Ints, stopping: Stopping) -> Solution:
+    """The better of the optima reached from the null model and from maximum likelihood.
+
+    The prior is not log-concave: one extreme cell makes a false optimum that ignores its whole column.
+    """
+    if len(aliased) == objective.shape[0]:
+        raise InputError("Every column is zero, so there is nothing to fit. Use fit_intercept=True.")
+    with np.errstate(all="ignore"):
+        first = _solve_from(objective, aliased, objective.null_parameters(), stopping)
+        likeliest = minimise(objective, Stopping(1e-6, stopping.max_iter)).theta
+        second = _solve_from(objective, aliased, likeliest, Stopping(stopping.tol, stopping.max_iter))
+    if first is None:
+        raise InputError("The objective overflows. Rescale the largest columns or weights.")
+    if second is None or not second.result.converged:
+        return first
+    gain = (first.result.objective or 0.0) - (second.result.objective or 0.0)
+    return second if gain > (1e-6 if first.result.converged else -1e-6) else first
+
+
+def _solve_from(objective: Objective, aliased: Ints, theta: Floats, stopping: Stopping) -> Solution | None:
+    problem, meter = FirthProblem.of(objective, aliased, theta), objective.meter
+    start = problem.evaluate(problem.start)
+    if not math.isfinite(start.value):
+        return None
+    history: list[Iteration] = []
+
+    def observe(point: FirthPoint, gap: float) -> None:
+        meter.charge(objective.census.entries)
+        history.append(Iteration(point.value, gap / (point.loss + problem.size), meter.passes, meter.seconds))
+        if stopping.observer is not None:
+            stopping.observer(history[-1], problem.theta(point.phi))
+
+    target = max(stopping.tol, DEFAULT_TOLERANCE) * (start.loss + problem.size)
+    point, _, status = descend(problem, start, target, stopping.max_iter, observe=observe)
+    ending = status, point.value, history[-1].gap, meter.passes, "firth-scoring", _MESSAGES[status]
+    return Solution(problem.theta(point.phi), FitResult(*ending, tuple(history)))

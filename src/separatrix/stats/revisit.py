@@ -1,0 +1,115 @@
+"""Going back to the training rows for what a model lacks: large covariances, robust errors, profiles."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from separatrix.arrays import Floats
+from separatrix.datasets import Chunk
+from separatrix.datasets.threads import serial_blas
+from separatrix.encoding import check_weights, class_factors, match_labels
+from separatrix.errors import InputError
+from separatrix.learners.one_vs_rest import against_rest
+from separatrix.learners.training import Training
+from separatrix.model.inference import Inference, Likelihood
+from separatrix.model.model import Model
+from separatrix.model.settings import settings_from_json
+from separatrix.optimize.losses import Loss, cross_entropy
+from separatrix.optimize.objective import Objective
+from separatrix.stats.contrasts import Part
+from separatrix.stats.covariance import with_covariance
+from separatrix.stats.evidence import Evidence, Request
+from separatrix.stats.firth import FirthProblem
+from separatrix.stats.firth_profile import profile_likelihood
+from separatrix.stats.sandwich import Clusters, sandwiched
+
+_SAME_DATA = 1e-6  # relative difference in the log-likelihood
+
+
+def revisited(
+    model: Model, evidence: Evidence, request: Request, profile: tuple[int, float] | None
+) -> Evidence:
+    """``evidence`` completed from the rows in ``request``, which must be those of the fit."""
+    inference = evidence.inference
+    if request.cov != "model" and inference.method != "likelihood":
+        raise InputError(
+            f"cov={request.cov!r} is for maximum-likelihood fits, and this one is penalised. "
+            "Fit with C=inf and without firth."
+        )
+    parts = []
+    with serial_blas():
+        training, frequencies = _training(model, request)
+        clusters = None if request.groups is None else Clusters.of(request.groups, request.X, frequencies)
+        for part in evidence.parts:
+            rows = training if part.positive is None else against_rest(training, part.positive)
+            objective = _objective(model, inference, part, rows)
+            fit = _completed(part, objective)
+            if request.cov != "model":
+                fit = sandwiched(fit, objective, part.fitted_theta, frequencies, clusters)
+            if inference.method == "firth" and profile is not None and model.result.converged:
+                fit = _profiled(fit, objective, part.fitted_theta, *profile)
+            parts.append(replace(part, fit=fit))
+    return Evidence(inference, parts, request.cov, 0 if clusters is None else clusters.count)
+
+
+def _training(model: Model, request: Request) -> tuple[Training, Floats]:
+    """The rows as the fit saw them, and their weights before any class weights."""
+    if request.y is None:
+        raise InputError("y is missing. Pass X and y as they were given to fit.")
+    block = model.encoding.encode(request.X, owner=model.estimator, training=True)
+    weights = check_weights(request.sample_weight, block.shape[0])
+    labels = match_labels(request.y, model.classes, weights)
+    if len(labels) != block.shape[0]:
+        raise InputError(f"X has {block.shape[0]:,} rows and y has {len(labels):,}. Give one label a row.")
+    frequencies = np.ones(len(labels)) if weights is None else weights
+    if (class_weight := settings_from_json(model.settings).get("class_weight")) is not None:
+        totals = np.bincount(labels, frequencies, len(model.classes)).astype(float)
+        weights = frequencies * class_factors(class_weight, model.classes, totals)[labels]
+    return Training.of(Chunk(block, labels, weights), model.encoding, model.classes), frequencies
+
+
+def _objective(model: Model, inference: Inference, part: Part, training: Training) -> Objective:
+    is_scaled = inference.standardize and math.isfinite(inference.C)
+    objective = Objective.over(
+        training.rows,
+        training.census,
+        _loss(model, training),
+        centre=part.centre if inference.intercept else None,
+        C=inference.C,
+        scales=training.penalty_scales() if is_scaled else None,
+    )
+    theta, expected = part.fitted_theta, part.fit.log_likelihood
+    found = objective.penalty.value(theta) - objective.evaluate(theta).value
+    weight = float(training.census.class_weights.sum())
+    is_same = math.isclose(found, expected, rel_tol=_SAME_DATA, abs_tol=1e-9 * weight)
+    if not (is_same and math.isclose(weight, inference.weight)):
+        raise InputError(
+            f"These are not the rows that the model was fitted on: their log-likelihood is {found:,.8g} and "
+            f"their weight {weight:,.8g}, against {expected:,.8g} and {inference.weight:,.8g}. "
+            "Pass the same X, y and sample_weight as were given to fit."
+        )
+    return objective
+
+
+def _loss(model: Model, training: Training) -> Loss:
+    if model.linear.link == "logit":
+        return cross_entropy(training.census.classes, training.compiled)
+    from separatrix.learners.probit import ProbitLearner
+
+    return ProbitLearner().loss_for(training)
+
+
+def _completed(part: Part, objective: Objective) -> Likelihood:
+    return with_covariance(part.fit, objective, part.fitted_theta) if part.fit.recoverable else part.fit
+
+
+def _profiled(
+    fit: Likelihood, objective: Objective, theta: Floats, reference: int, level: float
+) -> Likelihood:
+    others = [k for k in range(objective.census.classes) if k != reference]
+    if fit.profile is not None and fit.profile.against(reference, others, level) is not None:
+        return fit
+    pairs = tuple((max(other, reference), min(other, reference)) for other in others)
+    problem = FirthProblem.of(objective, fit.aliased, theta)
+    return replace(fit, profile=profile_likelihood(problem, pairs, (level,)))
