@@ -1,5 +1,6 @@
 """What every estimator shares: fitting through its learner, prediction, and the fitted attributes."""
 
+import copy
 import os
 from dataclasses import fields
 from typing import Any, ClassVar, Self
@@ -11,10 +12,13 @@ from sklearn.utils.metaestimators import available_if
 
 from separatrix.arrays import Array, Floats
 from separatrix.learners.base import Learner
+from separatrix.model.explanation import Explanation, explain
 from separatrix.model.file import save_model
 from separatrix.model.model import Model
+from separatrix.model.rules import Threshold
 from separatrix.model.settings import settings_from_json
 from separatrix.optimize.result import FitResult
+from separatrix.stats.operating_point import reaching
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
@@ -29,7 +33,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Store ``__init__``'s ``locals()`` unchanged, as scikit-learn requires."""
-        vars(self).update(
+        self.__dict__.update(
             (name, value) for name, value in arguments.items() if name not in ("self", "__class__")
         )
 
@@ -74,8 +78,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """Scores: shape (rows,) for two classes, positive for ``classes_[1]``; else (rows, classes)."""
-        scores = self._fitted.scores(X)
+        """Scores: shape (rows,) for two classes, positive for ``classes_[1]``; else (rows, classes).
+
+        They follow a corrected prior and a calibration, but not a threshold or costs.
+        """
+        model = self._fitted
+        scores = model.final_scores(model.scores(X))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:
@@ -95,6 +103,92 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model = self._fitted
         return model.log_probabilities(model.scores(X))
 
+    def explain(self, X: Any, *, label: Any = None) -> Explanation:
+        """Split each row's linear score into a baseline and a contribution from each original column.
+
+        ``label`` is the class whose score is split: by default ``classes_[1]`` of two, or else each row's
+        prediction. The result has ``columns``, ``contributions``, ``baseline``, ``scores`` and ``largest()``.
+
+        >>> import separatrix as sx
+        >>> X = {"age": [20, 30, 40, 50], "city": ["a", "b", "a", "b"]}
+        >>> model = sx.LogisticRegression().fit(X, [0, 0, 1, 1])
+        >>> list(model.explain({"age": [60], "city": ["a"]}).largest()[0])
+        ['age', 'city']
+        """
+        return explain(self._fitted, X, label=label)
+
+    def with_prior(self, prior: Any) -> Self:
+        """A new model whose probabilities are right for a population with these class shares.
+
+        ``prior`` is a dict from class to share, a sequence in the order of ``classes_``, or "uniform".
+
+        >>> import separatrix as sx
+        >>> model = sx.LogisticRegression().fit([[-1], [1]], ["ok", "fraud"])
+        >>> model.with_prior({"fraud": 0.01}).predict_proba([[0]]).round(2).tolist()
+        [[0.01, 0.99]]
+        """
+        return self._around(self._fitted.with_prior(prior))
+
+    def with_threshold(self, threshold: float | None, *, positive: Any = None) -> Self:
+        """A new model that predicts ``positive`` wherever its probability is at least ``threshold``.
+
+        For a model without probabilities the threshold is on the class's score. ``positive`` is by default
+        ``classes_[1]`` of two. It replaces any earlier threshold or costs, and None just removes them.
+
+        >>> import separatrix as sx
+        >>> model = sx.LogisticRegression().fit([[-1], [1]], ["ok", "fraud"])
+        >>> model.with_threshold(0.1, positive="fraud").predict([[-1]]).tolist()
+        ['fraud']
+        """
+        return self._around(self._fitted.with_threshold(threshold, positive=positive))
+
+    def with_costs(self, costs: Any) -> Self:
+        """A new model that predicts the class of least expected cost.
+
+        ``costs`` is a matrix with a row for each true class and a column for each prediction, or a dict from
+        ``(true, predicted)`` to a cost, or from a class to the cost of missing it. Other mistakes cost 1.
+
+        >>> import separatrix as sx
+        >>> model = sx.LogisticRegression().fit([[-1], [1]], ["ok", "fraud"])
+        >>> model.with_costs({"fraud": 20}).predict([[-1]]).tolist()
+        ['fraud']
+        """
+        return self._around(self._fitted.with_costs(costs))
+
+    def with_precision(
+        self, precision: float, X: Any, y: Any, sample_weight: Any = None, *, positive: Any = None
+    ) -> Self:
+        """A new model whose threshold has the best recall at this precision or more, on the given rows.
+
+        >>> import separatrix as sx
+        >>> X, y = [[0], [1], [2], [3], [4]], [0, 1, 0, 1, 1]
+        >>> sx.LogisticRegression().fit(X, y).with_precision(1.0, X, y).predict(X).tolist()
+        [0, 0, 0, 1, 1]
+        """
+        return self._around(
+            reaching(self._fitted, "precision", precision, X, y, sample_weight, positive=positive)
+        )
+
+    def with_recall(
+        self, recall: float, X: Any, y: Any, sample_weight: Any = None, *, positive: Any = None
+    ) -> Self:
+        """A new model whose threshold has the best precision at this recall or more, on the given rows.
+
+        >>> import separatrix as sx
+        >>> X, y = [[0], [1], [2], [3], [4]], [0, 1, 0, 1, 1]
+        >>> sx.LogisticRegression().fit(X, y).with_recall(1.0, X, y).predict(X).tolist()
+        [0, 1, 1, 1, 1]
+        """
+        return self._around(reaching(self._fitted, "recall", recall, X, y, sample_weight, positive=positive))
+
+    def _around(self, model: Model) -> Self:
+        """An estimator like this one, which is left as it was."""
+        twin = copy.copy(self)
+        if "estimator" in vars(self):  # or set_params on one would reach into the other
+            twin.__dict__["estimator"] = copy.deepcopy(vars(self)["estimator"])
+        twin._model = model
+        return twin
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, gzipped if the name ends in ``.gz``. ``separatrix.load`` reads it."""
         save_model(self._fitted, path)
@@ -108,6 +202,17 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def training_prior_(self) -> Floats:
         """Each class's weighted share of the training rows."""
         return self._fitted.training_prior
+
+    @property
+    def prior_(self) -> Floats:
+        """The class shares that the probabilities assume: the training prior, until it is corrected."""
+        return self._fitted.assumed_prior
+
+    @property
+    def threshold_(self) -> float | None:
+        """The threshold that ``predict`` uses, if one was set."""
+        rule = self._fitted.rule
+        return rule.value if isinstance(rule, Threshold) else None
 
     @property
     def result_(self) -> FitResult:

@@ -32,7 +32,8 @@ class Temperature:
 
     def fits(self, classes: int) -> bool:
         """Whether this maps so many classes."""
-        return self.biases.shape == (_score_count(classes),) and np.isfinite([self.slope, *self.biases]).all()
+        is_shaped = self.biases.shape == (_score_count(classes),)
+        return is_shaped and bool(np.isfinite([self.slope, *self.biases]).all())
 
     def log_probabilities(self, scores: Floats) -> Floats:
         """Shape (N, K)."""

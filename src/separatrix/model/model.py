@@ -9,7 +9,7 @@ import numpy as np
 
 from separatrix.arrays import Array, Floats, Ints
 from separatrix.encoding import Encoding, check_weights, match_labels
-from separatrix.errors import InputError
+from separatrix.errors import InputError, warn
 from separatrix.model.by_class import class_position, read_costs, read_prior
 from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
@@ -92,7 +92,7 @@ class Model:
     @property
     def assumed_prior(self) -> Floats:
         """The class shares that the probabilities assume."""
-        return self.training_prior if self.prior is None else self.prior
+        return getattr(self.scorer, "priors", self.training_prior) if self.prior is None else self.prior
 
     @property
     def is_remapped(self) -> bool:
@@ -229,6 +229,12 @@ class Model:
             raise InputError(
                 f"With {len(self.classes):,} classes, say which one the threshold is for, such as "
                 f"positive={self.classes.tolist()[-1]!r}."
+            )
+        if not isinstance(self.rule, Threshold) and self.assumed_prior[1] > 0.8:
+            rare, common = self.classes.tolist()
+            warn(
+                f"The threshold is for the second class, {common!r}, which is by far the commoner. Say "
+                f"positive={rare!r} to flag the rare class, or positive={common!r} to silence this."
             )
         return self.positive
 

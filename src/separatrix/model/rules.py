@@ -41,7 +41,8 @@ class LeastCost:
 
     def fits(self, classes: int, has_probabilities: bool) -> bool:
         """Whether this applies to such a model."""
-        return has_probabilities and self.costs.shape == (classes, classes) and np.isfinite(self.costs).all()
+        is_shaped = self.costs.shape == (classes, classes)
+        return has_probabilities and is_shaped and bool(np.isfinite(self.costs).all())
 
     def decide(self, evidence: Floats) -> Ints:
         """From each class's probability, shape (N, K)."""

@@ -1,0 +1,137 @@
+"""Why each row got its score: the part that each original column played."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from separatrix.arrays import Array, Floats, Ints
+from separatrix.blocks import Block, DenseBlock, StackedBlock
+from separatrix.encoding import Encoding
+from separatrix.errors import InputError
+from separatrix.model.by_class import class_position
+from separatrix.model.model import Model
+from separatrix.model.scorers import LinearScorer
+
+MAX_CONTRIBUTIONS = 250_000_000
+_PRINTED_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """``baseline + contributions.sum(axis=1)`` is ``scores``.
+
+    Attributes
+    ----------
+    columns : the names of the original columns.
+    contributions : shape (rows, columns), each column's effect against an average training row.
+    baseline : for each row, the score of that average row.
+    scores : each row's score.
+    labels : for each row, the class that its score favours when it rises.
+    """
+
+    columns: tuple[str, ...]
+    contributions: Floats
+    baseline: Floats
+    scores: Floats
+    labels: Array
+
+    def largest(self, count: int = 3) -> list[dict[str, float]]:
+        """For each row, the ``count`` contributions of greatest size by column, greatest first."""
+        positions = self._leading(count)
+        values = np.take_along_axis(self.contributions, positions, axis=1)
+        return [
+            {self.columns[at]: value for at, value in zip(*row, strict=True)}
+            for row in zip(positions.tolist(), values.tolist(), strict=True)
+        ]
+
+    def _leading(self, count: int) -> Ints:
+        if not (isinstance(count, int | np.integer) and count >= 1):
+            raise InputError(f"count must be a whole number, 1 or more, not {count!r}.")
+        sizes, count = -np.abs(self.contributions), min(count, len(self.columns))
+        chosen = np.sort(np.argpartition(sizes, count - 1, axis=1)[:, :count], axis=1)
+        order = np.argsort(np.take_along_axis(sizes, chosen, axis=1), axis=1, kind="stable")
+        return np.take_along_axis(chosen, order, axis=1)
+
+    def __repr__(self) -> str:
+        parts = self.contributions, self.baseline, self.scores, self.labels
+        head = Explanation(self.columns, *(part[:_PRINTED_ROWS] for part in parts))
+        lines = []
+        for row, largest in enumerate(head.largest()):
+            terms = [f"{value:+.3g} {name}" for name, value in largest.items()]
+            if len(largest) < len(self.columns):
+                terms.append(f"{head.contributions[row].sum() - sum(largest.values()):+.3g} others")
+            opening = f"row {row}: {head.scores[row]:.3g} for {head.labels[row]} = {head.baseline[row]:.3g}"
+            lines.append(f"{opening} baseline {' '.join(terms)}")
+        more = len(self.scores) - len(lines)
+        return "\n".join(lines + [f"and {more:,} more rows"] * (more > 0))
+
+
+def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> Explanation:
+    """Explain the score of ``label``: by default the second of two classes, or each row's prediction."""
+    scorer, means = _explainable(model)
+    block = model.encoding.encode(X, first_row, owner=model.estimator)
+    rows, width = block.shape[0], model.encoding.n_columns
+    if rows * width > MAX_CONTRIBUTIONS:
+        raise InputError(
+            f"{rows:,} rows of {width:,} columns make more than {MAX_CONTRIBUTIONS:,} contributions, the "
+            f"limit. Explain {max(MAX_CONTRIBUTIONS // width, 1):,} rows or fewer at a time."
+        )
+    scores, baselines = scorer.scores(block), scorer.scores(DenseBlock(means[None]))[0]
+    coefficients = scorer.coefficients
+    if label is not None:
+        chosen = np.full(rows, class_position(label, model.classes, "label"))
+    else:
+        chosen = np.ones(rows, np.intp) if len(model.classes) == 2 else model.decide(scores)
+    if len(model.classes) == 2:
+        signs = np.array([-1.0, 1.0])
+        scores, baselines, coefficients = scores * signs, baselines * signs, coefficients * signs[:, None]
+    owners, contributions = _owners(model.encoding), np.empty((rows, width))
+    for k in np.unique(chosen):
+        members: Any = slice(None) if (chosen == k).all() else np.flatnonzero(chosen == k)
+        effects = sp.diags_array(coefficients[k]) @ owners
+        contributions[members] = _gathered(block.take(members), means, effects.tocsr())
+    names = tuple(column.name for column in model.encoding.source_columns)
+    return Explanation(
+        names, contributions, baselines[chosen], scores[np.arange(rows), chosen], model.classes[chosen]
+    )
+
+
+def _explainable(model: Model) -> tuple[LinearScorer, Floats]:
+    if not isinstance(model.scorer, LinearScorer):
+        raise InputError(
+            f"The score of this {model.estimator} is not a sum over columns, so it cannot be split into "
+            "contributions. Use a linear model, with basis='poly:2' if the boundary must curve."
+        )
+    if model.term_means is None:
+        raise InputError(
+            f"This {model.estimator} does not hold the means of its training rows, which contributions are "
+            "measured from. Fit it again with Separatrix."
+        )
+    return model.scorer, model.term_means
+
+
+def _owners(encoding: Encoding) -> Any:
+    """Each column's share of each term, shape (terms, columns). The columns of a product share it equally."""
+    if encoding.columns is None and encoding.width == encoding.n_columns:
+        return sp.eye_array(encoding.width, format="csr")
+    position = {column.name: at for at, column in enumerate(encoding.source_columns)}
+    shares, terms, columns = zip(
+        *(
+            (1 / len(term.columns), at, position[name])
+            for at, term in enumerate(encoding.terms)
+            for name in term.columns
+        ),
+        strict=True,
+    )
+    return sp.csr_array((shares, (terms, columns)), shape=(encoding.width, encoding.n_columns))
+
+
+def _gathered(block: Block, means: Floats, effects: Any) -> Floats:
+    """``(block − means)·effects``, without filling in a sparse block."""
+    if isinstance(block, StackedBlock):
+        return np.asarray(sum(_gathered(part, means[terms], effects[terms]) for part, terms in block.spans))
+    if isinstance(block, DenseBlock):
+        return np.asarray(block.shifted(means).to_dense() @ effects)
+    return np.asarray((block.to_sparse() @ effects).toarray() - means @ effects)

@@ -1,0 +1,1 @@
+"""Choosing among models and their settings by cross-validation."""
