@@ -6,13 +6,14 @@ import numpy as np
 
 from separatrix.arrays import Floats, Ints
 from separatrix.errors import InputError
+from separatrix.estimators.incremental import Incremental
 from separatrix.estimators.linear import LinearModel
 from separatrix.learners.svm import SvmLearner
 
 _ON_MARGIN = 1e-3
 
 
-class LinearSVC(LinearModel):
+class LinearSVC(Incremental, LinearModel):
     """The linear support vector machine. More than two classes are fitted one against the rest.
 
     It minimises ``C·Σ weight·loss + ½‖w‖²``. The intercept is never penalised, as in scikit-learn's
@@ -97,7 +98,7 @@ class LinearSVC(LinearModel):
         if not (known := is_own.any(axis=1)).all():
             row = int(known.argmin())
             raise InputError(
-                f"y[{row}] is {labels[row].tolist()[0]!r}, which is not among classes_. Use the training labels."
+                f"y[{row}] is {labels[row].tolist()[0]!r}, which is not in classes_. Use those labels."
             )
         margins = np.where(is_own[:, -scores.shape[1] :], scores, -scores)
         return np.flatnonzero(margins.min(axis=1) <= 1 + _ON_MARGIN)

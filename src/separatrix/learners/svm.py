@@ -1,8 +1,9 @@
 """The linear support vector machine."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from separatrix.arrays import Floats
 from separatrix.errors import InputError
 from separatrix.learners.checks import require_choice, require_flag
 from separatrix.learners.one_vs_rest import fit_each_class, joined
@@ -10,10 +11,12 @@ from separatrix.learners.smooth import SmoothLearner
 from separatrix.learners.training import Training
 from separatrix.model.model import Model
 from separatrix.optimize.hinge import SquaredHingeLoss
-from separatrix.optimize.hinge_fit import fit_hinge
+from separatrix.optimize.hinge_fit import Kind, fit_hinge
 from separatrix.optimize.losses import Loss
-from separatrix.optimize.newton import Solution
+from separatrix.optimize.newton import Solution, Stopping
 from separatrix.optimize.objective import Objective
+
+_MOST_DUAL_ITERATIONS = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,17 +79,30 @@ class SvmLearner(SmoothLearner):
     def train(self, training: Training, start: Model | None = None) -> Model:
         if len(training.classes) > 2:
             return joined(fit_each_class(self.train, training, start), training)
-        if not self._has_corner:
-            return super().train(training, start)
-        training.whole("LinearSVC with loss='hinge' or C=inf", "loss='squared_hinge' with a finite C")
-        training.require_finite()
-        objective = self.objective(training)
-        solution = self._solve_dual(training, objective)
-        return self.assemble(training, self.scorer(objective, solution.theta), solution.result)
+        return super().train(training, start)
 
-    def _solve_dual(self, training: Training, objective: Objective) -> Solution:
-        stopping, is_hard = self.stopping(objective), math.isinf(self.C)
-        solution = fit_hinge(objective, stopping, tol=self.tol, hard=is_hard, compiled=training.compiled)
+    def solve(
+        self, training: Training, objective: Objective, start: Floats | None, stopping: Stopping | None = None
+    ) -> Solution:
+        stopping = stopping or self.stopping(objective)
+        if self._has_corner:
+            training.whole("LinearSVC with loss='hinge' or C=inf", "loss='squared_hinge' with a finite C")
+            training.require_finite()
+            return self._solve_dual(training, objective, stopping, "hard" if math.isinf(self.C) else "hinge")
+        solution = super().solve(training, objective, start, stopping)
+        is_free = self.solver == "auto" and self.penalty == "l2" and self.max_iter is None
+        if solution.result.converged or not is_free or training.rows.in_memory() is None:
+            return solution
+        # Close to a hard margin, Newton's method finds the support rows only one at a time.
+        second = self._solve_dual(training, objective, stopping, "squared_hinge")
+        return second if second.result.converged else solution
+
+    def _solve_dual(
+        self, training: Training, objective: Objective, stopping: Stopping, kind: Kind
+    ) -> Solution:
+        if self.max_iter is None:
+            stopping = replace(stopping, max_iter=_MOST_DUAL_ITERATIONS)
+        solution = fit_hinge(objective, stopping, kind, tol=self.tol, compiled=training.compiled)
         if solution is None:
             first, second = training.classes.tolist()
             raise InputError(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -12,19 +13,22 @@ from separatrix.optimize.newton import Solution, Stopping
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.result import FitResult, Iteration
 
+Kind: TypeAlias = Literal["hinge", "squared_hinge", "hard"]
+
 _DEFAULT_GAP = 1e-6
 _SMALL_PROBLEM_GAP = 1e-12  # aimed at where it costs nothing, but not required
-_SMALL_ENTRIES = 50_000
+_SMALL_WORK = 2e6
 _HARD_COSTS = (1e3, 1e7, 1e11)  # in units of one over the narrowest column's mean square
 
 
 def fit_hinge(
-    objective: Objective, stopping: Stopping, *, tol: float | None, hard: bool, compiled: bool
+    objective: Objective, stopping: Stopping, kind: Kind, *, tol: float | None, compiled: bool
 ) -> Solution | None:
-    """Minimise with the hinge in place of the objective's loss. None if no ``hard`` margin is found."""
-    problem = _problem(objective)
+    """Minimise with this kind of hinge in place of the objective's loss. None if no hard margin is found."""
+    problem = replace(_problem(objective), squared=kind == "squared_hinge")
+    is_small = problem.X.entries * min(problem.X.shape) <= _SMALL_WORK
     required = tol or _DEFAULT_GAP
-    aim = _SMALL_PROBLEM_GAP if tol == 0 or (not tol and problem.X.entries <= _SMALL_ENTRIES) else required
+    aim = _SMALL_PROBLEM_GAP if tol == 0 or (tol is None and is_small) else required
     history: list[Iteration] = []
 
     def observe(bracket: Bracket) -> None:
@@ -40,7 +44,7 @@ def fit_hinge(
         minimise_hinge(bracket, compiled=compiled)
         return bracket
 
-    bracket = _hard_margin(problem, solve, required) if hard else solve(problem)
+    bracket = _hard_margin(problem, solve, required) if kind == "hard" else solve(problem)
     if bracket is None:
         return None
     status, message = _verdict(bracket, required)

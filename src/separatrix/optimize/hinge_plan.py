@@ -22,10 +22,11 @@ def minimise_hinge(bracket: Bracket, *, compiled: bool) -> None:
     problem = bracket.problem
     rows, width = problem.X.shape
     with np.errstate(all="ignore"):
-        if is_narrow(problem):
+        is_plain, is_sparse = not problem.squared, problem.X.entries < rows * width / 4
+        if is_plain and is_narrow(problem):
             if rows > max(_LEAST_TALL, 100 * width):
                 _solve_near_margin(bracket)
-        elif compiled and problem.X.entries < rows * width / 4:
+        elif is_plain and is_sparse and compiled:
             bracket.solver = "dual-descent"
             dual_descent(bracket)
         if not bracket.is_done:

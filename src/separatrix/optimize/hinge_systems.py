@@ -95,7 +95,7 @@ class RowSystem:
 
     The intercept and the heaviest terms, which are what ill-scaled data brings, are solved for exactly
     in the preconditioner. The light terms enter it by their kernel matrix if rows are few, else by its
-    diagonal. Every iterate satisfies the second equation, so the dual bound never suffers from stopping early.
+    diagonal. Every iterate satisfies the second equation, so stopping early spares the dual bound.
     """
 
     def __init__(self, problem: HingeProblem) -> None:

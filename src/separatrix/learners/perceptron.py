@@ -1,0 +1,172 @@
+"""The perceptron: plain, averaged and pocket."""
+
+import math
+import sys
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from separatrix import progress
+from separatrix.arrays import Floats
+from separatrix.datasets import Chunk
+from separatrix.errors import InputError
+from separatrix.learners.base import Learner
+from separatrix.learners.checks import require_choice, require_count, require_flag, require_positive
+from separatrix.learners.discriminant import recentred_scorer, training_error
+from separatrix.learners.training import Training
+from separatrix.model.model import Model
+from separatrix.model.scorers import LinearScorer
+from separatrix.optimize.perceptron import PerceptronRun
+from separatrix.optimize.perceptron_rows import PerceptronRows
+from separatrix.optimize.result import FitResult, Iteration
+
+_MOST_TRACED = 64  # weights, for the history to hold their path
+_PATIENT_READS = 100_000_000  # stored values that may be read without progress before giving up
+_LEAST_PATIENCE = 40
+_MOST_FOCUSES = 4
+_NEARLY_SEPARATED = 0.02  # the share of rows that the mean weights get wrong
+_NO_WEIGHTS = (
+    "Perceptron takes no sample weights: it reacts to each mistake in turn, and has no loss to weight. "
+    "Leave them out, or use LinearSVC."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerceptronLearner(Learner):
+    """The options of ``Perceptron``."""
+
+    estimator = "Perceptron"
+
+    variant: str = "plain"
+    condition: bool = True
+    fit_intercept: bool = True
+    eta0: float = 1.0
+    max_iter: int = 1000
+    tol: float | None = 1e-3
+    n_iter_no_change: int | None = None
+    shuffle: bool = True
+    random_state: Any = 0
+    verbose: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("variant", self.variant, ("plain", "averaged", "pocket"))
+        for flag in ("condition", "fit_intercept", "shuffle"):
+            require_flag(flag, getattr(self, flag))
+        require_positive("eta0", self.eta0)
+        require_count("max_iter", self.max_iter, 1)
+        if self.tol is not None and self.tol != 0:
+            require_positive("tol", self.tol)
+        if self.n_iter_no_change is not None:
+            require_count("n_iter_no_change", self.n_iter_no_change, 1)
+        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
+            require_count("random_state", self.random_state)
+        super().__post_init__()
+
+    def prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        if sample_weight is not None:
+            raise InputError(_NO_WEIGHTS)
+        return super().prepare(X, y, sample_weight)
+
+    def train(self, training: Training, start: Model | None = None) -> Model:
+        whole = training.whole("Perceptron", "LinearSVC")
+        if whole.weights is not None and (whole.weights != 1).any():
+            raise InputError(_NO_WEIGHTS)
+        rows = PerceptronRows.of(whole.X, intercept=self.fit_intercept, condition=self.condition)
+        outputs = 1 if len(training.classes) == 2 else len(training.classes)
+        fit = _Fit(self, whole, training.offsets, np.random.default_rng(self.random_state))
+        run = PerceptronRun(rows, whole.labels, outputs)
+        fit.note(run, len(whole))  # zero weights are right about no row
+        scorer = fit.run_epochs(run)
+        if self.condition and outputs == 1 and training_error(whole, scorer):
+            scorer = fit.refocus(run) or scorer
+        return self.assemble(training, scorer, fit.result(scorer))
+
+
+@dataclass
+class _Fit:
+    """One fit's epochs and their history."""
+
+    options: PerceptronLearner
+    whole: Chunk
+    offsets: Floats
+    generator: np.random.Generator
+    history: list[Iteration] = field(default_factory=list)
+    started: float = field(default_factory=time.perf_counter)
+
+    def run_epochs(self, run: PerceptronRun) -> LinearScorer:
+        """Go on until an epoch is clean or progress ends, and return the variant's weights."""
+        options, rows = self.options, len(self.whole)
+        mistakes: list[int] = []
+        pocket, pocket_errors = run.last, math.inf
+        while len(self.history) <= options.max_iter and not self._has_ended(mistakes, run):
+            mistakes.append(
+                run.epoch(self.generator.permutation(rows) if options.shuffle else np.arange(rows))
+            )
+            self.note(run, mistakes[-1])
+            for candidate in (run.last, run.steadiest) if options.variant == "pocket" else ():
+                if (errors := self._errors(run, candidate)) < pocket_errors:
+                    pocket, pocket_errors = candidate, errors
+        if options.variant == "averaged":
+            # After a clean epoch the weights rest, so the epochs that the mean needs to catch up are free.
+            means = (run.mean(2.0**power) for power in range(0 if mistakes[-1] else 60))
+            return self._scorer(
+                run, next((mean for mean in means if not self._errors(run, mean)), run.mean())
+            )
+        return self._scorer(run, pocket if options.variant == "pocket" else run.last)
+
+    def refocus(self, run: PerceptronRun) -> LinearScorer | None:
+        """A thin margin looks like overlap. Widen it where the boundary seems to be, and start again.
+
+        Only a run that ends with no error is used, since on overlapping classes the stretch magnifies noise.
+        """
+        for _ in range(_MOST_FOCUSES):
+            is_close = self._errors(run, run.mean()) <= _NEARLY_SEPARATED * len(self.whole)
+            if not is_close or len(self.history) > self.options.max_iter:
+                break
+            run = PerceptronRun(run.rows.focused(run.mean()[0]), self.whole.labels, 1, compiled=run.compiled)
+            if not training_error(self.whole, scorer := self.run_epochs(run)):
+                return scorer
+        return None
+
+    def note(self, run: PerceptronRun, mistakes: int) -> None:
+        """Add an epoch to the history."""
+        epochs, weights = len(self.history), None
+        if run.shape[0] * (self.whole.X.shape[1] + 1) <= _MOST_TRACED:
+            scorer = self._scorer(run, run.last)
+            weights = np.column_stack([scorer.intercepts, scorer.coefficients])
+        seconds = time.perf_counter() - self.started
+        self.history.append(Iteration(float(mistakes), None, float(epochs), seconds, weights))
+        progress.report(text := f"epoch {epochs}: {mistakes:,} mistakes")
+        if self.options.verbose:
+            print(text, file=sys.stderr)
+
+    def result(self, scorer: LinearScorer) -> FitResult:
+        """The verdict on the very model that is returned."""
+        errors, epochs = training_error(self.whole, scorer), len(self.history) - 1
+        status, message = "converged", ""
+        if errors:
+            status = "max_iter" if epochs >= self.options.max_iter else "stalled"
+            message = (
+                f"After {epochs:,} epochs, {errors:,.0f} of {len(self.whole):,} training rows are still wrong. "
+                "A perceptron ends only on separable classes, which separability(X, y) tests. If they are, "
+                "raise max_iter and n_iter_no_change; if not, use LinearSVC or LogisticRegression."
+            )
+        return FitResult(status, errors, None, float(epochs), "perceptron", message, tuple(self.history))
+
+    def _has_ended(self, mistakes: list[int], run: PerceptronRun) -> bool:
+        if mistakes and not mistakes[-1]:
+            return True
+        (outputs, size), rows, tol = run.shape, len(self.whole), self.options.tol
+        affordable = _PATIENT_READS // (outputs * (self.whole.X.entries + 10 * rows))
+        patience = self.options.n_iter_no_change or max(5, min(affordable, _LEAST_PATIENCE + outputs * size))
+        if tol is None or len(mistakes) <= patience:
+            return False
+        return min(mistakes[-patience:]) >= min(mistakes[:-patience]) - tol * rows
+
+    def _scorer(self, run: PerceptronRun, weights: Floats) -> LinearScorer:
+        return recentred_scorer(*run.rows.in_user_units(self.options.eta0 * weights), self.offsets)
+
+    def _errors(self, run: PerceptronRun, weights: Floats) -> float:
+        return training_error(self.whole, self._scorer(run, weights))

@@ -1,0 +1,126 @@
+"""Rows as the perceptron sees them, after a change of variables that widens its margin.
+
+The number of mistakes grows with the square of the longest row over the margin. Neither an invertible
+map of the columns nor a positive factor on a row changes which boundaries separate, so both are free.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from separatrix.arrays import Floats, Ints
+from separatrix.blocks import Block, DenseBlock
+from separatrix.blocks.base import Csr
+from separatrix.optimize.cell_sizes import robust_units, typical_sizes
+
+_PROBES = 20_000
+_ROWS_PER_WHITENED_TERM = 5  # with fewer, whitening would mostly magnify noise
+_MOST_WHITENED = 1000
+_WHITENING_ROUNDS = 4
+_EMPTY = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class PerceptronRows:
+    """Each row is a positive multiple of ``((x[full] − centre, 1)·mixing, x[thin] / thin_units)``.
+
+    ``focuses`` are earlier weights, latest first: the score under each is one more cell at the row's front.
+    """
+
+    cells: Floats
+    sparse: Csr
+    full: Ints
+    thin: Ints
+    centre: Floats
+    mixing: Floats
+    thin_units: Floats
+    focuses: tuple[Floats, ...] = ()
+
+    @classmethod
+    def of(cls, X: Block, *, intercept: bool, condition: bool) -> "PerceptronRows":
+        """Terms that are mostly non-zero are held densely, and the others stay sparse."""
+        full, thin, cells, sparse = _split(X)
+        centre, units, thin_units = np.zeros(len(full)), np.ones(len(full)), np.ones(len(thin))
+        probes = slice(None, None, max(len(cells) // _PROBES, 1))
+        if condition:
+            centre, units = robust_units(cells[probes], centred=intercept)
+            thin_units = typical_sizes(sparse)
+            sparse.data = sparse.data / thin_units[sparse.indices]
+        bordered = np.ones((len(cells), len(full) + intercept))
+        np.subtract(cells, centre, out=bordered[:, : len(full)])
+        mixing = np.append(1 / units, [1.0] * intercept)
+        if condition:
+            bordered *= mixing
+            if 0 < bordered.shape[1] <= min(len(cells) / _ROWS_PER_WHITENED_TERM, _MOST_WHITENED):
+                whitening = _whitening(bordered[probes])
+                bordered, mixing = bordered @ whitening, mixing[:, None] * whitening
+            _normalise(bordered, sparse)
+        return cls(bordered, sparse, full, thin, centre, mixing, thin_units)
+
+    @property
+    def size(self) -> int:
+        """The number of weights for each score."""
+        return self.cells.shape[1] + len(self.thin)
+
+    def focused(self, weights: Floats) -> "PerceptronRows":
+        """The rows stretched across the boundary of ``weights``, so that all but a few stand well off it."""
+        width = self.cells.shape[1]
+        scores = self.cells @ weights[:width] + self.sparse @ weights[width:]
+        nearest = min(self.size, len(scores) // 4)
+        reach = max(
+            float(np.partition(np.abs(scores), nearest)[nearest]), 1e-12 * float(np.abs(scores).max()), 1e-100
+        )
+        cells, sparse = np.column_stack([scores / reach, self.cells]), self.sparse.copy()
+        _normalise(cells, sparse)
+        return replace(self, cells=cells, sparse=sparse, focuses=(weights / reach, *self.focuses))
+
+    def in_user_units(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """The coefficients, bias and centre of a ``LinearScorer``, for weights of shape (outputs, size)."""
+        for focus in self.focuses:
+            weights = weights[:, 1:] + weights[:, :1] * focus
+        mixed, thin = np.split(weights, [len(self.mixing)], axis=1)
+        bordered = mixed * self.mixing if self.mixing.ndim == 1 else mixed @ self.mixing.T
+        coefficients = np.zeros((len(weights), len(self.full) + len(self.thin)))
+        coefficients[:, self.full] = bordered[:, : len(self.full)]
+        coefficients[:, self.thin] = thin / self.thin_units
+        centre = np.zeros(coefficients.shape[1])
+        centre[self.full] = self.centre
+        return coefficients, bordered[:, len(self.full) :].sum(axis=1), centre
+
+
+def _split(X: Block) -> tuple[Ints, Ints, Floats, Csr]:
+    """By what the columns hold and not by how they are stored, so that storage never changes the fit."""
+    from scipy.sparse import csr_array
+
+    rows, width = X.shape
+    if isinstance(X, DenseBlock):
+        matrix = X.to_dense()
+        is_full = 2 * np.count_nonzero(matrix, axis=0) > rows
+    else:
+        matrix = X.to_sparse()
+        is_full = 2 * np.bincount(matrix.indices[matrix.data != 0], minlength=width) > rows
+    full, thin = np.flatnonzero(is_full), np.flatnonzero(~is_full)
+    cells = matrix[:, full] if len(thin) else matrix
+    return full, thin, cells if isinstance(X, DenseBlock) else cells.toarray(), csr_array(matrix[:, thin])
+
+
+def _whitening(rows: Floats) -> Floats:
+    """A map after which the rows' directions are spread evenly. A far-out row counts no more than another."""
+    whitening = np.eye(rows.shape[1])
+    for _ in range(_WHITENING_ROUNDS):
+        directions = rows @ whitening
+        directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+        spreads, axes = np.linalg.eigh(directions.T @ directions)
+        is_real = spreads > _EMPTY * spreads[-1]
+        # An axis that is empty here keeps its length, in case rows beyond the probes use it.
+        factors = np.sqrt(spreads[is_real].mean() / np.where(is_real, spreads, spreads[-1]))
+        whitening = whitening @ (axes * factors) @ axes.T
+    return whitening
+
+
+def _normalise(cells: Floats, sparse: Csr) -> None:
+    """Give every row length one, in place."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", cells, cells) + sparse.power(2).sum(axis=1))
+    lengths[lengths == 0] = 1
+    cells /= lengths[:, None]
+    sparse.data = sparse.data / np.repeat(lengths, np.diff(sparse.indptr))

@@ -1,0 +1,87 @@
+"""The fewest errors, as a mixed-integer programme for HiGHS.
+
+``constraints`` has a row for each data row and wrong class, whose product with the weights is how far the
+true class leads. A data row is right when all its leads reach 1; a binary variable excuses it at a cost.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from separatrix.arrays import Bools, Floats, Ints
+from separatrix.blocks.base import Csr
+
+
+class Search(NamedTuple):
+    """The best weights found, if any, and a proved lower bound on the cost."""
+
+    weights: Floats | None
+    lower: float
+    was_cut_short: bool
+
+
+@dataclass(frozen=True, eq=False)
+class ZeroOneProgramme:
+    """Weights lie within ±``bound``. ``owners`` is each constraint's data row, and ``costs`` each row's."""
+
+    constraints: Csr
+    owners: Ints
+    costs: Floats
+    bound: float
+
+    @classmethod
+    def of(cls, cells: Floats, labels: Ints, costs: Floats, classes: int, bound: float) -> "ZeroOneProgramme":
+        """The first class scores zero, and each other has a stretch of weights."""
+        from scipy.sparse import csr_array
+
+        owners, rivals = np.nonzero(labels[:, None] != np.arange(classes))
+        contrasts = (np.eye(classes)[labels[owners]] - np.eye(classes)[rivals])[:, 1:]
+        leads = contrasts[:, :, None] * cells[owners, None, :]
+        return cls(csr_array(leads.reshape(len(owners), -1)), owners, costs, bound)
+
+    def is_right(self, weights: Floats) -> Bools:
+        """Whether each data row leads all its rivals."""
+        return np.bincount(self.owners, self.constraints @ weights <= 0, len(self.costs)) == 0
+
+    def least_shortfall(self, seconds: float) -> Floats | None:
+        """The weights that minimise the hinge: a quick answer, and the best one on separable data."""
+        return self._solve(np.ones(len(self.owners)), False, {"time_limit": seconds}).weights
+
+    def search(self, seconds: float, nodes: int | None) -> Search:
+        """Branch and bound."""
+        reach = 1 + self.bound * abs(self.constraints).sum(axis=1)
+        limits = {"time_limit": seconds} | ({} if nodes is None else {"node_limit": nodes})
+        return self._solve(reach, True, limits | {"mip_rel_gap": 0.0})
+
+    def centred(self, weights: Floats) -> Floats:
+        """Weights that get the same rows right by the widest lead, so that the boundary touches none."""
+        from scipy.optimize import linprog
+        from scipy.sparse import hstack
+
+        kept = self.constraints[np.flatnonzero(self.is_right(weights)[self.owners])]
+        found = linprog(
+            np.append(np.zeros(len(weights)), -1.0),
+            A_ub=hstack([-kept, np.ones((kept.shape[0], 1))]),
+            b_ub=np.zeros(kept.shape[0]),
+            bounds=[(-1, 1)] * len(weights) + [(0, None)],
+        )
+        return np.asarray(found.x[:-1] / found.x[-1]) if found.success and found.x[-1] > 0 else weights
+
+    def _solve(self, reach: Floats, integral: bool, options: dict[str, float]) -> Search:
+        from scipy.optimize import Bounds, LinearConstraint, milp
+        from scipy.sparse import csr_array, hstack
+
+        size, unit = self.constraints.shape[1], float(self.costs.min())
+        excuses = csr_array((reach, (np.arange(len(reach)), self.owners)))
+        is_excuse = np.arange(size + len(self.costs)) >= size
+        most = np.where(is_excuse, 1 if integral else np.inf, self.bound)
+        found = milp(
+            np.append(np.zeros(size), self.costs / unit),
+            constraints=LinearConstraint(hstack([self.constraints, excuses]), lb=1),
+            integrality=is_excuse & integral,
+            bounds=Bounds(np.where(is_excuse, 0, -self.bound), most),
+            options=options,
+        )
+        lower = max(found.mip_dual_bound or 0.0, 0.0) * unit
+        return Search(None if found.x is None else found.x[:size], lower, not found.success)
