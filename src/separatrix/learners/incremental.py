@@ -10,7 +10,7 @@ from separatrix.arrays import Array, Floats
 from separatrix.datasets import Chunk
 from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import check_weights, class_factors, encode_labels, learn_encoding, match_labels
-from separatrix.errors import InputError
+from separatrix.errors import InputError, warn_unconverged
 from separatrix.learners.first_order import divergence, generator_of
 from separatrix.learners.one_vs_rest import against_rest, fit_each_class, joined
 from separatrix.learners.smooth import SmoothLearner
@@ -23,8 +23,9 @@ from separatrix.optimize.step_sizes import ScaledMetric, column_curvature
 from separatrix.spelling import listing
 from separatrix.stats.moments import ColumnMoments
 
-_STEADY_STEPS = 25  # the automatic rate holds for about so many steps, and then decays
-_DECAY = 0.6  # between 1/2 and 1, so that the noise dies down while the steps still add up to any distance
+_STEADY = 5  # the automatic rate holds until its steps add up to about this length, and then decays
+_DECAY = 0.75  # between 1/2 and 1, so that the noise dies down while the steps still add up to any distance
+_WILD = 10
 _UNJUDGED = "partial_fit sees only a part of the data, so it cannot tell how far the optimum is."
 
 
@@ -66,13 +67,38 @@ def partial_fit(
         seen = replace(seen, class_weights=past.class_weights + training.census.class_weights)
         train = partial(_epoch, learner, seen)
         fitted = (
-            joined(fit_each_class(train, training, model), training) if is_split else train(training, model)
+            joined(fit_each_class(train, training, model), _one_row_each(training))
+            if is_split
+            else train(training, model)
         )
-    rows = int(training.census.class_rows.sum())
-    prior = np.maximum(seen.class_weights / seen.class_weights.sum(), 1e-300)  # a class may be yet to come
-    result = replace(fitted.result, message=_UNJUDGED)
-    fitted = replace(fitted, training_prior=prior, rows=rows + (model.rows if model else 0), result=result)
-    return fitted, replace(seen, steps=seen.steps + Batches.count_for(rows, learner.batch_size))
+    if fitted.result.status == "diverged":
+        warn_unconverged(f"{learner.estimator} diverged. {fitted.result.message}")
+    steps = Batches.count_for(int(training.census.class_rows.sum()), learner.batch_size)
+    return _with_totals(fitted, model, training, seen), replace(seen, steps=seen.steps + steps)
+
+
+def _with_totals(fitted: Model, earlier: Model | None, training: Training, seen: Experience) -> Model:
+    """The model, describing every row so far."""
+    rows = int(training.census.class_rows.sum()) + (0 if earlier is None else earlier.rows)
+    total, means = seen.class_weights.sum(), training.moments.means
+    if earlier is not None and earlier.term_means is not None:
+        means = earlier.term_means + (means - earlier.term_means) * (training.moments.weight / total)
+    are_counts = np.isclose(total, rows) and seen.class_weights.all()
+    return replace(
+        fitted,
+        training_prior=np.maximum(seen.class_weights / total, 1e-300),  # a class may be yet to come
+        rows=rows,
+        result=replace(fitted.result, message=fitted.result.message or _UNJUDGED),
+        term_means=means,
+        class_sizes=seen.class_weights if are_counts else None,
+    )
+
+
+def _one_row_each(training: Training) -> Training:
+    """A stand-in with every class, which a model must have although a part of the data need not."""
+    labels = np.arange(len(training.classes), dtype=np.int32)
+    X = training.whole("partial_fit", "fit").X.take(0 * labels)
+    return Training.of(Chunk(X, labels), training.encoding, training.classes)
 
 
 def _classes(given: Any, model: Model | None) -> Array:
@@ -129,8 +155,8 @@ def _epoch(learner: SmoothLearner, seen: Experience, training: Training, start: 
     values = [objective.evaluate(theta).value]
     if learner.learning_rate is None:
         metric = _scaling(objective, seen)
-        rate = batches.bearable_rate(metric) / (1 + seen.steps / _STEADY_STEPS) ** _DECAY
-        theta = batches.epoch(theta, metric, rate, even=True)
+        rate, steps = batches.bearable_rate(metric), seen.steps + np.arange(batches.count)
+        theta = batches.epoch(theta, metric, rate / (1 + rate * steps / _STEADY) ** _DECAY, even=True)
     else:
         theta = batches.textbook_epoch(theta, learner.learning_rate)
     values.append(objective.evaluate(theta).value)
@@ -142,7 +168,12 @@ def _epoch(learner: SmoothLearner, seen: Experience, training: Training, start: 
         Iteration(objective.unit * value, None, float(epoch)) for epoch, value in enumerate(values)
     )
     result = FitResult("max_iter", history[-1].objective, None, objective.meter.passes, "sgd", "", history)
-    return learner.assemble(training, learner.scorer(objective, theta), result)
+    # One noisy epoch may rise a little, but not to many times the loss of a guess.
+    if learner.learning_rate is not None and values[1] > _WILD * max(
+        values[0], objective.evaluate(0 * theta).value
+    ):
+        result = replace(result, status="diverged", message=divergence(learner, training, objective))
+    return learner.assemble(_one_row_each(training), learner.scorer(objective, theta), result)
 
 
 def _share_of_objective(learner: SmoothLearner, seen: Experience, training: Training) -> Objective:

@@ -9,7 +9,7 @@ from separatrix import losses
 from separatrix.arrays import Floats
 from separatrix.errors import InputError, SeparationWarning, warn
 from separatrix.learners.loss_audit import audit
-from separatrix.learners.one_vs_rest import fit_each_class, joined
+from separatrix.learners.one_vs_rest import fit_each_class, joined, subject
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.learners.training import Training
 from separatrix.model.model import Model
@@ -94,8 +94,7 @@ class LossLearner(SmoothLearner):
             return joined(fit_each_class(self.train, training, start), training)
         model = super().train(training, start)
         if model.result.status == "separated":
-            subject = f"Class {training.classes.tolist()[1]!r}: " if len(training.classes) == 2 else ""
-            warn(f"{subject}{model.result.message} Use a finite C.", SeparationWarning)
+            warn(f"{subject(training)}{model.result.message} Use a finite C.", SeparationWarning)
         return model
 
     def stopping(self, objective: Objective) -> Stopping:

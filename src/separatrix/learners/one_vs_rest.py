@@ -48,12 +48,19 @@ def against_rest(training: Training, position: int) -> Training:
     )
 
 
+def subject(training: Training) -> str:
+    """The words that begin a warning about one class's fit; empty if these are the user's own classes."""
+    rest, own = training.classes.tolist()[:2]
+    return f"Class {own!r} against the rest: " if rest == f"not {own}" else ""
+
+
 def joined(models: Sequence[Model], training: Training) -> Model:
     """The model with one row of coefficients for each class. Inference is left for the caller to join."""
     scorers = [model.linear for model in models]
     centre = next((scorer.centre for scorer in scorers if scorer.centre is not None), None)
     coefficients = np.vstack([scorer.coefficients for scorer in scorers])
     bias = np.concatenate([_bias_at(scorer, centre) for scorer in scorers])
+    sizes = [model.class_sizes[1] for model in models if model.class_sizes is not None]
     return replace(
         models[0],
         classes=training.classes,
@@ -61,6 +68,7 @@ def joined(models: Sequence[Model], training: Training) -> Model:
         scorer=LinearScorer(coefficients, bias, scorers[0].link, centre),
         result=joined_result([model.result for model in models], training.classes),
         inference=None,
+        class_sizes=np.array(sizes) if len(sizes) == len(models) else None,
     )
 
 
@@ -124,7 +132,7 @@ def _row_of(model: Model, position: int, binary: Training) -> Model:
         estimator=model.estimator,
         settings=model.settings,
         classes=binary.classes,
-        training_prior=binary.census.prior,
+        training_prior=np.full(2, 0.5),
         rows=model.rows,
         result=model.result,
         encoding=model.encoding,

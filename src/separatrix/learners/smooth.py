@@ -2,6 +2,7 @@
 
 import math
 import sys
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -82,9 +83,9 @@ class SmoothLearner(Learner):
         if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
             require_count("random_state", self.random_state)
 
+    @abstractmethod
     def loss_for(self, training: Training) -> Loss:
         """The loss for these classes."""
-        return self.loss(training)  # type: ignore
 
     @property
     def strength(self) -> tuple[float, float]:

@@ -39,7 +39,12 @@ class Batches:
         """How many batches an epoch over so many rows has."""
         return -(-rows // _batch_size(rows, size))
 
-    def epoch(self, theta: Floats, metric: Metric, rate: float, *, even: bool) -> Floats:
+    @property
+    def count(self) -> int:
+        """How many batches an epoch has."""
+        return self.count_for(len(self.rows), self.size)
+
+    def epoch(self, theta: Floats, metric: Metric, rates: Floats | float, *, even: bool) -> Floats:
         """One step for each batch, along its estimate of the whole gradient.
 
         With ``even``, a short last batch takes a short step, so that every row counts the same.
@@ -47,7 +52,7 @@ class Batches:
         objective, rows = self.objective, len(self.rows)
         order = self.generator.permutation(rows)
         objective.meter.charge(objective.census.entries)
-        for first in range(0, rows, self.size):
+        for first, rate in zip(range(0, rows, self.size), np.broadcast_to(rates, self.count), strict=True):
             batch = self.rows.take(order[first : first + self.size])
             gradient = loss_sums(batch, objective.loss, theta, False).gradient * (rows / len(batch))
             step = metric(gradient + objective.penalty.l2 * theta)
