@@ -124,7 +124,7 @@ def _training_scores(model: Model, data: TrainingTable, training: Training) -> d
     rows = training.whole("Scoring the training rows", "evaluate")
     weights = data.weights
     if rows.weights is not None:
-        weights = (rows.weights > 0) * (1.0 if weights is None else weights)
+        weights = np.where(rows.weights > 0, 1.0 if weights is None else weights, 0.0)
     scores = model.scorer.scores(rows.X)
     totals = np.bincount(rows.labels, weights)
     loss = None

@@ -44,7 +44,7 @@ def notices() -> list[str]:
 def rewording(reword: Callable[[str], str]) -> Iterator[None]:
     """Pass the block's warnings and its ``InputError`` through ``reword``."""
     show = warnings.showwarning
-    warnings.showwarning = lambda message, *rest: show(reword(str(message)), *rest)  # type: ignore[assignment,misc]
+    warnings.showwarning = lambda message, *rest: show(reword(str(message)), *rest)
     try:
         yield
     except InputError as error:

@@ -64,7 +64,8 @@ class ReadingFlags:
         """These flags as the reader takes them."""
         from separatrix.tables import ReadOptions
 
-        return ReadOptions(**vars(self) | {"missing_values": self.missing_values or None}, **more)
+        given: dict[str, Any] = vars(self) | {"missing_values": self.missing_values or None}
+        return ReadOptions(**given, **more)
 
 
 def _column(name: str, help: str, metavar: str = "A,B") -> Any:

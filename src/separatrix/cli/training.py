@@ -85,6 +85,7 @@ def read_training(file: str, columns: ColumnFlags, reading: ReadingFlags) -> Tra
         raise InputError(f"Name the column to predict with --target: {listing(table.frame.columns, 30)}.")
     labelled, unlabelled = with_labels(table)
     require_labelled(table.origin.name, table.target, len(labelled), unlabelled)
+    _notice_twin_labels(labelled, table.target)
     if table.sparse is not None:
         if named or weight:
             raise InputError(f"{file} is LIBSVM text, with no columns for --weight, --categorical or --text.")
@@ -105,6 +106,20 @@ def train(data: TrainingTable, learner: Learner) -> tuple[Model, Training]:
     return model, training
 
 
+def _notice_twin_labels(table: Table, target: str) -> None:
+    """A stray full stop or a full-width letter makes a class of its own, which is rarely meant."""
+    labels = table.frame[target]
+    if labels.dtype != pl.String:
+        return
+    distinct = labels.unique().sort()
+    plain = distinct.str.normalize("NFKC").str.strip_chars_end(".。").str.to_lowercase()
+    if twins := distinct.filter(plain.is_duplicated()).to_list():
+        warn(
+            f"The labels {listing(twins)} look alike, but were fitted as different classes. "
+            "If they mean the same, spell them the same."
+        )
+
+
 def _with_roles(table: Table, target: str, flags: ColumnFlags, unlabelled: int) -> TrainingTable:
     present = table.frame.columns
     chosen = find_columns(flags.features or (), present, strict=False)
@@ -112,7 +127,11 @@ def _with_roles(table: Table, target: str, flags: ColumnFlags, unlabelled: int) 
         find_columns(names or (), present, strict=False) for names in (flags.categorical, flags.text)
     )
     weight = None if flags.weight is None else find_column(flags.weight, present, file=table.origin.name)
-    for option, names in {"--features": chosen, "--text": text, "--weight": [weight]}.items():
+    for option, names in {
+        "--features": chosen,
+        "--text": text,
+        "--weight": [weight] if weight else [],
+    }.items():
         if target in names:
             raise InputError(f"{target!r} is the target, so it cannot also be in {option}. Take it out.")
     candidates = [name for name in present if name != target and (name != weight or name in chosen)]

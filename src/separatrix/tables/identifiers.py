@@ -25,6 +25,9 @@ def _reason(column: pl.Series) -> str | None:
         return None
     if column.dtype.is_integer():
         return _integer_reason(column.drop_nulls())
+    if column.dtype.is_float() and (column.head(100).drop_nulls() % 1 == 0).all():  # 1001.0, as pandas saves
+        whole = column.drop_nulls().cast(pl.Int64, strict=False)
+        return _integer_reason(whole) if whole.cast(column.dtype).equals(column.drop_nulls()) else None
     return _text_reason(column.drop_nulls()) if column.dtype == pl.String else None
 
 

@@ -72,6 +72,13 @@ def _refuse(column: Column, expected: str, strays: tuple[str, ...]) -> None:
         return
     more = f" ({count:,} such cells in all)" if count > 1 else ""
     as_missing = remedy("missing_values", column.evidence.first(strays).text[:60])
+    if expected == "dates" and count == column.evidence.total(NUMBER_FORMS) > column.evidence.total(
+        DATE_FORMS
+    ):
+        raise InputError(
+            f"{column.cite(*strays)}, but the model expects dates there{more}. If these are a spreadsheet's "
+            "day numbers, format the column as dates and save the file again."
+        )
     if column.saved:
         raise InputError(
             f"{column.cite(*strays)}, but the model expects {expected} there{more}. Correct it, or count "

@@ -146,6 +146,7 @@ def read_batches(
     Yields at least one batch. A column without a format is typed from the rows so far.
     """
     file = Source(source, options or ReadOptions(), block_bytes)
+    file.answers_each_row = target is None
     reading = _Reading(file, Request(formats, target, columns, (), keep, optional))
     for cells in reading.cells(parse_floats=True):
         reading.survey.settle()

@@ -80,12 +80,20 @@ def select(request: Request, available: Sequence[str], source: Source) -> Select
             raise InputError(f"Column {column!r} was named as both categorical and text. Choose one.")
     saved: dict[str, ColumnFormat] = {}
     _require_all([form.name for form in request.formats or () if form.name != request.target], exact, source)
+    respelled: list[str] = []
     for form in request.formats or ():
-        other = saved.setdefault(find(form.name), form)
+        column = (
+            form.name
+            if form.name in exact
+            else find_column(form.name, available, file=source.name, notice=respelled.append)
+        )
+        other = saved.setdefault(column, form)
         if other.name != form.name:
             raise InputError(
                 f"{source.name} has one column for both {other.name!r} and {form.name!r}. Add the other."
             )
+    if respelled:
+        source.notice(respelled[0] + f" So were {len(respelled) - 1:,} more." * (len(respelled) > 1))
     chosen = set(find_all(request.columns or ()))
     if request.columns is None and request.formats is None:
         chosen = exact

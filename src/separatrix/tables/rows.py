@@ -21,7 +21,9 @@ def data_rows(batches: Iterable[Cells], layout: Layout, source: Source) -> Itera
     """The batches without such rows. There is always at least one batch, which may be empty."""
     held = None
     for batch in batches:
-        batch = _without_repeats(_without_blanks(batch), layout, source)
+        if held is None:
+            batch = _without_rule(batch, source)
+        batch = _without_repeats(_without_blanks(batch, source), layout, source)
         if held is not None and len(batch.lines) and len(held.lines):
             yield held
         if held is None or len(batch.lines):
@@ -51,11 +53,27 @@ def _drop(batch: Cells, rows: pl.Series) -> Cells:
     return batch.filter(keep)
 
 
-def _without_blanks(batch: Cells) -> Cells:
+def _without_rule(batch: Cells, source: Source) -> Cells:
+    """Leave out a row of dashes under the header: a rule, or a row of units where there are none."""
+    if len(batch.lines) < 2 or batch.frame.width < 2:
+        return batch
+    filled = [text for cell in batch.frame.row(0) if cell is not None and (text := str(cell).strip(SPACES))]
+    if not filled or any(text.strip("-–—=:") for text in filled):
+        return batch
+    source.notice(f"{batch.origin.place(int(batch.lines[0]))} holds only dashes and was left out.")
+    return _drop(batch, pl.Series([0]))
+
+
+def _without_blanks(batch: Cells, source: Source) -> Cells:
     if batch.frame.width == 1:  # here a blank line is a missing value
         return batch
     rows = _matching(batch.frame, [""] * batch.frame.width)
-    return _drop(batch, rows) if len(rows) else batch
+    if rows.is_empty():
+        return batch
+    if source.answers_each_row and rows[0] + len(rows) < len(batch.lines):  # some row of data follows one
+        place = batch.origin.place(int(batch.lines[rows[0]]))
+        source.notice(f"{place} is blank. Blank rows get no row in the output.", "blank rows")
+    return _drop(batch, rows)
 
 
 def _without_blank_end(batch: Cells) -> Cells:

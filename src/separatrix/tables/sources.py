@@ -32,6 +32,7 @@ class Source:
     def __init__(self, source: SourceLike, options: ReadOptions, block_bytes: int = BLOCK_BYTES) -> None:
         self.options = options
         self.block_bytes = block_bytes
+        self.answers_each_row = False  # if so, the user may line the results up with the file's rows
         self._said: set[str] = set()
         self._given: Path | IO[bytes]
         if isinstance(source, str) and source == "-":
@@ -83,6 +84,8 @@ class Source:
                 f"{self.name} is not a table in a known format. Save it as CSV (plain or gzipped), "
                 "Parquet, an Excel workbook, JSON Lines or LIBSVM text."
             )
+        if self.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")) and b'{"' in stream.head:
+            return "jsonl"  # so that a stray first line is reported as such
         return "csv" if self.options.separator else _text_format(stream.head)
 
 

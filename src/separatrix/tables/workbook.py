@@ -31,7 +31,7 @@ def read_workbook(source: Source, stream: Stream, request: Request) -> Iterator[
     try:
         _check_size(data, source)
         book = fastexcel.read_excel(data)
-        frame = _sheet_text(book, _chosen_sheet(book, source))
+        frame = _sheet_text(book, _chosen_sheet(book, source, request))
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{source.name} cannot be read as a workbook ({str(error).splitlines()[0]}). If it is a zip "
@@ -61,7 +61,7 @@ def _check_size(data: bytes, source: Source) -> None:
             )
 
 
-def _chosen_sheet(book: "ExcelReader", source: Source) -> str:
+def _chosen_sheet(book: "ExcelReader", source: Source, request: Request) -> str:
     names, given = book.sheet_names, source.options.sheet
     if given is not None:
         matches = [name for name in names if isinstance(given, str) and fold(name) == fold(given)]
@@ -77,11 +77,18 @@ def _chosen_sheet(book: "ExcelReader", source: Source) -> str:
     sheets = ((name, book.load_sheet(name, header_row=None, n_rows=1)) for name in names)
     filled = [name for name, sheet in sheets if sheet.width and sheet.visible == "visible"] or names[:1]
     if len(filled) > 1:
+        if expected := set(map(fold, request.expected)):  # a cover sheet often comes first
+            filled.sort(key=lambda name: -len(expected & _first_cells(book, name)))
         source.notice(
             f"{source.name}: read the sheet {filled[0]!r}. "
             f"For {listing(filled[1:])}, use --sheet (sheet= in Python)."
         )
     return filled[0]
+
+
+def _first_cells(book: "ExcelReader", name: str) -> set[str]:
+    top = pl.DataFrame(book.load_sheet(name, header_row=None, n_rows=50, dtypes="string"))
+    return {fold(cell) for row in top.iter_rows() for cell in row if cell}
 
 
 def _sheet_text(book: "ExcelReader", name: str) -> pl.DataFrame:
