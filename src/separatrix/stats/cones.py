@@ -21,7 +21,7 @@ from separatrix.optimize.losses import LogisticLoss
 from separatrix.optimize.newton import Stopping
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.plan import MOST_FACTORISED, minimise
-from separatrix.stats.null_space import NOISE, NullSpace, cancelled
+from separatrix.stats.null_space import NullSpace, cancelled
 
 TIE = 1e-12
 """A sum counts as zero when it is under this share of the summed sizes of its terms."""
@@ -32,7 +32,7 @@ _SATURATED = 8.0  # Newton's method leaves every separated row with a wider marg
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """``direction`` ties the rows ``core``, which ``weights`` balance, and is strict on all outside their span."""
+    """``weights`` balance the rows ``core``; ``direction`` is strict on every row outside their span."""
 
     direction: Floats
     core: Ints
@@ -42,7 +42,7 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class Freedom:
-    """The null space of some rows, as the columns of a sparse ``basis`` that is the identity at ``pivots``."""
+    """The null space of some rows, as a sparse ``basis`` that is the identity at ``pivots``."""
 
     basis: Csr
     pivots: Ints
@@ -71,6 +71,11 @@ class Freedom:
         """Two members in general position. A row that is zero on both is in the span of the rows."""
         draws = np.random.default_rng(0).uniform(-1, 1, (2 * bool(len(self.pivots)), len(self.pivots)))
         return [self.basis @ (draw + np.sign(draw)) for draw in draws]
+
+
+def rounding(direction: Floats) -> float:
+    """Twice the worst relative rounding of a margin, each of whose cells centring has already rounded."""
+    return float((np.count_nonzero(direction) + 3) * np.finfo(float).eps)
 
 
 def suits_least_squares(A: Csr, most: int = FEW_PARAMETERS) -> bool:
@@ -141,6 +146,10 @@ def rebalanced(A: Csr, weights: Floats) -> Floats:
 def fewest_balanced(A: Csr) -> tuple[Ints, Floats] | None:
     """At most one row more than the rank, and weights that balance them; None if none were found."""
     A = A[:, np.flatnonzero(_used_columns(A))]
+    keys = A @ np.random.default_rng(0).random(A.shape[1])
+    _, ours, theirs = np.intersect1d(keys, -keys, return_indices=True)
+    if len(ours) and is_balanced(A[twins := np.array([ours[0], theirs[0]])], np.ones(2)):
+        return twins, np.ones(2)  # the same cells under two labels
     if not suits_least_squares(A, 2 * FEW_PARAMETERS):
         return None
     weights = _nearest_to_origin(A.toarray())
@@ -156,11 +165,11 @@ def _used_columns(A: Csr) -> Bools:
 
 
 def _block(A: Csr) -> Block:
-    return DenseBlock(A.toarray()) if 8 * A.nnz > A.shape[0] * A.shape[1] else SparseBlock(A)
+    return DenseBlock(A.toarray()) if 16 * A.nnz > A.shape[0] * A.shape[1] else SparseBlock(A)
 
 
 def _is_strict(A: Csr, direction: Floats) -> bool:
-    return bool((A @ direction > TIE * (abs(A) @ np.abs(direction))).all())
+    return bool((A @ direction > rounding(direction) * (abs(A) @ np.abs(direction))).all())
 
 
 def _non_negative_fit(matrix: Floats, target: Floats) -> Floats:
@@ -180,7 +189,7 @@ def _nearest_to_origin(A: Floats) -> Floats:
 
 
 def _widest_direction(A: Floats) -> Floats:
-    """The shortest w with ``A·w ≥ 1``, if there is one. Solving on the active rows keeps a thin margin's digits."""
+    """The shortest w with ``A·w ≥ 1``, if any. Solving on the active rows keeps a thin margin's digits."""
     active = A[_nearest_to_origin(A) > 0]
     if not active.size:
         return np.zeros(A.shape[1])
@@ -196,12 +205,12 @@ def _balancing_weights(A: Floats) -> Floats:
     while len(live):
         rows = A[live]
         found = 1 + _non_negative_fit(rows.T, -rows.sum(axis=0))
-        remainder, rounding = found @ rows, 1e-13 * float((found @ np.abs(rows)).max())
+        remainder, noise = found @ rows, 1e-13 * float((found @ np.abs(rows)).max())
         reached = rows @ remainder
-        if np.abs(remainder).max() <= rounding or not reached.max() > 0:
+        if np.abs(remainder).max() <= noise or not reached.max() > 0:
             weights[live] = found
             break
-        live = live[reached < min(max(1e-3 * reached.max(), rounding, NOISE**2), reached.max())]
+        live = live[reached < min(max(1e-3 * reached.max(), noise), reached.max())]
     return weights
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from separatrix.arrays import Bools, Floats, Ints
+from separatrix.arrays import Floats, Ints
 from separatrix.blocks import Block, DenseBlock, StackedBlock
 from separatrix.datasets import Chunk
 from separatrix.encoding import CategoricalColumn, Encoding
@@ -40,7 +40,10 @@ class Culprits:
                 "infinite without a penalty"
             )
         how = " alone" if self.suffice else "" if is_one else " together"
-        return f"The classes are completely separated by {names}{how}, so no estimate is finite without a penalty"
+        return (
+            f"The classes are completely separated by {names}{how}, so no estimate is finite "
+            "without a penalty"
+        )
 
 
 def find_culprits(problem: Problem, cone: Cone, encoding: Encoding) -> Culprits:
@@ -49,7 +52,7 @@ def find_culprits(problem: Problem, cone: Cone, encoding: Encoding) -> Culprits:
     names = [term.name for term in encoding.terms]
     if cone.probes is None:
         alone = lone_separators(problem, encoding)
-        every = [name for name, moves in zip(names, problem.free.any(axis=1), strict=False) if moves]
+        every = [names[j] for j in np.flatnonzero(~problem.aliasing.aliased)]
         return Culprits("complete", alone or every, int(census.class_rows.sum()), bool(alone))
     masses, affected = problem.rows.reduce(partial(_masses, cone=cone), _add_pairs)
     references = _reference_levels(encoding) if len(cone.direction) > census.width else []
@@ -121,12 +124,12 @@ def _reference_levels(encoding: Encoding) -> list[tuple[str, Ints]]:
 def lone_separators(problem: Problem, encoding: Encoding) -> list[str]:
     """The numeric terms, and the levels of the categorical columns, that separate the classes alone."""
     classes = problem.census.classes
-    bounds = problem.rows.reduce(partial(_class_bounds, classes=classes), np.maximum)
+    bounds: Floats = problem.rows.reduce(partial(_class_bounds, classes=classes), np.maximum)
     lowest, highest = -bounds[0], bounds[1]
     order = lowest.argsort(axis=0)
-    apart: Bools = (
-        np.take_along_axis(highest, order, 0)[:-1] < np.take_along_axis(lowest, order, 0)[1:]
-    ).all(axis=0)
+    apart = (np.take_along_axis(highest, order, 0)[:-1] < np.take_along_axis(lowest, order, 0)[1:]).all(
+        axis=0
+    )
     names = [encoding.terms[j].name for j in np.flatnonzero(apart) if encoding.terms[j].role != "level"]
     if columns := level_terms(encoding):
         by_class = problem.rows.reduce(partial(class_sums, classes=classes))

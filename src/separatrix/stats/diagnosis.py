@@ -61,7 +61,7 @@ class CheckedFit:
     notice: str = ""
 
     def infinite(self, reference: int = 0) -> Floats:
-        """Shaped like θ: +1 or −1 where the estimate is that infinity, else 0. Softmax needs ``reference``."""
+        """Shaped like θ: ±1 where the estimate is that infinity, else 0. Softmax needs ``reference``."""
         directions = self.directions
         if directions.shape[2] > 1:
             directions = directions - directions[:, :, reference, None]
@@ -84,7 +84,7 @@ def checked_fit(
         return _report(training, objective, problem, solution, Cone(np.zeros(objective.shape), []))
     is_complete = not len(problem.objections(Cone(solution.theta)))
     if not (is_complete and objective.census.class_rows.sum() <= objective.census.width):
-        # With fewer rows than terms, which terms to call aliased is arbitrary and would only spoil predictions.
+        # With fewer rows than terms the choice of aliased ones is arbitrary, and would spoil predictions.
         aliasing = find_aliasing(objective.rows, objective.census, objective.intercept, training.encoding)
         problem = replace(problem, aliasing=aliasing)
     solution = _without_aliased(solution, problem)
@@ -168,11 +168,13 @@ def _without_aliased(solution: Solution, problem: Problem) -> Solution:
 
 def _resumed(learner: SmoothLearner, training: Training, objective: Objective, stopped: Solution) -> Solution:
     """Go on past a false alarm, such as one extreme cell raises."""
-    left = max(learner.max_iter - stopped.result.iterations, 1)
-    stopping = replace(learner.stopping(objective), stop_on_runaway=False, max_iter=left)
-    solution = learner.solve(training, objective, stopped.theta, stopping)
+    stopping = learner.stopping(objective)
+    left = max(stopping.max_iter - stopped.result.iterations, 1)
+    solution = learner.solve(
+        training, objective, stopped.theta, replace(stopping, stop_on_runaway=False, max_iter=left)
+    )
     history = stopped.result.history[:-1] + solution.result.history
-    message = solution.result.message.replace(f"max_iter={left} ", f"max_iter={learner.max_iter} ")
+    message = solution.result.message.replace(f"max_iter={left} ", f"max_iter={stopping.max_iter} ")
     return solution._replace(result=replace(solution.result, history=history, message=message))
 
 

@@ -103,24 +103,25 @@ def _numeric_findings(training: Training, whole: Chunk, first_row: int) -> Itera
             errors := suspects.threshold_errors(values, labels, census.classes), census.class_rows
         ):
             yield _leak(name, errors, len(rows))
-        is_real = np.ones(len(values), bool)
+        is_real = np.ones(len(values), bool)  # an extreme cell drags the filled-in ones out with it
         if encoding.imputation and j in encoding.imputation.indicated:
-            is_real = values != encoding.imputation.means[j]  # an extreme cell drags the filled ones out too
+            is_real = values != encoding.imputation.means[j]
         if len(extreme := suspects.extreme_rows(values[is_real])):
             real, row = values[is_real], first_row + int(rows[is_real][extreme[0]])
             rest = np.delete(real, extreme)
             more = f" and {len(extreme) - 1:,} more like it" if len(extreme) > 1 else ""
             message = (
-                f"{name!r} has {real[extreme[0]]:.15g} in row {row}{more}, while its other cells lie between "
-                f"{rest.min():.6g} and {rest.max():.6g}: if that is a code or a mistake, make it a missing value."
+                f"{name!r} has {real[extreme[0]]:.15g} in row {row}{more}, while its other cells lie "
+                f"between {rest.min():.6g} and {rest.max():.6g}: if that is a code or a mistake, make it a "
+                "missing value."
             )
             yield Finding("extreme", (name,), message, row)
 
 
 def _leak(name: str, errors: float, rows: int) -> Finding:
     message = (
-        f"{name!r} alone gives the target in {rows - errors:,.0f} of {rows:,} rows, so it may leak the answer: "
-        "drop it unless it is known before the target is."
+        f"{name!r} alone gives the target in {rows - errors:,.0f} of {rows:,} rows, so it may leak the "
+        "answer: drop it unless it is known before the target is."
     )
     return Finding("leak", (name,), message)
 
@@ -186,8 +187,8 @@ def _dependencies(aliasing: Aliasing, training: Training, identifiers: list[str]
         elif not (is_wide or set(group) & set(identifiers)):
             remedy = "drop that term" if set(group) <= several and len(aliased) == 1 else "drop one"
             message = (
-                f"{listing(group)} are exactly collinear, so {listing(aliased, 3)} cannot be estimated "
-                f"apart from the rest: {remedy}, or fit with a penalty."
+                f"{listing(group)} are exactly collinear, so {listing(aliased, 3)} cannot be "
+                f"estimated apart from the rest: {remedy}, or fit with a penalty."
             )
             yield Finding("collinear", group, message)
 
@@ -198,8 +199,8 @@ def _balance(training: Training) -> Iterator[Finding]:
     if census.class_weights.max() > _LOPSIDED * census.class_weights[rarest]:
         rows = census.class_rows[rarest]
         message = (
-            f"Class {training.classes.tolist()[rarest]!r} is only {100 * census.prior[rarest]:.2g}% of the data "
-            f"({rows:,} row{'s' * int(rows != 1)}), so accuracy will mislead: judge by log loss or recall, and "
-            "set the threshold from your costs."
+            f"Class {training.classes.tolist()[rarest]!r} is only {100 * census.prior[rarest]:.2g}% of the "
+            f"data ({rows:,} row{'s' * int(rows != 1)}), so accuracy will mislead: judge by log loss or "
+            "recall, and set the threshold from your costs."
         )
         yield Finding("balance", (), message)

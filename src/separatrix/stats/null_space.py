@@ -40,7 +40,7 @@ class NullSpace:
     def pivoted_on_last(self, order: Ints) -> "NullSpace":
         """The same space, with pivots as late in ``order`` as they can be."""
         vectors, pivots = self.basis.T.copy(), np.full(len(self.pivots), -1)
-        involved = vectors.any(axis=0)
+        involved = np.count_nonzero(vectors, axis=0) > 0
         for place in order[involved[order]][::-1]:
             holders = np.flatnonzero(vectors[:, place])
             if not len(unused := holders[pivots[holders] < 0]):

@@ -57,9 +57,8 @@ def smallest_core(problem: Problem, core: Core) -> Core:
 
 def checked_core(problem: Problem, balance: Balance, centre: Floats) -> Core | None:
     """The pairs of ``balance`` in this data, if they do balance and meet where it says."""
-    positions, rivals, weights = (
-        np.asarray(part) for part in (balance.rows, balance.rivals, balance.weights)
-    )
+    positions, rivals = np.asarray(balance.rows), np.asarray(balance.rivals)
+    weights = np.asarray(balance.weights, np.float64)
     if not (positions.ndim == 1 and len(positions) and positions.shape == rivals.shape == weights.shape):
         return None
     if positions.dtype.kind not in "iu" or not np.isin(rivals, np.arange(problem.census.classes)).all():

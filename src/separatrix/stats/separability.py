@@ -88,7 +88,7 @@ class Separability:
         return self._scorer().intercepts
 
     def decision_function(self, X: Any) -> Floats:
-        """The separating rule's scores: shape (N,) for two classes, positive for the second; else (N, K)."""
+        """The rule's scores: shape (N,) for two classes, positive for the second; else (N, K)."""
         scores = self._scorer().scores(self._encoding.encode(X, owner="separability"))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
@@ -100,7 +100,7 @@ class Separability:
         )
 
     def verify(self, X: Any, y: Any) -> bool:
-        """Whether the proof, ``kind``, ``columns`` and ``rows`` hold for this data. Nothing is solved again."""
+        """Whether the proof, ``kind``, ``columns`` and ``rows`` hold for this data. It runs no solver."""
         weights = self._sample_weight
         if self.proof is None or (weights is not None and len(weights) != len(y)):
             return False
@@ -188,8 +188,8 @@ def decide(training: Training, problem: Problem, options: EncodingOptions) -> Se
     """The answer for rows that are encoded, and centred on ``training.offsets``."""
     cone, centre, proof = find_cone(problem), training.offsets, None
     if cone is not None:
-        meeting = cone.core and Balance.of(smallest_core(problem, cone.core), centre)
-        tied = cone.core and Balance.of(cone.core, centre)
+        meeting = Balance.of(smallest_core(problem, cone.core), centre) if cone.core else None
+        tied = Balance.of(cone.core, centre) if cone.core else None
         proof = Proof(cone.direction[:-1].T.copy(), cone.direction[-1].copy(), centre, meeting, tied)
     columns, rows, sentence = _consequences(problem, cone, training.encoding)
     whole = training.rows.in_memory()

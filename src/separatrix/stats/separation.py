@@ -56,9 +56,7 @@ class Cone:
         is_loose = np.full(reached.shape, self.probes is None)
         for probe, probe_size in zip(probes, probe_sizes, strict=True):
             is_loose |= np.abs(margins(chunk, probe)) > NOISE * probe_size
-        # Twice the worst rounding of a sum of so many products, each of a cell that centring has rounded.
-        rounding = (np.count_nonzero(self.direction) + 3) * np.finfo(float).eps
-        is_strict = reached > rounding * size
+        is_strict = reached > cones.rounding(self.direction) * size
         is_tied = ~is_loose & (np.abs(reached) <= cones.TIE * size)
         counts = present(chunk)[:, None]
         return is_strict & ~is_tied & counts, ~(is_strict | is_tied) & counts, reached
@@ -66,7 +64,7 @@ class Cone:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Centred rows, with the parameters of θ that may move: aliased terms and softmax's first class do not."""
+    """Centred rows, and the parameters that may move: all but aliased terms and softmax's first class."""
 
     rows: Dataset[Chunk]
     census: Census
@@ -78,7 +76,7 @@ class Problem:
         return ~self.aliasing.redundant(1 if self.census.classes == 2 else self.census.classes)
 
     def constraints(self, rows: Gathered, rivals: Ints, quantile: float = 0.5) -> tuple[Csr, Floats, Floats]:
-        """The pairs over the free parameters in units that suit them, with each row's and column's divisor."""
+        """The pairs over the free parameters, rescaled; and each row's and each column's divisor."""
         free = self.free
         units = np.ones(free.shape)
         units[: self.census.width] = rows.typical_sizes(quantile)[:, None]
@@ -107,7 +105,8 @@ class Problem:
         """Up to so many of the rows that contradict ``cone``, the worst most likely."""
         task = partial(_objections, cone=cone, most=most)
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.rows.reduce(task, partial(_worst, most=most))[0]
+            found: tuple[Gathered, Floats] = self.rows.reduce(task, partial(_worst, most=most))
+        return found[0]
 
 
 def find_cone(problem: Problem) -> Cone | None:
