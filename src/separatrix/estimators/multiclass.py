@@ -115,9 +115,9 @@ class Voting(Classifier):
     def _fitted(self) -> Model:
         if self._foreign is not None:
             raise _NoModelError(
-                f"{type(self).__name__} around {type(self.estimators_[0]).__name__} can predict, but cannot be "
-                "saved or used as a Separatrix model: a model file holds no code. Pickle it instead, or wrap a "
-                "plain Separatrix estimator such as LogisticRegression."
+                f"{type(self).__name__} around {type(self.estimators_[0]).__name__} can predict, but cannot "
+                "be saved or used as a Separatrix model: a model file holds no code. Pickle it instead, or "
+                "wrap a plain Separatrix estimator such as LogisticRegression."
             )
         return super()._fitted
 

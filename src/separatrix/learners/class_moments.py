@@ -14,7 +14,7 @@ from separatrix.stats.roots import PartialRoot, triangular
 from separatrix.stats.scatter import ClassScatter, merged_means, rows_by_class, tiles
 
 
-def measure(training: Training, centre: Floats, *, pooled: bool) -> tuple[ClassMoments, int]:
+def measure(training: Training, centre: Floats, *, pooled: bool) -> tuple[ClassMoments, float]:
     """The moments of the rows, and how many passes they took."""
     classes, width, rows = len(training.classes), training.census.width, training.rows.coarse()
     size = 8 * width**2 * (1 if pooled else classes)
@@ -34,7 +34,7 @@ def measure(training: Training, centre: Floats, *, pooled: bool) -> tuple[ClassM
             result_bytes=2 * sum(weak.nbytes for weak in directions),
         )
     roots = tuple(map(PartialRoot.completed, partials, again.images, again.squares))
-    return ClassMoments(centre, sums.weights, sums.means, roots), 1 + is_unresolved
+    return ClassMoments(centre, sums.weights, sums.means, roots), 1.0 + is_unresolved
 
 
 def merged(old: ClassMoments, new: ClassMoments) -> ClassMoments:

@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from separatrix.arrays import Array, Floats, Ints
+from separatrix.blocks import DenseBlock
+from separatrix.datasets import Chunk
 from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import match_labels
 from separatrix.encoding.limits import memory_bytes
@@ -73,21 +75,32 @@ class GaussianLearner(Learner):
         return None
 
     def train(self, training: Training, start: Model | None = None) -> Model:
-        return self._absorb(training, None)
+        return self._model(training, *self._estimate(training, None))
 
     def update(self, model: Model | None, X: Any, y: Any, classes: Any, sample_weight: Any) -> Model:
         """The model of the rows behind ``model`` and these together. A prior or a rule that was set stays."""
         with serial_blas():
-            updated = self._absorb(batch(model, X, y, classes, sample_weight, self), model)
+            training = batch(model, X, y, classes, sample_weight, self)
+            gaussians, passes = self._estimate(
+                training, None if model is None else gaussians_of(model).moments
+            )
+            # One weighted row for each class stands in for all the rows so far.
+            shares = np.maximum(gaussians.moments.shares, _NO_SHARE)
+            summary = Chunk(DenseBlock(gaussians.means), np.arange(len(shares)), shares)
+            updated = self._model(
+                Training.of(summary, training.encoding, training.classes), gaussians, passes
+            )
+        counts = training.census.class_rows
+        sizes = counts + (_NO_SHARE if model is None or model.class_sizes is None else model.class_sizes)
+        updated = replace(updated, rows=int(counts.sum()) + (model.rows if model else 0), class_sizes=sizes)
         if model is None:
             return updated
         if model.prior is not None and not np.array_equal(model.prior, gaussians_of(model).priors):
             updated = updated.with_prior(model.prior)
         return replace(updated, rule=model.rule, source=model.source)
 
-    def _absorb(self, training: Training, earlier: Model | None) -> Model:
+    def _estimate(self, training: Training, known: ClassMoments | None) -> tuple[Gaussians, float]:
         self._require_room(training)
-        known = None if earlier is None else gaussians_of(earlier).moments
         centre = training.offsets if known is None else known.centre
         moments, passes = measure(training, centre, pooled=self.pooled)
         moments = moments if known is None else merged(known, moments)
@@ -95,24 +108,24 @@ class GaussianLearner(Learner):
         covariances = Covariances(moments, self._divisors(moments, training.classes))
         gaussians, degeneracy = covariances.gaussians(priors, self.shrinkage, self.ridge)
         self._report(degeneracy, training)
-        shares = np.maximum(moments.shares, _NO_SHARE)
-        rows = training.census.class_rows.copy()
-        rows[0] += 0 if earlier is None else earlier.rows  # only their total is kept
-        seen = replace(training, census=replace(training.census, class_weights=shares, class_rows=rows))
-        model = self.assemble(
-            seen, self.scorer(gaussians), FitResult("converged", None, 0.0, passes, "moments")
-        )
-        return model if self.priors is None else replace(model, prior=priors)
+        return gaussians, passes
+
+    def _model(self, training: Training, gaussians: Gaussians, passes: float) -> Model:
+        training = replace(training, means=gaussians.moments.centre + gaussians.moments.mean)
+        result = FitResult("converged", None, 0.0, passes, "moments")
+        model = self.assemble(training, self.scorer(gaussians), result)
+        return model if self.priors is None else replace(model, prior=gaussians.priors)
 
     def _require_room(self, training: Training) -> None:
         width, count = training.census.width, 1 if self.pooled else len(training.classes)
-        size = 8 * count * width**2
-        if width > MOST_TERMS or _WORKING_COPIES * size > memory_bytes():
+        size, room = 8 * count * width**2, memory_bytes() / _WORKING_COPIES
+        if width > MOST_TERMS or size > room:
+            matrices = "a covariance matrix" if count == 1 else f"{count:,} covariance matrices"
             raise InputError(
-                f"X is too wide for {self.estimator}: {width:,} terms need {count:,} covariance "
-                f"{'matrix' if count == 1 else 'matrices'} of {width:,} × {width:,} ({size / 1e9:,.1f} GB). The "
-                f"limits are {MOST_TERMS:,} terms and {memory_bytes() / _WORKING_COPIES / 1e9:,.1f} GB. Use fewer "
-                "columns or levels, or LogisticRegression, LinearSVC or LeastSquaresClassifier."
+                f"X is too wide for {self.estimator}: {width:,} terms need {matrices} of {width:,} × "
+                f"{width:,} ({size / 1e9:,.1f} GB). The limits are {MOST_TERMS:,} terms and "
+                f"{room / 1e9:,.1f} GB. Use fewer columns or levels, or LogisticRegression, LinearSVC or "
+                "LeastSquaresClassifier."
             )
 
     def _divisors(self, moments: ClassMoments, classes: Array) -> Floats:

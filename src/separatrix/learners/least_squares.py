@@ -1,6 +1,6 @@
 """Least squares on one-hot targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,8 @@ class LeastSquaresLearner(Learner):
         coefficients, bias = weights.T, census.prior - mean @ weights
         if census.classes == 2:
             coefficients, bias = np.diff(coefficients, axis=0), np.diff(bias)
-        return self.assemble(training, LinearScorer(coefficients, bias, "none", training.offsets), result)
+        scorer = LinearScorer(coefficients, bias, "none", training.offsets)
+        return self.assemble(replace(training, means=training.offsets + mean), scorer, result)
 
 
 def solve_moments(moments: ClassMoments, alpha: float) -> tuple[Floats, float]:

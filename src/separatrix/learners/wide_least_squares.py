@@ -36,8 +36,8 @@ def solve_wide(training: Training, alpha: float) -> tuple[Floats, Floats, FitRes
         result = replace(result, status="max_iter", message=remedy)
     elif not is_shortest and np.count_nonzero(problem.scales) >= training.census.rows:
         warn(
-            "X has more columns than rows, so many fits are equally good. Its columns differ too much in scale "
-            "to find the one with the shortest coefficients, so this is another. Set alpha to make it unique."
+            "X has more columns than rows, so many fits are equally good. Its columns differ too much in "
+            "scale to find the one with the shortest coefficients. Set alpha to make the answer unique."
         )
     return np.hstack([-weights, weights]) if weights.shape[1] == 1 else weights, problem.mean, result
 
@@ -72,7 +72,7 @@ class _Problem:
 
     def __init__(self, training: Training, alpha: float) -> None:
         census, squares = training.census, training.moments.squares
-        self._alpha, self.passes = alpha, 1
+        self._alpha, self.passes = alpha, 1.0
         self._rows = training.rows.coarse().derive(partial(_shifted, centre=training.offsets))
         self._targets = (np.eye(census.classes) - census.prior)[:, int(census.classes == 2) :]
         self.scales = np.divide(1, squares + alpha, out=np.zeros(census.width), where=squares > 0)
@@ -103,7 +103,7 @@ class _Problem:
             length = np.divide(current, bend, out=np.zeros(len(bend)), where=bend > 0)
             weights, residual = weights + length * direction, residual - length * image
             previous = np.where(is_active, current, 1.0)
-            progress.report(f"pass {self.passes}")
+            progress.report(f"pass {self.passes:.0f}")
         return weights, False
 
     def _sizes(self, gradient: Floats) -> Floats:

@@ -16,7 +16,7 @@ _NEVER = -1e30  # the log-prior of a class that has had no rows: finite, so that
 
 @dataclass(frozen=True, eq=False)
 class Gaussians(Record):
-    """The densities are over the ``kept`` terms. ``recipes`` makes the others, constant or repeated, from them.
+    """Densities over the ``kept`` terms. ``recipes`` makes the others, constant or repeated, from those.
 
     Each of the ``whiteners`` is an upper triangular W with Σ⁻¹ = W·Wᵀ: one for each class, or one shared.
     ``shrinkage`` is the intensity that went into each.

@@ -69,7 +69,7 @@ def tiles(count: int, width: int) -> list[slice]:
 
 
 def _pooled_at_once(chunk: Chunk, centre: Floats, classes: int) -> tuple[Floats, Floats, Floats] | None:
-    """One product over the rows as they lie; None where taking the class means out of it would lose digits."""
+    """One product over the rows as they lie; None where taking out the class means would lose digits."""
     X = chunk.X.shifted(centre)
     if isinstance(X, DenseBlock):
         if classes > _FEW_CLASSES:

@@ -1,0 +1,76 @@
+import pickle
+from itertools import combinations
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+
+import separatrix as sx
+
+PEER = {"solver": "newton-cholesky", "tol": 1e-12}
+POINTS = np.random.default_rng(0).uniform(-4, 4, (3000, 4))
+schemes = pytest.mark.parametrize("scheme", [sx.OneVsRest, sx.OneVsOne])
+
+
+@pytest.mark.parametrize("kind", [sx.LogisticRegression, LogisticRegression])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_both_schemes_match_scikit_learn(blobs, kind, class_weight, classes):
+    X, y = blobs[0], np.array(list("cab"))[blobs[1] % classes]
+    for ours, theirs in ((sx.OneVsOne, OneVsOneClassifier), (sx.OneVsRest, OneVsRestClassifier)):
+        model = ours(kind(class_weight=class_weight, **PEER)).fit(X, y)
+        expected = theirs(LogisticRegression(class_weight=class_weight, **PEER)).fit(X, y)
+        assert_array_equal(model.predict(POINTS), expected.predict(POINTS))
+        if classes == 3:
+            assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-6)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-6)
+
+
+def test_one_vs_rest_has_ambiguous_points_and_argmax_none(blobs):
+    model = sx.OneVsRest(sx.LogisticRegression()).fit(*blobs)
+    claims = sum(binary.predict(POINTS) for binary in model.estimators_)
+    assert {0, 1, 2} <= set(claims)
+    assert_array_equal(model.ambiguous(POINTS), claims != 1)
+    scores = sx.LogisticRegression().fit(*blobs).decision_function(POINTS)
+    assert ((scores == scores.max(axis=1, keepdims=True)).sum(axis=1) == 1).all()
+
+
+@pytest.mark.parametrize("inner", [sx.LinearDiscriminantAnalysis(), LogisticRegression()], ids=repr)
+def test_one_vs_one_is_ambiguous_where_wins_tie(blobs, inner):
+    model = sx.OneVsOne(inner).fit(*blobs)
+    pairs = zip(combinations(range(3), 2), model.estimators_, strict=True)
+    wins = sum(np.eye(3)[np.array(pair)[binary.predict(POINTS)]] for pair, binary in pairs)
+    tied = wins.max(axis=1) == 1
+    assert tied.any()
+    assert_array_equal(model.ambiguous(POINTS), tied)
+    assert_array_equal(model.predict(POINTS)[~tied], wins.argmax(axis=1)[~tied])
+
+
+@schemes
+def test_frames_with_levels_that_some_pairs_lack(penguins, scheme):
+    X, y = penguins
+    model = scheme(sx.LogisticRegression(standardize=True)).fit(X, y)
+    assert model.score(X.select(X.columns[::-1]), y) > 0.99
+
+
+@schemes
+def test_a_foreign_estimator_gets_frames_and_cannot_be_saved(penguins, scheme, tmp_path):
+    X, y = penguins[0].drop("island", "sex").to_pandas(), penguins[1]
+    model = scheme(GaussianNB()).fit(X, y)
+    assert list(model.feature_names_in_) == list(X)
+    assert pickle.loads(pickle.dumps(model)).score(X, y) > 0.9
+    with pytest.raises(sx.InputError, match=r"GaussianNB.*Pickle"):
+        model.save(tmp_path / "model.json")
+    with pytest.raises(sx.InputError, match="takes no sample_weight"):
+        scheme(KNeighborsClassifier()).fit(X, y, np.ones(len(y)))
+
+
+def test_a_contest_that_falls_short_is_named(penguins):
+    with pytest.warns(ConvergenceWarning, match="Gentoo against Adelie"):
+        model = sx.OneVsOne(sx.LogisticRegression(max_iter=1)).fit(*penguins)
+    assert not model.result_.converged
