@@ -31,7 +31,8 @@ class LinearSVC(Incremental, LinearModel):
     class_weight : None, "balanced", or a dict from class to weight.
     standardize : penalise each numeric coefficient times its column's standard deviation.
     missing, categorical, text, basis : how columns become terms, as in ``LogisticRegression``.
-    solver, learning_rate, batch_size, random_state, warm_start : for the squared hinge, as in ``LogisticRegression``.
+    solver, learning_rate, batch_size, random_state, warm_start : for the squared hinge,
+        as in ``LogisticRegression``.
     max_iter, verbose, n_jobs : as in ``LogisticRegression``.
 
     Attributes

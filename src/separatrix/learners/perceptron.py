@@ -149,7 +149,7 @@ class _Fit:
         if errors:
             status = "max_iter" if epochs >= self.options.max_iter else "stalled"
             message = (
-                f"After {epochs:,} epochs, {errors:,.0f} of {len(self.whole):,} training rows are still wrong. "
+                f"After {epochs:,} epochs, {errors:,.0f} of {len(self.whole):,} training rows are wrong. "
                 "A perceptron ends only on separable classes, which separability(X, y) tests. If they are, "
                 "raise max_iter and n_iter_no_change; if not, use LinearSVC or LogisticRegression."
             )

@@ -56,18 +56,6 @@ class SvmLearner(SmoothLearner):
     def loss_for(self, training: Training) -> Loss:
         return SquaredHingeLoss()
 
-    def objective(self, training: Training) -> Objective:
-        C, l1_ratio = self.strength
-        return Objective.over(
-            training.rows,
-            training.census,
-            self.loss_for(training),
-            centre=training.offsets if self.fit_intercept else None,
-            C=C,
-            l1_ratio=l1_ratio,
-            scales=training.penalty_scales() if self.standardize else None,
-        )
-
     def unstreamable(self) -> str | None:
         if self._has_corner:
             return (

@@ -49,7 +49,7 @@ class PerceptronRun:
         return np.array(self._state[2]).reshape(self.shape)
 
     def mean(self, stretch: float = 1.0) -> Floats:
-        """The mean of the weights after each row, had ``stretch`` times as many passed, the rest all right."""
+        """The mean of the weights after each row, if clean rows made the run ``stretch`` times as long."""
         return self.last - np.array(self._state[1]).reshape(self.shape) / (max(self._clock, 1) * stretch)
 
     def _prepare(self, *, compiled: bool) -> None:

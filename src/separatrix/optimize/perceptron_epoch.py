@@ -3,9 +3,7 @@
 from typing import Any
 
 
-def epoch(  # noqa: C901  (a compiled loop cannot call helpers that Python must also run)
-    rows: Any, order: Any, labels: Any, state: Any, clock: int, record: int
-) -> tuple[int, int]:
+def epoch(rows: Any, order: Any, labels: Any, state: Any, clock: int, record: int) -> tuple[int, int]:
     """Visit the rows in ``order``. Return the mistakes made and the longest run of right answers so far.
 
     ``rows`` is (dense cells row by row, their width, and the values, terms and pointers of the others).
