@@ -45,11 +45,17 @@ class Recipe:
         """With one part for each piece, unless a step relies on the cuts."""
         return self if self.after else replace(self, cut=False)
 
-    def parts(self, piece: Any) -> Iterator[Any]:
-        """The parts of one piece, in order. A chunk without rows has none."""
+    def whole(self, piece: Any) -> Any:
+        """The piece before it is cut. A step may return None, for a piece without rows."""
         for step in self.before:
-            piece = step(piece)
-        for part in _cut(piece, self.cut) if isinstance(piece, Chunk) else [piece]:
+            piece = None if piece is None else step(piece)
+        return piece
+
+    def parts(self, piece: Any) -> Iterator[Any]:
+        """The parts of one piece, in order."""
+        if (whole := self.whole(piece)) is None:
+            return
+        for part in _cut(whole, self.cut) if isinstance(whole, Chunk) else [whole]:
             for step in self.after:
                 part = step(part)
             yield part
@@ -68,7 +74,5 @@ def merged(merge: Merge, first: list[Any], second: list[Any]) -> list[Any]:
 
 
 def _cut(chunk: Chunk, to_cache: bool) -> list[Chunk]:
-    if not len(chunk):
-        return []
     runs = cache_sized_runs(chunk.X) if to_cache else []
     return [chunk.take(run) for run in runs] if len(runs) > 1 else [chunk]

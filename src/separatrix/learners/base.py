@@ -1,18 +1,21 @@
 """What every learner shares: the options on columns, and the steps around training."""
 
+import sys
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
-from separatrix.datasets.threads import serial_blas
+from separatrix.datasets.threads import serial_blas, thread_count
 from separatrix.encoding import EncodingOptions
-from separatrix.errors import warn_unconverged
+from separatrix.errors import InputError, warn_unconverged
 from separatrix.learners.sample import class_sizes, term_means
 from separatrix.learners.training import Training, prepare
 from separatrix.model.model import Model
 from separatrix.model.scorers import Scorer
 from separatrix.model.settings import settings_to_json
 from separatrix.optimize.result import FitResult
+from separatrix.streaming import checkpoint
+from separatrix.streaming.inputs import comes_in_parts, parts_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,10 +39,7 @@ class Learner(ABC):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, start: Model | None = None) -> Model:
         """Fit to the user's data, and warn if the fit fell short. ``start`` is an earlier fit to go on from."""
         with serial_blas():
-            training = self.prepare(X, y, sample_weight)
-            if not self.finds_bad_cells:
-                training.require_finite()
-            model = self.train(training, start)
+            model = self.fit_prepared(self.prepare(X, y, sample_weight), start)
         if model.result.status not in ("converged", "separated"):
             warn_unconverged(f"{self.estimator} did not converge. {model.result.message}")
         return model
@@ -48,9 +48,37 @@ class Learner(ABC):
         """Encode the user's data as this learner needs it."""
         jobs = getattr(self, "n_jobs", None)
         threads = jobs if jobs is not None and jobs > 0 else None
-        return prepare(
-            X, y, sample_weight, self.encoding_options(), getattr(self, "class_weight", None), threads
-        )
+        options, class_weight = self.encoding_options(), getattr(self, "class_weight", None)
+        if not comes_in_parts(X):
+            return prepare(X, y, sample_weight, options, class_weight, threads)
+        from separatrix.streaming.preparation import prepare_parts
+
+        self.require_streamable()
+        if checkpoint.is_wanted():
+            checkpoint.require_same_settings(self._identity())
+        parts, lanes = parts_of(X, y, sample_weight, options), min(thread_count(), threads or sys.maxsize)
+        return prepare_parts(parts, options, class_weight, lanes, measure=getattr(self, "standardize", False))
+
+    def fit_prepared(self, training: Training, start: Model | None = None) -> Model:
+        """``train`` with what surrounds it: the search for bad cells, a checkpoint, the count of reads."""
+        if not self.finds_bad_cells:
+            training.require_finite()
+        if checkpoint.is_wanted():
+            with checkpoint.keeping(self._identity(), training) as path:
+                model = self.train(training, start)
+            if model.result.status in ("converged", "separated"):
+                path.unlink(missing_ok=True)
+        else:
+            model = self.train(training, start)
+        if training.reads is None:
+            return model
+        return replace(model, result=replace(model.result, passes=training.reads.passes))
+
+    def require_streamable(self) -> None:
+        """Refuse, before any data is read, options that need all rows at once."""
+        if reason := self.unstreamable():
+            raise InputError(reason)
+        self.encoding_options().require_mergeable()
 
     @abstractmethod
     def train(self, training: Training, start: Model | None = None) -> Model:
@@ -74,7 +102,7 @@ class Learner(ABC):
         census = training.census
         return Model(
             estimator=self.estimator,
-            settings=settings_to_json({field.name: getattr(self, field.name) for field in fields(self)}),
+            settings=self._settings(),
             classes=training.classes,
             training_prior=census.prior,
             rows=int(census.class_rows.sum()),
@@ -84,3 +112,9 @@ class Learner(ABC):
             term_means=term_means(training) if training.means is None else training.means,
             class_sizes=class_sizes(training),
         )
+
+    def _settings(self) -> dict[str, Any]:
+        return settings_to_json({field.name: getattr(self, field.name) for field in fields(self)})
+
+    def _identity(self) -> dict[str, Any]:
+        return {"estimator": self.estimator} | self._settings()

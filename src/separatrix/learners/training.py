@@ -74,6 +74,12 @@ class Training:
             self.require_finite()
         return moments
 
+    def knowing(self, moments: ColumnMoments) -> "Training":
+        """The same rows, whose ``moments`` have been found on the way and so cost no pass."""
+        training = replace(self, means=moments.means)
+        vars(training)["moments"] = moments
+        return training
+
     def penalty_scales(self) -> Floats:
         """What ``standardize=True`` multiplies each coefficient by before penalising it."""
         deviations = self.moments.deviations

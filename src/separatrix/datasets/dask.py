@@ -1,0 +1,132 @@
+"""Rows on Dask workers. Only a pass's function goes out, and only its merged result comes back."""
+
+import copy
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import delayed
+
+from separatrix.datasets.base import Chunk, Dataset, Derived, Part, Result
+from separatrix.datasets.recipe import Merge, Reads, Recipe, merged
+
+FAN_IN = 8
+"""Results merged by one task, unless they are large."""
+_MERGE_BUDGET = 1 << 27  # bytes that one merge may gather
+
+
+def has_client() -> bool:
+    """Whether work goes to a ``distributed`` scheduler."""
+    scheduler = dask.base.get_scheduler()  # type: ignore[no-untyped-call]
+    return type(getattr(scheduler, "__self__", None)).__module__.startswith("distributed")
+
+
+def opaque(value: Any) -> Any:
+    """A value that Dask neither hashes nor searches for collections."""
+    return delayed(_Box(value, 0), traverse=False, pure=False)
+
+
+@dataclass(frozen=True, eq=False)
+class _Box:
+    """A value with its size, so that the scheduler knows what is dear to move and what to spill."""
+
+    value: Any
+    size: int
+
+    def __sizeof__(self) -> int:
+        return 64 + self.size
+
+
+@dataclass(frozen=True, eq=False)
+class DaskDataset(Dataset[Part]):
+    """Each of ``pieces`` is a delayed value. The tree of merges is fixed, whichever worker does what.
+
+    ``share`` is the part of the whole data that a pass reads.
+    """
+
+    pieces: Sequence[Any]
+    reads: Reads
+    recipe: Recipe = Recipe()  # noqa: RUF009  (it is immutable)
+    share: float = 1.0
+
+    dear_passes = True
+
+    def reduce(
+        self,
+        function: Callable[[Part], Result],
+        merge: Callable[[Result, Result], Result] = operator.add,
+        *,
+        result_bytes: int = 0,
+    ) -> Result:
+        self.reads.count(self.share)
+        # One task holds the function, so that its weights reach each worker once.
+        work = opaque(partial(self.recipe.total, function, merge))
+        totals = [delayed(_total, pure=False)(work, piece) for piece in self.pieces]
+        fan_in = min(FAN_IN, max(2, _MERGE_BUDGET // max(result_bytes, 1)))
+        join = delayed(partial(_join, merge), name="merge", pure=False)
+        while len(totals) > 1:
+            totals = [join(*totals[at : at + fan_in]) for at in range(0, len(totals), fan_in)]
+        total: list[Result] = totals[0].compute(optimize_graph=False)
+        return total[0]
+
+    def derive(self, function: Callable[[Part], Derived]) -> "DaskDataset[Derived]":
+        return DaskDataset(self.pieces, self.reads, self.recipe.derived(function), self.share)
+
+    def coarse(self) -> "DaskDataset[Part]":
+        return replace(self, recipe=self.recipe.coarse())
+
+    def remake(self, function: Callable[[Part], Chunk], *, small: bool = False) -> "DaskDataset[Chunk]":
+        remade = DaskDataset[Chunk](self.pieces, self.reads, self.recipe.remade(function), self.share)
+        if not small or remade.recipe.after:
+            return remade
+        kept = replace(remade, recipe=self.recipe.remade(partial(_counted, function))).kept(small=True)
+        before, after = kept.reduce(operator.itemgetter(1)).tolist()
+        return replace(kept, recipe=Recipe((operator.itemgetter(0),)), share=self.share * after / before)
+
+    def kept(self, *, small: bool = False) -> "DaskDataset[Any]":
+        """The same parts, made once and left on the workers, which can make them again if one is lost.
+
+        Without a cluster that would fill this process's memory, so only ``small`` parts are then kept.
+        """
+        if not (small or has_client()):
+            return self
+        steps = opaque(self.recipe.before)
+        made = [delayed(_made, pure=False)(steps, piece) for piece in self.pieces]
+        pieces = dask.persist(*made, optimize_graph=False)  # type: ignore[attr-defined,no-untyped-call]
+        return replace(self, pieces=pieces, recipe=replace(self.recipe, before=()))
+
+
+def _opened(piece: Any) -> Any:
+    return piece.value if isinstance(piece, _Box) else piece
+
+
+def _total(work: _Box, piece: Any) -> Any:
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):  # solvers look for these themselves
+        return work.value(_opened(piece))
+
+
+def _join(merge: Merge, *totals: list[Any]) -> list[Any]:
+    """A merge may overwrite its first argument, which Dask would need again if this worker were lost."""
+    filled = [total for total in totals if total]
+    result = copy.deepcopy(filled[0]) if filled else []
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        for total in filled[1:]:
+            result = merged(merge, result, total)
+    return result
+
+
+def _made(steps: _Box, piece: Any) -> _Box:
+    value = Recipe(steps.value).whole(_opened(piece))
+    rows = value[0] if isinstance(value, tuple) else value
+    if isinstance(rows, Chunk):
+        return _Box(value, 8 * rows.X.entries + 12 * len(rows))
+    return _Box(value, 0 if rows is None else 8 * int(np.prod(rows.X.shape)))
+
+
+def _counted(function: Callable[[Any], Chunk], part: Any) -> tuple[Chunk, Any]:
+    chunk = function(part)
+    return chunk, np.array([len(part), len(chunk)])
