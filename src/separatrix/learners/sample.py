@@ -45,5 +45,6 @@ def class_sizes(training: Training) -> Floats:
 
 def effective_sizes(labels: Ints, weights: Floats, classes: int) -> Floats:
     """Kish's effective number of rows in each class."""
-    shares = weights / np.bincount(labels, weights, classes)[labels]
-    return 1 / np.bincount(labels, np.square(shares), classes)
+    totals = np.bincount(labels, weights, classes)
+    squares = np.bincount(labels, np.square(weights / np.where(totals > 0, totals, 1)[labels]), classes)
+    return np.asarray(np.divide(1, squares, out=np.zeros(classes), where=squares > 0))

@@ -1,4 +1,4 @@
-"""Reading what users say about classes: one class, a share for each, or the cost of each mistake."""
+"""Reading what users say about classes: labels, one class, a share for each, or the cost of each mistake."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from separatrix.arrays import Array, Floats
 from separatrix.encoding.cells import spell
+from separatrix.encoding.inputs import as_array, refuse_lazy
 from separatrix.encoding.matching import Spellings, warn_respelled
 from separatrix.errors import InputError, warn
 from separatrix.spelling import listing
@@ -24,6 +25,19 @@ def class_position(label: Any, classes: Array, option: str) -> int:
             warn_respelled(f"Classes in {option}", [] if same else [(label, known[position])])
             return position
     raise InputError(f"{option} names {label!r}, but the classes are {listing(known)}. Use one of those.")
+
+
+def require_one_label_a_row(y: Any, rows: int) -> None:
+    """Refuse labels of another length. Whatever else is wrong with y is left to those who read it."""
+    refuse_lazy(y, "y")
+    shape = getattr(y, "shape", None) or (
+        (len(y),) if isinstance(y, list | tuple) else as_array(y, "y").shape
+    )
+    if shape and shape[0] != rows:
+        raise InputError(
+            f"X and y have inconsistent numbers of samples: {rows:,} rows and {shape[0]:,} labels. "
+            "Give one label a row."
+        )
 
 
 def read_prior(prior: Any, classes: Array, current: Floats) -> Floats:

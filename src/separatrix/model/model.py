@@ -10,7 +10,7 @@ import numpy as np
 from separatrix.arrays import Array, Floats, Ints
 from separatrix.encoding import Encoding, check_weights, match_labels
 from separatrix.errors import InputError, warn
-from separatrix.model.by_class import class_position, read_costs, read_prior
+from separatrix.model.by_class import class_position, read_costs, read_prior, require_one_label_a_row
 from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
 from separatrix.model.rules import LeastCost, Rule, Threshold
@@ -74,7 +74,7 @@ class Model:
             "term_means": self.encoding.width,
         }
         for name, length in lengths.items():
-            values, least = getattr(self, name), 0 if name in ("prior", "class_sizes") else -np.inf
+            values, least = getattr(self, name), {"prior": 0, "class_sizes": -1e-300}.get(name, -np.inf)
             if values is not None and not (
                 values.shape == (length,) and ((least < values) & (values < np.inf)).all()
             ):
@@ -92,7 +92,7 @@ class Model:
     @property
     def assumed_prior(self) -> Floats:
         """The class shares that the probabilities assume."""
-        return getattr(self.scorer, "priors", self.training_prior) if self.prior is None else self.prior
+        return self.training_prior if self.prior is None else self.prior
 
     @property
     def is_remapped(self) -> bool:
@@ -128,10 +128,7 @@ class Model:
         """The scores of X, the positions of y among the classes, and the checked weights."""
         scores = self.scores(X)
         weights = check_weights(sample_weight, len(scores))
-        if np.ndim(y) and len(y) != len(scores):
-            raise InputError(
-                f"X has {len(scores):,} rows, but y has {len(y):,} labels. Give one label a row."
-            )
+        require_one_label_a_row(y, len(scores))
         return scores, match_labels(y, self.classes, weights), weights
 
     def log_probabilities(self, scores: Floats) -> Floats:

@@ -15,6 +15,7 @@ from separatrix.encoding import check_weights, encode_labels
 from separatrix.encoding.inputs import Frame, as_array, read_input
 from separatrix.encoding.series import is_from
 from separatrix.errors import DataWarning, InputError
+from separatrix.model.by_class import require_one_label_a_row
 
 
 class Fold(NamedTuple):
@@ -43,11 +44,7 @@ class LabelledRows:
         """Check the user's arguments, which must be in memory."""
         X, count = _indexable(X)
         weights = check_weights(sample_weight, count)
-        if np.ndim(y) and len(y) != count:
-            raise InputError(
-                f"X and y have inconsistent numbers of samples: {count:,} rows and {len(y):,} labels. "
-                "Give one label a row."
-            )
+        require_one_label_a_row(y, count)
         return cls(X, *encode_labels(y, weights), weights)
 
     @property

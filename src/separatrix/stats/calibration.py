@@ -53,8 +53,9 @@ def _fit_softmax(scores: Floats, labels: Ints, weights: Floats) -> tuple[float, 
     scale = float(np.abs(centred - centre).max())
     scale = scale if scale > 1e-13 * np.abs(centre).max() else np.inf  # equal scores say nothing
     theta = _descend((centred - centre) / scale, targets, shares)
-    biases = theta[1:] - theta[0] / scale * centre
-    return float(theta[0] / scale), biases - biases.mean()
+    slope = float(theta[0] / scale) if abs(theta[0]) > 1e-9 else 0.0  # or rounding would be magnified
+    biases = theta[1:] - slope * centre
+    return slope, biases - biases.mean()
 
 
 def _descend(scores: Floats, targets: Floats, shares: Floats) -> Floats:

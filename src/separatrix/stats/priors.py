@@ -171,7 +171,7 @@ def _on_simplex(shares: Floats) -> Floats:
 
 def _interval(model: Model, mixture: _Mixture, prior: Floats) -> tuple[Floats, Floats]:
     unknown = np.zeros(len(prior)), np.ones(len(prior))
-    if (sizes := model.class_sizes) is None:
+    if (sizes := model.class_sizes) is None or not sizes.all():
         warn(
             "This model does not record how many rows it learned from, so its uncertainty is unknown and the "
             "interval is 0 to 1. Calibrate it on held-out rows to get one."
@@ -209,5 +209,5 @@ def _parameters(model: Model, is_calibrated: bool) -> float:
     if is_calibrated:
         return contrasts
     if isinstance(model.scorer, LinearScorer):
-        return contrasts * int(np.count_nonzero(model.scorer.coefficients.any(axis=0)))
+        return contrasts * max(int(np.count_nonzero(model.scorer.coefficients.any(axis=0))), 1)
     return contrasts * width * (width + 3) / 2
