@@ -1,5 +1,7 @@
 """The command line. Each command is one module, which imports what is heavy only when it runs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -20,6 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     separatrix ...
     0
     """
+    if arguments is None:  # the process is ours, and nearly all its objects are modules that never die
+        gc.set_threshold(200_000, 20, 20)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -98,9 +98,7 @@ def train(data: TrainingTable, learner: Learner) -> tuple[Model, Training]:
     learner, weights = data.adapt(learner), data.weights
     with data.in_file_terms(), serial_blas():
         training = learner.prepare(data.X, data.y, weights)
-        if not learner.finds_bad_cells:
-            training.require_finite()
-        model = learner.train(training)
+        model = learner.fit_prepared(training)
     if model.result.status not in ("converged", "separated"):
         warn(f"{model.estimator} did not converge. {model.result.message}")  # without loading scikit-learn
     return model, training
