@@ -51,8 +51,10 @@ def test_estimates_bounds_and_tests_match_direct_maximisation(classes, separated
     assert_allclose(estimates, best.x, atol=2e-5)
     assert model.result_.objective == pytest.approx(best.fun, abs=1e-9)
     for term in (0, len(estimates) - 2):
+        starts = [best.x, 3 * best.x] if separated else [best.x]  # separation gives the profile branches
         rises = [
-            2 * (direct(X, y, best.x, [term], at).fun - best.fun) for at in (lower[term], upper[term], 0.0)
+            2 * (min(direct(X, y, start, [term], at).fun for start in starts) - best.fun)
+            for at in (lower[term], upper[term], 0.0)
         ]
         assert_allclose(rises[:2], chi2.ppf(0.95, 1), rtol=1e-5)
         assert chi2.sf(rises[2], 1) == pytest.approx(p_values[term], rel=1e-4)
@@ -112,6 +114,16 @@ def test_small_separated_problems_have_complete_profiles(seed):
     estimates, _, p_values, lower, upper = figures(firth().fit(X, y).summary(), *PROFILE)
     assert ((lower < estimates) & (estimates < upper)).all()
     assert ((p_values < 0.05) == (lower * upper > 0)).all()
+
+
+def test_a_bound_is_on_the_best_branch_of_its_profile():
+    rng = np.random.default_rng(6)
+    X = rng.standard_normal((rng.integers(12, 60), 2))
+    y = (X[:, 0] > 0.2).astype(int)
+    model = firth().fit(X, y)
+    estimates, upper = figures(model.summary(), "estimate", "upper")
+    lowest = min(direct(X, y, stretch * estimates, [1], upper[1]).fun for stretch in (0, 1, 4))
+    assert 2 * (lowest - model.result_.objective) == pytest.approx(chi2.ppf(0.95, 1), rel=1e-5)
 
 
 def test_other_levels_and_references():

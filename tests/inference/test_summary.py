@@ -235,7 +235,8 @@ def test_text_frames_and_html_keep_names_as_text():
     assert "<i>" not in page
     assert "a\\nb" in str(summary)
     assert summary.to_frame().to_dicts() == summary.to_dicts()
-    assert isinstance(frame := summary.to_frame("pandas"), pd.DataFrame)
+    frame = summary.to_frame("pandas")
+    assert isinstance(frame, pd.DataFrame)
     assert_allclose(frame["p_value"], figures(summary, "p_value"))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from separatrix.errors import SeparationWarning, warn
-from separatrix.learners.one_vs_rest import joined
+from separatrix.learners.one_vs_rest import joined, subject
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.learners.training import Training
 from separatrix.model.inference import Inference, Likelihood, Method
@@ -32,7 +32,7 @@ class LikelihoodLearner(SmoothLearner):
         if checked.notice:
             warn(checked.notice)
         if checked.warning:
-            warn(checked.warning, SeparationWarning)
+            warn(subject(training) + checked.warning, SeparationWarning)
         return self.conclude(
             training,
             objective,

@@ -69,7 +69,7 @@ class FirthProblem:
         # A row that an extreme cell has put beyond all doubt must not set its column's scale.
         is_open = (_log_probabilities(contrasts) > _BEYOND_DOUBT).sum(axis=1) > 1
         scales = whole.row_weights * np.where(is_open, 1, 1e-24)
-        triangle = np.linalg.qr(design * np.sqrt(scales)[:, None], mode="r")
+        triangle = np.asarray(np.linalg.qr(design * np.sqrt(scales)[:, None], mode="r"))
         Z = solve_triangular(triangle, design.T, trans="T", overwrite_b=True, check_finite=False).T
         start = ((contrasts * scales[:, None]).T @ Z).ravel()
         return cls(

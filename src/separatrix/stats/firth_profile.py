@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -15,6 +17,8 @@ from separatrix.stats.summary_table import critical_value
 
 _GAP = 1e-8
 _MOST_STEPS = 200
+_MOST_BRANCHES = 8
+_PARABOLIC = 0.15  # the relative difference from Wald's height within which one branch is assumed
 # Estimated nanoseconds that a fit may spend on every level and reference, and on the default ones alone.
 _GENEROUS, _MOST = 5e8, 3e9
 
@@ -37,7 +41,7 @@ def affordable_profile(problem: FirthProblem) -> Profile | None:
 def profile_likelihood(
     problem: FirthProblem, pairs: tuple[tuple[int, int], ...], levels: tuple[float, ...]
 ) -> Profile:
-    """The profile of each term at ascending levels, or NaN where not found. ``problem.start`` is the optimum."""
+    """Each term's profile around ``problem.start``, the optimum, at ascending levels. A failure is NaN."""
     size, centre = problem.objective.shape[0], problem.objective.centre
     readings = np.eye(size)  # each row reads one coefficient, in the user's units, from θ
     if problem.objective.intercept:
@@ -68,55 +72,93 @@ def profile_likelihood(
     return Profile(levels, pairs, p_values, bounds)
 
 
+class _Stop(NamedTuple):
+    """The best fit at some distance above the estimate, with its height and that height's slope.
+
+    The height is the root of the likelihood-ratio statistic, or NaN if the fit failed.
+    """
+
+    point: FirthPoint
+    distance: float
+    height: float
+    slope: float
+
+
 @dataclass(frozen=True, eq=False)
 class _Walk:
-    """The best fits with ``reading·φ`` held at values above its estimate."""
+    """The best fits with ``reading·φ`` held away from its estimate."""
 
     problem: FirthProblem
     best: FirthPoint
     reading: Floats
 
+    @cached_property
+    def _estimate(self) -> float:
+        return float(self.reading @ self.best.phi)
+
+    @cached_property
+    def _error(self) -> float:
+        return math.sqrt(self.reading @ self.best.solve(self.reading))
+
     def p_value(self) -> float:
         """Of the hypothesis that the coefficient is zero."""
-        starts = [self._moved(self.best, 0.0), self.problem.evaluate(np.zeros(self.problem.size))]
-        return math.erfc(self._settle(min(starts, key=lambda start: start.value))[1] / math.sqrt(2))
+        stop = self._lowest(self._settle(self.best, self.best.phi, -self._estimate))
+        return math.erfc(stop.height / math.sqrt(2))
 
     def crossings(self, heights: list[float]) -> Floats:
-        """Where the root of the likelihood-ratio statistic reaches each height, by bracketed Newton."""
-        estimate = float(self.reading @ self.best.phi)
-        point, place, height = self.best, 0.0, 0.0
-        slope = 1 / math.sqrt(self.reading @ self.best.solve(self.reading))
-        found = np.full(len(heights), np.nan)
+        """The values above the estimate at which the profile reaches each height."""
+        stop, found = _Stop(self.best, 0.0, 0.0, 1 / self._error), np.full(len(heights), np.nan)
         for at, wanted in enumerate(heights):
-            low, high = place if height < wanted else 0.0, math.inf
-            for _ in range(60):
-                goal = place + (wanted - height) / slope if slope > 0 else math.inf
-                if slope > 0 and abs(height - wanted) < 2e-4 * wanted:
-                    found[at] = estimate + goal
+            for _ in range(_MOST_BRANCHES):
+                if (reached := self._climb(stop, wanted)) is None:
                     break
-                if not low < goal < min(high, 3 * place or math.inf):
-                    goal = (low + high) / 2 if high < math.inf else 3 * place
-                trial, reached = self._settle(self._moved(point, estimate + goal))
-                if math.isnan(reached):
-                    high = goal  # too far a leap to settle from
-                    continue
-                point, place, height = trial, goal, reached
-                slope = float(point.gradient @ self._path(point)) / height if height else 0.0
-                low, high = (place, high) if height < wanted else (low, place)
+                stop = self._lowest(reached)
+                if stop is reached:
+                    found[at] = self._estimate + stop.distance + (wanted - stop.height) / stop.slope
+                    break
         return found
+
+    def _climb(self, stop: _Stop, wanted: float) -> _Stop | None:
+        """A stop within one tiny step of the height wanted, by bracketed Newton."""
+        low, high = stop.distance if stop.height < wanted else 0.0, math.inf
+        for _ in range(60):
+            if stop.slope > 0 and abs(stop.height - wanted) < 2e-4 * wanted:
+                return stop
+            goal = stop.distance + (wanted - stop.height) / stop.slope if stop.slope > 0 else math.inf
+            if not low < goal < min(high, 3 * stop.distance or math.inf):
+                goal = (low + high) / 2 if high < math.inf else 3 * stop.distance
+            trial = self._settle(stop.point, stop.point.phi, goal)
+            stop = stop if math.isnan(trial.height) else trial
+            low, high = (goal, high) if trial.height < wanted else (low, goal)
+        return None
+
+    def _lowest(self, stop: _Stop) -> _Stop:
+        """``stop``, or a better fit from other starts. Far from a parabola, a profile can have branches."""
+        if abs(stop.height * self._error - abs(stop.distance)) <= _PARABOLIC * abs(stop.distance):
+            return stop
+        stretch = 1 + stop.distance / self._estimate if self._estimate else 0.0
+        shortest = self.reading * (self._estimate + stop.distance)
+        for phi in (shortest, 0 * shortest, np.clip(stretch, 0.5, 10) * self.best.phi, 2 * stop.point.phi):
+            trial = self._settle(self.best, phi, stop.distance)
+            if trial.height < stop.height - 1e-3 or math.isnan(stop.height):
+                stop = trial
+        return stop
 
     def _path(self, point: FirthPoint) -> Floats:
         """How the best fit moves for each unit of the coefficient."""
         along = point.solve(self.reading)
         return np.asarray(along / (self.reading @ along))
 
-    def _moved(self, point: FirthPoint, value: float) -> FirthPoint:
-        return self.problem.evaluate(point.phi + self._path(point) * (value - self.reading @ point.phi))
-
-    def _settle(self, start: FirthPoint) -> tuple[FirthPoint, float]:
-        """The best fit with the same reading, and the root of its statistic, which is NaN after a failure."""
-        if not math.isfinite(start.value):
-            return start, math.nan
-        point, gap, status = descend(self.problem, start, _GAP, _MOST_STEPS, self.reading)
-        rise = max(point.value - gap - self.best.value, 0.0)
-        return point, math.sqrt(2 * rise) if status == "converged" else math.nan
+    def _settle(self, guide: FirthPoint, phi: Floats, distance: float) -> _Stop:
+        """Refit at this distance, starting from φ moved there along the path at ``guide``."""
+        point = self.problem.evaluate(
+            phi + self._path(guide) * (self._estimate + distance - self.reading @ phi)
+        )
+        if math.isfinite(point.value):
+            point, gap, status = descend(self.problem, point, _GAP, _MOST_STEPS, self.reading)
+            if status == "converged":
+                height = math.sqrt(2 * max(point.value - gap - self.best.value, 0.0))
+                return _Stop(
+                    point, distance, height, float(point.gradient @ self._path(point)) / (height or math.inf)
+                )
+        return _Stop(point, distance, math.nan, math.nan)

@@ -10,6 +10,7 @@ from separatrix.datasets import Chunk
 from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import check_weights, class_factors, match_labels
 from separatrix.errors import InputError
+from separatrix.learners.logistic import LogisticLearner
 from separatrix.learners.one_vs_rest import against_rest
 from separatrix.learners.training import Training
 from separatrix.model.inference import Inference, Likelihood
@@ -23,6 +24,7 @@ from separatrix.stats.evidence import Evidence, Request
 from separatrix.stats.firth import FirthProblem
 from separatrix.stats.firth_profile import profile_likelihood
 from separatrix.stats.sandwich import Clusters, sandwiched
+from separatrix.streaming.inputs import comes_in_parts
 
 _SAME_DATA = 1e-6  # relative difference in the log-likelihood
 
@@ -39,8 +41,13 @@ def revisited(
         )
     parts = []
     with serial_blas():
-        training, frequencies = _training(model, request)
-        clusters = None if request.groups is None else Clusters.of(request.groups, request.X, frequencies)
+        frequencies, clusters = None, None
+        if comes_in_parts(request.X):
+            training = _streamed(model, inference, request)
+        else:
+            training, frequencies = _training(model, request)
+            if request.groups is not None:
+                clusters = Clusters.of(request.groups, request.X, frequencies)
         for part in evidence.parts:
             rows = training if part.positive is None else against_rest(training, part.positive)
             objective = _objective(model, inference, part, rows)
@@ -67,6 +74,28 @@ def _training(model: Model, request: Request) -> tuple[Training, Floats]:
         totals = np.bincount(labels, frequencies, len(model.classes)).astype(float)
         weights = frequencies * class_factors(class_weight, model.classes, totals)[labels]
     return Training.of(Chunk(block, labels, weights), model.encoding, model.classes), frequencies
+
+
+def _streamed(model: Model, inference: Inference, request: Request) -> Training:
+    """Rows outside memory, which must give the model's terms again."""
+    settings = settings_from_json(model.settings)
+    is_weighted_sandwich = request.cov == "sandwich" and settings.get("class_weight") is not None
+    if request.cov == "cluster" or is_weighted_sandwich or inference.method == "firth":
+        raise InputError(
+            "Cluster-robust errors, sandwich errors with class_weight and Firth's profile need all rows in "
+            "memory. Pass X and y as arrays or frames."
+        )
+    shared = ("missing", "categorical", "text", "basis", "class_weight")
+    options = {name: settings[name] for name in shared if name in settings}
+    learner = LogisticLearner(
+        C=inference.C, fit_intercept=inference.intercept, standardize=inference.standardize, **options
+    )
+    training = learner.prepare(request.X, request.y, request.sample_weight)
+    if training.encoding.terms != model.encoding.terms or not np.array_equal(training.classes, model.classes):
+        raise InputError(
+            "These rows have other columns, levels or classes than the model. Pass what was given to fit."
+        )
+    return training
 
 
 def _objective(model: Model, inference: Inference, part: Part, training: Training) -> Objective:

@@ -54,42 +54,66 @@ def _column(X: Any, name: str) -> Any:
 
 
 def sandwiched(
-    fit: Likelihood, objective: Objective, theta: Floats, frequencies: Floats, clusters: Clusters | None
+    fit: Likelihood,
+    objective: Objective,
+    theta: Floats,
+    frequencies: Floats | None,
+    clusters: Clusters | None,
 ) -> Likelihood:
-    """``fit`` with the covariance H⁻¹·(Σ score·scoreᵀ)·H⁻¹, over rows or over the totals of groups."""
+    """``fit`` with the covariance H⁻¹·(Σ score·scoreᵀ)·H⁻¹, over rows or over the totals of groups.
+
+    ``frequencies`` are the weights before class weights. Rows outside memory have only their own weights.
+    """
     root = fit.covariance_root()
     if root is None or fit.root is None or not root.size:
         return fit
-    whole = objective.rows.in_memory()
-    assert whole is not None
-    influence = partial(_influence, loss=objective.loss, theta=theta, root=root)
-    tiles = row_tiles(len(whole), root.shape[2])
+    influence = _Influence(objective.loss, theta, root)
     if clusters is None:
-        # A row of weight w is w rows, each with a wth of its score.
-        shares = np.sqrt(np.divide(1, frequencies, out=np.zeros(len(whole)), where=frequencies > 0))
-        meat = sum(_gram(influence(whole.take(rows)) * shares[rows, None]) for rows in tiles)
+        task = partial(influence.row_products, frequencies=frequencies)
+        meat = objective.rows.reduce(task, result_bytes=8 * root.shape[2] ** 2)
     else:
-        totals = np.zeros((clusters.codes.max() + 1, root.shape[2]))
-        for rows in tiles:
-            groups, local = np.unique(clusters.codes[rows], return_inverse=True)
-            members = sp.csr_array((np.ones(len(local)), (local, np.arange(len(local)))))
-            totals[groups] += members @ influence(whole.take(rows))
-        meat = _gram(totals) * _small_sample_factor(fit, objective, frequencies, clusters.count)
+        whole = objective.rows.in_memory()
+        assert whole is not None
+        assert frequencies is not None
+        meat = influence.group_products(whole, clusters.codes)
+        meat *= _small_sample_factor(fit, objective, frequencies, clusters.count)
     sizes, axes = np.linalg.eigh(meat)
     return replace(fit, root=fit.root @ (axes * np.sqrt(np.maximum(sizes, 0))))
 
 
-def _influence(chunk: Chunk, loss: Loss, theta: Floats, root: Floats) -> Floats:
-    """Each row's score in coordinates where the information is the identity, so that no digits cancel."""
-    slopes = loss_terms(chunk, loss, theta).slopes
-    total = np.zeros((len(chunk), root.shape[2]))
-    for output in range(slopes.shape[1]):
-        total += scores(chunk.X, np.ascontiguousarray(root[:, output])) * slopes[:, output, None]
-    return total
+@dataclass(frozen=True, eq=False)
+class _Influence:
+    """Rows' scores in coordinates where the information is the identity, so that no digits cancel."""
 
+    loss: Loss
+    theta: Floats
+    root: Floats
 
-def _gram(rows: Floats) -> Floats:
-    return rows.T @ rows
+    def row_products(self, chunk: Chunk, frequencies: Floats | None) -> Floats:
+        """Σ score·scoreᵀ. A row of weight w is w rows, each with a wth of its score."""
+        counts = chunk.row_weights if frequencies is None else frequencies[chunk.start :][: len(chunk)]
+        shares = np.sqrt(np.divide(1, counts, out=np.zeros(len(chunk)), where=counts > 0))
+        total = np.zeros((self.root.shape[2],) * 2)
+        for rows in row_tiles(len(chunk), len(total)):
+            scaled = self._of(chunk.take(rows)) * shares[rows, None]
+            total += scaled.T @ scaled
+        return total
+
+    def group_products(self, whole: Chunk, codes: Ints) -> Floats:
+        """The same over each group's total score."""
+        totals = np.zeros((codes.max() + 1, self.root.shape[2]))
+        for rows in row_tiles(len(whole), totals.shape[1]):
+            groups, local = np.unique(codes[rows], return_inverse=True)
+            members = sp.csr_array((np.ones(len(local)), (local, np.arange(len(local)))))
+            totals[groups] += members @ self._of(whole.take(rows))
+        return totals.T @ totals
+
+    def _of(self, chunk: Chunk) -> Floats:
+        slopes = loss_terms(chunk, self.loss, self.theta).slopes
+        total = np.zeros((len(chunk), self.root.shape[2]))
+        for output in range(slopes.shape[1]):
+            total += scores(chunk.X, np.ascontiguousarray(self.root[:, output])) * slopes[:, output, None]
+        return total
 
 
 def _small_sample_factor(fit: Likelihood, objective: Objective, frequencies: Floats, groups: int) -> float:
