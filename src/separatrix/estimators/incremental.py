@@ -43,7 +43,7 @@ class Incremental(Classifier):
         else:
             learner = cast(SmoothLearner, self._learner())
             self._model = fit_from(learner, X, y, sample_weight, coef_init, intercept_init)
-        vars(self).pop("_experience", None)
+        self.__dict__.pop("_experience", None)
         return self
 
     @available_if(_uses_sgd)  # type: ignore[untyped-decorator]

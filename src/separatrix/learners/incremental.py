@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
+from separatrix.arrays import Floats
 from separatrix.datasets import Chunk
 from separatrix.datasets.threads import serial_blas
-from separatrix.encoding import check_weights, class_factors, encode_labels, learn_encoding, match_labels
+from separatrix.encoding import class_factors
 from separatrix.errors import InputError, warn_unconverged
+from separatrix.learners.batches import batch
 from separatrix.learners.first_order import divergence, generator_of
 from separatrix.learners.one_vs_rest import against_rest, fit_each_class, joined
 from separatrix.learners.smooth import SmoothLearner
@@ -20,11 +21,11 @@ from separatrix.optimize.objective import Objective
 from separatrix.optimize.result import FitResult, Iteration
 from separatrix.optimize.sgd import Batches
 from separatrix.optimize.step_sizes import ScaledMetric, column_curvature
-from separatrix.spelling import listing
 from separatrix.stats.moments import ColumnMoments
 
 _STEADY = 5  # the automatic rate holds until its steps add up to about this length, and then decays
 _DECAY = 0.75  # between 1/2 and 1, so that the noise dies down while the steps still add up to any distance
+_ENOUGH_ROWS = 20
 _WILD = 10
 _UNJUDGED = "partial_fit sees only a part of the data, so it cannot tell how far the optimum is."
 
@@ -53,7 +54,11 @@ def partial_fit(
     classes: Any,
 ) -> tuple[Model, Experience]:
     """Go on from ``model`` with ``part``, which is X, y and sample_weight."""
-    training = _prepare(learner, model, *part, _classes(classes, model))
+    training = _prepare(learner, model, *part, classes)
+    if not training.census.class_rows.any():
+        if model is None:
+            raise InputError("No row of the first call to partial_fit has any weight. Give it one that has.")
+        return model, past or Experience.of(model, learner.batch_size)
     if model is None:
         past = Experience(np.zeros(len(training.classes)), 0)
     else:
@@ -101,44 +106,23 @@ def _one_row_each(training: Training) -> Training:
     return Training.of(Chunk(X, labels), training.encoding, training.classes)
 
 
-def _classes(given: Any, model: Model | None) -> Array:
-    if given is None:
-        if model is None:
-            raise InputError("classes must be passed on the first call to partial_fit: list every label.")
-        return model.classes
-    classes = encode_labels(given, None)[0]
-    if model is not None and classes.tolist() != model.classes.tolist():
-        raise InputError(
-            f"classes is {listing(classes.tolist())}, which is not the same as on the first call: "
-            f"{listing(model.classes.tolist())}. Leave it out, or start again with a new model."
-        )
-    return classes
-
-
 def _prepare(
-    learner: SmoothLearner, model: Model | None, X: Any, y: Any, sample_weight: Any, classes: Array
+    learner: SmoothLearner, model: Model | None, X: Any, y: Any, sample_weight: Any, classes: Any
 ) -> Training:
+    if model is None and classes is None:
+        raise InputError("classes must be passed on the first call to partial_fit: list every label.")
     if isinstance(learner.class_weight, str):
         raise InputError(
             f"class_weight={learner.class_weight!r} is not supported for partial_fit, which never sees all "
             "the labels. Give a dict from class to weight."
         )
-    block = None if model is None else model.encoding.encode(X, owner=learner.estimator)
-    weights = None if sample_weight is None else check_weights(sample_weight, len(np.asarray(y, object)))
-    labels = match_labels(y, classes, weights)
-    if learner.class_weight is not None:
-        factors = class_factors(learner.class_weight, classes, np.ones(len(classes)))[labels]
-        weights = check_weights(factors if weights is None else weights * factors, len(labels))
-    if model is None or block is None:
-        encoding, block = learn_encoding(X, weights, learner.encoding_options())
-    else:
-        encoding = model.encoding
-    if block.shape[0] != len(labels) or not len(labels):
-        raise InputError(
-            f"X has {block.shape[0]:,} rows and y has {len(labels):,} labels. Give one label a row, and at "
-            "least one row."
-        )
-    return Training.of(Chunk(block, labels, weights), encoding, classes)
+    training = batch(model, X, y, classes, sample_weight, learner)
+    if learner.class_weight is None:
+        return training
+    rows = training.whole("partial_fit", "fit")
+    factors = class_factors(learner.class_weight, training.classes, np.ones(len(training.classes)))
+    weighted = replace(rows, weights=rows.row_weights * factors[rows.labels])
+    return Training.of(weighted, training.encoding, training.classes)
 
 
 def _absorb(learner: SmoothLearner, past: Experience, training: Training) -> Experience:
@@ -156,7 +140,8 @@ def _epoch(learner: SmoothLearner, seen: Experience, training: Training, start: 
     if learner.learning_rate is None:
         metric = _scaling(objective, seen)
         rate, steps = batches.bearable_rate(metric), seen.steps + np.arange(batches.count)
-        theta = batches.epoch(theta, metric, rate / (1 + rate * steps / _STEADY) ** _DECAY, even=True)
+        rates = _trust(seen, training) * rate / (1 + rate * steps / _STEADY) ** _DECAY
+        theta = batches.epoch(theta, metric, rates, even=True)
     else:
         theta = batches.textbook_epoch(theta, learner.learning_rate)
     values.append(objective.evaluate(theta).value)
@@ -184,6 +169,13 @@ def _share_of_objective(learner: SmoothLearner, seen: Experience, training: Trai
         deviations = seen.moments.deviations
         l2[: len(deviations), 0] *= np.where(training.encoding.numeric & (deviations > 0), deviations, 1) ** 2
     return replace(objective, penalty=replace(objective.penalty, l2=l2))
+
+
+def _trust(seen: Experience, training: Training) -> float:
+    """A few rows can understate a column's spread many times over, so the first steps are shortened."""
+    assert seen.moments is not None
+    rows = seen.moments.weight / training.moments.weight * int(training.census.class_rows.sum())
+    return min(rows / _ENOUGH_ROWS, 1.0) ** 2
 
 
 def _scaling(objective: Objective, seen: Experience) -> ScaledMetric:

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from separatrix.arrays import Floats, Ints
+from separatrix.blocks import Rows
 from separatrix.optimize.losses import LEAST_BEND, LossTerms, scalar_terms
 from separatrix.optimize.row_curvature import ScalarCurvature
 
@@ -24,6 +25,9 @@ class TailCurvature(ScalarCurvature):
     def largest_move(self, changes: Floats) -> float:
         rates = np.divide(self.values, np.abs(self.slopes), out=np.ones(len(changes)), where=self.slopes != 0)
         return super().largest_move(changes * np.clip(rates, 1, _STEEPEST)[:, None])
+
+    def take(self, rows: Rows, factors: Floats | float = 1.0) -> "TailCurvature":
+        return TailCurvature(self.values[rows] * factors, self.slopes[rows] * factors)
 
 
 def tail_terms(values: Floats, slopes: Floats, bends: Floats, weights: Floats | None) -> LossTerms:
@@ -61,4 +65,4 @@ class FormulaLoss:
     def null_scores(self, prior: Floats) -> Floats:
         z = np.linspace(-12, 12, 241)
         risks = prior[0] * self.formula.value(z, 0 * z) + prior[1] * self.formula.value(z, 0 * z + 1)
-        return z[risks.argmin(keepdims=True)]
+        return np.array([z[risks.argmin()]])

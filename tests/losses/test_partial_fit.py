@@ -1,0 +1,84 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+import separatrix as sx
+
+
+def test_only_sgd_offers_it():
+    assert not hasattr(sx.LogisticRegression(), "partial_fit")
+    assert hasattr(sx.LogisticRegression(solver="sgd"), "partial_fit")
+
+
+def test_a_given_rate_takes_the_textbook_step_on_each_row(draw):
+    X, y = draw(rows=20)
+    model, w = sx.LogisticRegression(C=np.inf, solver="sgd", learning_rate=0.1), np.zeros(4)
+    for x, t in zip(X, y, strict=True):
+        model.partial_fit([x], [t], classes=[0, 1])
+        w -= 0.1 * (expit(w @ [1, *x]) - t) * np.array([1, *x])
+    np.testing.assert_allclose([*model.intercept_, *model.coef_[0]], w)
+    assert not model.result_.converged
+    np.testing.assert_allclose(model.training_prior_, np.bincount(y) / 20)
+
+
+@pytest.mark.parametrize(("rows", "part"), [(4000, 200), (500, 1)])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("estimator", [sx.LogisticRegression, sx.ProbitRegression])
+def test_one_sweep_over_raw_units_comes_close_to_the_whole_fit(draw, estimator, classes, rows, part):
+    X, y = draw(classes, rows)
+    X = X * [1e4, 1, 0.3] + [1.7e9, 0, 0]
+    model = estimator(solver="sgd", random_state=0)
+    for first in range(0, rows, part):
+        model.partial_fit(X[first : first + part], y[first : first + part], classes=range(classes))
+    best = log_loss(y, estimator().fit(X, y).predict_proba(X))
+    assert log_loss(y, model.predict_proba(X)) < best * (1.02 if part > 1 else 1.1)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_all_parts_share_one_penalty(draw, standardize):
+    X, y = draw(rows=4000)
+    X, options = X * [3, 1, 0.5], {"C": 0.002, "standardize": standardize}
+    model = sx.LogisticRegression(solver="sgd", random_state=0, **options)
+    for part in np.split(np.arange(4000), 20):
+        model.partial_fit(X[part], y[part], classes=[0, 1])
+    np.testing.assert_allclose(model.coef_, sx.LogisticRegression(**options).fit(X, y).coef_, atol=0.08)
+
+
+def test_a_loaded_model_goes_on_from_its_weights(draw, tmp_path):
+    X, y = draw(rows=1000)
+    frame = pl.DataFrame({"size": X[:, 0] + 100, "kind": np.where(X[:, 1] > 0, "a", "b")})
+    model = sx.LogisticRegression(solver="sgd", random_state=0).fit(frame, y)
+    model.save(tmp_path / "model.json")
+    loaded = sx.load(tmp_path / "model.json").partial_fit(frame[:1], y[:1]).partial_fit(frame, y)
+    assert (loaded.coef_ != model.coef_).all()
+    np.testing.assert_allclose(loaded.predict_proba(frame), model.predict_proba(frame), atol=0.06)
+
+
+def test_bad_parts_are_refused_and_change_nothing(draw):
+    X, y = draw()
+    model = sx.LogisticRegression(solver="sgd")
+    with pytest.raises(sx.InputError, match="first call"):
+        model.partial_fit(X, y)
+    before = model.partial_fit(X, y, classes=[0, 1]).coef_.copy()
+    for part, message in [
+        ((X, y, [0, 1, 2]), "not the same"),
+        ((X, y + 1), "not among"),
+        ((X[:, :2], y), "features"),
+        ((X, y[:5]), "one label a row"),
+        ((X * np.nan, y), "NaN"),
+    ]:
+        with pytest.raises(sx.InputError, match=message):
+            model.partial_fit(*part)
+    with pytest.raises(sx.InputError, match="Give a dict"):
+        model.set_params(class_weight="balanced").partial_fit(X, y)
+    np.testing.assert_array_equal(model.coef_, before)
+
+
+def test_divergence_is_reported(draw):
+    model = sx.LossClassifier("squared", solver="sgd", learning_rate=1.0, random_state=0)
+    X, y = draw()
+    with pytest.warns(sx.ConvergenceWarning, match="overshoots"):
+        model.partial_fit(100 * X, y, classes=[0, 1])
+    assert model.result_.status == "diverged"
