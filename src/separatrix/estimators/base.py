@@ -3,7 +3,7 @@
 import copy
 import os
 from dataclasses import fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -19,6 +19,7 @@ from separatrix.model.rules import Threshold
 from separatrix.model.settings import settings_from_json
 from separatrix.optimize.result import FitResult
 from separatrix.stats.operating_point import reaching
+from separatrix.streaming.inputs import is_dask
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
@@ -82,26 +83,40 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         They follow a corrected prior and a calibration, but not a threshold or costs.
         """
+        if is_dask(X):
+            return self._lazily("decision_function", X)
         model = self._fitted
         scores = model.final_scores(model.scores(X))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:
         """The class of each row."""
+        if is_dask(X):
+            return self._lazily("predict", X)
         model = self._fitted
         return np.asarray(model.classes[model.decide(model.scores(X))])
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, in the order of ``classes_``."""
+        if is_dask(X):
+            return self._lazily("predict_proba", X)
         model = self._fitted
         return model.probabilities(model.scores(X))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of ``predict_proba``, which stays finite where that rounds to zero."""
+        if is_dask(X):
+            return self._lazily("predict_log_proba", X)
         model = self._fitted
         return model.log_probabilities(model.scores(X))
+
+    def _lazily(self, method: str, X: Any) -> Array:
+        """A Dask collection, which stands in for the array that ``method`` would give."""
+        from separatrix.streaming.lazy import lazily
+
+        return cast(Array, lazily(self._fitted, method, X))
 
     def explain(self, X: Any, *, label: Any = None) -> Explanation:
         """Split each row's linear score into a baseline and a contribution from each original column.
