@@ -50,8 +50,10 @@ def test_estimates_bounds_and_tests_match_direct_maximisation(classes, separated
     best = direct(X, y, np.zeros(len(estimates)))
     assert_allclose(estimates, best.x, atol=2e-5)
     assert model.result_.objective == pytest.approx(best.fun, abs=1e-9)
-    for term in (0, len(estimates) - 2):
-        starts = [best.x, 3 * best.x] if separated else [best.x]  # separation gives the profile branches
+    starts = [best.x]
+    if separated and classes == 2:  # this profile has two branches
+        starts += list(10 * np.random.default_rng(0).standard_normal((4, 3)))
+    for term in (0, 1) if classes == 2 else (4,):
         rises = [
             2 * (min(direct(X, y, start, [term], at).fun for start in starts) - best.fun)
             for at in (lower[term], upper[term], 0.0)

@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import mpmath
@@ -225,6 +226,15 @@ def test_the_summary_survives_saving_and_the_rows_do_not(options, classes, tmp_p
     model.save(tmp_path / "model.json")
     assert sx.load(tmp_path / "model.json").summary().to_dicts() == model.summary().to_dicts()
     assert len(pickle.dumps(model)) < X.nbytes / 2
+
+
+def test_a_damaged_covariance_is_refused(tmp_path):
+    unpenalised().fit(*sample(17)).save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    document["inference"]["fits"][0]["root"].pop()
+    path.write_text(json.dumps(document))
+    with pytest.raises(sx.InputError, match="do not match"):
+        sx.load(path).summary()
 
 
 def test_text_frames_and_html_keep_names_as_text():

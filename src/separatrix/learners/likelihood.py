@@ -41,6 +41,7 @@ class LikelihoodLearner(SmoothLearner):
             aliased=np.flatnonzero(checked.aliased),
             held=np.flatnonzero(checked.held.ravel("F")),
             directions=checked.directions if len(checked.directions) else None,
+            is_undetermined=checked.kind == "undetermined",
         )
 
     def join(self, models: list[Model], training: Training) -> Model:
@@ -89,4 +90,6 @@ def _obstacle(objective: Objective, solution: Solution, method: Method) -> str:
         return "an L1 penalty selects terms, and intervals that ignore the selection would mislead"
     if solution.result.status not in ("converged", "separated"):
         return "the fit did not converge"
+    if solution.result.status == "separated" and not solution.result.solver.startswith("newton"):
+        return "this solver stops short of the limiting values, which solver='auto' reaches"
     return too_large(objective)

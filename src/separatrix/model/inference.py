@@ -61,6 +61,7 @@ class Likelihood:
     aliased : the terms that earlier ones determine.
     held : the positions in ``θ.ravel("F")`` that an unpenalised fit holds still to invert its Hessian.
     directions : under separation, changes of θ in the user's units. A finite contrast is zero in all.
+    is_undetermined : whether the check for separation proved nothing either way.
     """
 
     log_likelihood: float
@@ -73,6 +74,7 @@ class Likelihood:
     aliased: Ints | None = None
     held: Ints | None = None
     directions: Floats | None = None
+    is_undetermined: bool = False
     profile: Profile | None = None
 
     def covariance_root(self) -> Floats | None:

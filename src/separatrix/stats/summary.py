@@ -98,6 +98,7 @@ def _figures(
         estimates[infinite], errors[infinite], notes[infinite] = signs[infinite] * np.inf, np.nan, "infinite"
     if fit.aliased is not None:
         estimates[fit.aliased], errors[fit.aliased], notes[fit.aliased] = np.nan, np.nan, "aliased"
+    interval = None if np.isnan(errors).all() else interval
     figures = wald_columns(estimates, errors, level, tested=interval not in (None, "laplace"))
     if fit.profile is not None and reference is not None:
         others = [k for k in range(estimates.shape[1] + 1) if k != reference]

@@ -47,10 +47,11 @@ def coefficient_notes(
             "Wald figures are poor near separation. summary(X, y) computes the profile."
         )
     if infinite := int((figures["note"] == "infinite").sum()):
+        count = "1 estimate is" if infinite == 1 else f"{infinite:,} estimates are"
+        others = "The others, and their errors, are the limiting values. " if interval else ""
         yield (
-            f"The classes are separated, so {infinite:,} estimate{'s are' if infinite > 1 else ' is'} "
-            "infinite. Any others, and their errors, are the limiting values. A penalty (finite C) or "
-            "Firth's logistic fit gives finite estimates."
+            f"The classes are separated, so {count} infinite. {others}"
+            "A penalty (finite C) or Firth's logistic fit gives finite estimates."
         )
     if (figures["note"] == "aliased").any():
         yield (
@@ -80,6 +81,8 @@ def uncertainty_notes(model: Model, evidence: Evidence, interval: str | None) ->
     """How the errors were found or why they were not, and what is assumed of weights."""
     if model.result.status not in ("converged", "separated"):
         yield f"The fit did not converge, so these are not the optimum. {model.result.message}"
+    if any(part.fit.is_undetermined for part in evidence.parts):
+        yield "The check for separation proved nothing either way, so a very large estimate may be infinite."
     if interval is not None:
         yield _INTERVALS[interval].format(evidence.clusters)
     if interval == "cluster" and evidence.clusters < _FEW_CLUSTERS:
