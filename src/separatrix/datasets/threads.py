@@ -16,58 +16,97 @@ _LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def _loaded_blas() -> list[Any]:
     import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-class _Process:
-    """State shared by every fit in this process."""
+@cache
+def _blas_libraries(per_thread: bool) -> list[Any]:
+    """Those whose limit belongs to the calling thread (MKL, OpenMP builds), or those with one for all."""
+    return [
+        library
+        for library in _loaded_blas()
+        if per_thread
+        == (library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp")
+    ]
 
+
+class _Hold:
+    """Keeps BLAS libraries at one thread from the first ``enter`` to the last ``leave``."""
+
+    def __init__(self, per_thread: bool) -> None:
+        self._per_thread, self._lock = per_thread, threading.Lock()
+        self._holders = 0
+        self._saved: list[int] = []
+
+    def limits(self) -> list[int]:
+        """The user's own limits."""
+        with self._lock:
+            return self._saved if self._holders else self._read()
+
+    def enter(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._saved = self._read()
+                self._write([1] * len(self._saved))
+            self._holders += 1
+
+    def leave(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._write(self._saved)
+
+    def _read(self) -> list[int]:
+        return [library.num_threads or 1 for library in _blas_libraries(self._per_thread)]
+
+    def _write(self, limits: list[int]) -> None:
+        for library, limit in zip(_blas_libraries(self._per_thread), limits, strict=True):
+            library.set_num_threads(limit)
+            if hasattr(library, "clear_controlling_thread"):  # else no other thread could restore the limit
+                library.clear_controlling_thread()
+
+
+class _Thread(threading.local):
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.fits = 0
-        self.blas_limits: list[int] = []
-        self.pool = ThreadPoolExecutor(max(64, os.cpu_count() or 1), "separatrix")
+        self.hold = _Hold(per_thread=True)
 
 
-_process = _Process()
+class _Process:
+    def __init__(self) -> None:
+        self.hold = _Hold(per_thread=False)
+        self.pool = ThreadPoolExecutor(
+            max(64, os.cpu_count() or 1), "separatrix", lambda: _thread.hold.enter()
+        )
+
+
+_thread, _process = _Thread(), _Process()
 if hasattr(os, "register_at_fork"):  # a child inherits neither the pool's threads nor running fits
     os.register_at_fork(after_in_child=lambda: _Process.__init__(_process))
 
 
 def thread_count() -> int:
     """The strictest of the CPUs available, the BLAS limit (threadpoolctl, joblib) and the environment."""
-    with _process.lock:
-        blas = _process.blas_limits if _process.fits else [lib.num_threads for lib in _blas_libraries()]
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     settings = (os.environ.get(name, "").split(",")[0].strip() for name in _LIMIT_VARIABLES)
-    return max(1, min([cpus, *blas, *(int(text) for text in settings if text.isdecimal())]))
+    asked = [int(text) for text in settings if text.isdecimal()]
+    return max(1, min([cpus, *_process.hold.limits(), *_thread.hold.limits(), *asked]))
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread while any fit runs: its idle threads spin against ours.
-
-    The limit is process-wide, so the first fit to start sets it and the last to end restores it.
-    """
-    libraries = _blas_libraries()
-    with _process.lock:
-        if not _process.fits:
-            _process.blas_limits = [library.num_threads for library in libraries]
-            for library in libraries:
-                library.set_num_threads(1)
-        _process.fits += 1
+    """Hold BLAS to one thread while a fit runs: its idle threads spin against ours, and change the bits."""
+    holds = _process.hold, _thread.hold
+    for hold in holds:
+        hold.enter()
     try:
         yield
     finally:
-        with _process.lock:
-            _process.fits -= 1
-            if not _process.fits:
-                for library, limit in zip(libraries, _process.blas_limits, strict=True):
-                    library.set_num_threads(limit)
+        for hold in holds:
+            hold.leave()
 
 
 def run_lanes(

@@ -24,8 +24,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     content = (_layout(header | to_json(model)) + "\n").encode(errors="backslashreplace")
     if len(content) > MAX_BYTES:
         raise InputError(
-            f"{os.fspath(path)} would hold {len(content):,} bytes, over the limit of {MAX_BYTES:,} for a model "
-            "file. Fit fewer columns or classes, or pickle the estimator."
+            f"{os.fspath(path)} would hold {len(content):,} bytes, over the limit of {MAX_BYTES:,} for a "
+            "model file. Fit fewer columns or classes, or pickle the estimator."
         )
     with atomic_write(path) as stream:
         stream.write(
@@ -58,8 +58,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         raise _damaged(name, "it has no format version")
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{name} has format version {version}, written by {writer}, which is newer than this release reads "
-            f"(up to {FORMAT_VERSION}). Upgrade separatrix."
+            f"{name} has format version {version}, written by {writer}, which is newer than this "
+            f"release reads (up to {FORMAT_VERSION}). Upgrade separatrix."
         )
     try:
         return from_json(Model, document)

@@ -12,12 +12,15 @@ from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.preconditioners import ClassBlocks, Diagonal, Preconditioner
 
 _MOST_PRODUCTS = 1000
+_LONG_STEP = 5
+_CORE = 256
 
 
 class ConjugateGradientStep:
     """Inexact Newton steps from Hessian-vector products.
 
-    ``blocks`` preconditions with a dense block for each class, which costs about ``block_cost`` products.
+    With ``block_cost``, their price in products, it preconditions with a dense block for each class.
+    Otherwise it uses the diagonal, and adds blocks for the commonest terms once steps grow long.
     ``share`` allows a rough Hessian on that share of the rows. A step that needs more than ``patience``
     products hands the fit to ``DirectStep``.
     """
@@ -38,6 +41,7 @@ class ConjugateGradientStep:
         self._direct: DirectStep | None = None
         self._diagonal: Diagonal | None = None
         self._blocks: ClassBlocks | None = None
+        self._core: int | None = None
         self._products_since_blocks = 0
         self._decrease = math.inf
         self._setbacks = 0
@@ -54,6 +58,9 @@ class ConjugateGradientStep:
         direction, residual, products = self._solve(hessian, preconditioner, diagonal, point, target)
         decrease = -float(np.vdot(point.gradient, direction)) / 2
         self._products_since_blocks += products
+        if self._block_cost is None and products >= _LONG_STEP and not self.objective.rows.dear_passes:
+            self._block_cost = 2 * _LONG_STEP
+            self._core = min(_CORE, int(math.sqrt(4e6 / self.objective.loss.outputs)))
         is_lagging = decrease > self._decrease / 2 and decrease < 1e-4 * point.value
         self._setbacks += is_lagging
         self._decrease = decrease
@@ -83,7 +90,7 @@ class ConjugateGradientStep:
             return self._diagonal, self._diagonal
         if self._blocks is None or self._products_since_blocks >= self._block_cost:
             self._blocks = None  # free the old blocks before the new are built
-            self._blocks, self._products_since_blocks = ClassBlocks(hessian, self._diagonal), 0
+            self._blocks, self._products_since_blocks = ClassBlocks(hessian, self._diagonal, self._core), 0
         return self._blocks, self._diagonal
 
     def _solve(

@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.arrays import Floats, Ints
+from separatrix.blocks import SparseBlock
 from separatrix.datasets import Chunk
 from separatrix.datasets.sampling import sample_by_importance, uniforms
 from separatrix.optimize.losses import Loss
@@ -53,13 +54,20 @@ class Hessian:
             BentRows.diagonal_and_border, add_in_place, result_bytes=16 * self.objective.size
         )
 
-    def class_block(self, output: int, rows: int) -> Floats:
-        """Of the loss alone: one class's diagonal block, from about so many rows chosen by curvature."""
+    def class_block(self, output: int, rows: int, terms: Ints | None = None) -> Floats:
+        """Of the loss alone: one class's diagonal block, from about so many rows chosen by curvature.
+
+        With ``terms``, only their part of it and the intercept's.
+        """
         census = self.objective.census
-        per_entry = rows / max(self.entries, 1)
         self.objective.meter.charge(min(self.entries, rows * census.entries / census.rows))
-        task = partial(_class_block, output=output, per_entry=per_entry)
-        return self.rows.reduce(task, add_in_place, result_bytes=8 * self.objective.shape[0] ** 2)
+        task = partial(_class_block, output=output, per_entry=rows / max(self.entries, 1), terms=terms)
+        size = self.objective.shape[0] if terms is None else len(terms)
+        return self.rows.reduce(task, add_in_place, result_bytes=8 * size**2)
+
+    def commonest_terms(self, count: int) -> Ints:
+        """The terms that the most rows have, in order."""
+        return np.sort(np.argsort(-self.rows.reduce(_term_counts), kind="stable")[:count])
 
 
 def _bend(chunk: Chunk, loss: Loss, theta: Floats, share: float | None) -> BentRows:
@@ -76,8 +84,15 @@ def _entries(part: BentRows) -> int:
     return part.X.entries
 
 
-def _class_block(part: BentRows, output: int, per_entry: float) -> Floats:
+def _term_counts(part: BentRows) -> Ints:
+    rows, width = part.X.shape
+    probes = np.flatnonzero(uniforms(rows, part.start) * rows < 10_000)
+    return np.bincount(part.X.take(probes).to_sparse().indices, minlength=width)
+
+
+def _class_block(part: BentRows, output: int, per_entry: float, terms: Ints | None) -> Floats:
     bends = np.ascontiguousarray(part.bends[:, output])
     draws = uniforms(len(bends), part.start + 1 + output)
     rows, factors = sample_by_importance(bends, max(per_entry * part.X.entries, 1.0), draws)
-    return bordered_gram(part.X.take(rows), bends[rows] * factors, part.intercept)
+    X = part.X.take(rows) if terms is None else SparseBlock(part.X.take(rows).to_sparse()[:, terms])
+    return bordered_gram(X, bends[rows] * factors, part.intercept)

@@ -28,7 +28,9 @@ def line_search(
 
     Near the optimum, values differ by less than their rounding, so a flat slope also counts as progress.
     """
-    origin = Trial(0.0, start, float(np.vdot(start.gradient, direction)))
+    chord = objective.penalty.l1_change(start.theta, direction)
+    may_extend = objective.penalty.l1 is None  # a longer step would overshoot the exact zeros
+    origin = Trial(0.0, start, float(np.vdot(start.gradient, direction)) + chord)
     if not origin.slope < 0:
         return origin
     short, long, length = origin, None, 1.0
@@ -36,10 +38,10 @@ def line_search(
         point = objective.evaluate(
             start.theta + length * direction, with_hessian=with_hessian and not attempt
         )
-        trial = Trial(length, point, float(np.vdot(point.gradient, direction)))
+        trial = Trial(length, point, float(np.vdot(point.gradient, direction)) + chord)
         if not _descends(origin, trial):
             long = trial
-        elif trial.slope >= _FLAT * origin.slope:
+        elif trial.slope >= _FLAT * origin.slope or not (attempt or may_extend):
             return trial
         else:
             short = trial

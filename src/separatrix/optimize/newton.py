@@ -91,18 +91,29 @@ def newton(objective: Objective, point: Point, stepper: Stepper, stopping: Stopp
         point, previous_gap = trial.point, gap
     status = status or "stalled"
     theta, value = point.theta, point.value
-    if status == "converged" and step.direction is not None:  # the last step is too small to need checking
-        theta = theta + step.direction
-        value += float((point.gradient * step.direction).sum()) / 2
+    if status == "converged" and step.direction is not None:
+        theta, value = _last_step(objective, point, step.direction, stopping.verify and gap > _ROUNDING_FLOOR)
     message = _explain(status, gap, stopping)
     summary = (status, objective.unit * value, gap, objective.meter.passes, stepper.name, message)
     return Solution(theta, FitResult(*summary, tuple(history)), point.loss_hessian)
 
 
+def _last_step(objective: Objective, point: Point, direction: Floats, check: bool) -> tuple[Floats, float]:
+    """A step so small that the quadratic model gives its value, unless asked to ``check``."""
+    theta = point.theta + direction
+    if not check:
+        slope = float((point.gradient * direction).sum()) + objective.penalty.l1_change(
+            point.theta, direction
+        )
+        return theta, point.value + slope / 2
+    value = objective.evaluate(theta).value
+    return (theta, value) if value <= point.value else (point.theta, point.value)
+
+
 def _verdict(
     objective: Objective, point: Point, step: Step, stepper: Stepper, stopping: Stopping, has_slowed: bool
 ) -> str | None:
-    """ "converged", "separated", or None to go on."""
+    """The status to stop with, or None to go on."""
     if not math.isfinite(step.gap):
         return "stalled"
     is_close = step.gap <= max(stopping.tol, _ROUNDING_FLOOR * has_slowed) * point.value
@@ -127,8 +138,8 @@ def _explain(status: str, gap: float, stopping: Stopping) -> str:
         )
     if status == "stalled":
         return (
-            f"Rounding error stopped the fit with a relative gap of {gap:.1e}. The usual causes are cells many "
-            "orders of magnitude beyond the rest of their column, and nearly dependent columns. "
+            f"Rounding error stopped the fit with a relative gap of {gap:.1e}. The usual causes are cells "
+            "many orders of magnitude beyond the rest of their column, and nearly dependent columns. "
             "Remove them, or lower C."
         )
     if status == "separated":

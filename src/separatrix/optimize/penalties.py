@@ -28,6 +28,12 @@ class Penalty:
         smooth = 0.5 * float(np.einsum("jk,jk->j", theta, theta) @ self.l2[:, 0])
         return smooth if self.l1 is None else smooth + float((self.l1 * np.abs(theta)).sum())
 
+    def l1_change(self, theta: Floats, direction: Floats) -> float:
+        """How much a whole step changes the L1 part."""
+        return (
+            0.0 if self.l1 is None else float((self.l1 * (np.abs(theta + direction) - np.abs(theta))).sum())
+        )
+
     def prox(self, theta: Floats, step: Floats | float) -> Floats:
         """The proximal map of ``step`` times the L1 part."""
         if self.l1 is None:

@@ -61,7 +61,7 @@ def minimise(
         if start is None and not _is_dense(objective) and not _prefers_direct(objective, None):
             start = dual_start(objective, stopping.tol)
         stepper = _stepper(objective, sample, step)
-        point = _first_point(objective, start, stepper.wants_hessian, keep_start)
+        point = first_point(objective, start, stepper.wants_hessian, keep_start)
         return newton(objective, point, stepper, stopping)
 
 
@@ -86,9 +86,14 @@ def _start_from(sample: Objective, objective: Objective, step: str) -> Floats:
     return minimise(damped, stopping, step=step).theta
 
 
-def _first_point(objective: Objective, start: Floats | None, with_hessian: bool, keep_start: bool) -> Point:
+def first_point(
+    objective: Objective, start: Floats | None, with_hessian: bool, keep_start: bool = False
+) -> Point:
+    """The objective at ``start`` if that is any good, else at the best constant model."""
     if start is not None:
-        point = objective.evaluate(objective.without_free_direction(start), with_hessian=with_hessian)
+        if objective.penalty.l1 is None:
+            start = objective.without_free_direction(start)
+        point = objective.evaluate(start, with_hessian=with_hessian)
         if point.is_finite and (keep_start or point.value <= objective.null_value()):
             return point
     point = objective.evaluate(objective.null_parameters(), with_hessian=with_hessian)

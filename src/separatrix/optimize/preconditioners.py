@@ -10,6 +10,7 @@ from separatrix.optimize.hessian import Hessian
 
 _LEAST_SHARE = 1e-12  # the least curvature, relative to the diagonal, that an unpenalised direction may hide
 _ROWS_PER_TERM = 4
+_ROWS_PER_SPARSE_TERM = 80
 _DAMPING = 1e-6  # above the rounding of a single-precision block
 
 
@@ -75,28 +76,42 @@ class Preconditioner(Protocol):
 
 
 class ClassBlocks:
-    """One dense block for each class, from rows sampled by that class's curvature."""
+    """One dense block for each class, from rows sampled by that class's curvature.
 
-    def __init__(self, hessian: Hessian, diagonal: Diagonal) -> None:
+    With ``core`` the blocks cover only that many of the commonest terms, which is where sparse data
+    holds its correlations. The other terms get their diagonal.
+    """
+
+    def __init__(self, hessian: Hessian, diagonal: Diagonal, core: int | None = None) -> None:
         objective = hessian.objective
-        size, outputs = objective.shape
-        self._scales = np.empty((outputs, size))
-        self._inverses = np.empty((outputs, size, size), np.float32)
+        (size, outputs), strengths = objective.shape, objective.penalty.l2
+        terms = None if core is None else hessian.commonest_terms(core)
+        self._core = np.arange(size)
+        if terms is not None:
+            self._core = np.append(terms, self._core[objective.census.width :])
+        rows = len(self._core) * (
+            _ROWS_PER_TERM * (1 + (outputs == 1)) if core is None else _ROWS_PER_SPARSE_TERM
+        )
+        self._outside = _reciprocal(diagonal.raw + strengths)
+        self._scales = np.empty((outputs, len(self._core)))
+        self._inverses = np.empty((outputs, len(self._core), len(self._core)), np.float32)
         for output in range(outputs):
-            block = hessian.class_block(output, _ROWS_PER_TERM * size * (1 if outputs > 1 else 2))
+            block = hessian.class_block(output, rows, terms)
             # The sample may miss a rare term, whose true diagonal is known.
-            bends = np.maximum(block.diagonal(), diagonal.raw[:, output] / 2) + objective.penalty.l2[:, 0]
-            self._scales[output] = np.sqrt(_reciprocal(bends))
+            bends = np.maximum(block.diagonal(), diagonal.raw[self._core, output] / 2)
+            self._scales[output] = np.sqrt(_reciprocal(bends + strengths[self._core, 0]))
             block *= self._scales[output]
             block *= self._scales[output][:, None]
             self._inverses[output] = _inverse_root(block)
 
     def solve(self, residual: Floats) -> Floats:
-        scaled = residual.T * self._scales
+        scaled = residual[self._core].T * self._scales
         size = np.abs(scaled).max() or 1.0  # keeps a tiny residual within single precision's range
         halfway = self._inverses @ (scaled / size).astype(np.float32)[:, :, None]
-        solution = (halfway.transpose(0, 2, 1) @ self._inverses)[:, 0, :]
-        return np.ascontiguousarray((solution * self._scales * size).T)
+        inside = (halfway.transpose(0, 2, 1) @ self._inverses)[:, 0, :]
+        solution = residual * self._outside
+        solution[self._core] = (inside * self._scales * size).T
+        return solution
 
 
 def _inverse_root(block: Floats) -> Floats:
