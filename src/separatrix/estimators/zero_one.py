@@ -19,7 +19,6 @@ class ZeroOneClassifier(LinearModel):
     bound : the proof covers the boundaries whose weights on standardised columns lie within ±bound, once
         scaled so that each right row scores at least 1 and at least its largest standardised cell.
     fit_intercept : whether to fit an intercept.
-    class_weight : None, "balanced", or a dict from class to the cost of an error in that class.
     missing, categorical, text, basis : how columns become terms, as in ``LogisticRegression``.
 
     Attributes
@@ -43,7 +42,6 @@ class ZeroOneClassifier(LinearModel):
         max_iter: int | None = None,
         bound: float = 1000.0,
         fit_intercept: bool = True,
-        class_weight: Any = None,
         missing: str = "error",
         categorical: Any = None,
         text: Any = None,

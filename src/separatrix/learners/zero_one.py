@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,6 @@ class ZeroOneLearner(Learner):
     max_iter: int | None = None
     bound: float = 1000.0
     fit_intercept: bool = True
-    class_weight: Any = None
 
     def __post_init__(self) -> None:
         require_positive("time_limit", self.time_limit, infinite=True)

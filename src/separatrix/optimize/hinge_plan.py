@@ -24,7 +24,7 @@ def minimise_hinge(bracket: Bracket, *, compiled: bool) -> None:
     with np.errstate(all="ignore"):
         is_plain, is_sparse = not problem.squared, problem.X.entries < rows * width / 4
         if is_plain and is_narrow(problem):
-            if rows > max(_LEAST_TALL, 100 * width):
+            if rows > max(_LEAST_TALL, 100 * width * rows * width / max(problem.X.entries, 1)):
                 _solve_near_margin(bracket)
         elif is_plain and is_sparse and compiled:
             bracket.solver = "dual-descent"
