@@ -34,3 +34,19 @@ def test_saving_keeps_every_bit(estimator, penguins_csv, tmp_path):
     assert np.array_equal(loaded.decision_function(X), model.decision_function(X))
     assert (loaded.get_params(), loaded.result_) == (model.get_params(), model.result_)
     assert not hasattr(loaded, "predict_proba")
+
+
+@ESTIMATORS
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("cell", [0.0, 7.0])
+def test_columns_that_say_nothing(estimator, fit_intercept, cell):
+    X, y = np.full((30, 2), cell), np.arange(30) % 3 == 0
+    model = clone(estimator).set_params(fit_intercept=fit_intercept).fit(X, y)
+    assert len(set(model.predict(X))) == 1
+    assert model.result_.converged == isinstance(model, sx.LinearSVC)
+
+
+@ESTIMATORS
+def test_a_bad_cell_is_named(estimator):
+    with pytest.raises(sx.InputError, match=r"NaN|missing"):
+        clone(estimator).fit([[0.0], [np.nan], [2.0]], [0, 1, 1])

@@ -16,7 +16,7 @@ from separatrix.optimize.losses import Loss
 from separatrix.optimize.newton import Solution, Stopping
 from separatrix.optimize.objective import Objective
 
-_MOST_DUAL_ITERATIONS = 300
+_MOST_DUAL_ITERATIONS = 500
 
 
 @dataclass(frozen=True, kw_only=True)

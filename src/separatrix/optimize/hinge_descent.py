@@ -11,7 +11,7 @@ from separatrix.optimize.hinge_problem import Bracket
 
 _READS_A_ROUND = 5
 _MOST_SWEEPS_A_ROUND = 40
-_TRIAL_ROUNDS = 8  # so many rounds must halve the gap at least twice
+_TRIAL_ROUNDS = 16  # so many rounds must halve the gap
 _STIFFNESS = 0.05
 
 
@@ -27,7 +27,7 @@ def dual_descent(bracket: Bracket) -> None:
     alpha, weights, bias = by_row[:, 0], np.zeros(len(units)), 0.0
     stiffness = _STIFFNESS * float(norms.mean()) * problem.intercept
     generator, active, gaps = np.random.default_rng(0), np.arange(len(norms)), [np.inf] * _TRIAL_ROUNDS
-    while not bracket.is_done and bracket.gap < gaps[-_TRIAL_ROUNDS] / 4:
+    while not bracket.is_done and bracket.gap < gaps[-_TRIAL_ROUNDS] / 2:
         gaps.append(bracket.gap)
         share = max(len(active), 1) / len(norms)
         for _ in range(min(int(_READS_A_ROUND / share), _MOST_SWEEPS_A_ROUND)):
