@@ -27,6 +27,7 @@ TIE = 1e-12
 """A sum counts as zero when it is under this share of the summed sizes of its terms."""
 
 FEW_PARAMETERS = 250
+_MOST_PEELS = 5
 _SATURATED = 8.0  # Newton's method leaves every separated row with a wider margin than this
 
 
@@ -94,15 +95,9 @@ def split(A: Csr, *, by_newton: bool) -> Split | None:
     else:
         weights = _balancing_weights(A.toarray())
         is_tied = weights > 0
-    if (freedom := Freedom.of(A[is_tied])) is None:
+    if (found := _settled_core(A, is_tied, weights)) is None:
         return None
-    is_loose = np.zeros(A.shape[0], bool)
-    for probe in freedom.probes():
-        is_loose |= cancelled(A @ probe, abs(A) @ np.abs(probe)) != 0
-    core = np.flatnonzero(~is_loose & (weights > 0))
-    weights = rebalanced(A[core], weights[core])
-    if not len(core) or not is_balanced(A[core], weights):
-        return None
+    core, weights, freedom, is_loose = found
     direction = np.zeros(A.shape[1])
     if is_loose.any():
         rest = unit_rows(A[is_loose] @ freedom.basis)[0]
@@ -112,6 +107,30 @@ def split(A: Csr, *, by_newton: bool) -> Split | None:
             return None
         direction = cancelled(freedom.basis @ mix, abs(freedom.basis) @ np.abs(mix), TIE)
     return Split(direction, core, weights, freedom)
+
+
+def _settled_core(A: Csr, is_tied: Bools, weights: Floats) -> tuple[Ints, Floats, Freedom, Bools] | None:
+    """The rows that do balance, their weights, what they leave free, and which rows are outside their span.
+
+    A row with one extreme cell can look tied because its other cells vanish beside that one. Balancing
+    each column in its own units takes that row's weight away, and the others are tried again.
+    """
+    weights = weights.copy()
+    for _ in range(_MOST_PEELS):
+        if (freedom := Freedom.of(A[is_tied & (weights > 0)])) is None:
+            return None
+        is_loose = np.zeros(A.shape[0], bool)
+        for probe in freedom.probes():
+            is_loose |= cancelled(A @ probe, abs(A) @ np.abs(probe)) != 0
+        core = np.flatnonzero(~is_loose & (weights > 0))
+        balanced = rebalanced(A[core], weights[core])
+        is_kept = balanced > 1e-6 * weights[core]
+        if not is_kept.any():
+            return None
+        if is_kept.all():
+            return (core, balanced, freedom, is_loose) if is_balanced(A[core], balanced) else None
+        weights[core[~is_kept]] = 0
+    return None
 
 
 def unit_rows(A: Csr) -> tuple[Csr, Floats]:
