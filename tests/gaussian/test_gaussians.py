@@ -225,3 +225,8 @@ values, _ = sample(QdaLearner().fit([[0], [1], [5], [7]], [0, 0, 1, 1]), 3, 0)
 assert values.shape == (3, 1) and not {"sklearn", "numba"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_distance_that_overflows_is_refused(blobs):
+    with pytest.raises(sx.InputError, match=r"Row 1 .*overflows"):
+        QDA().fit(blobs[0] * 1e-9, blobs[1]).predict([[0, 0, 0, 0], [1e149, 0, 0, 0]])

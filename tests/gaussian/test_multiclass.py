@@ -74,3 +74,12 @@ def test_a_contest_that_falls_short_is_named(penguins):
     with pytest.warns(ConvergenceWarning, match="Gentoo against Adelie"):
         model = sx.OneVsOne(sx.LogisticRegression(max_iter=1)).fit(*penguins)
     assert not model.result_.converged
+
+
+def test_one_vs_one_can_be_calibrated_and_saved(blobs, tmp_path):
+    X, y = blobs
+    model = sx.Calibrated(sx.OneVsOne(sx.LeastSquaresClassifier())).fit(X, y)
+    model.save(tmp_path / "model.json")
+    probabilities = sx.load(tmp_path / "model.json").predict_proba(X)
+    assert_array_equal(probabilities, model.predict_proba(X))
+    assert_allclose(probabilities.mean(axis=0), np.bincount(y) / len(y), atol=0.03)

@@ -13,13 +13,18 @@ from separatrix.errors import InputError
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.foreign_voters import ForeignVoters
 from separatrix.estimators.loading import estimator_of
-from separatrix.learners.voting import fit_voters, voter_models
+from separatrix.learners.voting import OneVsOneLearner, OneVsRestLearner, VotingLearner, voter_models
 from separatrix.model.model import Model
-from separatrix.model.voting import Scheme, ambiguous
+from separatrix.model.voting import ambiguous
 
 
 class _NoModelError(InputError, AttributeError):
     """Also an ``AttributeError``, so that ``hasattr`` can ask about attributes that need a model."""
+
+
+def _is_plain(estimator: Any) -> bool:
+    """Whether it is ours and trains on encoded rows, as wrappers do not."""
+    return isinstance(estimator, Classifier) and not hasattr(estimator, "estimator")
 
 
 def _has_probabilities(voting: "Voting") -> bool:
@@ -31,7 +36,7 @@ def _has_probabilities(voting: "Voting") -> bool:
 class Voting(Classifier):
     """Around one of our estimators this holds a ``Model``; around any other, ``ForeignVoters``."""
 
-    _scheme: ClassVar[Scheme]
+    _learner_type: ClassVar[type[VotingLearner]]
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -43,24 +48,19 @@ class Voting(Classifier):
             raise InputError(f"estimator must be an instance, such as LogisticRegression(), not {inner!r}.")
         if sample_weight is not None and not has_fit_parameter(inner, "sample_weight"):
             raise InputError(f"{type(inner).__name__} takes no sample_weight. Repeat the rows instead.")
-        if (
-            isinstance(inner, Classifier)
-            and hasattr(inner, "_learner_type")
-            and not hasattr(inner, "estimator")
-        ):
-            name = "OneVsRest" if self._scheme == "one-vs-rest" else "OneVsOne"
-            self._model, voters = fit_voters(inner._learner(), self._scheme, name, X, y, sample_weight)
-            self.estimators_ = [type(inner)._from_model(voter) for voter in voters]
+        if _is_plain(inner):
+            super().fit(X, y, sample_weight)
+            self.estimators_ = [type(inner)._from_model(voter) for voter in voter_models(self._model)]
             self.__dict__.pop("_foreign_voters", None)
         else:
-            self._foreign_voters = ForeignVoters.fit(inner, self._scheme, X, y, sample_weight)
+            self._foreign_voters = ForeignVoters.fit(inner, self._learner_type.scheme, X, y, sample_weight)
             self.estimators_ = self._foreign_voters.estimators
             self.__dict__.pop("_model", None)
         return self
 
     def ambiguous(self, X: Any) -> Bools:
         """For each row, whether the binary classifiers left it to the tie-break."""
-        return ambiguous(self._scheme, (self._foreign or self._fitted).scores(X))
+        return ambiguous(self._learner_type.scheme, (self._foreign or self._fitted).scores(X))
 
     def decision_function(self, X: Any) -> Floats:
         """Scores: shape (rows,) for two classes, positive for ``classes_[1]``; else (rows, classes)."""
@@ -121,9 +121,17 @@ class Voting(Classifier):
             )
         return super()._fitted
 
+    def _learner(self) -> VotingLearner:
+        if not _is_plain(self.estimator):
+            raise InputError(
+                f"{type(self).__name__} around {type(self.estimator).__name__} cannot go inside another "
+                "estimator. Wrap a plain Separatrix estimator such as LogisticRegression."
+            )
+        return self._learner_type(inner=self.estimator._learner())
+
     def _gives_probabilities(self) -> bool:
         inner = self.estimators_[0] if self._foreign else self.estimator
-        return self._scheme == "one-vs-rest" and hasattr(inner, "predict_proba")
+        return self._learner_type.scheme == "one-vs-rest" and hasattr(inner, "predict_proba")
 
     @classmethod
     def _from_model(cls, model: Model) -> Self:
@@ -155,7 +163,7 @@ class OneVsRest(Voting):
     (['b'], [False, True])
     """
 
-    _scheme = "one-vs-rest"
+    _learner_type = OneVsRestLearner
 
 
 class OneVsOne(Voting):
@@ -170,4 +178,4 @@ class OneVsOne(Voting):
     ['a', 'b', 'c']
     """
 
-    _scheme = "one-vs-one"
+    _learner_type = OneVsOneLearner

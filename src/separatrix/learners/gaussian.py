@@ -90,7 +90,7 @@ class GaussianLearner(Learner):
             updated = self._model(
                 Training.of(summary, training.encoding, training.classes), gaussians, passes
             )
-        counts = training.census.class_rows
+        counts = training.census.class_rows.astype(np.float64)
         sizes = counts + (_NO_SHARE if model is None or model.class_sizes is None else model.class_sizes)
         updated = replace(updated, rows=int(counts.sum()) + (model.rows if model else 0), class_sizes=sizes)
         if model is None:

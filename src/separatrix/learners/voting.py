@@ -1,21 +1,20 @@
 """Fitting one of our learners to every contest of a multiclass scheme, on rows that are encoded once."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
 from separatrix.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
-from separatrix.datasets.threads import serial_blas
-from separatrix.encoding import class_factors
-from separatrix.errors import warn_unconverged
+from separatrix.encoding import EncodingOptions, class_factors
 from separatrix.learners.base import Learner
 from separatrix.learners.one_vs_rest import joined_result
 from separatrix.learners.training import Training
 from separatrix.model.model import Model
-from separatrix.model.scorers import VotingScorer
+from separatrix.model.scorers import LdaScorer, QdaScorer, VotingScorer
 from separatrix.model.voting import Scheme, contests
+from separatrix.streaming.inputs import comes_in_parts
 
 BINARY = np.arange(2)
 """The classes of every contest, as in scikit-learn: 1 is the positive side."""
@@ -26,50 +25,69 @@ def contest_rows(labels: Ints, negative: int | None, positive: int) -> slice | I
     return slice(None) if negative is None else np.flatnonzero((labels == negative) | (labels == positive))
 
 
-def fit_voters(
-    learner: Learner, scheme: Scheme, estimator: str, X: Any, y: Any, sample_weight: Any
-) -> tuple[Model, list[Model]]:
-    """The model of all the classes, and the binary model of each contest."""
-    class_weight = getattr(learner, "class_weight", None)
-    unweighted: dict[str, Any] = {} if class_weight is None else {"class_weight": None}
-    with serial_blas():
-        training = replace(learner, **unweighted).prepare(X, y, sample_weight)
-        whole = training.whole(estimator, "the estimator itself, which takes any number of classes,")
-        training.require_finite()
-        pairs = contests(scheme, len(training.classes))
-        models = [learner.train(_contest(training, whole, class_weight, *pair)) for pair in pairs]
-    notes = (
-        f"{' against '.join(model.classes[::-1])}: {model.result.message}"
-        for model in models
-        if model.result.message
-    )
-    result = replace(
-        joined_result([m.result for m in models], np.arange(len(models))), message=" ".join(notes)
-    )
-    if result.status not in ("converged", "separated"):
-        warn_unconverged(f"{learner.estimator} did not converge. {result.message}")
-    voters: Any = tuple(model.scorer for model in models)
-    joined = replace(
-        learner.assemble(training, VotingScorer(scheme, len(training.classes), voters), result),
-        estimator=estimator,
-        settings={"estimator": learner.estimator, "arguments": models[0].settings},
-    )
-    return joined, [replace(model, classes=BINARY) for model in models]
+@dataclass(frozen=True, kw_only=True)
+class VotingLearner(Learner):
+    """The options on columns are those of ``inner``, whose class weights apply within each contest."""
+
+    scheme: ClassVar[Scheme]
+
+    inner: Learner
+
+    def prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        if comes_in_parts(X):
+            self.require_streamable()
+        unweighted: dict[str, Any] = {"class_weight": None} if hasattr(self.inner, "class_weight") else {}
+        return replace(self.inner, **unweighted).prepare(X, y, sample_weight)
+
+    def encoding_options(self) -> EncodingOptions:
+        return self.inner.encoding_options()
+
+    def train(self, training: Training, start: Model | None = None) -> Model:
+        whole = training.whole(self.estimator, f"{self.inner.estimator} itself")
+        class_weight, count = getattr(self.inner, "class_weight", None), len(training.classes)
+        models = [
+            self.inner.train(_contest(training, whole, class_weight, *pair))
+            for pair in contests(self.scheme, count)
+        ]
+        notes = (
+            f"{' against '.join(m.classes[::-1])}: {m.result.message}" for m in models if m.result.message
+        )
+        result = joined_result([model.result for model in models], np.arange(len(models)))
+        voters: Any = tuple(model.scorer for model in models)
+        scorer = VotingScorer(self.scheme, count, voters)
+        joined = self.assemble(training, scorer, replace(result, message=" ".join(notes)))
+        return replace(
+            joined, settings={"estimator": {"name": models[0].estimator, "settings": models[0].settings}}
+        )
+
+
+class OneVsRestLearner(VotingLearner):
+    """The learner of ``OneVsRest``."""
+
+    estimator = "OneVsRest"
+    scheme = "one-vs-rest"
+
+
+class OneVsOneLearner(VotingLearner):
+    """The learner of ``OneVsOne``."""
+
+    estimator = "OneVsOne"
+    scheme = "one-vs-one"
 
 
 def voter_models(model: Model) -> list[Model]:
-    """The binary models inside a saved one, which hold its result and no standard errors."""
-    scorer, prior = model.scorer, model.training_prior
-    if not isinstance(scorer, VotingScorer) or set(model.settings) != {"estimator", "arguments"}:
-        raise ValueError(f"{model.estimator} has no binary classifiers")
-    name, settings = model.settings["estimator"], model.settings["arguments"]
-    if not (isinstance(name, str) and isinstance(settings, dict)):
-        raise ValueError(f"{model.estimator} does not say what its binary classifiers are")
+    """The binary models inside one of all the classes. They share its result, and have no standard errors."""
+    scorer, prior, inner = model.scorer, model.training_prior, model.settings.get("estimator")
+    is_described = isinstance(inner, dict) and "name" in inner and isinstance(inner.get("settings"), dict)
+    if not (isinstance(scorer, VotingScorer) and inner and is_described):
+        raise ValueError(f"the binary classifiers of {model.estimator} are not described")
     models = []
     for (negative, positive), voter in zip(contests(scorer.scheme, len(prior)), scorer.voters, strict=True):
         rest = np.delete(prior, positive).sum() if negative is None else prior[negative]
         shares = np.array([rest, prior[positive]]) / (rest + prior[positive])
-        models.append(Model(name, settings, BINARY, shares, model.rows, model.result, model.encoding, voter))
+        assumed = voter.gaussians.priors if isinstance(voter, LdaScorer | QdaScorer) else None
+        parts = BINARY, shares, model.rows, model.result, model.encoding, voter
+        models.append(Model(inner["name"], inner["settings"], *parts, prior=assumed))
     return models
 
 

@@ -24,9 +24,11 @@ def solve_wide(training: Training, alpha: float) -> tuple[Floats, Floats, FitRes
     Where those units make them crawl, steps in scaled columns finish the job.
     """
     problem = _Problem(training, alpha)
-    weights, is_done = np.zeros(problem.start.shape), False
+    weights: Floats = np.zeros(problem.start.shape)
+    is_done, is_underdetermined = False, np.count_nonzero(problem.scales) >= training.census.rows
     if not alpha:
-        weights, is_done = problem.descend(weights, problem.scales > 0, _MOST_PLAIN_STEPS)
+        most_steps = _MOST_STEPS if is_underdetermined else _MOST_PLAIN_STEPS
+        weights, is_done = problem.descend(weights, np.sign(problem.scales), most_steps)
     is_shortest = is_done or alpha > 0
     if not is_done:
         weights, is_done = problem.descend(weights, problem.scales, _MOST_STEPS)
@@ -34,10 +36,10 @@ def solve_wide(training: Training, alpha: float) -> tuple[Floats, Floats, FitRes
     if not is_done:
         remedy = f"The columns are too nearly dependent for {_MOST_STEPS:,} steps. Raise alpha, say to 1."
         result = replace(result, status="max_iter", message=remedy)
-    elif not is_shortest and np.count_nonzero(problem.scales) >= training.census.rows:
+    elif is_underdetermined and not is_shortest:
         warn(
-            "X has more columns than rows, so many fits are equally good. Its columns differ too much in "
-            "scale to find the one with the shortest coefficients. Set alpha to make the answer unique."
+            "X has more columns than rows, so many fits are equally good. It is too badly conditioned to "
+            "find the one with the shortest coefficients. Set alpha to make the answer unique."
         )
     return np.hstack([-weights, weights]) if weights.shape[1] == 1 else weights, problem.mean, result
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from separatrix.arrays import Floats
 from separatrix.blocks import Block
+from separatrix.errors import InputError
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.linear_scorer import LinearScorer, logit_log_probabilities
 
@@ -51,8 +52,13 @@ class QdaScorer:
 
     def scores(self, X: Block) -> Floats:
         """Shape (N, 1) for two classes, the log-odds of the second; else (N, K)."""
-        # A row so far out that its squared distance overflows must still compare as a number.
-        joint = np.maximum(self.gaussians.log_densities(X), -1e308) + self.gaussians.log_priors
+        with np.errstate(over="ignore", invalid="ignore"):
+            joint = self.gaussians.log_densities(X) + self.gaussians.log_priors
+        if not np.isfinite(joint).all():
+            raise InputError(
+                f"Row {np.isfinite(joint).all(axis=1).argmin()} of this batch lies so far from a class that "
+                "its squared distance overflows. Correct its largest cell, or check the columns' units."
+            )
         return np.diff(joint) if joint.shape[1] == 2 else joint
 
     def log_probabilities(self, scores: Floats) -> Floats:

@@ -54,6 +54,7 @@ class Covariances:
         Covariances that are singular without either are shrunk as by ``"auto"``.
         """
         singular: dict[int, Ints] = {}
+        kept: Ints
         if ridge:
             kept = np.flatnonzero(self._varying)
             made = np.zeros((len(kept), len(self._varying) - len(kept)))
@@ -114,7 +115,7 @@ class Covariances:
             floor = FLAT_SPREAD * lengths(self._total) / np.sqrt(self._moments.weights.sum())
             added = np.where(self._flat, floor, spreads * (1.0 if self._is_empty(group) else added))
         upper = triangular(np.vstack([root[:, kept], np.diag(added[kept])[added[kept] > 0]]))
-        return np.triu(lapack.dtrtri(upper * np.sign(upper.diagonal())[:, None])[0])
+        return np.asarray(lapack.dtrtri(upper * np.sign(upper.diagonal())[:, None])[0])
 
 
 def ledoit_wolf(root: Floats, count: float) -> float:

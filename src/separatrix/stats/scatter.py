@@ -9,7 +9,7 @@ from separatrix.arrays import Bools, Floats, Ints
 from separatrix.blocks import Block, DenseBlock
 from separatrix.datasets import Chunk
 
-_TILE_VALUES = 1 << 16  # a gathered tile of this size stays in the second-level cache
+_TILE_VALUES = 1 << 17  # a tile stays in cache from one product to the next
 _MOST_CANCELLATION = 256  # subtracting a mean afterwards may cost eight bits, and no more
 _FEW_CLASSES = 8  # up to here, summing by class through a product beats gathering the rows
 
