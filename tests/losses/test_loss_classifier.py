@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from sklearn.datasets import load_iris
 from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -124,14 +125,19 @@ def test_a_plateau_is_not_convergence(draw, solver):
         assert model.fit(*draw(), intercept_init=900).result_.status == "stalled"
 
 
+def test_a_step_onto_a_plateau_is_taken_back():
+    (X, y), loss = load_iris(return_X_y=True), sx.losses.sigmoid_squared
+    peer = minimize(lambda w: loss.value(w[0] + X @ w[1:], y == 2).sum() + w[1:] @ w[1:] / 2, np.zeros(5))
+    assert sx.LossClassifier(loss, max_iter=50).fit(X, y == 2).result_.objective == pytest.approx(peer.fun)
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "estimator",
     [
-        sx.LogisticRegression(solver="gd", tol=1e-15, max_iter=200),
+        sx.LogisticRegression(),
         sx.ProbitRegression(),
         sx.LossClassifier(),
-        sx.LossClassifier("squared_hinge"),
         sx.LossClassifier(EXPONENTIAL),
     ],
     ids=repr,

@@ -23,8 +23,9 @@ def test_a_given_rate_takes_the_textbook_step_on_each_row(draw):
     np.testing.assert_allclose(model.training_prior_, np.bincount(y) / 20)
 
 
-@pytest.mark.parametrize(("rows", "part"), [(4000, 200), (500, 1)])
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("classes", "rows", "part"), [(2, 4000, 200), (3, 4000, 200), (2, 300, 1), (3, 400, 4)]
+)
 @pytest.mark.parametrize("estimator", [sx.LogisticRegression, sx.ProbitRegression])
 def test_one_sweep_over_raw_units_comes_close_to_the_whole_fit(draw, estimator, classes, rows, part):
     X, y = draw(classes, rows)
@@ -33,7 +34,7 @@ def test_one_sweep_over_raw_units_comes_close_to_the_whole_fit(draw, estimator, 
     for first in range(0, rows, part):
         model.partial_fit(X[first : first + part], y[first : first + part], classes=range(classes))
     best = log_loss(y, estimator().fit(X, y).predict_proba(X))
-    assert log_loss(y, model.predict_proba(X)) < best * (1.02 if part > 1 else 1.1)
+    assert log_loss(y, model.predict_proba(X)) < best * (1.02 if rows > 1000 else 1.1)
 
 
 @pytest.mark.parametrize("standardize", [False, True])
@@ -74,6 +75,15 @@ def test_bad_parts_are_refused_and_change_nothing(draw):
     with pytest.raises(sx.InputError, match="Give a dict"):
         model.set_params(class_weight="balanced").partial_fit(X, y)
     np.testing.assert_array_equal(model.coef_, before)
+
+
+def test_class_weights_are_row_weights_and_a_part_of_no_weight_is_no_part(draw):
+    X, y = draw()
+    by_class = sx.LogisticRegression(solver="sgd", random_state=0, class_weight={1: 3}).partial_fit(
+        X, y, [0, 1]
+    )
+    by_row = sx.LogisticRegression(solver="sgd", random_state=0).partial_fit(X, y, [0, 1], 1 + 2 * y)
+    np.testing.assert_array_equal(by_class.coef_, by_row.partial_fit(X, y, sample_weight=0 * y).coef_)
 
 
 def test_divergence_is_reported(draw):

@@ -139,8 +139,11 @@ def _modest(objective: Objective, solution: Solution) -> FitResult:
     value = result.objective / objective.unit
     is_useless = value > objective.null_value() * 1.001
     if result.status == "max_iter":
+        is_first_order = result.solver in ("gd", "sgd")
         is_stuck = is_useless and result.iterations and result.objective > 0.99 * result.history[0].objective
-        return replace(result, message=f"{result.message} {_PLATEAU}") if is_stuck else result
+        remedy = _PLATEAU if is_stuck else "Raise max_iter" + ", or use solver='auto'" * is_first_order + "."
+        reached = f"It reached max_iter={result.iterations} before it settled in a local minimum."
+        return replace(result, message=f"{reached} {remedy}")
     # At a true minimum, doubling every score costs something.
     is_saturated = np.abs(theta).max() > 1e-3 and objective.evaluate(2 * theta).value <= value * (1 + 1e-12)
     if is_useless or is_saturated or result.status == "separated":

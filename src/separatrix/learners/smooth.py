@@ -21,6 +21,7 @@ from separatrix.optimize.newton import Solution, Stopping
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.plan import MOST_FACTORISED, NotFiniteError, default_tolerance, minimise
 from separatrix.optimize.result import Iteration
+from separatrix.streaming.checkpoint import resumed
 
 # scikit-learn's other solvers are accepted, so that changing the import is enough.
 _NEWTON_STEPS = {"auto": "auto", "newton": "auto", "newton-cholesky": "cholesky", "newton-cg": "cg"}
@@ -148,7 +149,7 @@ class SmoothLearner(Learner):
         self, training: Training, objective: Objective, start: Floats | None, stopping: Stopping | None = None
     ) -> Solution:
         """Run the chosen solver. On small problems the history also gets the path of the weights."""
-        stopping = stopping or self.stopping(objective)
+        start, stopping = resumed(objective, start, stopping or self.stopping(objective))
         path: list[Floats] = []
         if objective.size <= _MOST_TRACED:
             stopping = _tracing(stopping, path)

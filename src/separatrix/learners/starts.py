@@ -20,8 +20,6 @@ def fit_from(
     """Like ``learner.fit``, starting at these weights. One that is None starts at zero."""
     with serial_blas():
         training = learner.prepare(X, y, sample_weight)
-        if not learner.finds_bad_cells:
-            training.require_finite()
         rows = 1 if len(training.classes) == 2 else len(training.classes)
         coefficients = _checked("coef_init", coef_init, (rows, training.census.width))
         intercepts = _checked("intercept_init", intercept_init, (rows,))
@@ -29,7 +27,7 @@ def fit_from(
             raise InputError("intercept_init has no use with fit_intercept=False. Leave one of them out.")
         unfitted = FitResult("max_iter", None, None, 0.0, "none")
         start = learner.assemble(training, LinearScorer(coefficients, intercepts, "none"), unfitted)
-        model = replace(learner, warm_start=False).train(training, start)
+        model = replace(learner, warm_start=False).fit_prepared(training, start)
     if model.result.status not in ("converged", "separated"):
         warn_unconverged(f"{learner.estimator} did not converge. {model.result.message}")
     return replace(model, settings=start.settings)
