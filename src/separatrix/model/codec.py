@@ -26,10 +26,10 @@ class CodecError(ValueError):
 
 def to_json(value: Any, hint: Any = Any) -> Any:
     """Plain lists, dicts, strings and finite numbers."""
-    if dataclasses.is_dataclass(value):
-        tag = {"kind": value.kind} if _is_tagged(type(value)) else {}  # type: ignore[union-attr]
+    if _is_record(value):
+        tag = {"kind": value.kind} if _is_tagged(type(value)) else {}
         return tag | {
-            name: to_json(getattr(value, name), hint) for name, hint in _fields(type(value)).items()
+            name: to_json(getattr(value, name), hint) for name, hint in _fields(value.__class__).items()
         }
     if isinstance(value, np.ndarray):
         return _array_to_json(value, hint)
@@ -71,7 +71,7 @@ def _decode(hint: Any, value: Any, path: str) -> Any:
             return tuple(_decode(hints[at], item, f"{path}[{at}]") for at, item in enumerate(value))
     if origin is dict and isinstance(value, dict):
         return {key: _decode(arguments[1], item, f"{path}.{key}") for key, item in value.items()}
-    if dataclasses.is_dataclass(hint) and isinstance(value, dict):
+    if _is_record(hint) and isinstance(value, dict):
         return _decode_record(hint, value, path)
     if type(value) is hint or (origin is Literal and value in arguments):
         return value
@@ -141,5 +141,9 @@ def _fields(record: Any) -> dict[str, Any]:
     }
 
 
+def _is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(value)
+
+
 def _is_tagged(record: Any) -> bool:
-    return dataclasses.is_dataclass(record) and "kind" not in _fields(record) and hasattr(record, "kind")
+    return _is_record(record) and "kind" not in _fields(record) and hasattr(record, "kind")

@@ -32,17 +32,16 @@ def dual_start(objective: Objective, tol: float) -> Floats | None:
     if not (weights @ norms <= _MOST_LEVERAGE * len(whole) and norms.max() < 1e4 * norms.mean()):
         return None
     # The free intercept is a penalised one whose anchor moves after each epoch (an augmented Lagrangian).
-    compliance = np.append(1 / strengths, objective.intercept * norms.mean() / 5)
+    compliance: Floats = np.append(1 / strengths, objective.intercept * norms.mean() / 5)
     classes = loss.outputs
     theta = np.zeros((width + 1, -(-classes // 8) * 8), np.float32)
     theta[: objective.shape[0], :classes] = objective.null_parameters()
     duals, anchor = np.zeros((len(whole), theta.shape[1]), np.float32), theta[-1].copy()
     labels, shuffler = np.array(whole.labels, np.int32), np.random.default_rng(0)
-    state = compliance, classes, duals, theta
 
     def run(rows: Ints) -> float:
         objective.meter.charge(objective.census.entries * len(rows) / len(whole))
-        return softmax_epoch(*X.buffers, labels, weights, rows, *state)
+        return softmax_epoch(*X.buffers, labels, weights, rows, compliance, classes, duals, theta)
 
     discrepancies = [math.inf] * 3
     while len(discrepancies) < _MOST_EPOCHS:

@@ -12,10 +12,9 @@ from separatrix.optimize.row_curvature import RowCurvature, SoftmaxCurvature
 _SWEEPS = 16
 _DAMPING = 1e-4
 
-# (values, rows, column pointers); (terms, classes); (row weights, probabilities); (score changes, their means)
-Columns = tuple[Array, Array, Array]
-Coordinates = tuple[Ints, Ints]
-Pair = tuple[Floats, Floats]
+Columns = tuple[Array, Array, Array]  # values, rows, column pointers
+Coordinates = tuple[Ints, Ints]  # the term and class of each coordinate
+Pair = tuple[Floats, Floats]  # curvature: row weights, probabilities; scores: changes, their means
 
 
 @kernel

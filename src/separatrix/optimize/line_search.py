@@ -68,6 +68,8 @@ def _between(short: Trial, long: Trial) -> float:
     rise = long.point.value - short.point.value
     if long.slope > short.slope and abs(rise) > _ROUNDING * abs(short.point.value):
         meeting = (long.slope * width - rise) / (long.slope - short.slope)
+        if not -1e-3 * width < meeting < 1.001 * width:  # only a loss that is not convex does this
+            return short.length + width / 4
         return short.length + float(np.clip(meeting, 1e-6 * width, 0.999 * width))
     if long.slope > 0:  # values are too close to tell apart, so aim at the zero of the slope
         return short.length + width * max(short.slope / (short.slope - long.slope), 0.01)

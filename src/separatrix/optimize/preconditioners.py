@@ -59,7 +59,7 @@ class Diagonal:
     def _centred(self, residual: Floats) -> Floats:
         if self._means is None:
             return residual.copy()
-        centred = self._means * -residual[-1]
+        centred: Floats = self._means * -residual[-1]
         centred += residual
         return centred
 

@@ -48,7 +48,7 @@ class ProximalStep:
         violation = penalty.violation(point.theta, point.gradient)
         is_kept = (point.theta != 0) | (penalty.l1 == 0)
         wanting = np.flatnonzero(~is_kept & (violation != 0))
-        room = max(_LEAST_ADDED, 4 * np.count_nonzero(is_kept))
+        room = max(_LEAST_ADDED, 4 * int(is_kept.sum()))
         urgency = np.abs(violation.flat[wanting]) / penalty.l1[wanting // violation.shape[1], 0]
         is_kept.flat[wanting[np.argsort(-urgency, kind="stable")[:room]]] = True
         outputs, terms = np.nonzero(is_kept.T)
