@@ -125,6 +125,11 @@ def test_an_unpenalised_fit_shows_its_summary(run, public_data):
     assert (row["estimate"], row["std_error"]) == pytest.approx((0.939185, 0.224874), abs=2e-6)
 
 
+def test_a_term_that_looks_like_an_argument_keeps_its_name(run, loans):
+    loans.select("status", C=pl.col("age") % 2).write_csv("loans.csv")
+    assert "\nC=1 " in run(*FIT, "--categorical", "C", "--C", "inf").out
+
+
 def test_separation_gives_a_notice_and_valid_json(run):
     Path("a.csv").write_text("x,y\n1,0\n2,0\n3,1\n4,1\n")
     facts = run("fit", "a.csv", "--target", "y", "--C", "inf", "--json").json

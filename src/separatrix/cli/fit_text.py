@@ -1,5 +1,6 @@
 """The facts of a fit, laid out for reading."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from separatrix.cli.console import counted, heading, say, show_table
@@ -17,7 +18,8 @@ def show_fit(facts: dict[str, Any], summary: "Summary | None", *, renamed: bool)
     show_table(None, _overview(facts), left=2)
     _show_columns(facts)
     if summary is not None:
-        say("", *as_flags(str(summary)).split("\n"))
+        text = str(replace(summary, notes=tuple(map(as_flags, summary.notes))))
+        say("", *text.replace("to_dicts() and to_frame() have", "--json has").split("\n"))
     elif facts["coefficients"]:
         _show_coefficients(facts)
     scores = facts["training"]

@@ -34,7 +34,7 @@ _FLAGS = {
 _NAMES = "|".join(_FLAGS)
 _NOT_WORDS = "|".join(name for name in _FLAGS if "_" in name or name == "tol")
 _ARGUMENT = (
-    rf"(?<![\w./\\-])(?:(?P<name>{_NAMES})=(?P<value>{_VALUE})"
+    rf"(?<![\w./\\-])(?:(?P<name>{_NAMES})=(?P<value>{_VALUE})(?![./]?\w)"
     rf"|(?P<bare>(?:{_NOT_WORDS})\b(?![./\\-]\w)|(?:{_NAMES})(?= must | lists )))"
 )
 _PYTHON_ASIDE = rf" \(\w+=(?:{_QUOTED}|[^()'\"])*? in Python\)"

@@ -24,6 +24,7 @@ _SPECIAL_WORDS = {
     **dict.fromkeys(words.YES_WORDS + words.NO_WORDS, "yes"),
     **dict.fromkeys(("inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"), "real"),
 }
+_BLANKS = ["", *words.USUAL_MISSING]
 
 
 class Example(NamedTuple):
@@ -45,6 +46,7 @@ class Evidence:
         self.levels: Counter[str] | None = Counter() if wants_levels else None  # None once too many
         self.numbers: set[float] = set()  # up to FEW + 1 distinct ones
         self.words: set[str] = set()  # likewise
+        self.is_tidy = not missing_values  # no cell so far needs cleaning or stands for missing
         self._missing = list(missing_values or ())
 
     def total(self, forms: Iterable[str]) -> int:
@@ -103,7 +105,9 @@ class Evidence:
     def _add_text(self, cells: pl.Series, lines: Ints) -> None:
         rows = pl.DataFrame({"text": cells, "line": lines}).drop_nulls()
         distinct = rows.group_by("text").agg(count=pl.len(), line=pl.col("line").min()).sort("line")
-        distinct = distinct.with_columns(words.clean(distinct["text"]))
+        cleaned = words.clean(distinct["text"])
+        self.is_tidy &= cleaned.equals(distinct["text"]) and not cleaned.is_in(_BLANKS).any()
+        distinct = distinct.with_columns(cleaned)
         if self._missing:
             distinct = distinct.filter(~pl.col("text").is_in(self._missing))
         self._note_levels(distinct)

@@ -90,7 +90,9 @@ class Survey:
         wanted_columns = [wanted for wanted in self._selection.wanted if wanted.column in self._formats]
         for wanted in wanted_columns:
             form = self._formats[wanted.column]
-            values = convert(cells_of(wanted.column), form, self._merged.get(wanted.column, {}))
+            values = cells_of(wanted.column)
+            if not (values.dtype == pl.String and self._is_ready(wanted, form)):
+                values = convert(values, form, self._merged.get(wanted.column, {}))
             if wanted.is_target:
                 target = form.name
                 values = self._whole_labels(values, wanted)
@@ -98,6 +100,11 @@ class Survey:
         kept = pl.DataFrame([cells_of(column) for column in self._selection.kept])
         formats = tuple(self._formats[wanted.column] for wanted in wanted_columns)
         return Table(pl.DataFrame(columns), formats, cells.lines, self._origin, target, kept)
+
+    def _is_ready(self, wanted: Wanted, form: ColumnFormat) -> bool:
+        """Whether the survey saw every cell of a column of levels, and none that converting would change."""
+        is_tidy = not wanted.saved and self._evidence[wanted.column].is_tidy
+        return form.kind == "category" and is_tidy and not self._merged.get(wanted.column)
 
     def _whole_labels(self, labels: pl.Series, wanted: Wanted) -> pl.Series:
         """Labels written 1.0 and 0.0 are the labels 1 and 0."""
