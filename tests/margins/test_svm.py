@@ -70,7 +70,7 @@ def test_every_reported_gap_covers_the_true_one():
 
 
 def test_merging_far_rows_keeps_the_optimum(monkeypatch):
-    X, y = noisy(12_000)
+    X, y = noisy(100_000)
     X = np.column_stack([X * [1, 1e3, 1e-2, 1], np.isin(np.arange(len(y)), np.flatnonzero(y)[:5])])
     merged = sx.LinearSVC(loss="hinge", tol=1e-6).fit(X, y)
     monkeypatch.setattr(hinge_plan, "_LEAST_TALL", 10**9)

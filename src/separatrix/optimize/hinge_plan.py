@@ -12,7 +12,7 @@ from separatrix.optimize.hinge_problem import Bracket, HingeProblem
 from separatrix.optimize.hinge_systems import is_narrow
 from separatrix.optimize.interior_point import interior_point
 
-_LEAST_TALL = 10_000
+_LEAST_TALL = 20_000
 _MOST_BAND_ROUNDS = 12
 _INNER_ITERATIONS = 200
 
