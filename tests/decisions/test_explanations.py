@@ -70,5 +70,5 @@ def test_sampled_means_survive_sorted_and_periodic_rows(weighted):
 
 def test_a_curved_model_refuses():
     X, y = gaussian_rows(np.random.default_rng(3), 60, [0.5, 0.5])
-    with pytest.raises(sx.InputError, match="not a sum over columns"):
+    with pytest.raises(sx.InputError, match="no single linear score"):
         sx.QuadraticDiscriminantAnalysis().fit(X, y).explain(X)

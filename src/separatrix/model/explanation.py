@@ -101,7 +101,7 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
 def _explainable(model: Model) -> tuple[LinearScorer, Floats]:
     if not isinstance(model.scorer, LinearScorer):
         raise InputError(
-            f"The score of this {model.estimator} is not a sum over columns, so it cannot be split into "
+            f"This {model.estimator} has no single linear score, so its scores cannot be split into "
             "contributions. Use a linear model, with basis='poly:2' if the boundary must curve."
         )
     if model.term_means is None:
