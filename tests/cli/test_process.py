@@ -92,6 +92,7 @@ def test_every_command_has_help(run, command):
     [
         ("Pass categorical=['zip code'].", "Pass --categorical 'zip code'."),
         ("Use C=float('inf') or fit_intercept=False.", "Use --C inf or --no-intercept."),
+        ("Use LinearSVC with a finite C, or tol=None.", "Use --model svm with a finite --C, or no --tol."),
         ("Use --decimal ',' (decimal=',' in Python).", "Use --decimal ','."),
         ("The model's column 'firth=True' in runs/C=1/max_iter.csv.",) * 2,
     ],

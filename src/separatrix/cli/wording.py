@@ -31,6 +31,15 @@ _FLAGS = {
     "text": "--text",
     "tol": "--tol",
 }
+_PHRASES = {"separability(X, y)": "`separatrix check`", "finite C": "finite --C", " and n_iter_no_change": ""}
+_MODELS = {
+    "LeastSquaresClassifier": "least-squares",
+    "LinearDiscriminantAnalysis": "lda",
+    "LinearSVC": "svm",
+    "LogisticRegression": "logistic",
+    "QuadraticDiscriminantAnalysis": "qda",
+}
+_ADVISED_MODEL = rf"(?:(?<=[Uu]se )|(?<= or ))(?P<model>{'|'.join(_MODELS)})\b"
 _NAMES = "|".join(_FLAGS)
 _NOT_WORDS = "|".join(name for name in _FLAGS if "_" in name or name == "tol")
 _ARGUMENT = (
@@ -52,6 +61,8 @@ def as_flags(message: str) -> str:
     "Column 'C=1' has gaps. Use --missing indicate or --firth, or raise --max-iter."
     """
     message = _outside_quotes(_PYTHON_ASIDE, lambda _: "", message)
+    message = _outside_quotes("|".join(map(re.escape, _PHRASES)), lambda match: _PHRASES[match[0]], message)
+    message = _outside_quotes(_ADVISED_MODEL, lambda match: f"--model {_MODELS[match['model']]}", message)
     return _outside_quotes(_ARGUMENT, _flag, message)
 
 
@@ -59,6 +70,8 @@ def _flag(match: re.Match[str]) -> str:
     if match["bare"]:
         return _FLAGS[match["bare"]]
     flag, value = _FLAGS[match["name"]], match["value"]
+    if value == "None":
+        return f"no {flag}"
     if value in ("True", "False"):
         return flag if value == "True" else f"--no-{flag[2:]}"
     if value[0] in "['\"":
