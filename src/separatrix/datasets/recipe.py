@@ -27,7 +27,7 @@ class Reads:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A piece goes through ``before``; if it is then a chunk it is cut to cache size; then comes ``after``."""
+    """A piece goes through ``before``, is cut to cache size if it is then a chunk, and meets ``after``."""
 
     before: tuple[Step, ...] = ()
     after: tuple[Step, ...] = ()

@@ -37,7 +37,7 @@ class Learner(ABC):
         self.encoding_options()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, start: Model | None = None) -> Model:
-        """Fit to the user's data, and warn if the fit fell short. ``start`` is an earlier fit to go on from."""
+        """Fit to the user's data, and warn if the fit fell short. ``start`` is a fit to go on from."""
         with serial_blas():
             model = self.fit_prepared(self.prepare(X, y, sample_weight), start)
         if model.result.status not in ("converged", "separated"):

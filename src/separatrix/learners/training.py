@@ -99,7 +99,7 @@ def prepare(
     class_weight: Any = None,
     threads: int | None = None,
 ) -> Training:
-    """Check and encode. The cells of a plain matrix are not yet looked at: see ``Training.require_finite``."""
+    """Check and encode. A plain matrix's cells are not yet looked at: see ``Training.require_finite``."""
     weights = None
     if sample_weight is not None:
         weights = check_weights(sample_weight, _length(y) or len(encode_labels(y, None)[1]))
@@ -127,5 +127,6 @@ def _length(values: Any) -> int | None:
 
 def _mismatch(rows: int, labels: int) -> InputError:
     return InputError(
-        f"X and y have inconsistent numbers of samples: {rows:,} rows and {labels:,} labels. Give one label a row."
+        f"X and y have inconsistent numbers of samples: {rows:,} rows and {labels:,} labels. "
+        "Give one label a row."
     )

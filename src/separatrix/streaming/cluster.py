@@ -25,8 +25,8 @@ WORKER_SECONDS = 20
 
 
 @contextmanager
-def cluster(address: str) -> Iterator[Any]:
-    """The current ``Client`` for the block: of a new cluster on loopback for "local", else of that scheduler."""
+def cluster(address: str, *, workers: int | None = None) -> Iterator[Any]:
+    """The current ``Client`` for the block. The address "local" starts a cluster on loopback."""
     _require_dask()
     from distributed import Client, LocalCluster
 
@@ -34,7 +34,7 @@ def cluster(address: str) -> Iterator[Any]:
         where: Any = address
         if address == "local":
             local = LocalCluster(  # type: ignore[no-untyped-call]
-                n_workers=thread_count(),
+                n_workers=workers or thread_count(),
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=None,
@@ -48,8 +48,8 @@ def cluster(address: str) -> Iterator[Any]:
             client = stack.enter_context(Client(where, timeout=CONNECT_SECONDS))  # type: ignore[no-untyped-call]
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(
-                f"Cannot reach a Dask scheduler at {address} ({str(error).rstrip('.')}). Check the address, such "
-                "as tcp://HOST:8786, and that the scheduler is running; or use 'local'."
+                f"Cannot reach a Dask scheduler at {address} ({str(error).rstrip('.')}). Check the "
+                "address, such as tcp://HOST:8786, and that it is running; or use 'local'."
             ) from error
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)

@@ -86,9 +86,7 @@ class DaskParts(Parts):
 def by_whole_rows(X: Any) -> Any:
     """X with all its columns in each block."""
     if getattr(X, "ndim", None) != 2:
-        raise InputError(
-            "A Dask X must be a 2D array or a data frame. For one column, pass X.reshape(-1, 1) or X.to_frame()."
-        )
+        raise InputError("A Dask X must be a 2D array or a data frame. Use X.reshape(-1, 1) or X.to_frame().")
     return X.rechunk({1: -1}) if hasattr(X, "rechunk") and X.numblocks[1] > 1 else X
 
 
@@ -127,12 +125,13 @@ def _batch(index: int, X: Any, y: Any, weights: Any) -> Batch:
             continue
         if len(column) != rows:
             raise InputError(
-                f"X and {what} are not partitioned alike: {name} has {rows:,} rows in one and {len(column):,} "
-                "in the other. Take both from one frame, or call compute_chunk_sizes() on both arrays."
+                f"X and {what} are not partitioned alike: {name} has {rows:,} rows in one and "
+                f"{len(column):,} in the other. Take both from one frame, or call compute_chunk_sizes() on "
+                "both arrays."
             )
         if _is_reordered(X, column):
             raise InputError(
-                f"The rows of X and {what} are in different orders in {name}. Take both from one persisted frame."
+                f"The rows of X and {what} are in different orders in {name}. Persist their frame first."
             )
     place = partial("{}, row {}".format, name)
     with placing(place):

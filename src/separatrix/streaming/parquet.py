@@ -61,7 +61,7 @@ def parquet_pieces(
 ) -> tuple[list[ParquetPiece], float] | None:
     """The pieces, and the share of the columns read to type them. None if the files need the whole reader."""
     pieces: list[ParquetPiece] = []
-    selections, worded = [], dict[str, None]()
+    selections, schemas = [], []
     for stamp in stamps:
         source = Source(stamp.name, options)
         with _reading(stamp) as file:
@@ -73,19 +73,33 @@ def parquet_pieces(
         if options.missing_values or not all(_is_plain(schema[name]) for name in selection.columns):
             return None
         require_same_columns(stamp.name, selection.columns, stamps[0].name, selections[0].columns)
-        worded |= {w.column: None for w in selection.wanted if w.forced or schema[w.column] in _WORDS}
-        columns = tuple(selections[0].columns)
-        target = next(wanted.column for wanted in selection.wanted if wanted.is_target)
-        step = max(1, PIECE_CELLS // max(len(columns), 8))
-        pieces += [
-            ParquetPiece(stamp, start, min(step, height - start), columns, target)
-            for start in range(0, max(height, 1), step)
-        ]
-    if not worded:
+        schemas.append((stamp.name, schema))
+        pieces += _cut(stamp, height, selections[0])
+    wanted = selections[0].wanted
+    worded = Selection([each for each in wanted if each.forced or _holds_words(each.column, schemas)], [])
+    if not worded.wanted:
         return pieces, 0.0
-    selection = Selection([wanted for wanted in selections[0].wanted if wanted.column in worded], [])
-    words = _survey(pieces, Source(stamps[0].name, options), selection)
-    return [replace(p, worded=tuple(worded), words=words) for p in pieces], len(worded) / len(columns)
+    words, names = _survey(pieces, Source(stamps[0].name, options), worded), worded.columns
+    return [replace(piece, worded=tuple(names), words=words) for piece in pieces], len(names) / len(wanted)
+
+
+def _cut(stamp: Stamp, height: int, selection: Selection) -> list[ParquetPiece]:
+    columns = tuple(selection.columns)
+    target = next(wanted.column for wanted in selection.wanted if wanted.is_target)
+    # Writers mostly group rows by a power of two, and a piece that spans two groups reads both.
+    step = 1 << (max(PIECE_CELLS // max(len(columns), 8), 1).bit_length() - 1)
+    starts = range(0, max(height, 1), step)
+    return [ParquetPiece(stamp, start, min(step, height - start), columns, target) for start in starts]
+
+
+def _holds_words(column: str, schemas: Sequence[tuple[str, pl.Schema]]) -> bool:
+    examples = {schema[column] in _WORDS: name for name, schema in schemas if schema[column] != pl.Null}
+    if len(examples) == 2:
+        raise InputError(
+            f"Column {column!r} is text in {examples[True]} but not in {examples[False]}. Give it one type "
+            f"in every file, or pass categorical=[{column!r}]."
+        )
+    return True in examples
 
 
 def require_same_columns(name: str, columns: Sequence[str], first: str, expected: Sequence[str]) -> None:

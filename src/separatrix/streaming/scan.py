@@ -32,7 +32,7 @@ class Scan:
         return self.paths[0] + (f" (and {others:,} more)" if others else "")
 
     def __array__(self, *args: object, **kwargs: object) -> None:
-        raise InputError(
+        raise TypeError(
             "A scan can only be passed to fit: using it here would load it whole. Use read_table if the "
             "file fits in memory, or the command line, whose predict and evaluate read any size."
         )
