@@ -5,17 +5,17 @@ from scipy.linalg import null_space
 from scipy.optimize import linprog
 
 
-def constraints(X, y):
+def constraints(X, y, intercept):
     """One row for each row and wrong class, over the parameters of all classes but the first."""
     classes = y.max() + 1
-    bordered, unit = np.column_stack([X, np.ones(len(X))]), np.eye(classes)[:, 1:]
+    bordered, unit = np.column_stack([X, np.full(len(X), float(intercept))]), np.eye(classes)[:, 1:]
     pairs = [(i, k) for i in range(len(X)) for k in range(classes) if k != y[i]]
     return np.array([np.kron(unit[y[i]] - unit[k], bordered[i]) for i, k in pairs])
 
 
-def verdict(X, y):
+def verdict(X, y, intercept=True):
     """The kind, the rows affected, and the columns that some separating direction involves."""
-    A = constraints(X, y)
+    A = constraints(X, y, intercept)
     m, n = A.shape
     bounds = [(None, None)] * n + [(0, 1)] * m
     found = linprog(np.r_[np.zeros(n), -np.ones(m)], np.hstack([-A, np.eye(m)]), np.zeros(m), bounds=bounds)

@@ -44,6 +44,17 @@ def test_agrees_with_a_plain_lp(seed):
         assert [f"x{j}" for j in np.flatnonzero(fit.infinite()[:-1].any(axis=1))] == columns
 
 
+@pytest.mark.parametrize("seed", range(200, 230))
+def test_agrees_without_an_intercept(seed):
+    X, y = small_data(seed)
+    assert checked(X, y, fit_intercept=False).kind == verdict(X, y, intercept=False)[0]
+
+
+def test_nothing_to_estimate():
+    fit = checked([[0.0], [0.0]], [0, 1], fit_intercept=False)
+    assert (fit.kind, fit.aliased.tolist()) == ("overlap", [True])
+
+
 @pytest.mark.parametrize("options", [{}, {"solver": "newton-cg"}, {"max_iter": 2}, {"parts": 5}])
 def test_finite_estimates_and_errors_are_those_of_the_other_rows(options):
     X, y = noisy()

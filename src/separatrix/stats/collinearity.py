@@ -12,6 +12,7 @@ from separatrix.encoding import Encoding
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.passes import add_in_place, bordered_gram, scores, sum_rows
 from separatrix.optimize.plan import MOST_FACTORISED
+from separatrix.spelling import listing
 from separatrix.stats.null_space import NullSpace
 from separatrix.stats.pairs import Gathered, gather_sample, present
 
@@ -59,6 +60,17 @@ class Aliasing:
             names = (term.column if term.role in ("level", "word") else term.name for term in members)
             groups.setdefault(tuple(dict.fromkeys(names)), []).append(terms[pivot].name)
         return groups
+
+
+def dependency_phrase(group: tuple[str, ...], aliased: list[str]) -> str:
+    """One of ``Aliasing.groups`` in words."""
+    if len(group) > 1:
+        return f"{listing(group)} are exactly collinear"
+    return (
+        f"{group[0]!r} is constant"
+        if aliased == [group[0]]
+        else f"terms of {group[0]!r} are exactly collinear"
+    )
 
 
 def term_order(encoding: Encoding) -> Ints:

@@ -21,6 +21,7 @@ from separatrix.optimize.losses import LogisticLoss
 from separatrix.optimize.newton import Stopping
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.plan import MOST_FACTORISED, minimise
+from separatrix.optimize.result import Iteration
 from separatrix.stats.null_space import NullSpace, cancelled
 
 TIE = 1e-12
@@ -238,4 +239,16 @@ def _newton_direction(A: Csr) -> Floats:
     chunk = Chunk(_block(A), np.ones(A.shape[0], np.int32))
     rows = RowsInMemory(chunk, thread_count())
     objective = Objective.over(rows, Census.of(chunk, 2), LogisticLoss(), centre=None)
-    return minimise(objective, Stopping(1e-12)).theta[:, 0]
+    try:
+        return minimise(objective, Stopping(1e-12, observer=_stop_when_all_positive)).theta[:, 0]
+    except _AllPositiveError as early:
+        return np.asarray(early.args[0])
+
+
+class _AllPositiveError(Exception):
+    """Carries a direction out of the solver."""
+
+
+def _stop_when_all_positive(iteration: Iteration, theta: Floats) -> None:
+    if iteration.objective < 0.5:  # one row on the boundary would cost log 2
+        raise _AllPositiveError(theta[:, 0])

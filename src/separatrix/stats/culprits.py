@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.arrays import Bools, Floats, Ints
 from separatrix.blocks import Block, DenseBlock, StackedBlock
 from separatrix.datasets import Chunk
 from separatrix.encoding import CategoricalColumn, Encoding
@@ -49,23 +49,25 @@ class Culprits:
 def find_culprits(problem: Problem, cone: Cone, encoding: Encoding) -> Culprits:
     """Name the terms that the separating directions involve. A reference level is named as itself."""
     census = problem.census
-    names = [term.name for term in encoding.terms]
+    names, has_intercept = [term.name for term in encoding.terms], len(cone.direction) > census.width
     if cone.probes is None:
-        alone = lone_separators(problem, encoding)
+        alone = lone_separators(problem, encoding) if has_intercept else []
         every = [names[j] for j in np.flatnonzero(~problem.aliasing.aliased)]
         return Culprits("complete", alone or every, int(census.class_rows.sum()), bool(alone))
     masses, affected = problem.rows.reduce(partial(_masses, cone=cone), _add_pairs)
-    references = _reference_levels(encoding) if len(cone.direction) > census.width else []
+    references = _reference_levels(encoding) if has_intercept else []
     # Every level is a candidate: a reference level is the intercept less its column's other levels.
     size, extra = len(cone.direction), len(references)
     known = problem.aliasing.space
     basis = np.pad(known.basis, ((0, extra), (0, extra)))
-    masses = np.vstack([masses, *(masses[-1] - masses[levels].sum(axis=0) for _, levels in references)])
+    masses = np.vstack(
+        [masses[:size], *(masses[-1] - masses[levels].sum(axis=0) for _, levels in references)]
+    )
     for at, (_, levels) in enumerate(references):
         basis[[*levels, size + at], len(known.pivots) + at] = 1
         basis[size - 1, len(known.pivots) + at] = -1
     tied_share = np.divide(masses[:, 0], masses[:, 1], out=np.ones(len(masses)), where=masses[:, 1] > 0)
-    candidates = np.delete(np.arange(size + extra), census.width)
+    candidates = np.r_[: census.width, size : size + extra]
     # Terms that lie most in separated rows are kept, so that the directions are written in them.
     order = candidates[tied_share[candidates].argsort(kind="stable")]
     space = NullSpace(basis, np.concatenate([known.pivots, size + np.arange(extra)])).pivoted_on_last(order)
@@ -124,12 +126,10 @@ def _reference_levels(encoding: Encoding) -> list[tuple[str, Ints]]:
 def lone_separators(problem: Problem, encoding: Encoding) -> list[str]:
     """The numeric terms, and the levels of the categorical columns, that separate the classes alone."""
     classes = problem.census.classes
-    bounds: Floats = problem.rows.reduce(partial(_class_bounds, classes=classes), np.maximum)
-    lowest, highest = -bounds[0], bounds[1]
-    order = lowest.argsort(axis=0)
-    apart = (np.take_along_axis(highest, order, 0)[:-1] < np.take_along_axis(lowest, order, 0)[1:]).all(
-        axis=0
-    )
+    for most in (200, None):  # the first rows usually rule out every term
+        bounds: Floats = problem.rows.reduce(partial(_class_bounds, classes=classes, most=most), np.maximum)
+        if not (apart := _are_apart(-bounds[0], bounds[1])).any():
+            break
     names = [encoding.terms[j].name for j in np.flatnonzero(apart) if encoding.terms[j].role != "level"]
     if columns := level_terms(encoding):
         by_class = problem.rows.reduce(partial(class_sums, classes=classes))
@@ -139,11 +139,17 @@ def lone_separators(problem: Problem, encoding: Encoding) -> list[str]:
     return names
 
 
-def _class_bounds(chunk: Chunk, classes: int) -> Floats:
+def _are_apart(lowest: Floats, highest: Floats) -> Bools:
+    order = lowest.argsort(axis=0)
+    ends, starts = np.take_along_axis(highest, order, 0)[:-1], np.take_along_axis(lowest, order, 0)[1:]
+    return np.asarray((ends < starts).all(axis=0))
+
+
+def _class_bounds(chunk: Chunk, classes: int, most: int | None) -> Floats:
     """Shape (2, K, D): minus the least, and the greatest, of each term in each class."""
     bounds, counts = np.full((2, classes, chunk.X.shape[1]), -np.inf), present(chunk)
-    for label in np.unique(chunk.labels[counts]):
-        bounds[:, label] = _bounds(chunk.X.take(np.flatnonzero(counts & (chunk.labels == label))))
+    for label in np.flatnonzero(np.bincount(chunk.labels[counts])):
+        bounds[:, label] = _bounds(chunk.X.take(np.flatnonzero(counts & (chunk.labels == label))[:most]))
     return bounds
 
 

@@ -15,7 +15,7 @@ from separatrix.optimize.newton import Solution, Step, Stopping, newton
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.plan import MOST_FACTORISED, hessian_cost
 from separatrix.spelling import listing
-from separatrix.stats.collinearity import Aliasing, find_aliasing
+from separatrix.stats.collinearity import Aliasing, dependency_phrase, find_aliasing
 from separatrix.stats.cones import FEW_PARAMETERS
 from separatrix.stats.culprits import find_culprits
 from separatrix.stats.null_space import NOISE, cancelled
@@ -82,7 +82,10 @@ def checked_fit(
     solution, is_proved = _newton_certificate(objective, solution, problem.free)
     if is_proved:
         return _report(training, objective, problem, solution, Cone(np.zeros(objective.shape), []))
-    is_complete = not len(problem.objections(Cone(solution.theta)))
+    may_separate = (
+        not solution.result.converged or (solution.result.objective or 0.0) < objective.census.lightest
+    )
+    is_complete = may_separate and not len(problem.objections(Cone(solution.theta)))
     if not (is_complete and objective.census.class_rows.sum() <= objective.census.width):
         # With fewer rows than terms the choice of aliased ones is arbitrary, and would spoil predictions.
         aliasing = find_aliasing(objective.rows, objective.census, objective.intercept, training.encoding)
@@ -231,10 +234,7 @@ def _report(
 
 
 def _aliasing_notice(groups: dict[tuple[str, ...], list[str]]) -> str:
-    shown = [
-        f"{listing(group)} {'are exactly collinear' if len(group) > 1 else 'is constant or repeats itself'}"
-        for group in list(groups)[:5]
-    ]
+    shown = [dependency_phrase(*group) for group in list(groups.items())[:5]]
     more = f"; and {len(groups) - 5:,} more groups are dependent" if len(groups) > 5 else ""
     aliased = [term for terms in groups.values() for term in terms]
     return (

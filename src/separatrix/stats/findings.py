@@ -14,7 +14,7 @@ from separatrix.encoding import CategoricalColumn, EncodingOptions
 from separatrix.learners.training import Training, prepare
 from separatrix.spelling import listing
 from separatrix.stats import suspects
-from separatrix.stats.collinearity import Aliasing
+from separatrix.stats.collinearity import Aliasing, dependency_phrase
 from separatrix.stats.culprits import class_sums, level_counts, level_names, level_terms
 from separatrix.stats.pairs import present
 from separatrix.stats.separability import Separability, centred_problem, decide
@@ -185,9 +185,10 @@ def _dependencies(aliasing: Aliasing, training: Training, identifiers: list[str]
         if len(group) == 1 and group[0] not in several:
             yield _constant(group[0])
         elif not (is_wide or set(group) & set(identifiers)):
+            phrase = dependency_phrase(group, aliased)
             remedy = "drop that term" if set(group) <= several and len(aliased) == 1 else "drop one"
             message = (
-                f"{listing(group)} are exactly collinear, so {listing(aliased, 3)} cannot be "
+                f"{phrase[0].upper()}{phrase[1:]}, so {listing(aliased, 3)} cannot be "
                 f"estimated apart from the rest: {remedy}, or fit with a penalty."
             )
             yield Finding("collinear", group, message)

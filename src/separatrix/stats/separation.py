@@ -112,6 +112,8 @@ class Problem:
 def find_cone(problem: Problem) -> Cone | None:
     """The separating directions, proved on every row. None when no proof was found."""
     census, parameters = problem.census, int(problem.free.sum())
+    if not parameters:
+        return Cone(np.zeros(problem.free.shape), [])
     per_row = (census.entries / census.rows + 1) * (1 if census.classes == 2 else 2 * census.classes - 2)
     per_class = 3 * census.width + 30
     if parameters > cones.FEW_PARAMETERS:  # rounds are dear, so start with many rows
@@ -126,7 +128,7 @@ def find_cone(problem: Problem) -> Cone | None:
         for cone in _candidates(problem, working):
             if cone.probes == []:  # the core has full rank, so it spans whatever the other rows hold
                 return cone
-            objections = problem.objections(cone, max(3 * census.width + 30, len(working) // 2))
+            objections = problem.objections(cone, max(6 * census.width + 60, len(working) // 2))
             if not len(objections):
                 return cone
             if len(new := np.flatnonzero(~np.isin(objections.positions, working.positions))):
@@ -166,7 +168,7 @@ def _objections(chunk: Chunk, cone: Cone, most: int) -> tuple[Gathered, Floats]:
         _, is_wrong, reached = cone.judge(chunk)
     rows = np.flatnonzero(is_wrong.any(axis=1))
     # Chance spreads the choice over rare levels, whose rows all object equally.
-    urgency = (1e-6 - reached[rows].min(axis=1)) * uniforms(len(rows), chunk.start)
+    urgency = (1e-6 - reached[rows].min(axis=1)) * (1 + uniforms(len(rows), chunk.start))
     chosen = np.argsort(-urgency)[:most]
     return Gathered.of(chunk, rows[chosen]), urgency[chosen]
 
