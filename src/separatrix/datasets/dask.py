@@ -21,7 +21,7 @@ _MERGE_BUDGET = 1 << 27  # bytes that one merge may gather
 
 def has_client() -> bool:
     """Whether work goes to a ``distributed`` scheduler."""
-    scheduler = dask.base.get_scheduler()  # type: ignore[no-untyped-call]
+    scheduler = dask.base.get_scheduler()
     return type(getattr(scheduler, "__self__", None)).__module__.startswith("distributed")
 
 

@@ -1,5 +1,8 @@
 """The user's X, y and weights, checked and encoded for a learner."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -24,6 +27,26 @@ from separatrix.stats.moments import ColumnMoments
 
 COMPILE_ABOVE = 1_000_000
 """Stored values times scores. A smaller fit is over in NumPy before a compiler would have loaded."""
+_DENSE_DISCOUNT = 10  # BLAS is nearly as quick as a kernel
+_ONE_SHOT_RELUCTANCE = 30
+
+_reluctance = ContextVar("reluctance", default=1)
+
+
+def is_worth_compiling(entries: float, cells: float, classes: int) -> bool:
+    """Whether a fit to so many stored values, out of rows × terms ``cells``, should use kernels."""
+    work = entries * (1 if classes == 2 else classes) / (_DENSE_DISCOUNT if entries == cells else 1)
+    return work > COMPILE_ABOVE * _reluctance.get()
+
+
+@contextmanager
+def one_shot() -> Iterator[None]:
+    """Within the block only far larger fits compile: a process that fits once pays for loading Numba."""
+    token = _reluctance.set(_ONE_SHOT_RELUCTANCE)
+    try:
+        yield
+    finally:
+        _reluctance.reset(token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +70,7 @@ class Training:
     @classmethod
     def of(cls, whole: Chunk, encoding: Encoding, classes: Array, threads: int | None = None) -> "Training":
         """Rows in memory that are already encoded."""
-        compiled = whole.X.entries * (1 if len(classes) == 2 else len(classes)) > COMPILE_ABOVE
+        compiled = is_worth_compiling(whole.X.entries, len(whole) * whole.X.shape[1], len(classes))
         offsets = whole.offsets()
         if compiled:
             whole = replace(whole, X=whole.X.compiled())

@@ -33,7 +33,7 @@ def cluster(address: str, *, workers: int | None = None) -> Iterator[Any]:
     with ExitStack() as stack:
         where: Any = address
         if address == "local":
-            local = LocalCluster(  # type: ignore[no-untyped-call]
+            local = LocalCluster(
                 n_workers=workers or thread_count(),
                 threads_per_worker=1,
                 host="127.0.0.1",
@@ -45,7 +45,7 @@ def cluster(address: str, *, workers: int | None = None) -> Iterator[Any]:
             )
             where = stack.enter_context(local)
         try:
-            client = stack.enter_context(Client(where, timeout=CONNECT_SECONDS))  # type: ignore[no-untyped-call]
+            client = stack.enter_context(Client(where, timeout=CONNECT_SECONDS))
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(
                 f"Cannot reach a Dask scheduler at {address} ({str(error).rstrip('.')}). Check the "

@@ -27,7 +27,7 @@ def lazily(model: Model, method: str, X: Any) -> Any:
     work = partial(_on_block, partial(_apply, model, method), empty)
     if is_array:
         shape = {"drop_axis": 1, "chunks": X.chunks[:1]} if is_flat else {"chunks": (X.chunks[0], (classes,))}
-        return da.map_blocks(work, X, meta=empty, **shape)  # type: ignore[no-untyped-call]
+        return da.map_blocks(work, X, meta=empty, **shape)
     return X.map_partitions(work, meta=empty, enforce_metadata=False)
 
 
@@ -40,5 +40,6 @@ def _apply(model: Model, method: str, block: Any) -> Array:
     if method == "predict":
         return np.asarray(model.classes[model.decide(scores)])
     if method == "decision_function":
+        scores = model.final_scores(scores)
         return scores[:, 0] if scores.shape[1] == 1 else scores
     return model.probabilities(scores) if method == "predict_proba" else model.log_probabilities(scores)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
+from separatrix.arrays import Floats
 from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.recipe import Reads
 from separatrix.datasets.stream import StreamDataset
 from separatrix.encoding import EncodingOptions, LabelCounts, class_factors, count_labels
 from separatrix.errors import InputError
 from separatrix.learners.sample import sampled_means
-from separatrix.learners.training import COMPILE_ABOVE, Training
+from separatrix.learners.training import Training, is_worth_compiling
 from separatrix.streaming.batch import Batch, Encoder, placing
 from separatrix.streaming.survey import Findings, Survey, measuring, term_moments
 
@@ -90,19 +90,19 @@ def _streamed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[
         batches.remake(encoder).reduce(len)  # meets the same cell, and knows where it is
         raise
     sketch = _Sketch.of(sample, len(encoder.classes))
-    if compiled := _is_worth_compiling(sample.X.entries * found.profile.rows / len(sample), encoder.classes):
+    rows, classes = found.profile.rows, len(encoder.classes)
+    if compiled := is_worth_compiling(
+        sample.X.entries / len(sample) * rows, sample.X.shape[1] * rows, classes
+    ):
         sample = replace(sample, X=sample.X.compiled())
     return replace(batches.remake(replace(encoder, compiled=compiled)), held=sample), sketch, compiled
 
 
 def _distributed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[Chunk], _Sketch, bool]:
-    compiled = _is_worth_compiling(found.profile.rows * found.profile.n_columns, encoder.classes)
+    count, classes = found.profile.rows, len(encoder.classes)
+    compiled = is_worth_compiling(count * found.profile.n_columns, count * encoder.encoding.width, classes)
     rows = batches.remake(replace(encoder, compiled=compiled)).kept()
-    return rows, rows.coarse().reduce(partial(_Sketch.of, classes=len(encoder.classes))), compiled
-
-
-def _is_worth_compiling(entries: float, classes: Array) -> bool:
-    return entries * (1 if len(classes) == 2 else len(classes)) > COMPILE_ABOVE
+    return rows, rows.coarse().reduce(partial(_Sketch.of, classes=classes)), compiled
 
 
 def _census(found: Findings, seen: Census) -> Census:
