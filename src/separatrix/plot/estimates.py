@@ -1,0 +1,137 @@
+"""Pictures of coefficients: with their intervals, and along the regularisation path."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from separatrix.arrays import Floats, Ints
+from separatrix.errors import InputError
+from separatrix.model.model import model_of
+from separatrix.plot.lettering import as_typed, label, legend, name_of
+from separatrix.plot.style import FAINT, INK, axes, colour, line_style, marker, open_frame
+from separatrix.stats.summary import Summary, summarise
+
+_MOST_MARKS = 120
+_MOST_NAMED_PATHS = 8
+_MOST_PATHS = 200
+
+
+def coefficients(
+    model: Any, *, level: float = 0.95, reference: Any = None, top: int = 25, ax: Axes | None = None
+) -> Axes:
+    """The estimates and intervals of ``summary``, without the intercept.
+
+    Of more than ``top`` terms, those farthest from zero are shown: in standard errors, if there are any.
+
+    >>> import separatrix as sx
+    >>> model = sx.LogisticRegression().fit({"dose": [0, 0, 0, 1, 1, 1]}, [0, 0, 1, 0, 1, 1])
+    >>> [name.get_text() for name in sx.plot.coefficients(model).get_yticklabels()]
+    ['dose']
+    """
+    if isinstance(top, bool) or not isinstance(top, Integral) or top < 1:
+        raise InputError(f"top must be a whole number of terms, 1 or more, not {top!r}.")
+    fitted = model_of(model)
+    summary, terms = summarise(fitted, level=level, reference=reference), fitted.encoding.terms
+    classes = list(dict.fromkeys(summary._columns["class"].tolist()))
+    estimate, error, lower, upper = (
+        summary._columns[name].reshape(len(classes), -1)[:, -len(terms) :]
+        for name in ("estimate", "std_error", "lower", "upper")
+    )
+    shown, notes = _chosen_terms(estimate, error, min(top, max(_MOST_MARKS // len(classes), 3)))
+    ax = axes(ax, (7, 1.7 + len(shown) * min(0.16 + 0.07 * len(classes), 0.7)))
+    entries: list[tuple[Artist, str]] = []
+    for at, name in enumerate(classes):
+        k = fitted.classes.tolist().index(name) if len(classes) > 1 else 0
+        heights = np.arange(len(shown)) + 0.8 * ((at + 0.5) / len(classes) - 0.5)
+        marks = _intervals(ax, heights, estimate[at, shown], lower[at, shown], upper[at, shown], k)
+        entries.append((marks, name_of(name)))
+    ax.axvline(0, color=FAINT, lw=1, zorder=1)
+    ax.set_yticks(range(len(shown)), [name_of(terms[j].name) for j in shown], size=9)
+    as_typed(*ax.get_yticklabels())
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    open_frame(ax)
+    if len(classes) > 1:
+        ax.grid(False, axis="y")
+        for row in range(0, len(shown), 2):
+            ax.axhspan(row - 0.5, row + 0.5, color="0.96", lw=0, zorder=0)
+        legend(ax, entries)
+    subject = name_of(classes[0]) if len(classes) == 1 else "each class"
+    against = "" if summary.reference is None else f" against {name_of(summary.reference)}"
+    label(ax, "Coefficients", f"Score of {subject}{against}, per unit", "Term", [_kind(summary), *notes])
+    return ax
+
+
+def _chosen_terms(estimate: Floats, error: Floats, most: int) -> tuple[Ints, list[str]]:
+    count = estimate.shape[1]
+    if count <= most:
+        return np.arange(count), []
+    has_errors = bool((error > 0).any())
+    sizes = np.abs(estimate) / np.where(error > 0, error, 1.0)
+    order = np.argsort(-np.where(np.isnan(sizes), -1, sizes).max(axis=0), kind="stable")
+    measure = "in standard errors" if has_errors else "in their own units"
+    return order[:most], [f"The {most} of {count:,} terms farthest from zero, {measure}."]
+
+
+def _intervals(ax: Axes, heights: Floats, estimate: Floats, lower: Floats, upper: Floats, k: int) -> Artist:
+    bounded, finite = np.isfinite(lower) & np.isfinite(upper), np.isfinite(estimate)
+    ax.hlines(heights[bounded], lower[bounded], upper[bounded], colour(k), lw=1.4, gid="intervals")
+    for height, value in zip(heights[~finite], estimate[~finite], strict=True):
+        words, x, side = ("+∞ →", 0.99, "right") if value > 0 else ("← −∞", 0.01, "left")
+        words = "aliased" if np.isnan(value) else words
+        place = ax.get_yaxis_transform()
+        ax.text(x, height, words, transform=place, color=colour(k), size=8, ha=side, va="center")
+    return ax.plot(estimate[finite], heights[finite], marker(k), color=colour(k), ms=4.5, gid="estimates")[0]
+
+
+def _kind(summary: Summary) -> str:
+    if summary.interval is None:
+        return "This model holds no intervals."
+    kind = {"wald": "Wald", "laplace": "posterior"}.get(summary.interval, summary.interval)
+    return f"Bars are {100 * summary.level:g}% {kind} intervals."
+
+
+def path(model: Any, *, show: str = "coefficients", ax: Axes | None = None) -> Axes:
+    """A ``LogisticRegressionCV``'s coefficients against C, or with ``show="loss"`` its held-out loss.
+
+    With more than two classes a term's curve is the length of its coefficients over the classes.
+    """
+    if show not in ("coefficients", "loss"):
+        raise InputError(f"show must be 'coefficients' or 'loss', not {show!r}.")
+    fitted = model_of(model)
+    found = getattr(model, "path_", None) or getattr(fitted, "path", None)
+    if found is None:
+        raise InputError(f"This {fitted.estimator} holds no regularisation path. Fit LogisticRegressionCV.")
+    ax, notes = axes(ax, (7, 4.4)), []
+    if show == "loss":
+        low, high = found.mean_loss - found.loss_error, found.mean_loss + found.loss_error
+        band = ax.fill_between(found.Cs, low, high, color=colour(0), alpha=0.2, lw=0)
+        line = ax.plot(found.Cs, found.mean_loss, marker="o", ms=3, gid="curve", **line_style(0))[0]
+        entries, y = [(line, "Mean over the folds"), (band, "± one standard error")], "Held-out loss"
+    else:
+        names = [term.name for term in fitted.encoding.terms]
+        is_binary = found.coefficients.shape[1] == 1
+        values = found.coefficients[:, 0] if is_binary else np.linalg.norm(found.coefficients, axis=1)
+        entries = _term_paths(ax, found.Cs, values, names)
+        y = "Coefficient" if is_binary else "Length of the term's coefficients"
+        if len(names) > _MOST_NAMED_PATHS:
+            drawn = f", and the {_MOST_PATHS} largest drawn" if len(names) > _MOST_PATHS else ""
+            notes = [f"The {_MOST_NAMED_PATHS} largest of {len(names):,} terms are named{drawn}."]
+    entries.append((ax.axvline(found.chosen, color=INK, lw=1, ls="--"), f"Chosen C = {found.chosen:.3g}"))
+    ax.set_xscale("log")
+    open_frame(ax)
+    label(ax, "Regularisation path", "C (the penalty weakens to the right)", y, notes)
+    legend(ax, entries, "best" if show == "loss" else None)
+    return ax
+
+
+def _term_paths(ax: Axes, Cs: Floats, values: Floats, names: list[str]) -> list[tuple[Artist, str]]:
+    order = np.argsort(-np.abs(values).max(axis=0), kind="stable")
+    if len(others := order[_MOST_NAMED_PATHS:_MOST_PATHS]):
+        ax.plot(Cs, values[:, others], color="0.78", lw=0.7)
+    return [
+        (ax.plot(Cs, values[:, j], gid="curve", **line_style(k))[0], name_of(names[j]))
+        for k, j in enumerate(order[:_MOST_NAMED_PATHS])
+    ]
