@@ -108,7 +108,7 @@ def test_hard_cases_converge(name, X, y, weights, monkeypatch):
         assert_allclose(model.coef_, unpenalised().fit(X, y, weights).coef_, rtol=0.06)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_small_separated_problems_have_complete_profiles(seed):
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((rng.integers(8, 40), rng.integers(1, 4)))

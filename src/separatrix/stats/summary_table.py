@@ -134,12 +134,13 @@ class Summary:
     def _remarks(self) -> Iterator[str]:
         if (hidden := len(self._columns["term"]) - _MOST_SHOWN) > 0:
             yield f"{hidden:,} more rows are not shown: to_dicts() and to_frame() have them all."
-        if figures := [
+        figures = [
             f"{label} {_statistic(name, self.statistics[name])}"
             for name, label in _STATISTICS.items()
             if name in self.statistics
-        ]:
-            yield ", ".join(figures)
+        ]
+        for first in range(0, len(figures), 4):
+            yield ", ".join(figures[first : first + 4])
         yield from self.notes
 
 
