@@ -63,8 +63,8 @@ class Gathered:
     @classmethod
     def of(cls, chunk: Chunk, rows: Ints) -> "Gathered":
         """These rows of a chunk."""
-        X = chunk.X.take(rows).to_sparse() if len(rows) else sp.csr_array((0, chunk.X.shape[1]))
-        return cls(sp.csr_array(X), chunk.labels[rows].astype(np.intp), chunk.start + rows)
+        X = _as_csr(chunk.X.take(rows)) if len(rows) else sp.csr_array((0, chunk.X.shape[1]))
+        return cls(X, chunk.labels[rows].astype(np.intp), chunk.start + rows)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -96,20 +96,30 @@ class Gathered:
     def constraints(self, rivals: Ints, shape: tuple[int, int]) -> Csr:
         """The matrix that turns θ, taken column by column, into each row's margin over its rival."""
         size, outputs = shape
-        X = self.X
-        if size > X.shape[1]:
-            X = sp.hstack([X, sp.csr_array(np.ones((len(self), 1)))], format="csr")
-        lengths = np.diff(X.indptr)
+        values, terms, pointers, ends = self.X.data, self.X.indices, self.X.indptr, self.X.indptr[1:]
+        if size > self.X.shape[1]:
+            values, terms = np.insert(values, ends, 1.0), np.insert(terms, ends, size - 1)
+            pointers = pointers + np.arange(len(pointers), dtype=pointers.dtype)
+        lengths = np.diff(pointers)
         if outputs == 1:
             signs = np.repeat(2.0 * self.labels - 1, lengths)
-            return sp.csr_array((X.data * signs, X.indices.copy(), X.indptr.copy()), X.shape)
+            return sp.csr_array((values * signs, terms.copy(), pointers.copy()), (len(self), size))
         own, rival = (
             sp.csr_array(
-                (X.data, X.indices + size * np.repeat(k, lengths), X.indptr), (len(self), size * outputs)
+                (values, terms + size * np.repeat(k, lengths), pointers), (len(self), size * outputs)
             )
             for k in (self.labels, rivals)
         )
         return own - rival
+
+
+def _as_csr(X: Block) -> Csr:
+    if not isinstance(X, DenseBlock):
+        return sp.csr_array(X.to_sparse())
+    values = X.to_dense()  # SciPy would go by way of coordinates, which is slow beside a small solve
+    stored = values != 0
+    terms = np.broadcast_to(np.arange(values.shape[1], dtype=np.int32), values.shape)[stored]
+    return sp.csr_array((values[stored], terms, np.append(0, stored.sum(axis=1).cumsum())), values.shape)
 
 
 def present(chunk: Chunk) -> Bools:
