@@ -13,6 +13,7 @@ from separatrix.errors import InputError, warn
 from separatrix.model.by_class import class_position, read_costs, read_prior, require_one_label_a_row
 from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
+from separatrix.model.path import RegularisationPath
 from separatrix.model.rules import LeastCost, Rule, Threshold
 from separatrix.model.scorers import LinearScorer, Scorer, normalised
 from separatrix.model.source import Source
@@ -32,7 +33,7 @@ class Model:
     ``rule`` chooses a class; without one the likeliest is chosen.
 
     ``term_means`` is the average training row, which explanations measure from. ``class_sizes`` is how
-    many rows of each class the probabilities were learned from.
+    many rows of each class the probabilities were learned from. ``path`` is how C was chosen, if it was.
     """
 
     estimator: str
@@ -51,6 +52,7 @@ class Model:
     rule: Rule | None = None
     term_means: Floats | None = None
     class_sizes: Floats | None = None
+    path: RegularisationPath | None = None
 
     def __post_init__(self) -> None:
         if (
@@ -63,6 +65,8 @@ class Model:
             raise ValueError("the training prior does not match the classes")
         if not self.scorer.fits(self.encoding.width, len(self.classes)):
             raise ValueError("the coefficients do not match the columns and classes")
+        if self.path is not None and not self.path.fits(self.encoding.width):
+            raise ValueError("the path does not match the columns")
         self._check_adjustments()
 
     def _check_adjustments(self) -> None:

@@ -1,5 +1,6 @@
 """Cutting the user's rows into folds, whatever holds them."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from separatrix.encoding import check_weights, encode_labels
 from separatrix.encoding.inputs import Frame, as_array, read_input
 from separatrix.encoding.series import is_from
 from separatrix.errors import DataWarning, InputError
+from separatrix.learners.checks import require_count
 from separatrix.model.by_class import require_one_label_a_row
 
 
@@ -89,8 +91,12 @@ def make_folds(cv: Any, rows: LabelledRows, *, groups: Any = None, seed: int = 0
     """Folds from ``cv``: their number, a scikit-learn splitter, or pairs of train and test positions.
 
     A number gives stratified folds, or folds of whole ``groups``. Rows of no weight are in no fold, and
-    every fold trains on every class.
+    every fold trains on every class. None is 5. "time" or "time:3" gives folds in time order, where
+    ``groups`` is each row's time.
     """
+    cv = 5 if cv is None else cv
+    if isinstance(cv, str) and (match := re.fullmatch(r"time(?::([2-9]|[1-9][0-9]+))?", cv)):
+        return time_folds(rows, int(match[1] or 5), groups)
     if isinstance(cv, Integral) and not isinstance(cv, bool) and int(cv) >= 2:
         if groups is None:
             folds = stratified_folds(rows, int(cv), seed)
@@ -99,10 +105,13 @@ def make_folds(cv: Any, rows: LabelledRows, *, groups: Any = None, seed: int = 0
     elif not isinstance(cv, str) and hasattr(cv, "split"):
         folds = _given_folds(cv.split(np.empty((len(rows.labels), 1)), rows.y, groups), len(rows.labels))
     elif not isinstance(cv, str) and isinstance(cv, Iterable):
+        if groups is not None:
+            raise InputError("cv already lists the folds, so groups would go unused. Give one or the other.")
         folds = _given_folds(cv, len(rows.labels))
     else:
         raise InputError(
-            f"cv must be a number of folds, 2 or more, a splitter, or (train, test) pairs, not {cv!r}."
+            "cv must be a number of folds, 2 or more, 'time', 'time:3' or the like, a splitter, or "
+            f"(train, test) pairs, not {cv!r}."
         )
     return _usable(folds, rows)
 
@@ -144,6 +153,24 @@ def time_folds(rows: LabelledRows, count: int, times: Any = None) -> list[Fold]:
     periods = np.searchsorted(starts, ranks, side="right")  # rows of one time share a period
     folds = [Fold(np.flatnonzero(periods < at), np.flatnonzero(periods == at)) for at in range(1, count + 1)]
     return _usable(folds, rows)
+
+
+def seed_of(random_state: Any) -> int:
+    """The seed of the shuffle. None is a fixed one, so that results can be repeated."""
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4), "little")
+    if random_state is not None:
+        require_count("random_state", random_state)
+    return int(random_state or 0)
+
+
+def mean_and_error(values: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """The mean over the first axis, of folds with these weights, and its standard error: NaN for one fold."""
+    if not sizes.any():
+        raise InputError("No held-out row has any weight. Use other folds, or other class weights.")
+    count, mean = np.count_nonzero(sizes), np.average(values, axis=0, weights=sizes)
+    variance = np.average(np.square(values - mean), axis=0, weights=sizes)
+    return mean, np.sqrt(variance / (count - 1 if count > 1 else np.nan))
 
 
 @contextmanager
