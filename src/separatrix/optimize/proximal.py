@@ -21,7 +21,13 @@ def proximal_newton(objective: Objective, stopping: Stopping, *, start: Floats |
     """Minimise an objective with an L1 part. Coefficients outside the support are exactly zero."""
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         stepper = ProximalStep(objective)
-        return newton(objective, first_point(objective, start, stepper.wants_hessian), stepper, stopping)
+        solution = newton(objective, first_point(objective, start, stepper.wants_hessian), stepper, stopping)
+    theta = solution.theta.copy()
+    if (
+        objective.intercept and objective.loss.outputs > 1
+    ):  # only differences between intercepts are determined
+        theta[-1] -= np.mean(theta[-1] - objective.centre @ theta[:-1])
+    return solution._replace(theta=theta)
 
 
 class ProximalStep:
