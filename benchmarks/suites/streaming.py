@@ -110,7 +110,7 @@ def _objective(model, X, y):
 
     weights = np.ravel(model.coef_)
     scores = X @ weights + float(np.ravel(model.intercept_)[0])
-    return float((da.logaddexp(0, scores) - y * scores).sum().compute()) + weights @ weights / 2
+    return float((da.logaddexp(0, scores) - y * scores).sum().compute()) + float(weights @ weights) / 2
 
 
 def _peer(solver, X, y, optimum):

@@ -117,6 +117,13 @@ def test_a_local_cluster_listens_only_on_loopback(workers):
     assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
 
 
+def test_lazy_scores_follow_a_corrected_prior():
+    X, y, _ = arrays()
+    model = sx.ProbitRegression().fit(X, y).with_prior({0: 0.9, 1: 0.1})
+    lazy = model.decision_function(da.from_array(X, 700))
+    assert_allclose(lazy.compute(scheduler="sync"), model.decision_function(X))
+
+
 def test_an_unreachable_scheduler_is_named(monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
     with socket.socket() as ours:

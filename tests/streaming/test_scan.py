@@ -136,3 +136,10 @@ def test_a_file_fits_in_memory_by_its_cells_not_its_bytes(tmp_path, monkeypatch)
     assert sizes.fits_in_memory([path, "-"])
     monkeypatch.setattr(sizes, "available_bytes", lambda: 10_000_000)
     assert not sizes.fits_in_memory([path])
+
+
+def test_a_column_that_only_folder_names_hold_is_noticed(tmp_path):
+    for region, part in data.table().partition_by("region", as_dict=True, include_key=False).items():
+        part.write_parquet(tmp_path / f"region={region[0]}" / "0.parquet", mkdir=True)
+    with pytest.warns(sx.DataWarning, match="folder names hold 'region'"):
+        sx.LogisticRegression().fit(sx.scan(tmp_path, target="y"))

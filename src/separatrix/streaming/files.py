@@ -1,8 +1,10 @@
 """The files of a scan, opened for a fit."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +15,7 @@ from separatrix.datasets.recipe import Reads, Recipe
 from separatrix.datasets.stream import StreamDataset
 from separatrix.encoding import EncodingOptions, check_weights
 from separatrix.errors import InputError, warn
+from separatrix.spelling import listing
 from separatrix.streaming.batch import Batch, placing
 from separatrix.streaming.cache import Cache
 from separatrix.streaming.parquet import parquet_pieces, require_same_columns
@@ -55,10 +58,12 @@ class OpenScan(Parts):
         self.scan, self.reads, self.rows, self.unlabelled = scan, Reads(), 0, 0
         self.stamps = [Stamp.of(path) for path in scan.paths]
         named = [*scan.options.categorical, *scan.options.text, *([scan.weight] if scan.weight else [])]
-        request = Request(None, scan.target, scan.columns and [*scan.columns, *named], scan.ignore)
+        wanted = None if scan.columns is None else [*scan.columns, *named]
+        request = Request(None, scan.target, wanted, [name for name in scan.ignore if name != scan.weight])
         self._pieces = self._find_pieces(request)
         self.head = self._read_head()
         self.roles = _roles(scan, self.head)
+        _notice_folder_columns(scan, self.roles)
 
     def leave_out(self, columns: Sequence[str]) -> None:
         """Stop using these columns as features."""
@@ -151,6 +156,20 @@ def _roles(scan: Scan, head: Table) -> Roles:
     features = tuple(name for name in columns if name != target and (name != weight or name in chosen))
     categorical = frozenset(find_columns(scan.options.categorical, columns, strict=False))
     return Roles(head.origin.name, tuple(columns), target, weight, features, categorical)
+
+
+def _notice_folder_columns(scan: Scan, roles: Roles) -> None:
+    """Partitioned writers move a column out of the files, into folder names such as year=2024."""
+    pairs = {
+        tuple(part.split("=", 1)) for path in scan.paths for part in Path(path).parent.parts if "=" in part
+    }
+    counts = Counter(pair[0] for pair in pairs)
+    lost = sorted(name for name, count in counts.items() if count > 1 and name not in roles.columns)
+    if lost and scan.columns is None:
+        warn(
+            f"The folder names hold {listing(lost)}, which the files do not, so the model does not use that. "
+            "To use it, read the folder with dask.dataframe.read_parquet and pass the frame to fit."
+        )
 
 
 def _labelled(table: Table) -> Table:
