@@ -41,8 +41,10 @@ class _Journal:
     stages: list[dict[str, Any]] = field(default_factory=list)
     begun: int = 0
     written: float = -math.inf
+    is_behind: bool = False
 
     def write(self) -> None:
+        self.is_behind = False
         content = {"format": _FORMAT, "settings": self.settings, "data": self.data, "stages": self.stages}
         with atomic_write(self.path) as file:
             file.write(json.dumps(content).encode())
@@ -107,11 +109,14 @@ def keeping(settings: dict[str, Any], training: "Training") -> Iterator[Path]:
     data = hashlib.sha256(repr(outline).encode()).hexdigest()
     if journal.data not in ("", data):
         raise journal.refusal("data")
-    token = _journal.set(replace(journal, data=data))
+    journal.data = data
+    token = _journal.set(journal)
     try:
         yield journal.path
     finally:
         _journal.reset(token)
+        if journal.is_behind:
+            journal.write()
 
 
 def resumed(
@@ -137,6 +142,7 @@ def resumed(
         if math.isfinite(iteration.objective):
             stage = {"objective": iteration.objective, "theta": theta.tolist()}
             journal.stages[position] = stage | {"centre": objective.centre.tolist()}
+            journal.is_behind = True
             if objective.rows.dear_passes or time.monotonic() > journal.written + _SECONDS_APART:
                 journal.write()
         if stopping.observer is not None:
