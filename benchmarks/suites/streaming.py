@@ -5,6 +5,7 @@ SEPARATRIX_STREAM_ROWS and SEPARATRIX_DASK_ROWS set smaller sizes, for a quick l
 
 import os
 import resource
+import signal
 import sys
 import time
 import warnings
@@ -14,7 +15,7 @@ from scipy.special import expit
 
 import separatrix as sx
 from benchmarks.cache import cache_path
-from benchmarks.measure import isolated, once
+from benchmarks.measure import isolated, once, time_cap
 from benchmarks.needs import need_module
 from benchmarks.results import OURS, Result, Target, Timing
 from separatrix.atomic import atomic_write
@@ -24,9 +25,12 @@ COLUMNS = 30
 STREAM_ROWS = int(os.environ.get("SEPARATRIX_STREAM_ROWS", 50_000_000))
 DASK_ROWS = int(os.environ.get("SEPARATRIX_DASK_ROWS", 4_000_000))
 PARTITIONS = 8
-PEER_SOLVERS = ("admm", "lbfgs", "newton")
-TOLERANCES = (1e-4, 1e-6, 1e-8)
-CLOSE = 1e-6  # how near the optimum a peer must come, relatively
+PEER_SOLVERS = ("newton", "lbfgs", "admm")  # the default is last: its tasks run on after it is stopped
+PEER_SECONDS = 45
+
+
+class _TooLong(BaseException):
+    pass
 
 
 def _rows(count, seed):
@@ -114,17 +118,20 @@ def _objective(model, X, y):
 
 
 def _peer(solver, X, y, optimum):
-    """dask-ml at its default tolerance, and then at tighter ones until it comes close to the optimum."""
+    """dask-ml at its default tolerance, stopped if it takes too long."""
     from dask_ml.linear_model import LogisticRegression
 
-    for tol in TOLERANCES:
-        model = LogisticRegression(solver=solver, tol=tol)
-        with warnings.catch_warnings(action="ignore"):
-            seconds = once(lambda model=model: model.fit(X, y))[0]
-        gap = _objective(model, X, y) / optimum - 1
-        if gap <= CLOSE or solver == "admm":  # which ignores tol
-            break
-    return Timing(f"dask-ml {solver}", seconds, gap, over=gap > CLOSE, setting=f"tol={tol:g}")
+    def stop(*_):
+        raise _TooLong
+
+    model, who = LogisticRegression(solver=solver), f"dask-ml {solver}"
+    signal.signal(signal.SIGALRM, stop)  # an exception, unlike time_cap, lets the cluster close
+    try:
+        with time_cap(PEER_SECONDS), warnings.catch_warnings(action="ignore"):
+            seconds = once(lambda: model.fit(X, y))[0]
+    except _TooLong:
+        return Timing(who, PEER_SECONDS, over=True)
+    return Timing(who, seconds, _objective(model, X, y) / optimum - 1)
 
 
 def _race(solvers):
@@ -147,12 +154,11 @@ def distributed(options):
         need_module("dask_ml", "dask-ml")
     ours, passes, peers = isolated(_race, () if options.ours_only else PEER_SOLVERS)
     result = Result(f"{DASK_ROWS:,} × {COLUMNS} on two Dask workers", ours, peers, passes=passes)
+    if gaps := [peer.gap for peer in peers if not peer.over]:
+        result.targets.append(Target("objective above the lowest peer's", -min(gaps), 1e-12, style="{:.0e}"))
     if peers:
-        excess = max(-peer.gap for peer in peers)
-        result.targets.append(Target("objective above the lowest peer's", excess, 1e-10, style="{:.0e}"))
-        result.notes += [
-            f"{peer.who} takes {peer.seconds / ours.seconds:.1f} times as long." for peer in peers
-        ]
+        default = peers[-1]
+        result.targets.append(Target("ratio to its default solver", default.seconds / ours.seconds, 5, True))
     result.expect_ratio(5)
     return result
 
