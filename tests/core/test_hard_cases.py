@@ -85,6 +85,7 @@ def test_small(name, C, classes):
 
 
 @pytest.mark.parametrize(("name", "C", "classes"), [(*fit, 2 + (at % 3 == 0)) for at, fit in enumerate(FITS)])
+@pytest.mark.usefixtures("tuned")
 def test_tuned_path(name, C, classes):
     """Many copies of each row equal one heavier row, so the reference stays cheap. Outliers stay single."""
     X, y, weights = SMALL[name]

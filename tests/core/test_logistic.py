@@ -110,6 +110,7 @@ CONTAINERS = [
 
 @pytest.mark.parametrize("rows", [300, 120_000])
 @pytest.mark.parametrize("container", CONTAINERS, ids=lambda c: c.__name__)
+@pytest.mark.usefixtures("tuned")
 def test_storage_does_not_matter_and_is_not_changed(container, rows):
     X, y = data(rows=rows, width=10)
     X = (X + 50).astype(np.float32).astype(float)
@@ -215,6 +216,7 @@ def test_falling_short_is_said_with_its_cause():
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("rows", [300, 300_000])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1e200])
+@pytest.mark.usefixtures("tuned")
 def test_a_bad_cell_is_named(value, rows, container, standardize):
     X, y = data(rows=rows)
     X[rows - 7, 2] = value

@@ -23,7 +23,7 @@ from separatrix.datasets.threads import serial_blas, thread_count
 @pytest.fixture(scope="module")
 def large():
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((200_000, 30)) + np.arange(30) ** 3
+    X = rng.standard_normal((350_000, 30)) + np.arange(30) ** 3
     return X, (X[:, 0] + rng.logistic(size=len(X)) > 0).astype(int)
 
 

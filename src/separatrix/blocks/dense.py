@@ -66,7 +66,9 @@ class DenseBlock(Block):
         return replace(self, values=np.square(self.to_dense()), centre=None)
 
     def take(self, rows: Rows) -> Block:
-        return replace(self, values=self.values[rows])
+        if isinstance(rows, slice) or rows.dtype == bool or not self.values.flags.c_contiguous:
+            return replace(self, values=self.values[rows])
+        return replace(self, values=self.values.take(rows, axis=0))  # a third quicker than indexing
 
     def shifted(self, centre: Floats) -> Block:
         if not centre.any():

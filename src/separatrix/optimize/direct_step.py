@@ -45,11 +45,7 @@ class HessianFactor:
 
     def as_parameters(self, columns: Floats) -> Floats:
         """M columns over the free parameters, as M changes of θ: shape (rows of θ, M, outputs)."""
-        size, outputs = self.objective.shape
-        whole = np.zeros((self.objective.size, columns.shape[1]))
-        whole[self.free] = columns
-        changes = np.ascontiguousarray(whole.reshape(outputs, size, -1).transpose(1, 2, 0))
-        return self.objective.without_free_direction(changes)
+        return self.objective.without_free_direction(self.objective.scattered(self.free, columns))
 
     def _product(self, columns: Floats) -> Floats:
         hessian = Hessian(self.objective, self.theta)

@@ -49,6 +49,13 @@ class Factor:
             solution += self._recovered @ (self._recovered.T @ scaled)
         return (solution * self._scale[:, None]).reshape(right.shape)
 
+    def inverse_root(self) -> Floats:
+        """R such that ``R @ R.T`` is what ``solve`` multiplies by."""
+        root = np.zeros((len(self._scale), len(self._strong)))
+        if root.size:
+            root[self._strong] = np.tril(lapack.dtrtri(self._lower, lower=True)[0]).T
+        return np.asarray(np.hstack([root, self._recovered]) * self._scale[:, None])
+
     def _solve_strong(self, right: Floats) -> Floats:
         solution = np.zeros(right.shape)
         if len(self._strong):

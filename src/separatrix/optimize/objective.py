@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.arrays import Floats, Ints
 from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.sampling import class_rates
 from separatrix.optimize import passes
@@ -136,6 +136,12 @@ class Objective:
         return self.rows.reduce(
             partial(passes.largest_moves, loss=self.loss, theta=theta, steps=steps), np.maximum
         )
+
+    def scattered(self, free: Ints, columns: Floats) -> Floats:
+        """M columns over the Hessian's ``free`` indices, as M changes of θ: (rows of θ, M, outputs)."""
+        whole = np.zeros((self.size, columns.shape[1]))
+        whole[free] = columns
+        return np.ascontiguousarray(whole.reshape(*self.shape[::-1], -1).transpose(1, 2, 0))
 
     def without_free_direction(self, theta: Floats) -> Floats:
         """Softmax ignores a shift common to all classes; this picks the equivalent that sums to zero."""
