@@ -58,6 +58,11 @@ def coefficients(
         for row in range(0, len(shown), 2):
             ax.axhspan(row - 0.5, row + 0.5, color="0.96", lw=0, zorder=0)
         legend(ax, entries)
+    else:  # a column in small units has a coefficient too near zero to read off the axis
+        beside: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
+        for row, value in enumerate(estimate[0, shown]):
+            if np.isfinite(value):
+                ax.annotate(f"{value:.3g}", (1, row), (6, 0), size=8, color="0.35", va="center", **beside)
     subject = name_of(classes[0]) if len(classes) == 1 else "each class"
     against = "" if summary.reference is None else f" against {name_of(summary.reference)}"
     label(ax, "Coefficients", f"Score of {subject}{against}, per unit", "Term", [_kind(summary), *notes])
@@ -97,12 +102,16 @@ def path(model: Any, *, show: str = "coefficients", ax: Axes | None = None) -> A
     """A ``LogisticRegressionCV``'s coefficients against C, or with ``show="loss"`` its held-out loss.
 
     With more than two classes a term's curve is the length of its coefficients over the classes.
+
+    >>> import separatrix as sx
+    >>> model = sx.LogisticRegressionCV(cv=2).fit([[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1])
+    >>> sx.plot.path(model).get_xscale()
+    'log'
     """
     if show not in ("coefficients", "loss"):
         raise InputError(f"show must be 'coefficients' or 'loss', not {show!r}.")
     fitted = model_of(model)
-    found = getattr(model, "path_", None) or getattr(fitted, "path", None)
-    if found is None:
+    if (found := fitted.path) is None:
         raise InputError(f"This {fitted.estimator} holds no regularisation path. Fit LogisticRegressionCV.")
     ax, notes = axes(ax, (7, 4.4)), []
     if show == "loss":
@@ -111,14 +120,14 @@ def path(model: Any, *, show: str = "coefficients", ax: Axes | None = None) -> A
         line = ax.plot(found.Cs, found.mean_loss, marker="o", ms=3, gid="curve", **line_style(0))[0]
         entries, y = [(line, "Mean over the folds"), (band, "± one standard error")], "Held-out loss"
     else:
-        names = [term.name for term in fitted.encoding.terms]
+        names = [fitted.encoding.terms[j].name for j in found.terms]
         is_binary = found.coefficients.shape[1] == 1
         values = found.coefficients[:, 0] if is_binary else np.linalg.norm(found.coefficients, axis=1)
         entries = _term_paths(ax, found.Cs, values, names)
         y = "Coefficient" if is_binary else "Length of the term's coefficients"
         if len(names) > _MOST_NAMED_PATHS:
             drawn = f", and the {_MOST_PATHS} largest drawn" if len(names) > _MOST_PATHS else ""
-            notes = [f"The {_MOST_NAMED_PATHS} largest of {len(names):,} terms are named{drawn}."]
+            notes = [f"The {_MOST_NAMED_PATHS} largest of {fitted.encoding.width:,} terms are named{drawn}."]
     entries.append((ax.axvline(found.chosen, color=INK, lw=1, ls="--"), f"Chosen C = {found.chosen:.3g}"))
     ax.set_xscale("log")
     open_frame(ax)

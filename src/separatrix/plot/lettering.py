@@ -36,12 +36,10 @@ def as_typed(*texts: Text) -> None:
 
 def label(ax: Axes, title: str, x: str, y: str, notes: Sequence[str] = ()) -> None:
     """Name the picture and its axes. ``notes`` go in small print beneath the title."""
-    figure = ax.get_figure(root=True)
-    assert figure is not None
-    inches = ax.get_position().width * figure.get_figwidth()
-    lines = [line for note in notes for line in textwrap.wrap(note, max(int(inches * 14), 24))]
+    inches = ax.bbox.width / ax.figure.dpi
+    lines = [line for note in notes for line in textwrap.wrap(note, max(int(inches * 15), 24))]
     heading = textwrap.fill(title, max(int(inches * 11), 20))
-    as_typed(ax.set_title(heading, loc="left", pad=6 + 10 * len(lines), fontsize=11))
+    as_typed(ax.set_title(heading, loc="left", pad=8 + 10 * len(lines), fontsize=11))
     as_typed(ax.set_xlabel(x), ax.set_ylabel(y))
     if lines:
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
@@ -50,8 +48,7 @@ def label(ax: Axes, title: str, x: str, y: str, notes: Sequence[str] = ()) -> No
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], inside: str | None = None) -> Legend:
     """A legend at the place ``inside`` if it is short, else beside the axes if the figure can make room."""
-    figure = ax.get_figure(root=True)
-    has_room = figure is not None and figure.get_layout_engine() is not None
+    has_room = ax.figure.figure.get_layout_engine() is not None
     place: dict[str, Any] = {"loc": inside or "best", "framealpha": 0.9, "edgecolor": "0.85"}
     if has_room and (inside is None or len(entries) > 5):
         place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0, "frameon": False}

@@ -10,9 +10,22 @@ from separatrix.errors import InputError
 INK = "#222222"
 FAINT = "#8a8a8a"
 
-# Okabe and Ito's colours without the yellow, which is lost on white, and one of Paul Tol's.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#555555")
-# The lengths have no common factor, so 104 classes pass before a colour meets the same marker again.
+# Okabe and Ito's colours without the yellow, which is lost on white, then five of Paul Tol's.
+_COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#555555",
+    "#117733",
+    "#AA4499",
+)
+# The lengths have no common factor, so 156 classes pass before a colour meets the same marker again.
 _MARKERS = ("o", "^", "s", "D", "v", "P", "X", "*", "<", "p", ">", "h", "d")
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 
@@ -46,7 +59,7 @@ def panels(ax: Any, count: int, size: tuple[float, float], projection: str | Non
     if ax is None:
         from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=size, layout="constrained")
+        figure = pyplot.figure(figsize=size, layout="compressed")
         return [figure.add_subplot(1, count, at + 1, projection=projection) for at in range(count)]
     given = list(np.ravel(np.asarray(ax, object)))
     if len(given) != count or not all(isinstance(one, Axes) for one in given):
