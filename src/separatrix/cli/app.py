@@ -9,7 +9,7 @@ from separatrix._version import __version__
 from separatrix.cli.groups import with_groups
 from separatrix.errors import InputError
 
-COMMANDS = ("fit", "predict", "evaluate")
+COMMANDS = ("fit", "predict", "evaluate", "check", "compare", "report", "plot", "sample", "export")
 """Each is a function in the module of the same name. Its docstring is its help."""
 
 

@@ -11,6 +11,7 @@ from separatrix import progress
 from separatrix.arrays import Floats
 from separatrix.cli.console import counted
 from separatrix.cli.notices import rewording
+from separatrix.cli.paths import paths_of
 from separatrix.cli.tally import Tally
 from separatrix.cli.wording import in_file
 from separatrix.column_format import ColumnFormat, Kind
@@ -48,16 +49,17 @@ def model_tables(
 
     Each is small enough to hold a score for every class.
     """
-    formats = _formats(model, file, options)
+    formats = _formats(model, paths_of(file)[0], options)
     if isinstance(labels, ColumnFormat) and formats is not None:
         formats = [*formats, labels]
     target = labels.name if isinstance(labels, ColumnFormat) else labels
     columns = None if formats is None else numbers
     most = max(_MOST_SCORES // len(model.classes), 1)
-    for table in read_batches(
-        file, options, formats, target=target, columns=columns, optional=optional, keep=keep
-    ):
-        yield from (table.slice(start, most) for start in range(0, max(len(table), 1), most))
+    for path in paths_of(file):
+        for table in read_batches(
+            path, options, formats, target=target, columns=columns, optional=optional, keep=keep
+        ):
+            yield from (table.slice(start, most) for start in range(0, max(len(table), 1), most))
 
 
 def scored(model: Model, tables: Iterator[Table], *, besides: Sequence[str] = ()) -> Iterator[Batch]:

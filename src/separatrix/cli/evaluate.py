@@ -1,9 +1,12 @@
 """``separatrix evaluate``."""
 
+from collections.abc import Iterator
+from typing import Annotated, Any
+
 from separatrix.cli.console import counted, say, show_json, with_printable_text, working
 from separatrix.cli.notices import notices
-from separatrix.cli.options import AsJson, DataFile, LabelFlags, ModelFile, ReadingFlags
-from separatrix.errors import warn
+from separatrix.cli.options import AsJson, DataFile, DecisionFlags, LabelFlags, ModelFile, ReadingFlags, flag
+from separatrix.errors import InputError, warn
 
 
 def evaluate(
@@ -11,29 +14,57 @@ def evaluate(
     file: DataFile,
     *,
     labels: LabelFlags,
+    deciding: DecisionFlags,
     reading: ReadingFlags,
     as_json: AsJson = False,
+    stream: Annotated[bool, flag("--stream", help="Read in batches, which evaluate always does.")] = True,
 ) -> None:
     """Measure a model on labelled rows, beside always predicting the commonest class."""
-    from separatrix.cli.labelled import LabelledFile
+    from separatrix.cli.decisions import Decisions, decision_facts
+    from separatrix.cli.labelled import LabelledFile, Outcomes, adapted
     from separatrix.model.file import load_model
     from separatrix.stats.evaluation import Evaluator
-    from separatrix.stats.evaluation_text import evaluation_text
 
-    model = load_model(model_file)
-    rows, evaluator = LabelledFile(model, file, labels, reading), Evaluator.for_model(model)
+    model, estimate = load_model(model_file), None
+    decisions = Decisions.for_model(deciding, model)
+    if (
+        deciding.positive is not None
+        and len(model.classes) > 2
+        and deciding.threshold is None
+        and not deciding.prior
+    ):
+        raise InputError(
+            "With over two classes, --positive is only for --threshold. Add it, or leave this out."
+        )
+    model = decisions.apply(model)
+    rows = LabelledFile(model, file, labels, reading)
+    evaluator = Evaluator.for_model(model, positive=decisions.positive)
     with working("Evaluating"):
-        for batch in rows:
-            evaluator.add_scores(model, batch.scores, batch.labels, batch.weights)
+        batches: Iterator[Outcomes] = ((batch.scores, batch.labels, batch.weights) for batch in rows)
+        if decisions.estimates_prior:
+            model, estimate, batches = adapted(model, batches)
+        for batch in batches:
+            evaluator.add_scores(model, *batch)
         figures = evaluator.result().to_dict()
     if rows.is_training_data:
         warn("This is the training data, so the scores flatter the model. Evaluate on rows it has not seen.")
+    figures = decision_facts(model) | figures | {"estimated_prior": estimate}
+    figures |= {"target": rows.target, "weight": rows.weight, "rows_without_label": rows.unlabelled}
     if as_json:
-        about = {"target": rows.target, "weight": rows.weight, "rows_without_label": rows.unlabelled}
-        show_json(figures | about | {"training_data": rows.is_training_data, "notices": notices()})
+        show_json(figures | {"training_data": rows.is_training_data, "notices": notices()})
         return
+    from separatrix.cli.wrapping import innermost
+
     which = " (the training data)" if rows.is_training_data else ""
     say(
-        f"{model.estimator} predicting {rows.target} on {counted(rows.rows, 'row')} of {rows.name}{which}", ""
+        f"{innermost(model)[0]} predicting {rows.target} on {counted(rows.rows, 'row')} of {rows.name}{which}"
     )
+    _show(figures)
+
+
+def _show(figures: dict[str, Any]) -> None:
+    from separatrix.cli.decisions import decision_lines
+    from separatrix.stats.evaluation_text import evaluation_text
+
+    say(*(f"  {name}: {text}" for name, text in decision_lines(figures)), "")
     say(*evaluation_text(with_printable_text(figures)).split("\n"))

@@ -1,12 +1,21 @@
 """``separatrix fit``."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from separatrix.cli.console import show_json, working
 from separatrix.cli.destinations import require_writable, unused_name
+from separatrix.cli.fit_options import FoldFlags, ImbalanceFlags, ScaleFlags, SummaryFlags, fold_flag
 from separatrix.cli.notices import notices
-from separatrix.cli.options import AsJson, ColumnFlags, DataFile, ModelFlags, ReadingFlags, flag
+from separatrix.cli.options import (
+    AsJson,
+    ColumnFlags,
+    DataFile,
+    DecisionFlags,
+    ModelFlags,
+    ReadingFlags,
+    flag,
+)
+from separatrix.cli.paths import paths_of
 from separatrix.errors import InputError
 
 DEFAULT_OUTPUT = "model.json"
@@ -25,39 +34,56 @@ def fit(
             "on if that exists.",
         ),
     ] = None,
-    summary: Annotated[
-        bool | None,
-        flag(
-            "--summary/--no-summary",
-            help="List every coefficient with its uncertainty. Default: with --C inf or --firth.",
-        ),
-    ] = None,
+    showing: SummaryFlags,
     as_json: AsJson = False,
     columns: ColumnFlags,
     settings: ModelFlags,
+    deciding: DecisionFlags,
+    extras: ImbalanceFlags,
+    folds: FoldFlags,
+    one_se: Annotated[
+        bool, fold_flag("--one-se", "With --C auto: the strongest penalty within an error of the best.")
+    ] = False,
+    scale: ScaleFlags,
     reading: ReadingFlags,
 ) -> None:
     """Fit a classifier to a file as it is, say what was done, and save the model."""
     from separatrix.cli.fit_facts import fit_facts, summary_of
     from separatrix.cli.fit_text import show_fit
-    from separatrix.cli.learner import make_learner
-    from separatrix.cli.training import read_training, train
+    from separatrix.cli.fitting import fit_table
+    from separatrix.cli.large import at_scale, must_stream, open_training, require_resumable
+    from separatrix.cli.recipe import Recipe
+    from separatrix.cli.training import read_training
+    from separatrix.learners.training import one_shot
     from separatrix.model.file import save_model
 
-    if output == "-":
-        raise InputError("-o names the model's file, which cannot be standard output. Give a file name.")
-    require_writable(output or DEFAULT_OUTPUT, *([file] if output else []))
-    learner = make_learner(settings, columns)
-    with working(f"Reading {file}"):
-        data = read_training(file, columns, reading)
-    with working("Fitting"):
-        model, training = train(data, learner)
-        model = replace(model, source=data.source())
-        destination = output or unused_name(DEFAULT_OUTPUT)
-        save_model(model, destination)
-        facts, table = fit_facts(model, data, training) | {"output": destination}, summary_of(model, summary)
+    require_model_file(output, file)
+    if showing.reference is not None and showing.summary is False:
+        raise InputError("--reference is for the summary, which --no-summary hides. Give one.")
+    recipe = Recipe.of(settings, columns, extras, deciding, folds, one_se)
+    require_resumable(scale, recipe, output or DEFAULT_OUTPUT)
+    streams = must_stream(file, scale, recipe)
+    with one_shot(), at_scale(scale):
+        with working(f"Reading {file}"):
+            if streams:
+                data = open_training(file, columns, reading, scale)
+            else:
+                data = read_training(file, columns, reading, folds.group or folds.time)
+        with working("Fitting"):
+            model, training, found = fit_table(data, recipe, deciding, folds, showing.reference)
+            destination = output or unused_name(DEFAULT_OUTPUT)
+            save_model(model, destination)
+            facts = fit_facts(model, data, training) | found | {"output": destination}
+            table = summary_of(model, showing)
     if as_json:
         inference = {"summary": table and table.to_dicts(), "statistics": table and table.statistics}
         show_json(facts | inference | {"notices": notices()})
     else:
         show_fit(facts, table, renamed=output is None and destination != DEFAULT_OUTPUT)
+
+
+def require_model_file(output: str | None, file: str) -> None:
+    """Refuse a place where the model of ``file`` cannot be saved."""
+    if output == "-":
+        raise InputError("-o names the model's file, which cannot be standard output. Give a file name.")
+    require_writable(output or DEFAULT_OUTPUT, *(paths_of(file) if output else []))

@@ -4,7 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from separatrix.cli.decisions import decision_facts, named_positive
+from separatrix.cli.explanations import first_feature
+from separatrix.cli.fit_options import SummaryFlags
 from separatrix.cli.training import TrainingTable
+from separatrix.cli.wrapping import innermost, layers
 from separatrix.column_format import ColumnFormat
 from separatrix.errors import InputError, warn
 from separatrix.learners.training import Training
@@ -16,6 +20,7 @@ if TYPE_CHECKING:
     from separatrix.stats.summary_table import Summary
 
 LARGEST = 10
+_READABLE_ROWS = 40
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
@@ -23,18 +28,23 @@ def fit_facts(model: Model, data: TrainingTable, training: Training) -> dict[str
     """Everything but the summary."""
     classes, result = model.classes.tolist(), model.result
     class_rows = training.census.class_rows
-    settings = settings_from_json(model.settings)
+    name, saved = innermost(model)
+    settings, around = settings_from_json(saved), layers(model)
     return {
-        "model": model.estimator,
-        "file": data.table.origin.name,
+        "model": name,
+        "file": data.name,
         "target": data.target,
         "weight": data.weight,
         "rows": int(class_rows.sum()),
-        "rows_without_label": data.unlabelled,
-        "rows_without_weight": len(data.table) - int(class_rows.sum()),
+        "rows_without_label": (data.scan or data).unlabelled,
+        "rows_without_weight": data.rows - int(class_rows.sum()),
         "classes": classes,
         "class_rows": class_rows.astype(int).tolist(),
-        "positive": classes[1] if len(classes) == 2 else None,
+        "positive": classes[_positive(model)] if len(classes) == 2 else None,
+        "balance": around.get("Balanced", {}).get("method"),
+        "calibration": around.get("Calibrated", {}).get("method"),
+        **decision_facts(model),
+        "streamed": data.scan is not None,
         "columns": _columns(model, data),
         "left_out": data.left_out,
         "settings": {name: "inf" if value == np.inf else value for name, value in settings.items()},
@@ -45,22 +55,31 @@ def fit_facts(model: Model, data: TrainingTable, training: Training) -> dict[str
         },
         "terms": model.encoding.width,
         **_coefficients(model, training),
-        "training": _training_scores(model, data, training),
+        "training": None if data.scan else _training_scores(model, data, training),
     }
 
 
-def summary_of(model: Model, asked: bool | None) -> "Summary | None":
-    """Unless the user says, the fits without a penalty show theirs: it is what those are run for."""
-    is_classical = model.inference is not None and model.inference.method in ("likelihood", "firth")
-    if not (is_classical if asked is None else asked):
+def summary_of(model: Model, flags: SummaryFlags) -> "Summary | None":
+    """Unless the user says, it is shown if it is short and has intervals, or the fit has no penalty."""
+    method, classes = model.inference and model.inference.method, model.classes.tolist()
+    is_wanted = flags.summary or flags.reference is not None or method in ("likelihood", "firth")
+    is_short = method is not None and (model.encoding.width + 1) * (len(classes) - 1) <= _READABLE_ROWS
+    if flags.summary is False or not (is_wanted or is_short):
         return None
     from separatrix.stats.summary import summarise
 
+    reference = classes[1 - _positive(model)] if len(classes) == 2 else None
     try:
-        return summarise(model)
+        table = summarise(model, reference=reference if flags.reference is None else flags.reference)
     except InputError as error:
         warn(f"There is no summary. {error}")
         return None
+    return table if is_wanted or table.interval else None
+
+
+def _positive(model: Model) -> int:
+    """Which of two classes the coefficients are shown for."""
+    return 1 if (named := named_positive(model)) is None else int(model.classes.tolist().index(named))
 
 
 def _columns(model: Model, data: TrainingTable) -> list[dict[str, Any]]:
@@ -72,14 +91,14 @@ def _columns(model: Model, data: TrainingTable) -> list[dict[str, Any]]:
         {
             "name": name,
             "kind": kind,
-            "reading": phrase + _as_written(formats[name]),
-            "missing": data.table.frame[name].null_count(),
+            "reading": phrase + as_written(formats[name]),
+            "missing": None if data.scan else data.table.frame[name].null_count(),
         }
         for name, kind, phrase in model.encoding.describe()
     ]
 
 
-def _as_written(form: ColumnFormat) -> str:
+def as_written(form: ColumnFormat) -> str:
     unit = "50% is 0.5" if form.unit == "%" else form.unit and f"in {form.unit}"
     remarks = ["decimal comma" * (form.decimal == ","), unit, _ORDERS.get(form.date_order or "")]
     return f" ({', '.join(filter(None, remarks))})" if any(remarks) else ""
@@ -89,12 +108,14 @@ def _coefficients(model: Model, training: Training) -> dict[str, Any]:
     """Ranked by how far a term moves the score over its own spread, which no choice of unit changes."""
     if not isinstance(model.scorer, LinearScorer):
         return {"intercepts": None, "nonzero": None, "coefficients": []}
-    coefficients = model.scorer.coefficients
+    classes, sign = model.classes.tolist(), 1
+    if len(classes) == 2:
+        classes, sign = [classes[_positive(model)]], 2 * _positive(model) - 1
+    coefficients = sign * model.scorer.coefficients
     effects = coefficients * training.moments.deviations
     # Among many classes each term appears once, for the class that it moves most.
     strongest = np.abs(effects).argmax(axis=0)
     sizes = np.abs(effects).max(axis=0)
-    classes = model.classes.tolist()[-len(coefficients) :]
     rows = [
         {
             "term": _term_name(model, j),
@@ -106,16 +127,14 @@ def _coefficients(model: Model, training: Training) -> dict[str, Any]:
         if sizes[j] > 0
     ]
     nonzero = int(coefficients.any(axis=0).sum())
-    return {"intercepts": model.scorer.intercepts.tolist(), "nonzero": nonzero, "coefficients": rows}
+    return {"intercepts": (sign * model.scorer.intercepts).tolist(), "nonzero": nonzero, "coefficients": rows}
 
 
 def _term_name(model: Model, position: int) -> str:
     """A LIBSVM feature goes by its index in the file."""
-    sparse = (
-        next((form for form in model.source.formats if form.kind == "sparse"), None) if model.source else None
-    )
-    if sparse and position < model.encoding.n_columns and model.encoding.basis is None:
-        return f"feature {position + (sparse.first_index or 0)}"
+    first = first_feature(model)
+    if first is not None and position < model.encoding.n_columns and model.encoding.basis is None:
+        return f"feature {position + first}"
     return model.encoding.terms[position].name
 
 

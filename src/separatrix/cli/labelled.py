@@ -1,15 +1,19 @@
 """From a model and a labelled file to batches of scores, true classes and weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from separatrix.arrays import Floats, Ints
 from separatrix.cli.batches import Batch, model_tables, scored, words_format
+from separatrix.cli.decisions import score_shift, with_estimated_prior
 from separatrix.cli.labels import class_codes, label_map
 from separatrix.cli.notices import rewording
 from separatrix.cli.options import LabelFlags, ReadingFlags
+from separatrix.cli.paths import paths_of
 from separatrix.cli.rows import require_labelled, row_weights, with_labels
 from separatrix.cli.wording import in_file
 from separatrix.column_format import ColumnFormat
@@ -17,6 +21,9 @@ from separatrix.errors import InputError, warn
 from separatrix.model.model import Model
 from separatrix.spelling import fold
 from separatrix.tables import Fingerprint, Table, file_format
+
+Outcomes: TypeAlias = tuple[Floats, Ints, Floats | None]
+"""Some rows' scores, true classes and weights."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class LabelledFile:
             raise InputError("--weight and --no-weight contradict each other. Give one.")
         self._model, self._file, self._flags, self._options = model, file, flags, reading.options()
         self._mapping = label_map(flags.map_label, model.classes.tolist())
-        self._fingerprint = Fingerprint()
+        self._fingerprint, self._is_one_file = Fingerprint(), len(paths_of(file)) == 1
         self._weight = None if flags.no_weight else flags.weight or (model.source and model.source.weight)
         self.name, self.target = file, self._target()
         self.weight: str | None = None
@@ -70,7 +77,8 @@ class LabelledFile:
             model, self._file, self._options, labels=self._label_format(), numbers=required, optional=optional
         ):
             table, unlabelled = with_labels(whole)
-            self.name, self.rows = table.origin.name, self.rows + len(table)
+            self.name = table.origin.name if self._is_one_file else self._file
+            self.rows += len(table)
             self.unlabelled += unlabelled
             self.weight = _column_like(self._weight, table.frame) if self._weight else None
             if model.source and model.source.fingerprint:
@@ -86,7 +94,7 @@ class LabelledFile:
                     f"--target names {target!r}, which the model predicts from. Name the labels."
                 )
             return target
-        if file_format(self._file, self._options) == "libsvm":
+        if file_format(paths_of(self._file)[0], self._options) == "libsvm":
             return "label"
         raise InputError("The model was fitted in Python, so name the column of true classes with --target.")
 
@@ -98,6 +106,17 @@ class LabelledFile:
         if source and source.labels and source.labels.missing_values is not None:
             return replace(source.labels, name=self.target)
         return words_format(self.target, [*classes, *self._mapping])
+
+
+def adapted(
+    model: Model, batches: Iterable[Outcomes]
+) -> tuple[Model, list[dict[str, Any]], Iterator[Outcomes]]:
+    """The model for class shares estimated without the labels, those shares, and the rows scored anew."""
+    held = list(batches)
+    weights = np.concatenate([np.ones(len(labels)) if w is None else w for _, labels, w in held])
+    corrected, shares = with_estimated_prior(model, [scores for scores, _, _ in held], weights)
+    shift = score_shift(model, corrected)
+    return corrected, shares, ((scores + shift, labels, w) for scores, labels, w in held)
 
 
 def _column_like(name: str, frame: pl.DataFrame) -> str | None:

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
-from separatrix.cli.class_weights import class_weights
-from separatrix.cli.options import ColumnFlags, ModelFlags
+from separatrix.cli.options import ColumnFlags, ModelFlags, require_seed
+from separatrix.cli.pairs import class_weights
 from separatrix.errors import InputError
 from separatrix.learners import LEARNERS, learner_type
 from separatrix.learners.base import Learner
@@ -22,15 +22,16 @@ _FIELDS = {
 _DEFAULTS = {"standardize": True, "seed": 0}
 
 
-def make_learner(flags: ModelFlags, columns: ColumnFlags) -> Learner:
+def make_learner(flags: ModelFlags, columns: ColumnFlags, *, shuffles: bool = False) -> Learner:
     """The learner that the flags describe. A flag that the model has no use for is an error.
 
     It knows no column yet: ``TrainingTable.adapt`` tells it which are categorical and which are text.
+    ``shuffles`` says that something around the learner has a use for the seed.
     """
     name = model_name(flags.model)
     given = _given(flags)
     for option in given:
-        if _field(name, option) is None:
+        if _field(name, option) is None and not (shuffles and option == "seed"):
             raise _not_for(name, option, given[option])
     _refuse_contradictions(given)
     settings = {
@@ -54,11 +55,11 @@ def _given(flags: ModelFlags) -> dict[str, Any]:
         "C": _number(flags.C),
         "class_weight": class_weights(flags.class_weight),
         "firth": flags.firth or None,
+        "unbiased": flags.unbiased or None,
         "loss": flags.loss and flags.loss.replace("-", "_"),
         "shrinkage": _number(flags.shrinkage),
     }
-    if flags.seed is not None and not 0 <= flags.seed < 2**32:
-        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {flags.seed}.")
+    require_seed(flags.seed)
     return {option: value for option, value in parsed.items() if value is not None}
 
 
@@ -71,6 +72,8 @@ def _number(text: str | None) -> float | str | None:
 
 def _field(model: str, option: str) -> str | None:
     present = {field.name for field in fields(learner_type(model))}
+    if "shrinkage" in present:
+        present.remove("solver")  # it is there for scikit-learn's users, and changes nothing
     return next((name for name in _FIELDS.get(option, (option,)) if name in present), None)
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from separatrix.errors import InputError
 from separatrix.learners import LEARNERS
 
 if TYPE_CHECKING:
@@ -24,6 +25,18 @@ DataFile = Annotated[
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, from fit or from Python.")]
 AsJson = Annotated[bool, flag("--json", help="Print the result as JSON.")]
+TableOutput = Annotated[
+    str, flag("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl. Default: stdout.")
+]
+OutputFormat = Annotated[
+    str | None, flag("--output-format", metavar="NAME", help="csv, tsv, parquet or jsonl, whatever the name.")
+]
+
+
+def require_seed(seed: int | None) -> None:
+    """Refuse a ``--seed`` that generators would."""
+    if seed is not None and not 0 <= seed < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
 
 
 def _reading(*names: str, help: str, metavar: str | None = None) -> Any:
@@ -100,6 +113,10 @@ def _model(name: str, help: str, metavar: str | None = None) -> Any:
     return flag(name, help=help, metavar=metavar, panel="Model")
 
 
+def _solver(name: str, help: str, metavar: str) -> Any:
+    return flag(name, help=help, metavar=metavar, panel="Solver")
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
     """Which model to fit, and how. None stands for a flag that was not given."""
@@ -108,7 +125,7 @@ class ModelFlags:
         "logistic"
     )
     C: Annotated[
-        str | None, _model("--C", "Smaller penalises more; inf for no penalty. Default: 1.", "NUMBER")
+        str | None, _model("--C", "Smaller penalises more; inf for none; auto to tune. Default: 1.", "NUMBER")
     ] = None
     l1_ratio: Annotated[
         float | None, _model("--l1-ratio", "From 0 for an L2 penalty (default) to 1 for L1.", "NUMBER")
@@ -133,13 +150,24 @@ class ModelFlags:
     shrinkage: Annotated[
         str | None, _model("--shrinkage", "For lda and qda: from 0 to 1, or auto.", "NUMBER")
     ] = None
-    solver: Annotated[str | None, _model("--solver", "Default: chosen from the data's shape.", "NAME")] = None
-    max_iter: Annotated[int | None, _model("--max-iter", "The most iterations to take.", "COUNT")] = None
-    tol: Annotated[float | None, _model("--tol", "Stop this close to the optimum.", "NUMBER")] = None
-    learning_rate: Annotated[
-        float | None, _model("--learning-rate", "The step of the perceptron, gd or sgd.", "NUMBER")
+    unbiased: Annotated[bool | None, _model("--unbiased", "For lda and qda: divide by rows less means.")] = (
+        None
+    )
+    alpha: Annotated[
+        float | None, _model("--alpha", "For least-squares: a ridge penalty. Default: 0.", "NUMBER")
     ] = None
-    seed: Annotated[int | None, _model("--seed", "For methods that shuffle rows. Default: 0.", "INTEGER")] = (
+    variant: Annotated[
+        Literal["plain", "averaged", "pocket"] | None,
+        _model("--variant", "For perceptron: plain (default), averaged or pocket.", "NAME"),
+    ] = None
+    solver: Annotated[str | None, _solver("--solver", "auto (default), newton, gd or sgd.", "NAME")] = None
+    max_iter: Annotated[int | None, _solver("--max-iter", "The most iterations to take.", "COUNT")] = None
+    tol: Annotated[float | None, _solver("--tol", "Stop this close to the optimum.", "NUMBER")] = None
+    learning_rate: Annotated[
+        float | None, _solver("--learning-rate", "The step of the perceptron, gd or sgd.", "NUMBER")
+    ] = None
+    batch_size: Annotated[int | None, _solver("--batch-size", "The rows in a step of sgd.", "COUNT")] = None
+    seed: Annotated[int | None, _solver("--seed", "For whatever shuffles rows. Default: 0.", "INTEGER")] = (
         None
     )
 
@@ -163,3 +191,39 @@ class LabelFlags:
         str | None, _label("--weight", metavar="COLUMN", help="Row weights. Default: as in training.")
     ] = None
     no_weight: Annotated[bool, _label("--no-weight", help="Count every row once.")] = False
+
+
+def decision_flag(*names: str, help: str, metavar: str | None = None) -> Any:
+    """An option in the panel on decisions."""
+    return flag(*names, help=help, metavar=metavar, panel="Decisions")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecisionFlags:
+    """From probabilities to a class."""
+
+    positive: Annotated[
+        str | None,
+        decision_flag("--positive", metavar="CLASS", help="The class to flag. Default: the second of two."),
+    ] = None
+    prior: Annotated[
+        list[str] | None,
+        decision_flag(
+            "--prior",
+            metavar="SHARES",
+            help="Correct to these class shares: fraud=0.01, uniform or, except in fit, estimate.",
+        ),
+    ] = None
+    threshold: Annotated[
+        float | None,
+        decision_flag("--threshold", metavar="NUMBER", help="Flag from this probability, or score, up."),
+    ] = None
+    costs: Annotated[
+        list[str] | None,
+        decision_flag(
+            "--costs",
+            metavar="COSTS",
+            help="Predict the cheapest class. fraud=20 prices missing a class; TRUE:PREDICTED=20, one "
+            "mistake. Others cost 1.",
+        ),
+    ] = None

@@ -6,43 +6,68 @@ from typing import Annotated
 
 from separatrix.cli.console import complain, counted, working
 from separatrix.cli.destinations import require_writable
-from separatrix.cli.options import DataFile, ModelFile, ReadingFlags, flag
+from separatrix.cli.options import (
+    DataFile,
+    DecisionFlags,
+    ModelFile,
+    OutputFormat,
+    ReadingFlags,
+    TableOutput,
+    flag,
+)
+from separatrix.errors import InputError
+
+_TOP = 3
 
 
 def predict(
     model_file: ModelFile,
     file: DataFile,
     *,
-    output: Annotated[
-        str, flag("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl. Default: stdout.")
-    ] = "-",
-    output_format: Annotated[
-        str | None,
-        flag("--output-format", metavar="NAME", help="csv, tsv, parquet or jsonl, whatever the name."),
-    ] = None,
+    output: TableOutput = "-",
+    output_format: OutputFormat = None,
     keep: Annotated[
         list[str] | None, flag("--keep", metavar="A,B", help="Columns to copy to the output, such as an id.")
     ] = None,
+    explain: Annotated[bool, flag("--explain", help="Add the columns that moved each score most.")] = False,
+    top: Annotated[
+        int | None, flag("--top", metavar="COUNT", help=f"How many --explain gives. Default: {_TOP}.")
+    ] = None,
+    deciding: DecisionFlags,
     reading: ReadingFlags,
 ) -> None:
     """Predict each row's class, with its probabilities, in the order of the file."""
     from separatrix.cli.batches import model_tables, scored
-    from separatrix.cli.predictions import for_terminal, predictions
+    from separatrix.cli.decisions import Decisions
+    from separatrix.cli.paths import paths_of
+    from separatrix.cli.predictions import adapted, for_terminal, predictions
     from separatrix.model.file import load_model
     from separatrix.tables import write_batches
 
+    _refuse_idle_flags(deciding, explain, top)
     if output != "-":
-        require_writable(output, model_file, file)
+        require_writable(output, model_file, *paths_of(file))
     model, rows = load_model(model_file), 0
+    decisions = Decisions.for_model(deciding, model)
+    model, tables = decisions.apply(model), model_tables(model, file, reading.options(), keep=keep or ())
+    if decisions.estimates_prior:
+        with working("Estimating the class shares"):
+            model, tables = adapted(model, tables, file, reading.options())
     to_terminal = output == "-" and sys.stdout.isatty()
-    tables = model_tables(model, file, reading.options(), keep=keep or ())
     with (
         write_batches(output, format=output_format) as write,
         nullcontext() if output == "-" else working("Predicting"),
     ):
         for batch in scored(model, tables):
-            frame = predictions(model, batch)
+            frame = predictions(model, batch, (top or _TOP) * explain, decisions.positive)
             write(for_terminal(frame, output_format) if to_terminal else frame)
             rows += len(frame)
     if output != "-":
         complain("done", f"Wrote {counted(rows, 'prediction')} to {output}.")
+
+
+def _refuse_idle_flags(deciding: DecisionFlags, explain: bool, top: int | None) -> None:
+    if top is not None and not (explain and top >= 1):
+        raise InputError("--top is how many columns --explain gives. Give both, with a count of 1 or more.")
+    if deciding.positive is not None and deciding.threshold is None and not (explain or deciding.prior):
+        raise InputError("--positive names the class for --threshold or --explain. Add one, or leave it out.")

@@ -1,8 +1,9 @@
 """From a file to the features, labels and weights that a model is trained on."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
@@ -10,23 +11,27 @@ from separatrix.arrays import Floats
 from separatrix.cli.console import counted
 from separatrix.cli.notices import rewording
 from separatrix.cli.options import ColumnFlags, ReadingFlags
+from separatrix.cli.paths import paths_of
 from separatrix.cli.rows import require_labelled, row_weights, with_labels
 from separatrix.cli.wording import in_file
-from separatrix.datasets.threads import serial_blas
 from separatrix.errors import InputError, warn
 from separatrix.learners.base import Learner
-from separatrix.learners.training import Training
-from separatrix.model.model import Model
 from separatrix.model.source import Source
 from separatrix.spelling import listing
 from separatrix.tables import Fingerprint, Table, find_column, find_columns, identifier_columns, load_table
+
+if TYPE_CHECKING:
+    from separatrix.streaming.files import OpenScan
 
 AnyLearner = TypeVar("AnyLearner", bound=Learner)
 
 
 @dataclass(frozen=True)
 class TrainingTable:
-    """A file's labelled rows, and the part that each column plays. ``left_out`` gives the reasons."""
+    """A file's labelled rows, and the part that each column plays. ``left_out`` gives the reasons.
+
+    Where the rows are streamed from ``scan``, ``table`` holds only the first of them.
+    """
 
     table: Table
     target: str
@@ -36,6 +41,18 @@ class TrainingTable:
     text: list[str]
     left_out: dict[str, str]
     unlabelled: int
+    fold_column: str | None = None
+    scan: "OpenScan | None" = None
+
+    @property
+    def name(self) -> str:
+        """The file or files, for messages."""
+        return self.scan.scan.name if self.scan else self.table.origin.name
+
+    @property
+    def rows(self) -> int:
+        """How many have a label. A stream knows once a fit has been prepared."""
+        return self.scan.rows if self.scan else len(self.table)
 
     @property
     def X(self) -> Any:
@@ -62,6 +79,8 @@ class TrainingTable:
 
     def in_file_terms(self) -> AbstractContextManager[None]:
         """Within the block, messages about X and y name this file's lines and columns."""
+        if self.scan:  # a stream's messages already do
+            return nullcontext()
         return rewording(lambda message: in_file(message, self.table.place, self.target, self.weight))
 
     def source(self) -> Source:
@@ -69,39 +88,34 @@ class TrainingTable:
         used = set(self.features)
         formats = tuple(form for form in self.table.formats if form.name in used or form.kind == "sparse")
         labels = next(form for form in self.table.formats if form.name == self.target)
-        fingerprint = Fingerprint().add(self.table, self.features).digest()
+        fingerprint = (
+            self.scan.fingerprint() if self.scan else Fingerprint().add(self.table, self.features).digest()
+        )
         return Source(self.target, self.weight, formats, labels, fingerprint)
 
 
-def read_training(file: str, columns: ColumnFlags, reading: ReadingFlags) -> TrainingTable:
-    """Read the file, leaving out rows without a label and columns that identify rows, with notices."""
+def read_training(
+    file: str, columns: ColumnFlags, reading: ReadingFlags, fold_column: str | None = None
+) -> TrainingTable:
+    """Read the file, leaving out rows without a label and columns that identify rows, with notices.
+
+    ``fold_column`` holds groups or times. It is a feature only if the flags make it one.
+    """
+    path, *others = paths_of(file)
+    if others:
+        raise InputError(f"{file} is {len(others) + 1:,} files, but this needs one in memory. Name one.")
     options = reading.options(categorical=columns.categorical or (), text=columns.text or ())
-    named, weight = [*options.categorical, *options.text], [columns.weight] if columns.weight else []
-    wanted = [*columns.features, *named, *weight] if columns.features else None
+    named, aside = [*options.categorical, *options.text], [c for c in (columns.weight, fold_column) if c]
+    wanted = [*columns.features, *named, *aside] if columns.features else None
     table = load_table(
-        file, options, target=columns.target, columns=wanted, ignore=columns.ignore or (), optional=weight
+        path, options, target=columns.target, columns=wanted, ignore=columns.ignore or (), optional=aside
     )
     if table.target is None:
         raise InputError(f"Name the column to predict with --target: {listing(table.frame.columns, 30)}.")
     labelled, unlabelled = with_labels(table)
     require_labelled(table.origin.name, table.target, len(labelled), unlabelled)
     _notice_twin_labels(labelled, table.target)
-    if table.sparse is not None:
-        if named or weight:
-            raise InputError(f"{file} is LIBSVM text, with no columns for --weight, --categorical or --text.")
-        return TrainingTable(labelled, table.target, None, [], [], [], {}, unlabelled)
-    return _with_roles(labelled, table.target, columns, unlabelled)
-
-
-def train(data: TrainingTable, learner: Learner) -> tuple[Model, Training]:
-    """Fit as ``Learner.fit`` does, keeping the encoded rows for the report."""
-    learner, weights = data.adapt(learner), data.weights
-    with data.in_file_terms(), serial_blas():
-        training = learner.prepare(data.X, data.y, weights)
-        model = learner.fit_prepared(training)
-    if model.result.status not in ("converged", "separated"):
-        warn(f"{model.estimator} did not converge. {model.result.message}")  # without loading scikit-learn
-    return model, training
+    return with_roles(labelled, columns, unlabelled, fold_column)
 
 
 def _notice_twin_labels(table: Table, target: str) -> None:
@@ -118,24 +132,43 @@ def _notice_twin_labels(table: Table, target: str) -> None:
         )
 
 
-def _with_roles(table: Table, target: str, flags: ColumnFlags, unlabelled: int) -> TrainingTable:
-    present = table.frame.columns
+def with_roles(
+    table: Table,
+    flags: ColumnFlags,
+    unlabelled: int,
+    fold_column: str | None = None,
+    *,
+    is_whole: bool = True,
+) -> TrainingTable:
+    """Give each column its part. Unless the table ``is_whole``, an empty column may yet have values."""
+    present, target, file = table.frame.columns, table.target or "", table.origin.name
+    if table.sparse is not None:
+        if flags.categorical or flags.text or flags.weight or fold_column:
+            raise InputError(
+                f"{file} is LIBSVM text, with no columns for --weight, --categorical, --text, --group "
+                "or --time."
+            )
+        return TrainingTable(table, target, None, [], [], [], {}, unlabelled)
     chosen = find_columns(flags.features or (), present, strict=False)
     categorical, text = (
         find_columns(names or (), present, strict=False) for names in (flags.categorical, flags.text)
     )
-    weight = None if flags.weight is None else find_column(flags.weight, present, file=table.origin.name)
-    for option, names in {
+    weight, keys = (name and find_column(name, present, file=file) for name in (flags.weight, fold_column))
+    roles: dict[str, Sequence[str | None]] = {
         "--features": chosen,
         "--text": text,
-        "--weight": [weight] if weight else [],
-    }.items():
+        "--weight": [weight],
+        "--group or --time": [keys],
+    }
+    for option, names in roles.items():
         if target in names:
             raise InputError(f"{target!r} is the target, so it cannot also be in {option}. Take it out.")
     candidates = [name for name in present if name != target and (name != weight or name in chosen)]
     declared = {*chosen, *categorical, *text}
     left_out = identifier_columns(table.frame[[name for name in candidates if name not in declared]])
-    left_out |= {name: "no values" for name in candidates if not table.frame[name].count()}
+    left_out |= {name: "no values" for name in candidates if is_whole and not table.frame[name].count()}
+    if keys and keys in candidates and keys not in declared:
+        left_out[keys] = "it cuts the folds"
     features = [name for name in candidates if name not in left_out]
     reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:20])
     if not features:
@@ -147,7 +180,7 @@ def _with_roles(table: Table, target: str, flags: ColumnFlags, unlabelled: int) 
         )
         warn(f"Left out {counted(len(left_out), 'column')}. {reasons}.{remedy}")
     categorical, text = ([name for name in names if name in features] for names in (categorical, text))
-    return TrainingTable(table, target, weight, features, categorical, text, left_out, unlabelled)
+    return TrainingTable(table, target, weight, features, categorical, text, left_out, unlabelled, keys)
 
 
 def _in_numeric_order(levels: pl.Series) -> pl.Series:

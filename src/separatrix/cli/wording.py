@@ -12,7 +12,10 @@ _VALUE = rf"""\[(?:{_QUOTED})\]|{_QUOTED}|float\(["']inf["']\)|True|False|None|{
 
 _FLAGS = {
     "C": "--C",
+    "alpha": "--alpha",
+    "batch_size": "--batch-size",
     "basis": "--basis",
+    "by": "--by",
     "categorical": "--categorical",
     "class_weight": "--class-weight",
     "eta0": "--learning-rate",
@@ -23,15 +26,33 @@ _FLAGS = {
     "loss": "--loss",
     "max_iter": "--max-iter",
     "missing": "--missing",
+    "positive": "--positive",
     "random_state": "--seed",
     "reg_param": "--shrinkage",
+    "restore_prior": "--restore-prior",
     "shrinkage": "--shrinkage",
     "solver": "--solver",
     "standardize": "--standardize",
     "text": "--text",
+    "threshold": "--threshold",
     "tol": "--tol",
+    "variant": "--variant",
 }
-_PHRASES = {"separability(X, y)": "`separatrix check`", "finite C": "finite --C", " and n_iter_no_change": ""}
+_PHRASES = {
+    "separability(X, y)": "`separatrix check`",
+    "finite C": "finite --C",
+    " and n_iter_no_change": "",
+    "Calibrate it first": "Fit it with --calibrate platt",
+    "Calibrate it, or say": "Add --calibrate platt, or",
+    "LinearDiscriminantAnalysis or QuadraticDiscriminantAnalysis (--model lda or qda)": "--model lda or qda",
+    "Set shrinkage": "Set --shrinkage",
+    "Firth's method": "--firth",
+    "prior names": "--prior names",
+    "costs names": "--costs names",
+    "threshold is a probability": "--threshold is a probability",
+    ", or partial_fit on each part": "",
+    "Give it priors instead.": "Use fit --prior instead.",
+}
 _MODELS = {
     "LeastSquaresClassifier": "least-squares",
     "LinearDiscriminantAnalysis": "lda",

@@ -11,6 +11,7 @@ class Source:
 
     ``formats`` describes the columns that the model uses, and ``labels`` the target's.
     ``fingerprint`` recognises the training rows (see ``tables.Fingerprint``) and reveals none of them.
+    ``positive`` is the position of the class that the user named as the one of interest.
     """
 
     target: str
@@ -18,3 +19,4 @@ class Source:
     formats: tuple[ColumnFormat, ...] = ()
     labels: ColumnFormat | None = None
     fingerprint: str | None = None
+    positive: int | None = None

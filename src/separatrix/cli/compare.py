@@ -1,0 +1,92 @@
+"""``separatrix compare``."""
+
+import textwrap
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from separatrix.cli.console import counted, printable, say, show_json, working
+from separatrix.cli.fit import require_model_file
+from separatrix.cli.fit_options import FoldFlags, fold_flag
+from separatrix.cli.notices import notices
+from separatrix.cli.options import AsJson, ColumnFlags, DataFile, ReadingFlags, flag, require_seed
+from separatrix.cli.wording import as_flags, in_file
+
+if TYPE_CHECKING:
+    from separatrix.cli.training import TrainingTable
+    from separatrix.selection.comparison import Comparison
+
+
+def compare(
+    file: DataFile,
+    *,
+    output: Annotated[
+        str | None, flag("--output", "-o", metavar="FILE", help="Fit the best to all rows, and save it here.")
+    ] = None,
+    models: Annotated[
+        list[str] | None, flag("--models", metavar="A,B", help="Names as in fit --model. Default: all.")
+    ] = None,
+    by: Annotated[
+        Literal["accuracy", "balanced-accuracy", "auc", "log-loss"],
+        flag("--by", metavar="MEASURE", help="accuracy (default), balanced-accuracy, auc or log-loss."),
+    ] = "accuracy",
+    class_weight: Annotated[
+        list[str] | None, flag("--class-weight", metavar="WEIGHTS", help="balanced, or such as yes=5,no=1.")
+    ] = None,
+    standardize: Annotated[
+        bool, flag("--standardize/--no-standardize", help="Penalise per standard deviation (default).")
+    ] = True,
+    as_json: AsJson = False,
+    columns: ColumnFlags,
+    folds: FoldFlags,
+    seed: Annotated[int, fold_flag("--seed", "For the shuffle. Default: 0.", "INTEGER")] = 0,
+    reading: ReadingFlags,
+) -> None:
+    """Cross-validate every model on the same folds, and rank them."""
+    from separatrix.cli.folding import Folding, fold_flags_given
+    from separatrix.cli.learner import model_name
+    from separatrix.cli.pairs import class_weights
+    from separatrix.cli.training import read_training
+    from separatrix.learners.training import one_shot
+    from separatrix.model.file import save_model
+    from separatrix.selection import comparison
+
+    if output is not None:
+        require_model_file(output, file)
+    require_seed(seed)
+    fold_flags_given(folds)
+    names = [model_name(name.strip()) for name in ",".join(models).split(",")] if models else None
+    shared = {"models": names, "standardize": standardize, "class_weight": class_weights(class_weight)}
+    with working(f"Reading {file}"):
+        data = read_training(file, columns, reading, folds.group or folds.time)
+    folding, weights, measure = Folding.of(folds, data, seed), data.weights, by.replace("-", "_")
+    options: dict[str, Any] = shared | {"categorical": data.categorical or None, "text": data.text or None}
+    options |= {"cv": folding.cv, "groups": folding.keys, "missing": columns.missing, "basis": columns.basis}
+    with working("Cross-validating"), data.in_file_terms(), one_shot():
+        result = comparison.compare(data.X, data.y, weights, by=measure, random_state=seed, **options)
+        if output is not None:
+            save_model(replace(result.best_model(), source=data.source()), output)
+    facts = {"file": data.name, "target": data.target, "rows": data.rows, "by": measure, "output": output}
+    _show(result, data, facts, as_json)
+
+
+def _show(result: "Comparison", data: "TrainingTable", facts: dict[str, Any], as_json: bool) -> None:
+    def reworded(message: str) -> str:
+        return as_flags(in_file(message, data.table.place, data.target, data.weight))
+
+    if as_json:
+        rows = [
+            row
+            | {
+                "failure": row["failure"] and reworded(row["failure"]),
+                "warnings": [*map(reworded, row["warnings"])],
+            }
+            for row in result.to_dicts()
+        ]
+        show_json(facts | {"best": result.best, "models": rows, "notices": notices()})
+        return
+    say(f"Models predicting {data.target} from {counted(data.rows, 'row')} of {data.name}", "")
+    say(*str(result).partition("\n\n")[0].split("\n"), "")
+    for note in result._notes():
+        say(*textwrap.wrap(printable(reworded(note)), 100, subsequent_indent="  ", break_on_hyphens=False))
+    if facts["output"]:
+        say("", f"Saved {result.best}, fitted to all rows, to {facts['output']}.")
