@@ -1,0 +1,75 @@
+"""``separatrix export``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from separatrix.cli.console import complain
+from separatrix.cli.destinations import require_writable
+from separatrix.cli.options import ModelFile, flag
+from separatrix.errors import InputError
+
+_SQL = "SQL"
+
+
+def export(
+    model_file: ModelFile,
+    *,
+    format: Annotated[
+        str | None, flag("--format", metavar="NAME", help="onnx or sql. Default: from the output's name.")
+    ] = None,
+    output: Annotated[
+        str, flag("--output", "-o", metavar="FILE", help="A .onnx or .sql. Default: stdout.")
+    ] = "-",
+    dialect: Annotated[
+        str | None,
+        flag("--dialect", metavar="NAME", help="duckdb (default), postgresql or sqlite.", panel=_SQL),
+    ] = None,
+    table: Annotated[
+        str | None, flag("--table", metavar="NAME", help="The table to score. Default: data.", panel=_SQL)
+    ] = None,
+    schema: Annotated[
+        str | None, flag("--schema", metavar="NAME", help="The schema that holds the table.", panel=_SQL)
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        flag("--keep", metavar="A,B", help="Columns to copy to the result, such as an id.", panel=_SQL),
+    ] = None,
+) -> None:
+    """Write a model, with its encoding, as an ONNX file or a SQL query."""
+    from separatrix.atomic import atomic_write
+    from separatrix.exports import to_onnx, to_sql
+    from separatrix.model.file import load_model
+
+    chosen = _chosen_format(format, output)
+    if output != "-":
+        require_writable(output, model_file)
+    if chosen == "sql":
+        dialect, table = dialect or "duckdb", "data" if table is None else table
+        kept = [name.strip() for names in keep or () for name in names.split(",")]
+        content = to_sql(
+            load_model(model_file), dialect=dialect, table=table, schema=schema, keep=kept
+        ).encode()
+        written = f"a {dialect} query of the table {table!r}"
+    else:
+        for name, value in {"dialect": dialect, "table": table, "schema": schema, "keep": keep}.items():
+            if value:
+                raise InputError(f"--{name} is for SQL, not ONNX. Leave it out, or use --format sql.")
+        if output == "-" and sys.stdout.isatty():
+            raise InputError("ONNX is not text. Name a file for it, such as -o model.onnx.")
+        content, written = to_onnx(load_model(model_file)).SerializeToString(), "an ONNX model"
+    if output == "-":
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+        return
+    with atomic_write(output) as stream:
+        stream.write(content)
+    complain("done", f"Wrote {written} to {output}.")
+
+
+def _chosen_format(given: str | None, output: str) -> str:
+    chosen = (given or Path(output).suffix[1:]).lower()
+    if chosen not in ("onnx", "sql"):
+        problem = f"There is no export format {given!r}" if given else "The format is not clear"
+        raise InputError(f"{problem}. Give --format onnx or --format sql.")
+    return chosen

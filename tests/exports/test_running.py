@@ -1,0 +1,216 @@
+"""Exports, run in the real engines, against the library's own answers."""
+
+import datetime as dt
+import warnings
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import ndtr
+
+import separatrix as sx
+from tests.exports.engines import ENGINES, in_duckdb, in_onnx, in_sqlite
+
+pytestmark = pytest.mark.parametrize("engine", ENGINES)
+
+
+def assert_same(engine, model, frame, tolerance=1e-9):
+    labels, values = engine(model, frame)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sx.DataWarning)
+        expected = getattr(model, "predict_proba", model.decision_function)(frame)
+        assert labels == model.predict(frame).tolist()
+    np.testing.assert_allclose(values, expected, rtol=0, atol=tolerance)
+
+
+def table(classes, seed=0, rows=240):
+    rng = np.random.default_rng(seed)
+    z, city = rng.standard_normal((rows, 3)), rng.integers(0, 3, rows)
+    start = dt.datetime(2024, 5, 1)
+    frame = pl.DataFrame(
+        {
+            "count": (z[:, 0] * 5).astype(int),
+            "city": np.array(["Oslo", "Rome", "Lima"])[city],
+            "far": 1e12 + z[:, 1],
+            "seen": [start + dt.timedelta(hours=hours) for hours in z[:, 2]],
+            "day": [start.date() + dt.timedelta(int(days)) for days in rng.integers(0, 9, rows)],
+            "member": rng.random(rows) < 0.4,
+        }
+    )
+    scores = np.column_stack([z, city - 1]) @ rng.standard_normal((4, classes))
+    return frame, np.array(list("abcd"))[(scores / 2 + rng.gumbel(size=scores.shape)).argmax(axis=1)]
+
+
+def with_gaps(frame, columns):
+    row = pl.int_range(pl.len())
+    return frame.with_columns(
+        pl.when(row % 11 != at).then(name).alias(name) for at, name in enumerate(columns)
+    )
+
+
+MODELS = {
+    "logistic": lambda: sx.LogisticRegression(),
+    "reference levels": lambda: sx.LogisticRegression(C=np.inf),
+    "lasso": lambda: sx.LogisticRegression(C=0.05, l1_ratio=1),
+    "probit": lambda: sx.ProbitRegression(),
+    "svm": lambda: sx.LinearSVC(),
+    "least squares": lambda: sx.LeastSquaresClassifier(1.0),
+    "cubic": lambda: sx.LogisticRegression(basis="poly:3", standardize=True, C=0.1),
+    "products": lambda: sx.LogisticRegression(basis="products", standardize=True),
+    "one vs rest": lambda: sx.OneVsRest(sx.LogisticRegression()),
+    "temperature": lambda: sx.Calibrated(sx.LinearSVC(), method="temperature"),
+}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("name", MODELS)
+def test_each_model_with_unseen_levels(engine, name, classes):
+    frame, y = table(classes)
+    fresh = table(classes, seed=1)[0].with_columns(pl.col("city").replace("Rome", "Kyiv"))
+    assert_same(engine, MODELS[name]().fit(frame, y), pl.concat([frame, fresh]), 1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("kind", [sx.LinearDiscriminantAnalysis, sx.QuadraticDiscriminantAnalysis])
+def test_gaussian_models(engine, kind, classes):
+    frame, y = table(classes)
+    frame = frame.select("count", "far", constant=1.0, twice=2 * pl.col("count"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sx.DataWarning)
+        model = kind().fit(frame, y)
+    assert_same(engine, model.with_prior("uniform"), frame)
+    assert engine(model, with_gaps(frame, ["constant"]))[0][0] is None
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("kind", [sx.LogisticRegression, sx.ProbitRegression])
+def test_priors_thresholds_and_costs(engine, kind, classes):
+    frame, y = table(classes)
+    frame = frame.select("count", "far", "city")
+    model = kind().fit(frame, y)
+    shifted = model.with_prior({"a": 0.8})
+    for changed in shifted, model.with_threshold(0.15, positive="b"), shifted.with_costs({"b": 9}):
+        assert (changed.predict(frame) != model.predict(frame)).any()
+        assert_same(engine, changed, frame)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_threshold_on_scores(engine, classes):
+    frame, y = table(classes)
+    assert_same(engine, sx.LinearSVC().fit(frame, y).with_threshold(-0.3, positive="a"), frame, 1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"C": np.inf}, {"basis": "products", "standardize": True}])
+@pytest.mark.parametrize("in_training", [["count", "city", "seen", "member"], []])
+def test_missing_cells_are_filled(engine, options, in_training):
+    frame, y = table(2)
+    model = sx.LogisticRegression(missing="indicate", **options).fit(with_gaps(frame, in_training), y)
+    assert_same(
+        engine, model, with_gaps(frame, frame.columns).with_columns(pl.col("far").fill_null(np.nan)), 1e-6
+    )
+
+
+@pytest.mark.parametrize("name", ["lasso", "probit", "svm", "one vs rest"])
+@pytest.mark.parametrize("rule", [False, True])
+def test_a_row_that_predict_refuses_gets_no_answer(engine, name, rule):
+    frame, y = table(3)
+    model = MODELS[name]().fit(frame, y)
+    model = model.with_threshold(0.0, positive="c") if rule else model
+    odd = frame.head(3).with_columns(far=pl.Series([np.nan, -np.inf, 1e200]))
+    labels, values = engine(model, pl.concat([odd, with_gaps(frame, frame.columns).head(7)]))
+    assert labels[:9] == [None] * 9
+    assert np.isnan(values[:9]).all()
+    assert labels[9] == model.predict(frame)[6]
+
+
+def test_probit_tails_have_relative_accuracy(engine):
+    model = sx.ProbitRegression().fit({"x": [0.0, 1, 2, 3]}, [0, 1, 0, 1])
+    model.coef_, model.intercept_ = [1.0], 0.0
+    x = np.concatenate([np.linspace(-34, 34, 681), [-1e140, 1e140, 1e-9]])
+    labels, values = engine(model, pl.DataFrame({"x": x}))
+    np.testing.assert_allclose(values, ndtr(np.column_stack([-x, x])), rtol=1e-11, atol=0)
+    assert labels == (x > 0).tolist()
+
+
+@pytest.mark.parametrize("kind", [sx.LogisticRegression, sx.ProbitRegression])
+def test_huge_scores_do_not_overflow_and_ties_go_to_the_first_class(engine, kind):
+    model = kind().fit({"x": [0.0, 1, 2, 3, 4, 5]}, [1, 2, 3, 1, 2, 3])
+    model.coef_, model.intercept_ = [[1.0], [2.0], [3.0]], [0, 0, 0]
+    assert_same(engine, model, pl.DataFrame({"x": [0.0, 1e3, -1e3, 1e90, -1e90]}))
+
+
+AWKWARD = [
+    "it's",
+    'say "hi"',
+    "back\\",
+    "'); DROP TABLE data; --",
+    "select",
+    "x0",
+    "{0}",
+    "?",
+    "雪 ☃",
+    "a\nb",
+    "%s",
+]
+
+
+def test_awkward_names_levels_and_labels(engine):
+    rng = np.random.default_rng(0)
+    levels = [*AWKWARD, "nul\0a", "nul\0b", "nul", "Nul", "", "None", "007", "7"]
+    frame = pl.DataFrame(
+        {name: [levels[i] for i in rng.integers(len(levels), size=99)] for name in AWKWARD[:6]}
+        | {name: rng.random(99) for name in [*AWKWARD[6:], "prediction", "source", "constant_0"]}
+    )
+    assert_same(engine, sx.LogisticRegression().fit(frame, rng.choice(AWKWARD, 99)), frame)
+
+
+@settings(max_examples=8)
+@given(levels=st.lists(st.text(st.characters(codec="utf-8")), min_size=2, max_size=6, unique=True))
+def test_any_text_is_a_level(engine, levels):
+    frame = pl.DataFrame({"c": [level for at, level in enumerate(levels) for _ in range(at + 1)]})
+    assert_same(engine, sx.LogisticRegression().fit(frame, np.arange(len(frame)) % 3 == 0), frame)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [1, 2, 30],
+        [1.0, 2.0, 30.0],
+        [0.1 + 0.2, 1e-5, 2.5],
+        [True, False, True],
+        [dt.date(2024, 1, day) for day in (1, 2, 3)],
+        [dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 1, 6), dt.datetime(2024, 1, 1, 6, 0, 0, 500000)],
+    ],
+)
+def test_levels_that_are_not_text(engine, levels):
+    frame = pl.DataFrame({"c": levels * 3})
+    model = sx.LogisticRegression(categorical=["c"]).fit(frame, [0, 1, 0, 0, 1, 1, 0, 1, 0])
+    assert_same(engine, model, frame)
+
+
+def test_zones_microseconds_and_durations(engine):
+    start = dt.datetime(2024, 3, 31, tzinfo=dt.UTC)
+    moments = pl.Series([start + dt.timedelta(microseconds=999_700 * step) for step in range(20)])
+    frame = pl.DataFrame(
+        {"at": moments.dt.convert_time_zone("Asia/Kolkata"), "wait": moments.reverse() - start}
+    )
+    frame = frame.drop("wait") if engine is in_sqlite else frame.with_columns(pl.col("wait").shuffle(0))
+    assert_same(engine, sx.LogisticRegression(standardize=True).fit(frame, np.arange(20) > 8), frame, 1e-6)
+
+
+def test_thousands_of_terms(engine):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(rng.standard_normal((20, 64)))
+    model = sx.LeastSquaresClassifier(1.0, basis="products").fit(frame, np.arange(20) % 2)
+    assert model.coef_.size > 2000
+    assert_same(engine, model, frame)
+
+
+def test_hundreds_of_classes(engine):
+    classes = {in_onnx: 300, in_sqlite: 151, in_duckdb: 60}[engine]
+    frame = pl.DataFrame({"x": np.random.default_rng(0).standard_normal(3 * classes)})
+    model = sx.LinearDiscriminantAnalysis().fit(frame, np.arange(len(frame)) % classes)
+    assert len(sx.to_sql(model)) < 400 * classes
+    assert_same(engine, model, frame)
