@@ -85,3 +85,14 @@ def test_rough_rows_are_right_to_single_precision(name):
     rough, W = block.compiled().rough(rows), np.ones((matrix.shape[1], 2))
     assert_allclose(rough.times(W), matrix[rows] @ W, atol=1e-5)
     assert_allclose(rough.gram(np.ones(len(rows))), matrix[rows].T @ matrix[rows], atol=1e-4)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_unsorted_and_repeated_sparse_cells(compiled):
+    matrix = sp.csr_array(([1.0, 2.0, 3.0, 4.0], [2, 0, 2, 1], [0, 3, 4]), (2, 3))
+    dense, block = np.array([[2.0, 0, 4], [0, 4, 0]]), SparseBlock(matrix)
+    block = block.compiled() if compiled else block
+    assert_allclose(block.gram(np.ones(2)), dense.T @ dense)
+    assert_allclose(block.squared().to_dense(), dense**2)
+    assert block.to_sparse().indices.tolist() == [0, 2, 1]
+    assert matrix.indices.tolist() == [2, 0, 2, 1]

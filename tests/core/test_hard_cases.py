@@ -9,6 +9,8 @@ import separatrix as sx
 from tests.hard_cases import cases
 from tests.reference import reference_fit
 
+pytestmark = pytest.mark.filterwarnings("ignore:Some columns add nothing")
+
 
 def more_cases(n):
     """Harsher inputs of the same kinds."""

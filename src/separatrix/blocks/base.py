@@ -23,6 +23,11 @@ class Block(ABC):
         """How many values are stored: the cost of one product with a vector."""
 
     @property
+    def is_compiled(self) -> bool:
+        """Whether some of this block runs in kernels, so that a solver may load its own at little cost."""
+        return False
+
+    @property
     def gram_cost(self) -> float:
         """Roughly what ``gram`` costs, in the unit of ``entries``."""
         return 1.5 * self.entries**2 / max(self.shape[0], 1)
@@ -75,7 +80,7 @@ class Block(ABC):
         return self.take(rows)
 
     def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
-        """Xᵀ·R and (X∘X)ᵀ·R."""
+        """Xᵀ·R and (X∘X)ᵀ·R, for preconditioning: a cell stored in two parts may be squared in parts."""
         return self.transpose_times(residuals), self.squared().transpose_times(residuals)
 
     def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:

@@ -52,6 +52,8 @@ def _sum_by_pair(codes: Array, row_weights: Floats, out: Floats) -> None:
 class CompiledCategoricalBlock(CategoricalBlock):
     """A categorical block that never builds its one-hot form."""
 
+    is_compiled = True
+
     def times(self, weights: Floats) -> Floats:
         out = np.zeros((len(self.codes), weights.shape[1]))
         _sum_looked_up(unsigned(self.codes), self._lookup_table(weights), out)

@@ -1,6 +1,7 @@
 """Compiled products for dense blocks. They centre and widen each value as they read it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -70,6 +71,11 @@ def _gather_rows(values: Array, centre: Floats, rows: Ints, factors: Array, out:
 class CompiledDenseBlock(DenseBlock):
     """Vector products in kernels; matrix products stay with BLAS."""
 
+    is_compiled = True
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"values": self.values, "centre": self.centre}  # a cached view would pickle as a large copy
+
     def times(self, weights: Floats) -> Floats:
         if weights.shape[1] > 1 or not self._has_kernels:
             return super().times(weights)
@@ -96,7 +102,7 @@ class CompiledDenseBlock(DenseBlock):
         _gather_rows(frozen(self.values), self._origin, chosen, np.ones(len(chosen)), out)
         return SinglePrecisionBlock(out)
 
-    @property
+    @cached_property
     def _has_kernels(self) -> bool:
         by_columns = self.values.strides[0] == self.values.itemsize and self.values.strides[1] > 0
         return (
@@ -105,11 +111,11 @@ class CompiledDenseBlock(DenseBlock):
             and (self.values.flags.c_contiguous or by_columns)
         )
 
-    @property
+    @cached_property
     def _origin(self) -> Floats:
         return np.zeros(self.shape[1]) if self.centre is None else self.centre
 
-    @property
+    @cached_property
     def _column_storage(self) -> tuple[Array, int]:
         """Rows cut from a Fortran array are not contiguous, but each of their columns is."""
         stride = self.values.strides[1] // self.values.itemsize

@@ -1,6 +1,7 @@
 """Features held as a compressed sparse row matrix."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,9 +21,18 @@ def csr_view(data: Array, indices: Array, pointers: Array, width: int) -> Csr:
 
 @dataclass(frozen=True, eq=False)
 class SparseBlock(Block):
-    """A CSR matrix with sorted indices and no duplicates."""
+    """A CSR matrix. Products take it as it is; whatever needs one entry for each cell sorts a copy."""
 
     matrix: Csr
+
+    @cached_property
+    def canonical(self) -> "SparseBlock":
+        """The same matrix with sorted indices and no duplicates."""
+        matrix = self._with_values(self.matrix.data)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return replace(self, matrix=matrix)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -48,7 +58,8 @@ class SparseBlock(Block):
         return np.asarray((weighted.T @ other).toarray())
 
     def squared(self) -> Block:
-        return replace(self, matrix=self._with_values(np.square(self.matrix.data, dtype=np.float64)))
+        tidy = self.canonical
+        return replace(self, matrix=tidy._with_values(np.square(tidy.matrix.data, dtype=np.float64)))
 
     def take(self, rows: Rows) -> Block:
         if not isinstance(rows, slice) or rows.step not in (None, 1):
@@ -80,7 +91,8 @@ class SparseBlock(Block):
         return np.asarray(self.matrix.toarray(), dtype=np.float64)
 
     def to_sparse(self) -> Csr:
-        return self._with_values(self.matrix.data.astype(np.float64, copy=False))
+        tidy = self.canonical
+        return tidy._with_values(tidy.matrix.data.astype(np.float64, copy=False))
 
     def compiled(self) -> Block:
         from separatrix.blocks.sparse_kernels import CompiledSparseBlock

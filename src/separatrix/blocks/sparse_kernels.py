@@ -84,7 +84,8 @@ def _lower_gram(data: Array, indices: Array, pointers: Array, row_weights: Float
             line, value = out[indices[at]], data[at] * row_weights[i]
             line[indices[at]] += value * data[at]
             for earlier in range(pointers[i], at):
-                line[indices[earlier]] += value * data[earlier]
+                twice = 2.0 if indices[earlier] == indices[at] else 1.0  # a cell stored in two parts
+                line[indices[earlier]] += twice * value * data[earlier]
 
 
 def unsigned(indices: Array) -> Array:
@@ -107,6 +108,8 @@ def packed(array: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class CompiledSparseBlock(SparseBlock):
     """A sparse block whose products release the GIL and allocate nothing for each value."""
+
+    is_compiled = True
 
     @cached_property
     def buffers(self) -> tuple[Array, Array, Array]:

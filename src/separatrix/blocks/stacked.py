@@ -40,6 +40,10 @@ class StackedBlock(Block):
         return sum(part.entries for part in self.parts)
 
     @property
+    def is_compiled(self) -> bool:
+        return any(part.is_compiled for part in self.parts)
+
+    @property
     def gram_cost(self) -> float:
         crossed = sum(left.entries * right.entries for left, right in combinations(self.parts, 2))
         return sum(part.gram_cost for part in self.parts) + crossed / max(self.shape[0], 1)

@@ -1,4 +1,4 @@
-"""A starting point for many-class sparse problems, by dual coordinate descent.
+"""A starting point for wide sparse problems, by dual coordinate descent.
 
 When no row has much leverage against the penalty, as with tf-idf at moderate C, each epoch cuts the gap
 several times over, whereas Newton's method spends most of its passes approaching the optimum. The start
@@ -6,52 +6,98 @@ proves nothing: Newton's method still finishes the fit.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
-from separatrix.optimize.losses import SoftmaxLoss
+from separatrix.arrays import Array, Floats, Ints
+from separatrix.datasets import Chunk
+from separatrix.optimize.hinge import SquaredHingeLoss
+from separatrix.optimize.losses import LogisticLoss, SoftmaxLoss
 from separatrix.optimize.objective import Objective
 
 _MOST_LEVERAGE = 30.0
-_MOST_EPOCHS = 100
-_SNAPSHOTS = 4
+_SOFTMAX_EPOCHS = 100
+_MARGIN_EPOCHS = 2  # with one score, Newton's threaded steps soon overtake
+_SNAPSHOTS = 8
+_RUN = 8
+
+Buffers = tuple[Array, Array, Array]
+Descent = tuple[Callable[[Ints], float], Array]
+"""A function that visits some rows and returns their discrepancy, and the θ that it changes."""
 
 
 def dual_start(objective: Objective, tol: float) -> Floats | None:
     """θ near the optimum, or None where the method does not suit the problem."""
-    whole, loss, width = objective.rows.in_memory(), objective.loss, objective.census.width
-    strengths = objective.penalty.l2[:width, 0]
-    if whole is None or not (isinstance(loss, SoftmaxLoss) and loss.compiled and strengths.all()):
+    whole, strengths = objective.rows.in_memory(), objective.penalty.l2[: objective.census.width, 0]
+    has_kernel = isinstance(objective.loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
+    if whole is None or not (has_kernel and whole.X.is_compiled and strengths.all()):
         return None
-    from separatrix.blocks.sparse_kernels import CompiledSparseBlock, packed
-    from separatrix.optimize.dual_kernels import softmax_epoch
+    from separatrix.blocks.sparse_kernels import CompiledSparseBlock
+    from separatrix.optimize.dual_kernels import leverages
 
-    X, weights = CompiledSparseBlock(whole.X.to_sparse()), packed(whole.row_weights)
-    norms = X.squared().times(1 / strengths[:, None])[:, 0]
-    if not (weights @ norms <= _MOST_LEVERAGE * len(whole) and norms.max() < 1e4 * norms.mean()):
+    X = whole.X if isinstance(whole.X, CompiledSparseBlock) else CompiledSparseBlock(whole.X.to_sparse())
+    norms = np.zeros(len(whole))
+    leverages(*X.buffers, 1 / strengths, norms)
+    if not (whole.row_weights @ norms <= _MOST_LEVERAGE * len(whole) and norms.max() < 1e4 * norms.mean()):
         return None
-    # The free intercept is a penalised one whose anchor moves after each epoch (an augmented Lagrangian).
-    compliance: Floats = np.append(1 / strengths, objective.intercept * norms.mean() / 5)
-    classes = loss.outputs
-    theta = np.zeros((width + 1, -(-classes // 8) * 8), np.float32)
-    theta[: objective.shape[0], :classes] = objective.null_parameters()
-    duals, anchor = np.zeros((len(whole), theta.shape[1]), np.float32), theta[-1].copy()
-    labels, shuffler = np.array(whole.labels, np.int32), np.random.default_rng(0)
+    compliance = np.append(1 / strengths, objective.intercept * norms.mean() / 20)
+    if isinstance(objective.loss, SoftmaxLoss):
+        compliance[-1] *= 4  # a rare class's intercept has little curvature to pull it
+        visit, theta = _softmax_descent(objective.loss.outputs, whole, X.buffers, compliance)
+    else:
+        is_hinge = isinstance(objective.loss, SquaredHingeLoss)
+        visit, theta = _margin_descent(is_hinge, whole, X.buffers, compliance, norms)
+    size, outputs = objective.shape
+    theta[:size, :outputs] = objective.null_parameters()
+    mean, epochs = _descend(
+        visit, theta, len(whole), tol, _MARGIN_EPOCHS if outputs == 1 else _SOFTMAX_EPOCHS
+    )
+    objective.meter.charge((1 + epochs) * objective.census.entries)
+    return np.ascontiguousarray(mean[:size, :outputs])
 
-    def run(rows: Ints) -> float:
-        objective.meter.charge(objective.census.entries * len(rows) / len(whole))
-        return softmax_epoch(*X.buffers, labels, weights, rows, compliance, classes, duals, theta)
 
+def _descend(
+    visit: Callable[[Ints], float], theta: Array, rows: int, tol: float, most: int
+) -> tuple[Floats, int]:
+    """Run epochs for as long as they pay. Returns the average θ of the last, and how many there were."""
+    shuffler, anchor = np.random.Generator(np.random.SFC64(0)), theta[-1].copy()
     discrepancies = [math.inf] * 3
-    while len(discrepancies) < _MOST_EPOCHS:
-        discrepancies.append(run(shuffler.permutation(len(whole))))
+    for _ in range(most):
+        discrepancies.append(visit(_shuffled(rows, shuffler)))
         if not 10 * tol * discrepancies[3] < discrepancies[-1] < 0.7 * discrepancies[-4]:
             break
+        # The free intercept is a penalised one whose anchor follows it (an augmented Lagrangian).
         theta[-1], anchor = 2 * theta[-1] - anchor, theta[-1].copy()
     # Common terms jitter from row to row; averaging over one more epoch calms them.
-    mean = np.zeros(theta.shape)
-    for rows in np.array_split(shuffler.permutation(len(whole)), _SNAPSHOTS):
-        run(rows)
-        mean += theta
-    return np.asarray(mean[: objective.shape[0], :classes] / _SNAPSHOTS)
+    total = np.zeros(theta.shape)
+    for part in np.array_split(_shuffled(rows, shuffler), _SNAPSHOTS):
+        visit(part)
+        total += theta
+    return total / _SNAPSHOTS, len(discrepancies) - 2
+
+
+def _shuffled(rows: int, shuffler: np.random.Generator) -> Ints:
+    """Short runs of neighbours in random order: nearly as good as single rows, and far kinder to the cache."""
+    runs, extra = divmod(rows, _RUN)
+    split = int(shuffler.integers(extra + 1))
+    starts = split + _RUN * shuffler.permutation(runs).astype(np.uint32)
+    shuffled = (starts[:, None] + np.arange(_RUN, dtype=np.uint32)).ravel()
+    return np.concatenate([shuffled, np.r_[:split, split + runs * _RUN : rows].astype(np.uint32)])
+
+
+def _softmax_descent(classes: int, whole: Chunk, X: Buffers, compliance: Floats) -> Descent:
+    from separatrix.optimize.dual_kernels import softmax_epoch
+
+    theta = np.zeros((len(compliance), -(-classes // 8) * 8), np.float32)
+    duals = np.zeros((len(whole), theta.shape[1]), np.float32)
+    labels, weights = np.array(whole.labels, np.int32), np.array(whole.row_weights)
+    return lambda order: softmax_epoch(*X, labels, weights, order, compliance, classes, duals, theta), theta
+
+
+def _margin_descent(is_hinge: bool, whole: Chunk, X: Buffers, compliance: Floats, norms: Floats) -> Descent:
+    from separatrix.optimize.dual_kernels import margin_epoch
+
+    rows = np.column_stack([2.0 * whole.labels - 1, whole.row_weights, norms + compliance[-1], 0 * norms])
+    state = np.column_stack([np.zeros(len(compliance)), compliance])
+    return lambda order: margin_epoch(*X, rows, order, state, is_hinge), state[:, :1]

@@ -78,9 +78,9 @@ def _sweep(
         if new != values[j]:
             distance = new - values[j]
             _move(columns, where[0][j], where[1][j], curvature, scores, distance)
+            gain += distance * (pull - bend * (new + values[j]) / 2) - l1 * (abs(new) - abs(values[j]))
             values[j] = new
             change[j] += distance
-            gain += bend * distance * distance / 2
     return gain
 
 
@@ -112,7 +112,7 @@ class ColumnQuadratic:
         _pull_all(self._columns, self._where, self._curvature, self._scores(change), product)
         return product
 
-    def descend(self, values: Floats, change: Floats, l1: Floats, target: float) -> bool:
+    def descend(self, values: Floats, change: Floats, l1: Floats, target: float) -> float | None:
         state = self._columns, self._where, self._curvature, self._scores(change)
         constants, bent, total = (
             np.array([self.slope, self._bends, self._l2, l1]),
@@ -122,9 +122,9 @@ class ColumnQuadratic:
         for _ in range(_SWEEPS):
             gain = _sweep(*state, constants, self._shuffler.permutation(bent), values, change)
             total += gain
-            if gain <= (total / 100 if total > 2 * target else target * 1e-4):
-                return True
-        return False
+            if gain <= (total / 30 if total > 2 * target else target * 1e-3):
+                return total
+        return None
 
     def solve(self, support: Ints, right: Floats) -> Floats:
         bends = self._bends[support]

@@ -19,10 +19,10 @@ class Quadratic(Protocol):
     def times(self, change: Floats) -> Floats:
         """H·change."""
 
-    def descend(self, values: Floats, change: Floats, l1: Floats, target: float) -> bool:
+    def descend(self, values: Floats, change: Floats, l1: Floats, target: float) -> float | None:
         """Sweep coordinate descent over ``values`` in place; ``change`` is how far they have come.
 
-        True if more sweeps would add little to their gain, or to ``target`` if that is larger.
+        Returns their gain if more sweeps would add little to it, or to ``target`` if that is larger.
         """
 
     def solve(self, support: Ints, right: Floats) -> Floats:
@@ -62,11 +62,9 @@ def minimise_model(model: Quadratic, start: Floats, l1: Floats, target: float) -
     values, decrease = start.copy(), 0.0
     for _ in range(_MOST_ROUNDS):
         before = decrease
-        has_settled = model.descend(values, values - start, l1, target)
-        decrease = decrease_at(values)
-        if has_settled:
-            break
-        values, decrease = polish(values, decrease)
+        if (gain := model.descend(values, values - start, l1, target)) is not None:
+            return values, max(decrease + gain, 0.0)
+        values, decrease = polish(values, decrease_at(values))
         if decrease - before <= max(0.1 * decrease if decrease > target else 0, 0.01 * target):
             break
     return values, max(decrease, 0.0)
@@ -92,7 +90,7 @@ class GramQuadratic:
     def times(self, change: Floats) -> Floats:
         return self.hessian @ change
 
-    def descend(self, values: Floats, change: Floats, l1: Floats, target: float) -> bool:
+    def descend(self, values: Floats, change: Floats, l1: Floats, target: float) -> float | None:
         slopes, bends = self.slope + self.times(change), self.hessian.diagonal()
         coordinates = [
             row for row in zip(range(len(l1)), bends.tolist(), l1.tolist(), strict=True) if row[1] > 0
@@ -105,7 +103,7 @@ class GramQuadratic:
                 if new != old:
                     values[j] = new
                     slopes += (new - old) * self.hessian[j]
-        return False  # a Newton step is always worth its cost here
+        return None  # a Newton step is always worth its cost here
 
     def solve(self, support: Ints, right: Floats) -> Floats:
         block = self.hessian[np.ix_(support, support)]

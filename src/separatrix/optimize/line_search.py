@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.arrays import Floats
+from separatrix.optimize.losses import LogisticLoss, SoftmaxLoss
 from separatrix.optimize.objective import Objective, Point
 
 _SUFFICIENT = 1e-4
@@ -34,6 +35,9 @@ def line_search(
     if not origin.slope < 0:
         return origin
     short, long, length = origin, None, 1.0
+    if may_extend and start.value > 0 and isinstance(objective.loss, LogisticLoss | SoftmaxLoss):
+        # Their curvature falls as the fit improves, so a step that promises much is too short.
+        length += min(-origin.slope / start.value, 0.8)
     for attempt in range(_MOST_TRIALS):
         point = objective.evaluate(
             start.theta + length * direction, with_hessian=with_hessian and not attempt

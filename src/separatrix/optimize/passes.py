@@ -16,6 +16,8 @@ from separatrix.datasets.memory import cache_sized_runs
 from separatrix.optimize.losses import Loss, LossTerms
 from separatrix.optimize.row_curvature import RowCurvature, ScalarCurvature
 
+_SLIGHT_MOVE = 1e-3
+
 
 def scores(X: Block, theta: Floats) -> Floats:
     """X̃·θ."""
@@ -83,8 +85,13 @@ def loss_sums(chunk: Chunk, loss: Loss, theta: Floats, with_hessian: bool) -> Su
 
 def largest_moves(chunk: Chunk, loss: Loss, theta: Floats, steps: list[Floats]) -> Floats:
     """For each step, the most that it changes a score in which the loss bends at θ."""
+    changes = [scores(chunk.X, step) for step in steps]
+    bounds = np.array([max(change.max(initial=0), -change.min(initial=0)) for change in changes])
+    bounds *= min(loss.outputs, 2)  # softmax feels differences between scores
+    if bounds[0] < _SLIGHT_MOVE and bounds.max() < 1:  # too small for it to matter which rows bend
+        return bounds
     curvature = loss_terms(chunk, loss, theta).curvature
-    return np.array([curvature.largest_move(scores(chunk.X, step)) for step in steps])
+    return np.array([curvature.largest_move(change) for change in changes])
 
 
 @dataclass(frozen=True, eq=False)
