@@ -56,7 +56,7 @@ SOURCES = {
 @pytest.mark.parametrize("name", SOURCES)
 def test_there_through_a_file_and_back(name, classes, tmp_path):
     theirs, fresh = fitted(SOURCES[name](), *data(classes)), data(classes, seed=1)[0]
-    sx.from_sklearn(theirs).save(tmp_path / "model.json")
+    sx.from_sklearn(theirs, training_prior="uniform").save(tmp_path / "model.json")
     ours = sx.load(tmp_path / "model.json")
     assert_same(ours, theirs, fresh)
     assert ours.predict(fresh[["w", "u", "v"]]).tolist() == theirs.predict(fresh).tolist()
@@ -66,7 +66,7 @@ def test_there_through_a_file_and_back(name, classes, tmp_path):
 @pytest.mark.parametrize("theirs", [svm.SVC(kernel="linear"), lm.SGDClassifier("log_loss", random_state=0)])
 def test_some_convert_only_with_two_classes(theirs):
     X, y = data(2)
-    assert_same(sx.from_sklearn(theirs.fit(X, y)), theirs, X)
+    assert_same(sx.from_sklearn(theirs.fit(X, y), training_prior="uniform"), theirs, X)
     with pytest.raises(sx.InputError, match="one-vs-"):
         sx.from_sklearn(theirs.fit(*data(3)))
 
@@ -116,14 +116,9 @@ def test_a_corrected_prior_equals_that_of_our_own_fit(class_weight):
     np.testing.assert_allclose(ours.with_prior(prior).predict_proba(X), expected, atol=1e-4)
 
 
-def test_an_unknown_prior_is_never_guessed(tmp_path):
-    X, y = data(2)
-    sx.from_sklearn(lm.LogisticRegression().fit(X, y)).save(tmp_path / "model.json")
-    ours = sx.load(tmp_path / "model.json")
-    with pytest.raises(sx.InputError, match="training_prior"):
-        ours.with_prior("uniform")
-    with pytest.raises(sx.InputError, match="training_prior"):
-        sx.estimate_prior(ours, X)
+def test_an_unknown_prior_is_not_guessed_silently():
+    with pytest.warns(sx.DataWarning, match="training_prior"):
+        sx.from_sklearn(lm.LogisticRegression().fit(*data(2)))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

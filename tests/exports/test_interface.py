@@ -75,7 +75,11 @@ def test_table_schema_and_kept_columns():
     with duckdb.connect() as database:
         database.execute('CREATE SCHEMA "a b"')
         database.execute('CREATE TABLE "a b".sx_cells AS SELECT 7 AS "i""d", 0.25 AS x0, 3 AS x1')
-        result = database.execute(sx.to_sql(model, schema="a b", table="sx_cells", keep=['i"d', "x1"])).pl()
+        result = pl.DataFrame(
+            database.execute(
+                sx.to_sql(model, schema="a b", table="sx_cells", keep=['i"d', "x1"])
+            ).to_arrow_table()
+        )
     assert result.columns == ['i"d', "x1", "prediction", "p_0", "p_1", "p_2"]
     assert result.row(0)[:2] == (7, 3)
     np.testing.assert_allclose(result.row(0)[3:], model.predict_proba([[0.25, 3]])[0], rtol=1e-12)
@@ -115,7 +119,7 @@ def test_the_command_agrees_with_predict(tmp_path, monkeypatch, capsys, penguins
     expected, birds = pl.read_parquet("p.parquet"), pl.read_csv(penguins_csv, null_values="NA")
     with closing(duckdb.connect()) as database:
         database.register("birds", birds.to_arrow())
-        result = database.execute(capsys.readouterr().out).pl()
+        result = pl.DataFrame(database.execute(capsys.readouterr().out).to_arrow_table())
     assert result.columns == expected.columns
     np.testing.assert_allclose(result[:, 2:], expected[:, 2:], atol=1e-12)
     session = onnxruntime.InferenceSession("m.onnx")

@@ -1,6 +1,7 @@
 """A model as an ONNX graph in float64."""
 
 import json
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,7 +95,7 @@ def _forms(graph: "Graph", recipe: Recipe, names: dict[str, str]) -> str:
         for column in encoding.source_columns:
             dtype = object if isinstance(column, CategoricalColumn) else float
             graph.input(names[column.name], dtype, [], column.describe())
-    total: Any = recipe.bias
+    parts = []
     if encoding.n_numeric:
         if names:
             columns = [graph("Unsqueeze", names[column.name], [1]) for column in encoding.numeric_columns]
@@ -102,10 +103,9 @@ def _forms(graph: "Graph", recipe: Recipe, names: dict[str, str]) -> str:
         else:
             cells = graph.input("X", float, [encoding.n_columns], "The columns, in the order of training.")
         centred = graph("Sub", _terms(graph, recipe, cells), recipe.centre)
-        total = graph("Add", graph("MatMul", centred, recipe.weights), total)
-    for lookup in recipe.lookups:
-        total = graph("Add", _looked_up(graph, lookup, names[lookup.column.name]), total)
-    return str(total)
+        parts.append(graph("MatMul", centred, recipe.weights))
+    parts += [_looked_up(graph, lookup, names[lookup.column.name]) for lookup in recipe.lookups]
+    return graph("Add", reduce(partial(graph, "Add"), parts), recipe.bias)
 
 
 def _terms(graph: "Graph", recipe: Recipe, cells: str) -> str:

@@ -104,4 +104,5 @@ def _form(recipe: Recipe, form: int, terms: Sequence[str], levels: Sequence[str]
     for lookup, level in zip(recipe.lookups, levels, strict=True):
         added = case(level, enumerate(map(number, lookup.table[:, form].tolist())))
         parts.append(f"CAST({added} AS DOUBLE PRECISION)")
-    return joined(PLUS, [number(recipe.bias[form]), *parts])
+    # The bias comes last, as in the library, so that a large one rounds the sum only once.
+    return joined(PLUS, [*parts, number(recipe.bias[form])])
