@@ -124,7 +124,7 @@ def _penalty(estimator: Any) -> dict[str, Any]:
     if not isinstance(estimator, _LOGISTIC):
         return {}
     C, ratio = (
-        np.ravel(getattr(estimator, f"{name}_", getattr(estimator, name, None)))[0]
+        np.ravel(getattr(estimator, f"{name}_", getattr(estimator, name, 0.0)))[0]
         for name in ("C", "l1_ratio")
     )
     penalty = getattr(estimator, "penalty", "")

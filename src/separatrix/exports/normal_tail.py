@@ -8,8 +8,6 @@ from functools import cache
 
 import numpy as np
 
-from separatrix.arrays import Floats
-
 SCALE = 4.0
 FURTHEST = 1e100
 """Scores are held within this, so that their squares are finite."""
@@ -23,8 +21,7 @@ def tail_polynomial() -> tuple[float, ...]:
     from numpy.polynomial import chebyshev
     from scipy.special import erfcx
 
-    def remainder(u: Floats) -> Floats:
-        t = (u + 1) / 2
-        return np.asarray(np.log(erfcx(SCALE * (1 / t - 1) / np.sqrt(2)) / (2 * t)))
-
-    return tuple(chebyshev.cheb2poly(chebyshev.chebinterpolate(remainder, _DEGREE))[::-1].tolist())
+    u = chebyshev.chebpts1(_DEGREE + 1)
+    t = (u + 1) / 2
+    remainder = np.log(erfcx(SCALE * (1 / t - 1) / np.sqrt(2)) / (2 * t))
+    return tuple(chebyshev.cheb2poly(chebyshev.chebfit(u, remainder, _DEGREE))[::-1].tolist())

@@ -174,7 +174,7 @@ def _link(model: Model, forms: LinearScorer, target: str) -> Link:
         biases = np.pad(calibration.biases, (len(offsets) - len(calibration.biases), 0))
         return Link("identity", link.slope * calibration.slope, offsets + biases)
     if calibration is not None:
-        name = "isotonic" if calibration.kind == "isotonic" else "class-by-class sigmoid"
+        name = "isotonic" if calibration.kind == "isotonic" else "class-by-class Platt"
         raise refusal(target, f"{name} calibration", 'Calibrate with method="temperature".')
     if forms.link == "probit":
         return Link("log_normal_cdf", 1.0, offsets)
