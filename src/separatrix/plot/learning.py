@@ -74,7 +74,7 @@ def convergence(models: Any, *, ax: Axes | None = None) -> Axes:
     for k, (name, result) in enumerate(results):
         heights = np.array([step.objective for step in result.history])
         heights = _gaps(heights, result) if has_gaps else heights
-        style = line_style(k) | {"marker": marker(k), "ms": 4, "markevery": 1 if len(heights) < 40 else 0.08}
+        style = line_style(k, marker=marker(k), ms=4, markevery=1 if len(heights) < 40 else 0.08)
         words = f"{name}: {result.iterations:,}" + ("" if result.converged else f" ({result.status})")
         entries.append((ax.plot(heights, gid="curve", **style)[0], words))
     if max(result.iterations for _, result in results) > 40:

@@ -173,7 +173,7 @@ def _fisher(block: Block, labels: Ints, centre: Floats) -> tuple[Floats, list[st
         axes = np.hstack([axes, _widest_remainder(values, axes)])
         names = ["Fisher's direction", "Main direction of the remaining spread"]
     # A place stands for the average row that projects there.
-    directions = np.linalg.lstsq(values @ axes, values)[0]
+    directions = np.asarray(np.linalg.lstsq(values @ axes, values)[0], np.float64)
     note = f"Fisher's projection of {width:,} terms."
     return block.times(axes) - centre @ axes, names, note, np.zeros(2), directions
 

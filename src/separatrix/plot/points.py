@@ -30,9 +30,9 @@ def draw_points(
     """Mark the rows, rare classes on top. Gives the legend's entries, and a note if rows were left out."""
     kept = thinned(labels)
     counts = np.bincount(labels[kept], minlength=len(classes))
-    is_dense = len(kept) > 1000
-    size = 10 if len(kept) <= 16 else 3 if is_dense else 5
     for k in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
+        is_dense = len(kept) > 1000 and (counts[k] > 200 or len(classes) > 8)
+        size = 10 if len(kept) <= 16 else 3 if is_dense else 5
         ax.plot(
             *places[kept[labels[kept] == k]].T,
             linestyle="",

@@ -33,7 +33,7 @@ def chord(window: Floats, normal: Floats, offset: float) -> Floats:
     side = clipped(corners(window), normal, offset)
     slack = 1e-9 * (np.abs(normal) @ (window[1] - window[0])) + 1e-14 * abs(offset)
     ends = side[np.abs(side @ normal + offset) <= slack]
-    return ends[[0, -1]] if len(ends) > 1 and normal.any() else ends[:0]
+    return np.asarray(ends[[0, -1]] if len(ends) > 1 and normal.any() else ends[:0])
 
 
 def hull(points: Floats) -> Ints:

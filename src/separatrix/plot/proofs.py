@@ -26,7 +26,7 @@ def hulls(X: Any, y: Any, columns: Any = None, *, ax: Axes | None = None) -> Axe
 
     >>> import separatrix as sx
     >>> sx.plot.hulls(*sx.logic_gate("xor")).get_title("left")
-    'The hulls meet, so no line separates them'
+    'The hulls meet: not separable'
     """
     from separatrix.stats.separability import separability
 
@@ -43,10 +43,10 @@ def hulls(X: Any, y: Any, columns: Any = None, *, ax: Axes | None = None) -> Axe
     entries, notes = draw_points(ax, plane.places, plane.labels, plane.classes)
     title = "No linear rule separates the classes" if answer.proof else "Convex hulls"
     if (point := answer.point) is not None and answer.proof and answer.proof.meeting:
-        title = "The hulls meet, so no line separates them"
+        title = "The hulls meet: not separable"
         entries += _meeting(ax, point, plane.places[outer[answer.proof.meeting.rows]])
     elif answer.kind == "complete":
-        title = "The hulls are apart: the classes are separable"
+        title = "The hulls are apart: separable"
         if len(outlines) == 2:
             ends = chord(window, answer.coef_[0], answer.intercept_[0])
             entries.append((ax.plot(*ends.T, color=INK, lw=1.2, gid="boundary")[0], "A separating line"))

@@ -88,7 +88,7 @@ def leads(model: Model, scores: Floats) -> Floats:
     second, best = np.partition(merits, -2, axis=1)[:, -2:].T
     is_chosen = model.decide(scores)[:, None] == np.arange(merits.shape[1])
     gaps = np.maximum(np.where(is_chosen, (best - second)[:, None], best[:, None] - merits), 1e-100)
-    return np.where(is_chosen, gaps, -gaps)
+    return np.asarray(np.where(is_chosen, gaps, -gaps))
 
 
 def draw_regions(ax: Axes, grid: Grid, ahead: Floats) -> bool:

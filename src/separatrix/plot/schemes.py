@@ -54,12 +54,9 @@ def multiclass(X: Any, y: Any, columns: Any = None, *, ax: Any = None) -> list[A
         share = _draw_scheme(panel, model, window)
         entries, notes = draw_points(panel, plane.places, labels, plane.classes[classes])
         notes += [f"Fitted to {len(sample):,}."] * (len(sample) < len(labels))
-        verdict = (
-            f"{100 * share:.2g}% of the view is ambiguous." if share else "Nothing in view is ambiguous."
-        )
         frame(panel, window)
         shared = plane.notes + notes if panel is axs[0] else []
-        label(panel, title, plane.names[0], plane.names[1], [" ".join([verdict, *shared])])
+        label(panel, title, plane.names[0], plane.names[1], [" ".join([_verdict(share), *shared])])
     entries.append((Patch(facecolor="white", edgecolor="0.35", hatch=_HATCH, lw=0), "Ambiguous"))
     if count <= _MOST_WITH_LINES:
         entries.append((Line2D([], [], color=INK, lw=0.7, ls="--"), "Binary classifier"))
@@ -76,9 +73,15 @@ def _draw_scheme(ax: Axes, model: Model, window: Floats) -> float:
         return 0.0
     unsure = ambiguous(scorer.scheme, scores)
     style: dict[str, Any] = {"colors": [(1, 1, 1, 0.6)], "hatches": [_HATCH], "zorder": 1}
-    if (area := grid.fill(ax, unsure - 0.5, gid="ambiguous", **style)) is not None:
+    if (area := grid.fill(ax, np.where(unsure, 1.0, -1.0), gid="ambiguous", **style)) is not None:
         area.set(edgecolor="0.55", linewidth=0)
     voters: Any = scorer.voters if scorer.classes <= _MOST_WITH_LINES else ()
     for voter in voters:
         ax.plot(*chord(window, voter.coefficients[0], voter.intercepts[0]).T, color=INK, lw=0.7, ls="--")
     return float(unsure.mean())
+
+
+def _verdict(share: float) -> str:
+    if not share:
+        return "Nothing in view is ambiguous."
+    return f"{'Under 0.1%' if share < 1e-3 else format(share, '.1%')} of the view is ambiguous."

@@ -145,9 +145,7 @@ def _along_one_column(ax: Axes, model: Model, plane: Plane) -> tuple[_Entries, l
     scores = scores_at(model, plane, xs)
     evidence, is_binary = model.evidence(scores), len(model.classes) == 2
     for k in [1] if is_binary else range(len(model.classes)):
-        ax.plot(
-            xs, evidence[:, k], gid=f"curve-{k}", **line_style(0 if is_binary else k) | {"color": colour(k)}
-        )
+        ax.plot(xs, evidence[:, k], gid=f"curve-{k}", **line_style(0 if is_binary else k, color=colour(k)))
     cuts = _bands(ax, xs[:, 0], leads(model, scores))
     if is_binary and model.has_probabilities:
         heights = plane.labels.astype(float)

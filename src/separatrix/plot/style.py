@@ -40,9 +40,9 @@ def marker(k: int) -> str:
     return _MARKERS[k % len(_MARKERS)]
 
 
-def line_style(k: int) -> dict[str, Any]:
+def line_style(k: int, **changes: Any) -> dict[str, Any]:
     """The look of the curve of class ``k``, which can be told apart without colour."""
-    return {"color": colour(k), "linestyle": _DASHES[k % len(_DASHES)], "linewidth": 1.7}
+    return {"color": colour(k), "linestyle": _DASHES[k % len(_DASHES)], "linewidth": 1.7, **changes}
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4), projection: str | None = None) -> Axes:

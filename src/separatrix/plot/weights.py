@@ -141,7 +141,7 @@ def _half_planes(
     for normal, offset, k in zip(normals, offsets, labels.tolist(), strict=True):
         wrong = clipped(corners(window), -normal, -offset)
         ax.fill(*wrong.T, color="black", alpha=min(0.07, 0.45 / len(labels)), lw=0, zorder=0, gid="wrong")
-        ax.plot(*chord(window, normal, offset).T, zorder=1, gid="row", **line_style(k) | {"linewidth": 1.1})
+        ax.plot(*chord(window, normal, offset).T, zorder=1, gid="row", **line_style(k, linewidth=1.1))
     return [
         (Line2D([], [], **line_style(k)), f"Rows of {name_of(name)}") for k, name in enumerate(plane.classes)
     ]
