@@ -7,7 +7,7 @@ import numpy as np
 from separatrix.arrays import Array, Floats
 from separatrix.blocks.base import Block, Csr, Rows
 
-_TILE_VALUES = 1 << 16  # a converted or scaled tile of this size stays in the second-level cache
+_TILE_VALUES = 15_000  # a converted or scaled tile stays in cache, and malloc need not map it afresh
 _FAR = 4.0  # an offset under this many spreads costs about one digit of curvature
 
 
@@ -57,8 +57,9 @@ class DenseBlock(Block):
 
     def gram(self, row_weights: Floats) -> Floats:
         total = np.zeros((self.shape[1], self.shape[1]))
+        roots = np.sqrt(row_weights[:, None])
         for rows in self._tiles(at_least=min(4 * self.shape[1], 2048)):
-            scaled = self._tile(rows) * np.sqrt(row_weights[rows, None])
+            scaled = self._tile(rows) * roots[rows]
             total += scaled.T @ scaled
         return total
 
@@ -95,7 +96,7 @@ class DenseBlock(Block):
     def _is_plain(self) -> bool:
         return self.centre is None and self.values.dtype == np.float64
 
-    def _tiles(self, at_least: int = 16) -> list[slice]:
+    def _tiles(self, at_least: int = 64) -> list[slice]:
         height = max(at_least, _TILE_VALUES // max(self.shape[1], 1))
         return [slice(start, start + height) for start in range(0, self.shape[0], height)]
 

@@ -78,7 +78,7 @@ def _descend(
 
 
 def _shuffled(rows: int, shuffler: np.random.Generator) -> Ints:
-    """Short runs of neighbours in random order: nearly as good as single rows, and far kinder to the cache."""
+    """Short runs of neighbours in random order: nearly as good as single rows, and kinder to the cache."""
     runs, extra = divmod(rows, _RUN)
     split = int(shuffler.integers(extra + 1))
     starts = split + _RUN * shuffler.permutation(runs).astype(np.uint32)

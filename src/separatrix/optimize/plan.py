@@ -111,10 +111,14 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
     fits = objective.size <= MOST_FACTORISED
     # A sample of sparse rows says little about rare terms, and their whole Hessian is cheap anyway.
     is_dense = _is_dense(objective)
-    if objective.rows.dear_passes or not is_dense or whole < 2 * one_pass:
+    if not is_dense or whole < 2 * one_pass:
         sample = None
+    if objective.rows.dear_passes and sample is not None:
+        # Only a large sample needs no more passes than whole Hessians, which standard errors need anyway.
+        is_enough = sample.census.rows >= 1000 * objective.size and not objective.penalty.is_zero
+        sample = sample if is_enough else None
     if step == "cholesky" or (step == "auto" and fits and _prefers_direct(objective, sample)):
-        thrifty = not objective.rows.dear_passes and whole > 1e6
+        thrifty = sample is not None if objective.rows.dear_passes else whole > 1e6
         return DirectStep(objective, sample if thrifty else None, thrifty=thrifty)
     patience = int(np.clip(whole / one_pass, 50, 1000)) if step == "auto" and fits else None
     size, outputs = objective.shape

@@ -26,7 +26,7 @@ def proximal_newton(objective: Objective, stopping: Stopping, *, start: Floats |
     if (
         objective.intercept and objective.loss.outputs > 1
     ):  # only differences between intercepts are determined
-        theta[-1] -= np.mean(theta[-1] - objective.centre @ theta[:-1])
+        theta[-1] -= theta[-1].mean()
     return solution._replace(theta=theta)
 
 
