@@ -21,6 +21,10 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
         (["--help"], {"sklearn", "numba", "numpy", "polars"}),
         (["predict", "model.json", "loans.csv"], {"sklearn", "numba", "pandas"}),
         (["fit", "loans.csv", "--target", "status", "--max-iter", "1"], {"sklearn", "numba", "pandas"}),
+        (
+            ["fit", "loans.csv", "--target=status", "--C=auto", "--calibrate=platt"],
+            {"sklearn", "numba", "pandas"},
+        ),
     ],
 )
 def test_heavy_libraries_stay_unloaded(spawn, fitted, arguments, unwanted):

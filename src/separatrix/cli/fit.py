@@ -52,6 +52,7 @@ def fit(
     from separatrix.cli.fit_text import show_fit
     from separatrix.cli.fitting import fit_table
     from separatrix.cli.large import at_scale, must_stream, open_training, require_resumable
+    from separatrix.cli.learner import model_name
     from separatrix.cli.recipe import Recipe
     from separatrix.cli.training import read_training
     from separatrix.learners.training import one_shot
@@ -60,6 +61,8 @@ def fit(
     require_model_file(output, file)
     if showing.reference is not None and showing.summary is False:
         raise InputError("--reference is for the summary, which --no-summary hides. Give one.")
+    if showing.reference is not None and model_name(settings.model) == "qda":
+        raise InputError("--reference is for coefficients, and --model qda has none. Leave it out.")
     recipe = Recipe.of(settings, columns, extras, deciding, folds, one_se)
     require_resumable(scale, recipe, output or DEFAULT_OUTPUT)
     streams = must_stream(file, scale, recipe)

@@ -18,6 +18,8 @@ from separatrix.tables import file_format
 def must_stream(file: str, scale: ScaleFlags, recipe: Recipe) -> bool:
     """Whether to stream. Options that cannot are refused here, before any row is read."""
     paths = paths_of(file)
+    if scale.cluster == "":
+        raise InputError("--cluster is empty. Give local, or the address of a scheduler.")
     if scale.stream is False and (scale.cluster or len(paths) > 1):
         what = "--cluster" if scale.cluster else f"{file}, which is {len(paths):,} files,"
         raise InputError(f"{what} is always streamed. Leave out --no-stream.")

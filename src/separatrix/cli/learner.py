@@ -60,6 +60,8 @@ def _given(flags: ModelFlags) -> dict[str, Any]:
         "shrinkage": _number(flags.shrinkage),
     }
     require_seed(flags.seed)
+    if isinstance(parsed["C"], str):
+        raise InputError(f"--C must be a positive number, inf or auto, not {flags.C!r}.")
     return {option: value for option, value in parsed.items() if value is not None}
 
 

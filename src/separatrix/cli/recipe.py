@@ -13,7 +13,7 @@ from separatrix.cli.folding import Folding, fold_flags_given
 from separatrix.cli.learner import make_learner, model_name
 from separatrix.cli.options import ColumnFlags, DecisionFlags, ModelFlags
 from separatrix.encoding import EncodingOptions, learn_encoding
-from separatrix.errors import InputError
+from separatrix.errors import InputError, warn
 from separatrix.learners.balanced import BalancedLearner
 from separatrix.learners.base import Learner
 from separatrix.learners.checks import require_fraction
@@ -23,6 +23,7 @@ from separatrix.model.scorers import LinearScorer
 from separatrix.selection.folds import LabelledRows, quiet_folds
 
 _ONLY_SCORES = ("svm", "perceptron", "least-squares")
+_FEW_FLAGGED = 20
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Recipe:
         if tunes and (name != "logistic" or settings.firth):
             other = "--firth" if settings.firth else f"--model {name}"
             raise InputError(f"--C auto tunes penalised logistic regression, not {other}. Leave one out.")
+        if name == "perceptron" and (extras.calibrate, extras.precision, extras.recall) != (None,) * 3:
+            settings = _steadied(settings)
         shuffles = any(value is not None for value in vars(extras).values())
         learner = make_learner(replace(settings, C=None) if tunes else settings, columns, shuffles=shuffles)
         recipe = cls(learner, extras, tunes, one_se, settings.seed or 0)
@@ -147,6 +150,8 @@ class Recipe:
             weights = weights * model.assumed_prior[held_out.labels] / held_out.totals[held_out.labels]
         value = _threshold(model, *self.goal, evidence, held_out, weights, k)
         flagged, wanted = weights * (evidence[:, k] >= value), held_out.labels == k
+        if (count := np.count_nonzero(flagged)) < _FEW_FLAGGED:
+            warn(f"The threshold flags only {count} held-out row(s), so new rows may fall well short of it.")
         hits = float(flagged[wanted].sum())
         reached = {"precision": hits / flagged.sum(), "recall": hits / weights[wanted].sum()}
         return model.with_threshold(value, positive=model.classes[k]), reached | {"folds": len(folds)}
@@ -185,6 +190,16 @@ def _tuning_facts(model: Model, one_se: bool) -> dict[str, Any]:
         "one_se": one_se,
         "path": [{"C": C, "log_loss": loss, "std_error": error} for C, loss, error in curve],
     }
+
+
+def _steadied(settings: ModelFlags) -> ModelFlags:
+    """What folds learn about scores carries over only to a model whose weights are like theirs."""
+    reason = "Where classes overlap, the plain perceptron's scores differ from one fold to the next"
+    if settings.variant is None:
+        warn(f"{reason}, so --variant averaged was used.")
+    elif settings.variant == "plain":
+        warn(f"{reason}, so its probabilities or threshold may be far off. Use --variant averaged.")
+    return replace(settings, variant=settings.variant or "averaged")
 
 
 def _check_rule(extras: ImbalanceFlags, deciding: DecisionFlags, has_probabilities: bool) -> None:

@@ -114,7 +114,6 @@ def read_training(
         raise InputError(f"Name the column to predict with --target: {listing(table.frame.columns, 30)}.")
     labelled, unlabelled = with_labels(table)
     require_labelled(table.origin.name, table.target, len(labelled), unlabelled)
-    _notice_twin_labels(labelled, table.target)
     return with_roles(labelled, columns, unlabelled, fold_column)
 
 
@@ -123,7 +122,7 @@ def _notice_twin_labels(table: Table, target: str) -> None:
     labels = table.frame[target]
     if labels.dtype != pl.String:
         return
-    distinct = labels.unique().sort()
+    distinct = labels.drop_nulls().unique().sort()
     plain = distinct.str.normalize("NFKC").str.strip_chars_end(".。").str.to_lowercase()
     if twins := distinct.filter(plain.is_duplicated()).to_list():
         warn(
@@ -142,6 +141,7 @@ def with_roles(
 ) -> TrainingTable:
     """Give each column its part. Unless the table ``is_whole``, an empty column may yet have values."""
     present, target, file = table.frame.columns, table.target or "", table.origin.name
+    _notice_twin_labels(table, target)
     if table.sparse is not None:
         if flags.categorical or flags.text or flags.weight or fold_column:
             raise InputError(

@@ -45,6 +45,7 @@ _PHRASES = {
     "Calibrate it first": "Fit it with --calibrate platt",
     "Calibrate it, or say": "Add --calibrate platt, or",
     "LinearDiscriminantAnalysis or QuadraticDiscriminantAnalysis (--model lda or qda)": "--model lda or qda",
+    "loss='squared_hinge'": "--loss squared-hinge",
     "Set shrinkage": "Set --shrinkage",
     "Firth's method": "--firth",
     "prior names": "--prior names",

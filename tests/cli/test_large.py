@@ -1,0 +1,111 @@
+"""Streams, clusters and checkpoints."""
+
+import os
+import socket
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import separatrix as sx
+
+
+def fit(file, *flags):
+    return ("fit", file, "--target", "status", "-o", "other.json", *flags)
+
+
+def assert_same_model():
+    ours, theirs = sx.load("other.json"), sx.load("model.json")
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, rtol=1e-5, atol=1e-12)
+
+
+@pytest.fixture
+def parts(fitted):
+    os.mkdir("parts")
+    fitted[:70].write_csv("parts/a.csv")
+    fitted[70:].write_csv("parts/b.csv")
+
+
+@pytest.mark.parametrize("arguments", [("loans.csv", "--stream"), ("parts",), ("parts/*.csv",)])
+def test_a_stream_gives_the_same_model(run, parts, arguments):
+    facts = run(*fit(*arguments, "--json")).json
+    assert (facts["streamed"], facts["rows"], list(facts["left_out"])) == (True, 150, ["id"])
+    assert_same_model()
+    assert "streamed in" in run(*fit(*arguments)).out
+
+
+def test_predict_and_evaluate_take_many_files(run, parts):
+    assert_frame_equal(
+        *(run("predict", "model.json", file).frame for file in ("parts", "loans.csv")), rel_tol=1e-12
+    )
+    run(*fit("loans.csv", "--stream"))
+    figures = run("evaluate", "other.json", "parts/*.csv", "--stream", "--json").json
+    assert (figures["rows"], figures["training_data"]) == (150, True)
+
+
+def test_a_file_too_large_is_streamed_unasked(run, refused, fitted, monkeypatch):
+    monkeypatch.setattr("separatrix.streaming.sizes.available_bytes", lambda: 1000)
+    assert "so it is streamed" in run(*fit("loans.csv")).err
+    assert_same_model()
+    assert "--no-stream" in refused(*fit("loans.csv", "--firth"))
+    assert not run(*fit("loans.csv", "--firth", "--no-stream", "--json")).json["streamed"]
+
+
+def test_a_column_that_starts_empty_is_kept(run):
+    rng = np.random.default_rng(0)
+    late = pl.Series([None] * 20_500 + rng.normal(size=500).tolist())
+    pl.DataFrame({"late": late, "status": rng.integers(0, 2, 21_000)}).write_parquet("late.parquet")
+    assert run(*fit("late.parquet", "--stream", "--json")).json["columns"][0]["name"] == "late"
+
+
+def test_a_checkpoint_resumes(run, fitted):
+    assert not run(*fit("loans.csv", "--stream", "--checkpoint", "c", "--max-iter", 1, "--json")).json[
+        "converged"
+    ]
+    assert "Resuming" in run(*fit("loans.csv", "--stream", "--checkpoint", "c")).err
+    assert not os.path.exists("c")
+    assert_same_model()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--stream --model perceptron", "--model logistic"),
+        ("--stream --balance weights", "--class-weight balanced"),
+        ("--stream --model svm --loss hinge", "--loss squared-hinge"),
+        ("--stream --C auto", "on a sample"),
+        ("--cluster local --firth", "finite --C"),
+        ("--cluster local --no-stream", "always streamed"),
+        ("--checkpoint c --model lda", "--checkpoint is for"),
+        ("--checkpoint c --calibrate platt", "--calibrate"),
+        ("--checkpoint other.json", "same file"),
+        ("--checkpoint loans.csv", "not a checkpoint"),
+    ],
+)
+def test_refusals(refused, loans, flags, words):
+    assert words in refused(*fit("loans.csv", *flags.split()))
+
+
+def test_an_output_is_never_one_of_the_parts(refused, parts):
+    assert "overwrite" in refused("predict", "model.json", "parts/*.csv", "-o", "parts/b.csv")
+    assert "2 files" in refused("check", "parts", "--target", "status")
+
+
+def test_a_local_cluster_gives_the_same_model(spawn, parts):
+    pytest.importorskip("distributed")
+    process = spawn(*fit("parts", "--cluster", "local"))
+    err = process.communicate()[1]
+    assert process.returncode == 0, err
+    assert_same_model()
+
+
+def test_a_scheduler_that_is_not_there(refused, loans, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("separatrix.streaming.cluster.CONNECT_SECONDS", 0.3)
+    with socket.socket() as closed:  # ours while the test runs, and never listening
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        assert f"Cannot reach a Dask scheduler at {address}" in refused(
+            *fit("loans.csv", "--cluster", address)
+        )
