@@ -23,7 +23,7 @@ def coefficients(subject: Subject) -> tuple[str, Grid | None]:
         notes.insert(
             0,
             f"These are the {MOST_ROWS * 2 // 3} of {len(frame):,} coefficients that move the score most "
-            "over one standard deviation of their term in this file. `separatrix summary` lists all.",
+            "over one standard deviation of their term in this file. separatrix fit --summary lists all.",
         )
         spreads = np.resize(_spreads(subject, len(frame) // frame["class"].n_unique()), len(frame))
         with np.errstate(invalid="ignore"):
@@ -38,7 +38,7 @@ def coefficients(subject: Subject) -> tuple[str, Grid | None]:
         "Estimate": [_number(row["estimate"], ".4g") or row["note"] for row in rows],
         f"{summary.level:.0%} interval": [_interval(row) for row in rows],
         "p": [_p_value(row["p_value"]) for row in rows],
-        "Odds ratio": [_number(row["odds_ratio"], ".4g") for row in rows],
+        "Odds ratio": [_number(row["odds_ratio"], ".5g") for row in rows],
     }
     shown = {heading: column for heading, column in cells.items() if any(column)}
     table = list(zip(*shown.values(), strict=True))

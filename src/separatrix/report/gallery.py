@@ -21,7 +21,7 @@ _CAPTIONS = {
     "data-space": "The rows, and the regions in which the model predicts each class.",
     "coefficients": "The weight of each term. Numbers are in their own units, so sizes need not compare.",
 }
-_WIDE_INCHES = 7.5
+_WIDE_INCHES = 6.5
 
 
 class Picture(NamedTuple):

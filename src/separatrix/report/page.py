@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from importlib.resources import files
-from pathlib import PurePath
 from typing import NamedTuple
 
 import jinja2
@@ -19,7 +18,10 @@ from separatrix.report import tables, verdict
 from separatrix.report.coefficients import coefficients
 from separatrix.report.gallery import gallery
 from separatrix.report.subject import Subject
-from separatrix.stats.findings import Finding, examine
+from separatrix.spelling import listing
+from separatrix.stats.findings import examine
+
+_MOST_TERMS_CHECKED = 500
 
 
 class Report(NamedTuple):
@@ -42,7 +44,6 @@ def build_report(subject: Subject, notices: list[str], *, check: bool = True) ->
     pictures, omitted = gallery(subject)
     html = _template().render(
         subject=subject,
-        file=PurePath(subject.file.name).name,
         points=points,
         overall=tables.overall(figures),
         by_class=tables.by_class(figures),
@@ -50,7 +51,7 @@ def build_report(subject: Subject, notices: list[str], *, check: bool = True) ->
         omitted=map(as_flags, omitted),
         coefficients=coefficients(subject),
         columns=tables.columns(subject),
-        notices=notices,
+        notices=[notice.replace(subject.origin.name, subject.name) for notice in notices],
         about=tables.about(subject),
         version=__version__,
     )
@@ -58,21 +59,26 @@ def build_report(subject: Subject, notices: list[str], *, check: bool = True) ->
 
 
 def _checked(subject: Subject) -> verdict.Point:
-    """Check the columns as the model reads them."""
+    """Check the columns as the model reads them. Words nearly always separate, and proving it is slow."""
     encoding = subject.model.encoding
-    categorical, text = (
-        tuple(column.name for column in encoding.columns or () if isinstance(column, kind))
-        for kind in (CategoricalColumn, TextColumn)
-    )
-    options = EncodingOptions("indicate", categorical, text)
+    texts = [column for column in encoding.columns or () if isinstance(column, TextColumn)]
+    names = [column.name for column in texts]
+    terms = encoding.width - sum(column.width for column in texts)
+    if not 0 < terms <= _MOST_TERMS_CHECKED:
+        why = f"{terms:,} terms are slow to check" if terms else "A report does not check text"
+        return verdict.Point("plain", "The file was not checked.", f"{why}. Run separatrix check for that.")
+    levels = tuple(column.name for column in encoding.columns or () if isinstance(column, CategoricalColumn))
+    X = subject.X.drop(names) if names else subject.X
     try:
         with one_shot():
-            findings = examine(subject.X, subject.y, subject.weights, options).findings
+            findings = examine(X, subject.y, subject.weights, EncodingOptions("indicate", levels)).findings
     except InputError as error:
         return verdict.Point("plain", "The file could not be checked.", _in_file_terms(str(error), subject))
-    worded: list[Finding] = [replace(f, message=_in_file_terms(f.message, subject)) for f in findings]
+    worded = [replace(finding, message=_in_file_terms(finding.message, subject)) for finding in findings]
     is_penalised = tables.penalty(subject.model) not in (None, "none", "hard margin", "Firth's")
-    return verdict.on_the_data(worded, is_penalised=is_penalised)
+    point = verdict.on_the_data(worded, is_penalised=is_penalised)
+    aside = f" The text in {listing(names)} was not checked." if names else ""
+    return point._replace(grounds=(point.grounds + aside).strip())
 
 
 def _in_file_terms(message: str, subject: Subject) -> str:

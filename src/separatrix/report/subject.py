@@ -1,6 +1,7 @@
 """What a report or a picture is about: a model and the labelled rows of one file."""
 
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,14 @@ class Subject:
     origin: Origin
     lines: Ints
 
+    @property
+    def name(self) -> str:
+        """The file's name without its folders, which are no business of a report's readers."""
+        return PurePath(self.origin.name).name
+
     def place(self, row: int) -> str:
         """Where a row of X is in the file."""
-        return self.origin.place(int(self.lines[row]))
+        return replace(self.origin, name=self.name).place(int(self.lines[row]))
 
 
 def read_subject(model: Model, name: str, labels: LabelFlags, reading: ReadingFlags) -> Subject:

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 
 _MOST_MARKS = 1500  # beyond so many in one artist, pixels are smaller than shapes
 _MOST_VERTICES = 20_000
+_MOST_ENLARGED = 1.1
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _UNDATED: dict[str, dict[str, None]] = {
     "png": {},
@@ -39,14 +40,19 @@ def figure_bytes(figure: Figure, format: str) -> bytes:
 def inline_svg(figure: Figure, prefix: str, description: str) -> str:
     """An ``<svg>`` element for HTML that fills its container. All its ids start with ``prefix``."""
     root = ElementTree.fromstring(figure_bytes(figure, "svg"))
+    values = (value for element in root.iter() for value in element.attrib.values())
+    linked = {name for value in values for name in re.findall(r"#([\w-]+)", value)}
     for element in root.iter():
+        if element.get("id") not in linked:  # these repeat within a picture
+            element.attrib.pop("id", None)
         element.tag = element.tag.rpartition("}")[2]
         element.attrib = dict(_prefixed(name, value, prefix) for name, value in element.items())
     for parent in list(root.iter()):
         # A style sheet within SVG would apply to the whole page.
         parent[:] = [child for child in parent if child.tag not in ("style", "metadata")]
-    del root.attrib["width"], root.attrib["height"]
-    root.attrib |= {"role": "img", "aria-label": description}
+    del root.attrib["height"]
+    widest = float(root.attrib.pop("width").removesuffix("pt")) * _MOST_ENLARGED
+    root.attrib |= {"role": "img", "aria-label": description, "style": f"max-width: {widest:.0f}pt"}
     return ElementTree.tostring(root, encoding="unicode")
 
 

@@ -87,7 +87,7 @@ def on_the_data(findings: list[Finding], *, is_penalised: bool) -> Point:
     ordered = [f for f in findings if f not in cured] + cured
     details = [finding.message for finding in ordered[:_MOST_FINDINGS]]
     if hidden := len(ordered[_MOST_FINDINGS:]):
-        details.append(f"And {hidden:,} more, which `separatrix check` lists.")
+        details.append(f"And {hidden:,} more, which separatrix check lists.")
     grounds = "This model has a penalty, so separation, collinear columns and rare levels do not break it."
     is_calm = all(f in cured or f.kind == "unchecked" for f in findings)
     claim = f"Checking the file found {counted(len(findings), 'thing')} to know."

@@ -1,0 +1,1 @@
+from tests.cli.conftest import fitted, loans, refused, run  # noqa: F401
