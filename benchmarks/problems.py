@@ -43,14 +43,15 @@ def tall_raw():
 
 
 # Left out: solvers that form the Hessian, on text, where it would take gigabytes; and glum and LIBLINEAR
-# where there are more than two classes, since neither fits softmax.
+# where there are more than two classes, since neither fits softmax. The variants of `tall` race only its
+# fastest peer, and `fashion` only newton-cg, because each trial there takes minutes.
 PROBLEMS = {
     problem.name: problem
     for problem in [
         Problem("tall", tall, EVERY_PEER),
         Problem("flights", partial(cached, workloads.flights_frame), EVERY_PEER),
         Problem("shirts", workloads.shirts, EVERY_PEER),
-        Problem("fashion", partial(cached, workloads.fashion), (CG, LBFGS, SAGA, SAG, CHOLESKY)),
+        Problem("fashion", partial(cached, workloads.fashion), (CG,)),
         Problem("nouns", workloads.nouns, (LIBLINEAR, CG, LBFGS, SAG, SAGA, GLUM_LBFGS)),
         Problem("glosses", partial(cached, workloads.glosses), (SAG, SAGA, CG, LBFGS)),
         Problem("nouns-svm", workloads.nouns, (LIBLINEAR,), "svm"),
@@ -61,9 +62,9 @@ PROBLEMS = {
             partial(cached, workloads.flights_frame, ("tailnum",)),
             (CHOLESKY, GLUM, LIBLINEAR, CG, LBFGS),
         ),
-        Problem("tall-float32", tall_float32, (CHOLESKY, GLUM, LBFGS)),
-        Problem("tall-fortran", tall_fortran, (CHOLESKY, GLUM, LBFGS)),
-        Problem("tall-sorted", tall_sorted, (CHOLESKY, GLUM, LBFGS)),
-        Problem("tall-raw", tall_raw, (CHOLESKY, GLUM)),
+        Problem("tall-float32", tall_float32, (GLUM,)),
+        Problem("tall-fortran", tall_fortran, (GLUM,)),
+        Problem("tall-sorted", tall_sorted, (GLUM,)),
+        Problem("tall-raw", tall_raw, (GLUM,)),
     ]
 }

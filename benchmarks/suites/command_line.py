@@ -98,7 +98,7 @@ def _time_script(source, entry, score, output):
     return Timing(f"pandas, {name}", seconds, gap, over=gap > ACCURACY, setting=f"tolerance {tol}")
 
 
-def whole_process(source, title, options, *, first_run=False):
+def whole_process(source, title, options, *, ratio=1, first_run=False):
     problem = Problem(f"csv-{source.__name__}", partial(_load, source), (CHOLESKY, LBFGS, CG))
     entry = calibration.settings(problem, calibrate=options.calibrate, peers=not options.ours_only)
     data, (path, target), result = problem.data(), source(), Result(title)
@@ -118,14 +118,14 @@ def whole_process(source, title, options, *, first_run=False):
             seconds = best_of(fit, budget=4.0, always_warm=True)[0]
         gap = score(*in_script_units(sx.load(output), _encoded(source)[1]))
     result.ours = Timing(OURS, seconds, gap, setting="defaults")
-    result.expect_ratio(1)
+    result.expect_ratio(ratio)
     result.targets.append(Target("gap", gap, ACCURACY, style="{:.0e}"))
     return result
 
 
 WORKLOADS = {
-    "csv-million": partial(whole_process, million, "`separatrix fit` on 1,000,000 mixed rows"),
-    "csv-million-first": partial(whole_process, million, "its very first run", first_run=True),
+    "csv-million": partial(whole_process, million, "`separatrix fit` on 1,000,000 mixed rows", ratio=3),
+    "csv-million-first": partial(whole_process, million, "its very first run", ratio=3, first_run=True),
     "csv-penguins": partial(whole_process, penguins, "`separatrix fit` on 344 rows"),
     "csv-penguins-first": partial(whole_process, penguins, "its very first run", first_run=True),
 }
