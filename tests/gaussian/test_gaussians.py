@@ -230,3 +230,17 @@ assert values.shape == (3, 1) and not {"sklearn", "numba"} & set(sys.modules)
 def test_a_distance_that_overflows_is_refused(blobs):
     with pytest.raises(sx.InputError, match=r"Row 1 .*overflows"):
         QDA().fit(blobs[0] * 1e-9, blobs[1]).predict([[0, 0, 0, 0], [1e149, 0, 0, 0]])
+
+
+def test_scikit_learns_arguments_and_principal_axes(blobs):
+    arguments = "svd", None, [0.2, 0.3, 0.5], 1, True, 1e-6
+    ours, theirs = LDA(*arguments), peer.LinearDiscriminantAnalysis(*arguments)
+    assert_allclose(ours.fit(*blobs).predict_proba(blobs[0]), theirs.fit(*blobs).predict_proba(blobs[0]))
+    ours, theirs = QDA(tol=1e-6).fit(*blobs), peer.QuadraticDiscriminantAnalysis(tol=1e-6).fit(*blobs)
+    assert_allclose(ours.scalings_, theirs.scalings_)
+    assert_allclose(np.abs(ours.rotations_), np.abs(theirs.rotations_), atol=1e-9)
+
+
+def test_priors_are_read_as_with_prior_reads_them(blobs):
+    for prior in ({2: 0.8}, "uniform"):
+        assert_allclose(LDA(priors=prior).fit(*blobs).priors_, LDA().fit(*blobs).with_prior(prior).priors_)

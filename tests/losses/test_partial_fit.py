@@ -92,3 +92,22 @@ def test_divergence_is_reported(draw):
     with pytest.warns(sx.ConvergenceWarning, match="overshoots"):
         model.partial_fit(100 * X, y, classes=[0, 1])
     assert model.result_.status == "diverged"
+
+
+@pytest.mark.parametrize("kind", [sx.LogisticRegression, sx.ProbitRegression])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_prior_and_a_threshold_stay(kind, classes, draw, tmp_path):
+    X, y = draw(rows=60)[0], np.arange(60) % classes
+
+    def decided(model):
+        return model.with_prior({1: 0.05}).with_threshold(0.3, positive=1)
+
+    def reloaded(model):
+        model.save(tmp_path / "model.json")
+        return sx.load(tmp_path / "model.json")
+
+    first = kind(solver="sgd", random_state=0).partial_fit(X[:30], y[:30], classes=range(classes))
+    before = reloaded(decided(first)).partial_fit(X[30:], y[30:])
+    after = decided(reloaded(first).partial_fit(X[30:], y[30:]))
+    np.testing.assert_allclose(before.predict_proba(X), after.predict_proba(X))
+    assert before.threshold_ == 0.3

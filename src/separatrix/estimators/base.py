@@ -60,6 +60,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
         return model
 
+    @property
+    def _earlier(self) -> Model | None:
+        """The model that a further fit would go on from."""
+        return self._fitted if "_model" in self.__dict__ else None
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
 
@@ -74,7 +79,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         A row of weight 2 counts as that row twice, and one of weight 0 as no row.
         """
-        start = self.__dict__.get("_model") if getattr(self, "warm_start", False) else None
+        start = self._earlier if getattr(self, "warm_start", False) else None
         self._model = self._learner().fit(X, y, sample_weight, start=start)
         return self
 

@@ -92,7 +92,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, GaussianClassifier, LinearMod
 
     Parameters
     ----------
-    solver, store_covariance : accepted for scikit-learn's sake. They change nothing.
+    solver, store_covariance, tol : accepted for scikit-learn's sake. They change nothing.
     shrinkage : None, or how far to shrink the correlations towards zero: from 0 to 1, or "auto".
     priors : each class's share, as a list or a dict. None takes the weighted shares of the training rows.
     n_components : the number of columns that ``transform`` gives. None gives min(terms, classes − 1).
@@ -117,12 +117,13 @@ class LinearDiscriminantAnalysis(TransformerMixin, GaussianClassifier, LinearMod
     def __init__(
         self,
         solver: str = "svd",
-        *,
         shrinkage: float | str | None = None,
         priors: Any = None,
         n_components: int | None = None,
-        unbiased: bool = False,
         store_covariance: bool = False,
+        tol: float = 1e-4,
+        *,
+        unbiased: bool = False,
         missing: str = "error",
         categorical: Any = None,
         text: Any = None,
@@ -188,12 +189,13 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
     priors : each class's share, as a list or a dict. None takes the weighted shares of the training rows.
     unbiased : divide each scatter by its class's N − 1, as textbooks and R do, instead of by N.
     reg_param : scikit-learn's ``(1 − reg_param)·Σ + reg_param·I``. Unlike ``shrinkage``, it depends on units.
-    solver, store_covariance : accepted for scikit-learn's sake. They change nothing.
+    solver, store_covariance, tol : accepted for scikit-learn's sake. They change nothing.
     missing, categorical, text, basis : as in ``LogisticRegression``.
 
     Attributes
     ----------
     means_, covariance_, priors_ : the Gaussians.
+    rotations_, scalings_ : their principal axes, and the variance along each.
 
     >>> import separatrix as sx
     >>> X, y = [[-1], [0], [1], [-9], [0], [9]], ["tight"] * 3 + ["wide"] * 3
@@ -212,6 +214,7 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
         reg_param: float = 0.0,
         solver: str = "svd",
         store_covariance: bool = False,
+        tol: float = 1e-4,
         missing: str = "error",
         categorical: Any = None,
         text: Any = None,
@@ -223,6 +226,16 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
     def covariance_(self) -> Floats:
         """Each class's covariance after any shrinkage, of shape (classes, terms, terms)."""
         return self._gaussians.covariances
+
+    @property
+    def rotations_(self) -> Floats:
+        """Each class's principal axes, one in each column, the longest first."""
+        return np.asarray(np.linalg.eigh(self.covariance_).eigenvectors[:, :, ::-1])
+
+    @property
+    def scalings_(self) -> Floats:
+        """Each class's variance along its principal axes."""
+        return np.maximum(np.linalg.eigvalsh(self.covariance_)[:, ::-1], 0)
 
     @property
     def shrinkage_(self) -> Floats:

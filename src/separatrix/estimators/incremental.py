@@ -51,6 +51,7 @@ class Incremental(Classifier):
         """One epoch over these rows, going on from the present weights. It needs ``solver="sgd"``.
 
         The first call lists all ``classes``, and its rows fix the levels, words and basis functions.
+        A prior, threshold or costs that were set stay.
 
         >>> import separatrix as sx
         >>> model = sx.LogisticRegression(solver="sgd", random_state=0)
@@ -61,8 +62,8 @@ class Incremental(Classifier):
         """
         from separatrix.learners.incremental import partial_fit
 
-        learner, state = cast(SmoothLearner, self._learner()), vars(self)
+        learner = cast(SmoothLearner, self._learner())
         self._model, self._experience = partial_fit(
-            learner, state.get("_model"), state.get("_experience"), (X, y, sample_weight), classes
+            learner, self._earlier, vars(self).get("_experience"), (X, y, sample_weight), classes
         )
         return self

@@ -1,5 +1,6 @@
 """The rows of one call to ``partial_fit``, which may lack some of the classes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,13 @@ def batch(
     if model is None and not len(labels):
         raise InputError("The first call to partial_fit has no rows. Give it at least one.")
     return Training.of(Chunk(block, labels, weights), encoding, known)
+
+
+def with_decisions_of(earlier: Model, updated: Model) -> Model:
+    """``updated`` with the prior, the rule and the source that the user had put on ``earlier``."""
+    if earlier.prior is not None:
+        updated = updated.with_prior(earlier.prior)
+    return replace(updated, rule=earlier.rule, source=earlier.source)
 
 
 def _classes(model: Model | None, given: Any) -> Array | None:

@@ -1,7 +1,6 @@
 """Linear and quadratic discriminant analysis: a Gaussian for each class."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -11,14 +10,20 @@ from separatrix.arrays import Array, Floats, Ints
 from separatrix.blocks import DenseBlock
 from separatrix.datasets import Chunk
 from separatrix.datasets.threads import serial_blas
-from separatrix.encoding import match_labels
 from separatrix.encoding.limits import memory_bytes
 from separatrix.errors import InputError, warn
 from separatrix.learners.base import Learner
-from separatrix.learners.batches import batch
-from separatrix.learners.checks import require_choice, require_count, require_flag, require_fraction
+from separatrix.learners.batches import batch, with_decisions_of
+from separatrix.learners.checks import (
+    require_choice,
+    require_count,
+    require_flag,
+    require_fraction,
+    require_positive,
+)
 from separatrix.learners.class_moments import measure, merged
 from separatrix.learners.training import Training
+from separatrix.model.by_class import read_prior
 from separatrix.model.class_moments import ClassMoments
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.generation import gaussians_of
@@ -26,7 +31,7 @@ from separatrix.model.model import Model
 from separatrix.model.scorers import LdaScorer, QdaScorer, Scorer
 from separatrix.optimize.result import FitResult
 from separatrix.spelling import listing
-from separatrix.stats.covariances import Covariances, Degeneracy
+from separatrix.stats.shrinkage import Covariances, Degeneracy
 
 MOST_TERMS = 10_000
 _WORKING_COPIES = 8  # of the covariances, between the pass and their inverses
@@ -35,7 +40,7 @@ _NO_SHARE = 1e-300  # a model's priors are positive, even for a class that parti
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianLearner(Learner):
-    """What the two share. ``solver`` and ``store_covariance`` are scikit-learn's, and change nothing."""
+    """What the two share. scikit-learn's ``solver``, ``store_covariance`` and ``tol`` change nothing."""
 
     pooled: ClassVar[bool]
     finds_bad_cells = True
@@ -45,6 +50,7 @@ class GaussianLearner(Learner):
     priors: Any = None
     unbiased: bool = False
     store_covariance: bool = False
+    tol: float = 1e-4
 
     def __post_init__(self) -> None:
         require_choice("solver", self.solver, ("svd", "lsqr", "eigen"))
@@ -54,6 +60,8 @@ class GaussianLearner(Learner):
             )
         if not (self.shrinkage is None or isinstance(self.shrinkage, str)):
             require_fraction("shrinkage", self.shrinkage)
+        if self.tol != 0:
+            require_positive("tol", self.tol)
         for flag in ("unbiased", "store_covariance"):
             require_flag(flag, getattr(self, flag))
         super().__post_init__()
@@ -95,9 +103,8 @@ class GaussianLearner(Learner):
         updated = replace(updated, rows=int(counts.sum()) + (model.rows if model else 0), class_sizes=sizes)
         if model is None:
             return updated
-        if model.prior is not None and not np.array_equal(model.prior, gaussians_of(model).priors):
-            updated = updated.with_prior(model.prior)
-        return replace(updated, rule=model.rule, source=model.source)
+        was_corrected = not np.array_equal(model.prior, gaussians_of(model).priors)
+        return with_decisions_of(model if was_corrected else replace(model, prior=None), updated)
 
     def _estimate(self, training: Training, known: ClassMoments | None) -> tuple[Gaussians, float]:
         self._require_room(training)
@@ -141,7 +148,9 @@ class GaussianLearner(Learner):
         return np.where(divisors > 0, divisors, 1.0)
 
     def _priors(self, moments: ClassMoments, classes: Array) -> Floats:
-        priors = moments.shares if self.priors is None else _read_priors(self.priors, classes)
+        priors = moments.shares
+        if self.priors is not None:
+            priors = read_prior(self.priors, classes, np.maximum(priors, _NO_SHARE), "priors")
         priors = np.where(moments.weights > 0, priors, _NO_SHARE)
         return np.asarray(priors / priors.sum())
 
@@ -163,27 +172,6 @@ class GaussianLearner(Learner):
                 f"{names(next(iter(degeneracy.singular.values())))}. shrinkage='auto' was used instead. "
                 "Set shrinkage yourself, drop those columns, or add rows."
             )
-
-
-def _read_priors(given: Any, classes: Array) -> Floats:
-    try:
-        if isinstance(given, Mapping):
-            order = match_labels(list(given), classes)
-            priors = np.bincount(order, np.array(list(given.values()), float), len(classes)).astype(float)
-        else:
-            priors = np.array(given, float)
-    except InputError:
-        raise
-    except (TypeError, ValueError):
-        priors = np.zeros(0)
-    if priors.shape != classes.shape or not (np.isfinite(priors) & (priors > 0)).all():
-        raise InputError(
-            f"priors must give a positive number for each of the classes {listing(classes.tolist())}, "
-            f"as a list in that order or as a dict, not {given!r}."
-        )
-    if abs(priors.sum() - 1) > 1e-5:
-        warn(f"The priors sum to {priors.sum():g}, not to 1. They were divided by that sum.")
-    return priors
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from separatrix.datasets import Chunk
 from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import class_factors
 from separatrix.errors import InputError, warn_unconverged
-from separatrix.learners.batches import batch
+from separatrix.learners.batches import batch, with_decisions_of
 from separatrix.learners.first_order import divergence, generator_of
 from separatrix.learners.one_vs_rest import against_rest, fit_each_class, joined
 from separatrix.learners.smooth import SmoothLearner
@@ -65,6 +65,8 @@ def partial_fit(
         past = past or Experience.of(model, learner.batch_size)
         centre = model.linear.centre
         training = replace(training, offsets=np.zeros(training.census.width) if centre is None else centre)
+    # The rows come at the training prior, so the steps start from the weights before any correction.
+    start = model if model is None or model.prior is None else model.with_prior(model.training_prior)
     is_split = len(training.classes) > 2 and learner.loss_for(training).outputs == 1
     with serial_blas(), np.errstate(over="ignore", invalid="ignore", under="ignore"):
         training.require_finite()
@@ -72,9 +74,9 @@ def partial_fit(
         seen = replace(seen, class_weights=past.class_weights + training.census.class_weights)
         train = partial(_epoch, learner, seen)
         fitted = (
-            joined(fit_each_class(train, training, model), _one_row_each(training))
+            joined(fit_each_class(train, training, start), _one_row_each(training))
             if is_split
-            else train(training, model)
+            else train(training, start)
         )
     if fitted.result.status == "diverged":
         warn_unconverged(f"{learner.estimator} diverged. {fitted.result.message}")
@@ -89,7 +91,7 @@ def _with_totals(fitted: Model, earlier: Model | None, training: Training, seen:
     if earlier is not None and earlier.term_means is not None:
         means = earlier.term_means + (means - earlier.term_means) * (training.moments.weight / total)
     are_counts = np.isclose(total, rows) and seen.class_weights.all()
-    return replace(
+    updated = replace(
         fitted,
         training_prior=np.maximum(seen.class_weights / total, 1e-300),  # a class may be yet to come
         rows=rows,
@@ -97,6 +99,7 @@ def _with_totals(fitted: Model, earlier: Model | None, training: Training, seen:
         term_means=means,
         class_sizes=seen.class_weights if are_counts else None,
     )
+    return updated if earlier is None else with_decisions_of(earlier, updated)
 
 
 def _one_row_each(training: Training) -> Training:

@@ -40,7 +40,7 @@ def require_one_label_a_row(y: Any, rows: int) -> None:
         )
 
 
-def read_prior(prior: Any, classes: Array, current: Floats) -> Floats:
+def read_prior(prior: Any, classes: Array, current: Floats, option: str = "prior") -> Floats:
     """Positive shares that sum to 1, from a dict, a sequence in the order of ``classes``, or "uniform".
 
     Classes that a dict leaves out divide what remains in their ``current`` proportions.
@@ -52,35 +52,35 @@ def read_prior(prior: Any, classes: Array, current: Floats) -> Floats:
     if isinstance(prior, str) and prior == "uniform":
         return np.full(len(known), 1 / len(known))
     if hasattr(prior, "items"):  # a dict, or a pandas series such as value_counts(normalize=True)
-        shares = _named_shares(dict(prior.items()), classes, current)
+        shares = _named_shares(dict(prior.items()), classes, current, option)
     else:
-        shares = _numbers(prior, "prior")
+        shares = _numbers(prior, option)
     if shares.shape != classes.shape:
         raise InputError(
-            f"prior must hold one share for each of the classes {listing(known)}, not {prior!r}. "
+            f"{option} must hold one share for each of the classes {listing(known)}, not {prior!r}. "
             f"Give them in that order, or as a dict such as {{{known[-1]!r}: 0.1}}."
         )
     if not (shares > 0).all():
         raise InputError(
-            f"prior gives the class {known[int(shares.argmin())]!r} a share of {shares.min():g}, but every "
-            "share must be above zero. To all but rule a class out, give it a tiny share such as 1e-12."
+            f"{option} gives the class {known[int(shares.argmin())]!r} a share of {shares.min():g}, but "
+            "every share must be above zero. To all but rule a class out, give it a share such as 1e-12."
         )
     if abs(shares.sum() - 1) > 1e-3:
-        warn(f"The shares in prior sum to {shares.sum():g}, so they were rescaled to sum to 1.")
+        warn(f"The shares in {option} sum to {shares.sum():g}, so they were rescaled to sum to 1.")
     return np.asarray(shares / shares.sum())
 
 
-def _named_shares(prior: Mapping[Any, Any], classes: Array, current: Floats) -> Floats:
-    positions = [class_position(label, classes, "prior") for label in prior]
-    given = _numbers(list(prior.values()), "prior")
+def _named_shares(prior: Mapping[Any, Any], classes: Array, current: Floats, option: str) -> Floats:
+    positions = [class_position(label, classes, option) for label in prior]
+    given = _numbers(list(prior.values()), option)
     if not positions or len(set(positions)) < len(positions) or given.ndim != 1:
-        raise InputError(f"prior must name each class once, with one number as its share, not {prior!r}.")
+        raise InputError(f"{option} must name each class once, with one number as its share, not {prior!r}.")
     shares = np.array(current)
     shares[positions] = 0
     if shares.any():
         if given.sum() >= 1:
             raise InputError(
-                f"The shares in prior sum to {given.sum():g}, which leaves nothing for "
+                f"The shares in {option} sum to {given.sum():g}, which leaves nothing for "
                 f"{listing(classes[shares > 0].tolist())}. Give fractions below 1, or name every class."
             )
         shares *= (1 - given.sum()) / shares.sum()

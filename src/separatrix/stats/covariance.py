@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from separatrix.arrays import Floats, Ints
 from separatrix.model.inference import Likelihood
@@ -83,27 +82,12 @@ def _inverse_root(objective: Objective, theta: Floats, hessian: Floats, held: In
         if not len(free):
             return np.zeros((*objective.shape, 0))
         factor = Factor(hessian[np.ix_(free, free)], partial(_product, objective, theta, free))
-    root = _factor_root(factor)
+    root = factor.inverse_root()
     if root.shape[1] < len(free) or not np.isfinite(root).all():
         return None
-    return _scattered(objective, free, root).transpose(0, 2, 1)
-
-
-def _scattered(objective: Objective, free: Ints, columns: Floats) -> Floats:
-    """M columns over the free parameters as changes of θ, shaped (rows of θ, M, scores)."""
-    whole = np.zeros((objective.size, columns.shape[1]))
-    whole[free] = columns
-    return np.ascontiguousarray(whole.reshape(*objective.shape[::-1], -1).transpose(1, 2, 0))
+    return objective.scattered(free, root).transpose(0, 2, 1)
 
 
 def _product(objective: Objective, theta: Floats, free: Ints, columns: Floats) -> Floats:
-    images = Hessian(objective, theta).times_many(_scattered(objective, free, columns))
+    images = Hessian(objective, theta).times_many(objective.scattered(free, columns))
     return images.transpose(2, 0, 1).reshape(objective.size, -1)[free]
-
-
-def _factor_root(factor: Factor) -> Floats:
-    """R such that ``R @ R.T`` is what ``factor.solve`` multiplies by."""
-    root = np.zeros((len(factor._scale), len(factor._strong)))
-    if root.size:
-        root[factor._strong] = np.tril(lapack.dtrtri(factor._lower, lower=True)[0]).T
-    return np.asarray(np.hstack([root, factor._recovered]) * factor._scale[:, None])
