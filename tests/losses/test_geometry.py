@@ -70,3 +70,19 @@ def test_weights_of_zero_or_nearly():
 def test_weights_of_the_wrong_shape_are_refused():
     with pytest.raises(sx.InputError, match=r"coef_ must be .* \(1, 2\)"):
         with_weights([1, 2, 3], [0])
+
+
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+def test_weights_may_be_edited_in_place(offset, draw, tmp_path):
+    X, y = draw(rows=60)
+    X = X + np.array([offset, 0, 0])
+    model = sx.LogisticRegression().fit(X, y)
+    twin, scores, coefficients = model.with_threshold(None), model.decision_function(X), model.coef_
+    model.intercept_[0] += 1
+    model.intercept_ += 1
+    np.testing.assert_allclose(model.decision_function(X), scores + 2, atol=1e-5)
+    model.coef_[0, 0] = 0
+    model.save(tmp_path / "model.json")
+    expected = X[:, 1:] @ coefficients[0, 1:] + model.intercept_
+    np.testing.assert_allclose(sx.load(tmp_path / "model.json").decision_function(X), expected)
+    np.testing.assert_array_equal(twin.decision_function(X), scores)

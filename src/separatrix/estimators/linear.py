@@ -1,7 +1,7 @@
 """The attributes and geometry of estimators with flat boundaries."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,32 +9,58 @@ from separatrix.arrays import Floats, Ints
 from separatrix.errors import InputError
 from separatrix.estimators.base import Classifier
 from separatrix.model.by_class import class_position
+from separatrix.model.model import Model
 from separatrix.spelling import listing
+
+
+class _Loan(NamedTuple):
+    """Copies of a model's weights, which the user holds and may edit in place."""
+
+    model: Model
+    coefficients: Floats
+    intercepts: Floats
 
 
 class LinearModel(Classifier):
     """An estimator whose scores are ``X @ coef_.T + intercept_``."""
 
     @property
+    def _fitted(self) -> Model:
+        """The model, after any edit such as ``coef_[0, 2] = 0``."""
+        model, loan = super()._fitted, self.__dict__.get("_loan")
+        if loan is not None and loan.model is model:
+            same = np.array_equal
+            if not (same(loan[1], model.linear.coefficients) and same(loan[2], model.linear.intercepts)):
+                model = self._model = _with_weights(model, loan.coefficients, loan.intercepts)
+                self._loan = loan._replace(model=model)
+        return model
+
+    def _lend(self) -> _Loan:
+        model, loan = self._fitted, self.__dict__.get("_loan")
+        if loan is None or loan.model is not model:
+            self._loan = _Loan(model, model.linear.coefficients.copy(), model.linear.intercepts.copy())
+        return self._loan
+
+    @property
     def coef_(self) -> Floats:
         """Shape (1, terms) for two classes, else (classes, terms), in the units of the columns."""
-        return self._fitted.linear.coefficients
+        return self._lend().coefficients
 
     @coef_.setter
     def coef_(self, coefficients: Any) -> None:
-        self._set_linear(coefficients, self.intercept_)
+        self._model = _with_weights(self._fitted, coefficients, self.intercept_)
 
     @property
     def intercept_(self) -> Floats:
         """Shape (1,) for two classes, else (classes,)."""
-        return self._fitted.linear.intercepts
+        return self._lend().intercepts
 
     @intercept_.setter
     def intercept_(self, intercepts: Any) -> None:
-        self._set_linear(self.coef_, intercepts)
+        self._model = _with_weights(self._fitted, self.coef_, intercepts)
 
     @property
-    def n_iter_(self) -> Ints:
+    def n_iter_(self) -> Ints | int:
         """The number of iterations, in scikit-learn's shape."""
         return np.array([self.result_.iterations])
 
@@ -103,17 +129,18 @@ class LinearModel(Classifier):
             "boundaries. Use the model as it was fitted."
         )
 
-    def _set_linear(self, coefficients: Any, intercepts: Any) -> None:
-        model = self._fitted
-        coefficients, bias = np.array(coefficients, float, ndmin=2), np.array(intercepts, float, ndmin=1)
-        for name, given, present in (
-            ("coef_", coefficients, self.coef_),
-            ("intercept_", bias, self.intercept_),
-        ):
-            if given.shape != present.shape or not np.isfinite(given).all():
-                raise InputError(f"{name} must be finite numbers of shape {present.shape}.")
-        scorer = replace(model.linear, coefficients=coefficients, bias=bias, centre=None)
-        self._model = replace(model, scorer=scorer, inference=None)
+
+def _with_weights(model: Model, coefficients: Any, intercepts: Any) -> Model:
+    coefficients, bias = np.array(coefficients, float, ndmin=2), np.array(intercepts, float, ndmin=1)
+    linear = model.linear
+    for name, given, present in (
+        ("coef_", coefficients, linear.coefficients),
+        ("intercept_", bias, linear.bias),
+    ):
+        if given.shape != present.shape or not np.isfinite(given).all():
+            raise InputError(f"{name} must be finite numbers of shape {present.shape}.")
+    scorer = replace(linear, coefficients=coefficients, bias=bias, centre=None)
+    return replace(model, scorer=scorer, inference=None)
 
 
 def _distances(scores: Floats, normals: Floats) -> Floats:
