@@ -83,3 +83,19 @@ def test_one_vs_one_can_be_calibrated_and_saved(blobs, tmp_path):
     probabilities = sx.load(tmp_path / "model.json").predict_proba(X)
     assert_array_equal(probabilities, model.predict_proba(X))
     assert_allclose(probabilities.mean(axis=0), np.bincount(y) / len(y), atol=0.03)
+
+
+@schemes
+@pytest.mark.parametrize("labels", [[0, 1, 2], ["a", "b", "c"]])
+def test_class_weights_may_name_the_users_classes(blobs, scheme, labels):
+    X, y, factors = blobs[0], np.array(labels)[blobs[1]], np.array([30, 1, 2])
+    model = scheme(sx.LogisticRegression(class_weight=dict(zip(labels, factors, strict=True)))).fit(X, y)
+    expected = scheme(sx.LogisticRegression()).fit(X, y, factors[blobs[1]])
+    assert_allclose(model.decision_function(X), expected.decision_function(X))
+
+
+def test_class_weights_that_could_mean_sides_or_classes_are_explained(blobs):
+    with pytest.warns(sx.DataWarning, match="sides 0 and 1"):
+        model = sx.OneVsRest(sx.LogisticRegression(class_weight={1: 9}, **PEER)).fit(*blobs)
+    expected = OneVsRestClassifier(LogisticRegression(class_weight={1: 9}, **PEER)).fit(*blobs)
+    assert_allclose(model.decision_function(POINTS), expected.decision_function(POINTS), atol=1e-6)

@@ -1,5 +1,6 @@
 """Fitting one of our learners to every contest of a multiclass scheme, on rows that are encoded once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 from separatrix.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.encoding import EncodingOptions, class_factors
+from separatrix.errors import warn
 from separatrix.learners.base import Learner
 from separatrix.learners.one_vs_rest import joined_result
 from separatrix.learners.training import Training
@@ -27,7 +29,7 @@ def contest_rows(labels: Ints, negative: int | None, positive: int) -> slice | I
 
 @dataclass(frozen=True, kw_only=True)
 class VotingLearner(Learner):
-    """The options on columns are those of ``inner``, whose class weights apply within each contest."""
+    """The options on columns are those of ``inner``."""
 
     scheme: ClassVar[Scheme]
 
@@ -36,15 +38,30 @@ class VotingLearner(Learner):
     def prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
         if comes_in_parts(X):
             self.require_streamable()
-        unweighted: dict[str, Any] = {"class_weight": None} if hasattr(self.inner, "class_weight") else {}
+        unweighted: dict[str, Any] = {} if self._side_weight is None else {"class_weight": None}
         return replace(self.inner, **unweighted).prepare(X, y, sample_weight)
+
+    @property
+    def _side_weight(self) -> Any:
+        """The class weights, if they are for the sides 0 and 1 of each contest and not the user's classes."""
+        given = getattr(self.inner, "class_weight", None)
+        return None if isinstance(given, Mapping) and not set(given) <= {0, 1} else given
 
     def encoding_options(self) -> EncodingOptions:
         return self.inner.encoding_options()
 
     def train(self, training: Training, start: Model | None = None) -> Model:
         whole = training.whole(self.estimator, f"{self.inner.estimator} itself")
-        class_weight, count = getattr(self.inner, "class_weight", None), len(training.classes)
+        class_weight, count = self._side_weight, len(training.classes)
+        if (
+            count > 2
+            and isinstance(class_weight, Mapping)
+            and set(class_weight) & set(training.classes.tolist())
+        ):
+            warn(
+                f"Inside {self.estimator}, class_weight={class_weight} was applied to the sides 0 and 1 of "
+                "each contest, as in scikit-learn. To weight your own classes, name all of them."
+            )
         models = [
             self.inner.train(_contest(training, whole, class_weight, *pair))
             for pair in contests(self.scheme, count)
