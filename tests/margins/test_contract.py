@@ -50,3 +50,14 @@ def test_columns_that_say_nothing(estimator, fit_intercept, cell):
 def test_a_bad_cell_is_named(estimator):
     with pytest.raises(sx.InputError, match=r"NaN|missing"):
         clone(estimator).fit([[0.0], [np.nan], [2.0]], [0, 1, 1])
+
+
+def test_scikit_learns_spare_arguments():
+    X, y = sx.logic_gate("and")
+    svm = sx.LinearSVC(multi_class="ovr", intercept_scaling=10).fit(X, y)
+    assert np.array_equal(svm.coef_, sx.LinearSVC().fit(X, y).coef_)
+    perceptron = sx.Perceptron(penalty=None, alpha=0.1, n_jobs=-1).fit(X, y)
+    assert (type(svm.n_iter_), type(perceptron.n_iter_)) == (int, int)
+    for refused in (sx.LinearSVC(multi_class="crammer_singer"), sx.Perceptron(penalty="l2")):
+        with pytest.raises(sx.InputError, match=r"use L"):
+            refused.fit(X, y)

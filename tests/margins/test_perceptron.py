@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 import scipy.sparse as sp
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.linear_model import Perceptron as PeerPerceptron
 
 import separatrix as sx
 from separatrix.learners.perceptron import PerceptronLearner
-from separatrix.optimize import perceptron
+from separatrix.optimize import perceptron, perceptron_rows
 from tests.hard_cases import cases
 
 VARIANTS = pytest.mark.parametrize("variant", ["plain", "averaged", "pocket"])
@@ -45,6 +45,20 @@ def test_a_thin_margin_in_awkward_units(name):
     X, y = data[name][0].copy(), data["separated_completely"][1]
     X[X == 999_999_999] *= 2 * y[(X == 999_999_999).any(axis=1)] - 1
     assert sx.Perceptron().fit(X, y).score(X, y) == 1
+
+
+@VARIANTS
+def test_the_thin_margin_of_breast_cancer(variant):
+    X, y = load_breast_cancer(return_X_y=True)
+    assert sx.Perceptron(variant=variant).fit(X, y).score(X, y) == 1
+
+
+def test_a_thin_margin_among_too_many_columns_to_whiten(monkeypatch):
+    monkeypatch.setattr(perceptron_rows, "_MOST_RESHAPED", 0)
+    X = overlapping(rows=1500)[0]
+    y = X.sum(axis=1) > 0.3
+    model = sx.Perceptron(n_iter_no_change=3).fit(X, y)
+    assert model.score(X, y) == 1
 
 
 def test_three_raw_classes():

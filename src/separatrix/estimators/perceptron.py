@@ -26,6 +26,7 @@ class Perceptron(LinearModel):
     shuffle, random_state : whether each epoch visits the rows in a new order, and its seed.
     missing, categorical, text, basis : how columns become terms, as in ``LogisticRegression``.
     verbose : print each epoch on stderr.
+    n_jobs, penalty, alpha : accepted for scikit-learn's sake. They change nothing; penalty must be None.
 
     Attributes
     ----------
@@ -58,12 +59,20 @@ class Perceptron(LinearModel):
         text: Any = None,
         basis: str | None = None,
         verbose: int = 0,
+        n_jobs: int | None = None,
+        penalty: str | None = None,
+        alpha: float = 1e-4,
     ) -> None:
         self._remember(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """Fit to an array, sparse matrix or data frame X, with labels y of any type."""
         return super().fit(X, y)
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of epochs."""
+        return self.result_.iterations
 
     def _gives_probabilities(self) -> bool:
         return False

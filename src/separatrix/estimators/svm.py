@@ -23,7 +23,8 @@ class LinearSVC(Incremental, LinearModel):
     ----------
     penalty : "l2", or with the squared hinge "l1".
     loss : "squared_hinge", or "hinge", which needs all rows in memory.
-    dual : accepted for scikit-learn's sake. The solver is chosen from the problem's shape.
+    dual, intercept_scaling : accepted for scikit-learn's sake. They change nothing.
+    multi_class : only "ovr", one against the rest.
     tol : the relative gap to the optimum at which to stop. None chooses from the problem's size;
         for the hinge it is a duality gap of at most 1e-6.
     C : the cost of a row inside the margin. ``inf`` is the hard margin, and needs separable classes.
@@ -58,7 +59,9 @@ class LinearSVC(Incremental, LinearModel):
         dual: bool | str = "auto",
         tol: float | None = None,
         C: float = 1.0,
+        multi_class: str = "ovr",
         fit_intercept: bool = True,
+        intercept_scaling: float = 1,
         class_weight: Any = None,
         standardize: bool = False,
         missing: str = "error",
@@ -78,6 +81,11 @@ class LinearSVC(Incremental, LinearModel):
 
     def _gives_probabilities(self) -> bool:
         return False
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of iterations."""
+        return self.result_.iterations
 
     @property
     def margin_(self) -> Floats:

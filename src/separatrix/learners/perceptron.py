@@ -25,7 +25,7 @@ from separatrix.optimize.result import FitResult, Iteration
 _MOST_TRACED = 64  # weights, for the history to hold their path
 _PATIENT_READS = 100_000_000  # stored values that may be read without progress before giving up
 _LEAST_PATIENCE = 40
-_MOST_FOCUSES = 4
+_MOST_FOCUSES = 6
 _NEARLY_SEPARATED = 0.02  # the share of rows that the mean weights get wrong
 _NO_WEIGHTS = (
     "Perceptron takes no sample weights: it reacts to each mistake in turn, and has no loss to weight. "
@@ -49,11 +49,20 @@ class PerceptronLearner(Learner):
     shuffle: bool = True
     random_state: Any = 0
     verbose: int = 0
+    n_jobs: int | None = None
+    penalty: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("variant", self.variant, ("plain", "averaged", "pocket"))
         for flag in ("condition", "fit_intercept", "shuffle"):
             require_flag(flag, getattr(self, flag))
+        if self.penalty is not None:
+            raise InputError(
+                f"Perceptron has no objective to add penalty={self.penalty!r} to. Leave it out, or use "
+                "LinearSVC, or variant='averaged' for steadier weights."
+            )
+        if self.n_jobs is not None:
+            require_count("n_jobs", self.n_jobs, -1024)
         require_positive("eta0", self.eta0)
         require_count("max_iter", self.max_iter, 1)
         if self.tol is not None and self.tol != 0:
@@ -125,7 +134,8 @@ class _Fit:
             is_close = self._errors(run, run.mean()) <= _NEARLY_SEPARATED * len(self.whole)
             if not is_close or len(self.history) > self.options.max_iter:
                 break
-            run = PerceptronRun(run.rows.focused(run.mean()[0]), self.whole.labels, 1, compiled=run.compiled)
+            rows = run.rows.focused(run.mean()[0], self.whole.labels)
+            run = PerceptronRun(rows, self.whole.labels, 1, compiled=run.compiled)
             if not training_error(self.whole, scorer := self.run_epochs(run)):
                 return scorer
         return None

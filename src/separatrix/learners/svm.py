@@ -29,10 +29,16 @@ class SvmLearner(SmoothLearner):
     penalty: str = "l2"
     loss: str = "squared_hinge"
     dual: bool | str = "auto"
+    multi_class: str = "ovr"
 
     def __post_init__(self) -> None:
         require_choice("penalty", self.penalty, ("l2", "l1"))
         require_choice("loss", self.loss, ("squared_hinge", "hinge"))
+        if self.multi_class != "ovr":
+            raise InputError(
+                f"multi_class must be 'ovr', not {self.multi_class!r}. For one joint fit of all the classes, "
+                "use LogisticRegression."
+            )
         if self.dual != "auto":
             require_flag("dual", self.dual)
         super().__post_init__()

@@ -18,13 +18,15 @@ _ROWS_PER_WHITENED_TERM = 5  # with fewer, whitening would mostly magnify noise
 _MOST_WHITENED = 1000
 _WHITENING_ROUNDS = 4
 _EMPTY = 1e-13
+_MOST_RESHAPED = 200  # weights
+_THINNEST = 1e-4  # as a share of the mean spread; it limits one stretch to about a hundredfold
 
 
 @dataclass(frozen=True, eq=False)
 class PerceptronRows:
     """Each row is a positive multiple of ``((x[full] − centre, 1)·mixing, x[thin] / thin_units)``.
 
-    ``focuses`` are earlier weights, latest first: the score under each is one more cell at the row's front.
+    ``stretches`` are later changes of variables, latest first: each maps weights back to those before it.
     """
 
     cells: Floats
@@ -34,7 +36,7 @@ class PerceptronRows:
     centre: Floats
     mixing: Floats
     thin_units: Floats
-    focuses: tuple[Floats, ...] = ()
+    stretches: tuple[Floats | Csr, ...] = ()
 
     @classmethod
     def of(cls, X: Block, *, intercept: bool, condition: bool) -> "PerceptronRows":
@@ -60,24 +62,44 @@ class PerceptronRows:
     @property
     def size(self) -> int:
         """The number of weights for each score."""
-        return self.cells.shape[1] + len(self.thin)
+        return int(self.cells.shape[1] + self.sparse.shape[1])
 
-    def focused(self, weights: Floats) -> "PerceptronRows":
-        """The rows stretched across the boundary of ``weights``, so that all but a few stand well off it."""
+    def focused(self, weights: Floats, labels: Ints) -> "PerceptronRows":
+        """The rows in variables that widen a thin margin near the boundary of ``weights``."""
         width = self.cells.shape[1]
         scores = self.cells @ weights[:width] + self.sparse @ weights[width:]
+        if self.size <= min(len(scores) / _ROWS_PER_WHITENED_TERM, _MOST_RESHAPED):
+            return self._spread(np.argsort(scores * (2 * labels - 1), kind="stable")[: self.size])
+        return self._stretched(weights, scores)
+
+    def _spread(self, worst: Ints) -> "PerceptronRows":
+        """Whiten the ``worst`` rows. They nearly cancel, and the way between them is where they are thin."""
+        from scipy.sparse import csr_array
+
+        cells = np.hstack([self.cells, self.sparse.toarray()])
+        spreads, axes = np.linalg.eigh(cells[worst].T @ cells[worst])
+        stretch = (axes / np.sqrt(spreads / max(spreads.mean(), _EMPTY) + _THINNEST)) @ axes.T
+        cells, sparse = cells @ stretch, csr_array((len(cells), 0))
+        _normalise(cells, sparse)
+        return replace(self, cells=cells, sparse=sparse, stretches=(stretch, *self.stretches))
+
+    def _stretched(self, weights: Floats, scores: Floats) -> "PerceptronRows":
+        """Add the score as a cell, so that all but a few rows stand well off the boundary."""
+        from scipy.sparse import csr_array, eye_array, vstack
+
         nearest = min(self.size, len(scores) // 4)
         reach = max(
             float(np.partition(np.abs(scores), nearest)[nearest]), 1e-12 * float(np.abs(scores).max()), 1e-100
         )
         cells, sparse = np.column_stack([scores / reach, self.cells]), self.sparse.copy()
         _normalise(cells, sparse)
-        return replace(self, cells=cells, sparse=sparse, focuses=(weights / reach, *self.focuses))
+        stretch = csr_array(vstack([csr_array(weights[None] / reach), eye_array(self.size)]))
+        return replace(self, cells=cells, sparse=sparse, stretches=(stretch, *self.stretches))
 
     def in_user_units(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """The coefficients, bias and centre of a ``LinearScorer``, for weights of shape (outputs, size)."""
-        for focus in self.focuses:
-            weights = weights[:, 1:] + weights[:, :1] * focus
+        for stretch in self.stretches:
+            weights = weights @ stretch
         mixed, thin = np.split(weights, [len(self.mixing)], axis=1)
         bordered = mixed * self.mixing if self.mixing.ndim == 1 else mixed @ self.mixing.T
         coefficients = np.zeros((len(weights), len(self.full) + len(self.thin)))
