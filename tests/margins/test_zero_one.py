@@ -1,9 +1,12 @@
+import ctypes
+import os
 from itertools import combinations, product
 
 import numpy as np
 import pytest
 
 import separatrix as sx
+from separatrix.optimize.highs_output import without_debug_lines
 
 
 def least_error(X, y, weights):
@@ -69,3 +72,21 @@ def test_a_search_cut_short_says_so(limit):
 def test_large_data_is_refused():
     with pytest.raises(sx.InputError, match="Take a sample"):
         sx.ZeroOneClassifier().fit(*plane(0, 6000)[:2])
+
+
+def test_by_default_a_hopeless_search_is_skipped_and_said():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((50, 8)), rng.integers(4, size=50)
+    with pytest.warns(sx.ConvergenceWarning, match="no exact search"):
+        model = sx.ZeroOneClassifier().fit(X, y)
+    assert model.result_.objective == (model.predict(X) != y).sum()
+    assert model.score(X, y) > sx.LogisticRegression(C=1e4).fit(X, y).score(X, y)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="stdout is filtered only there")
+def test_only_the_solvers_debugging_line_is_kept_from_stdout(capfd):
+    with without_debug_lines():
+        os.write(1, b"before\n")
+        ctypes.CDLL(None).puts(b"HighsMipSolverData::transformNewIntegerFeasibleSolution tmpSolver.run();")
+    os.write(1, b"after\n")
+    assert capfd.readouterr().out == "before\nafter\n"

@@ -15,6 +15,7 @@ class ZeroOneClassifier(LinearModel):
     Parameters
     ----------
     time_limit : the most seconds to search. A search that this cuts short is not reproducible.
+        None allows 10, but without ``max_iter`` skips the exact search where a proof looks out of reach.
     max_iter : the most branch-and-bound nodes, which is a reproducible limit. None sets no limit.
     bound : the proof covers the boundaries whose weights on standardised columns lie within ±bound, once
         scaled so that each right row scores at least 1 and at least its largest standardised cell.
@@ -38,7 +39,7 @@ class ZeroOneClassifier(LinearModel):
     def __init__(
         self,
         *,
-        time_limit: float = 10.0,
+        time_limit: float | None = None,
         max_iter: int | None = None,
         bound: float = 1000.0,
         fit_intercept: bool = True,

@@ -1,6 +1,7 @@
 """The linear classifier with the fewest training errors, for small data."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,9 @@ from separatrix.optimize.cell_sizes import robust_units
 from separatrix.optimize.result import FitResult, Iteration
 from separatrix.optimize.zero_one import Search, ZeroOneProgramme
 
+_SECONDS = 10.0
+_LARGEST_PROOF = 10**7  # cases
+_DISCOUNTS = 8
 _MOST_ROWS = 5000
 _MOST_CELLS = 2_000_000
 _MOST_BOUND = 1e5  # beyond this, HiGHS's tolerance on a binary variable would excuse a row for nothing
@@ -29,13 +33,14 @@ class ZeroOneLearner(Learner):
 
     estimator = "ZeroOneClassifier"
 
-    time_limit: float = 10.0
+    time_limit: float | None = None
     max_iter: int | None = None
     bound: float = 1000.0
     fit_intercept: bool = True
 
     def __post_init__(self) -> None:
-        require_positive("time_limit", self.time_limit, infinite=True)
+        if self.time_limit is not None:
+            require_positive("time_limit", self.time_limit, infinite=True)
         require_positive("bound", self.bound)
         if not 1 <= self.bound <= _MOST_BOUND:
             raise InputError(f"bound must be from 1 to {_MOST_BOUND:,.0f}, not {self.bound!r}.")
@@ -45,7 +50,7 @@ class ZeroOneLearner(Learner):
         super().__post_init__()
 
     def train(self, training: Training, start: Model | None = None) -> Model:
-        deadline = time.perf_counter() + self.time_limit
+        deadline = time.perf_counter() + (self.time_limit or _SECONDS)
         _require_small(training)
         whole, classes = training.whole("ZeroOneClassifier", "LinearSVC"), len(training.classes)
         whole = whole.take(np.flatnonzero(whole.row_weights))
@@ -59,17 +64,18 @@ class ZeroOneLearner(Learner):
         def error(weights: Floats) -> float:
             return training_error(whole, scorer(weights))
 
-        relaxed = programme.least_shortfall(self.time_limit)
-        found = [self._majority(training), *([] if relaxed is None else [programme.centred(relaxed)])]
-        first, search = min(map(error, found)), Search(None, 0.0, True)
-        if first > 0 and self.max_iter != 0 and (seconds := deadline - time.perf_counter()) > 0:
-            search = programme.search(seconds, self.max_iter)
+        found = [min([self._majority(training), *_guesses(programme, deadline)], key=error)]
+        first, search = error(found[0]), Search(None, 0.0, True)
+        is_hopeless = (
+            self.time_limit is self.max_iter is None and programme.proof_size(found[0]) > _LARGEST_PROOF
+        )
+        if first > 0 and self.max_iter != 0 and not is_hopeless and time.perf_counter() < deadline:
+            search = programme.search(max(deadline - time.perf_counter(), 0.0), self.max_iter)
         if search.weights is not None:
             found += [programme.centred(search.weights), search.weights]
         best = min(found, key=error)
-        return self.assemble(
-            training, scorer(best), self._result(first, error(best), search, programme.costs)
-        )
+        result = self._result(first, error(best), search, programme.costs, is_hopeless)
+        return self.assemble(training, scorer(best), result)
 
     def _programme(self, whole: Chunk, classes: int) -> tuple[ZeroOneProgramme, Floats, Floats]:
         """Equal rows become one, and the columns are standardised. Returns their centre and units too."""
@@ -91,7 +97,9 @@ class ZeroOneLearner(Learner):
         weights[census.class_weights.argmax(), census.width :] = 1
         return np.ravel(weights[1:] - weights[0])
 
-    def _result(self, first: float, error: float, search: Search, costs: Floats) -> FitResult:
+    def _result(
+        self, first: float, error: float, search: Search, costs: Floats, is_hopeless: bool
+    ) -> FitResult:
         lower = min(search.lower, error)
         if (costs == np.round(costs)).all():
             lower = float(np.ceil(lower - 1e-6))
@@ -101,6 +109,12 @@ class ZeroOneLearner(Learner):
             status, message = "converged", "Proved optimal: no training row is wrong."
         elif error - lower <= 1e-6 * costs.min() + 1e-12 * error:
             status, message, lower = "converged", f"Proved optimal among {within}.", error
+        elif is_hopeless:
+            status = "max_iter"
+            message = (
+                f"Not proved optimal. The training error is {error:g}. A proof looks out of reach, so there "
+                "was no exact search. Give a time_limit to search all the same, or use fewer rows or columns."
+            )
         elif search.was_cut_short:
             limits = "time_limit" if self.max_iter is None else "time_limit or max_iter"
             status, message = "max_iter", f"Not proved optimal. {found} Raise {limits}, or use fewer rows."
@@ -109,6 +123,19 @@ class ZeroOneLearner(Learner):
         gap = 1 - lower / error if error else 0.0
         history = (Iteration(first, None, 0.0), Iteration(error, gap, 0.0))
         return FitResult(status, error, gap, 0.0, "branch-and-bound", message, history)
+
+
+def _guesses(programme: ZeroOneProgramme, deadline: float) -> Iterator[Floats]:
+    """Good boundaries from linear programmes alone, each heeding less the rows that the last gave up."""
+    weights = None
+    for _ in range(_DISCOUNTS):
+        earlier, weights = (
+            weights,
+            programme.least_shortfall(max(deadline - time.perf_counter(), 0.0), weights),
+        )
+        if weights is None or (earlier is not None and np.allclose(earlier, weights)):
+            return
+        yield programme.centred(weights)
 
 
 def _require_small(training: Training) -> None:

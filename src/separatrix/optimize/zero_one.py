@@ -4,13 +4,16 @@
 true class leads. A data row is right when all its leads reach 1; a binary variable excuses it at a cost.
 """
 
-from dataclasses import dataclass
+import math
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.arrays import Bools, Floats, Ints
 from separatrix.blocks.base import Csr
+from separatrix.optimize.highs_output import without_debug_lines
 
 
 class Search(NamedTuple):
@@ -44,9 +47,23 @@ class ZeroOneProgramme:
         """Whether each data row leads all its rivals."""
         return np.bincount(self.owners, self.constraints @ weights <= 0, len(self.costs)) == 0
 
-    def least_shortfall(self, seconds: float) -> Floats | None:
-        """The weights that minimise the hinge: a quick answer, and the best one on separable data."""
-        return self._solve(np.ones(len(self.owners)), False, {"time_limit": seconds}).weights
+    def least_shortfall(self, seconds: float, earlier: Floats | None = None) -> Floats | None:
+        """The weights that minimise the hinge: a quick answer, and the best one on separable data.
+
+        Rows count less the further ``earlier`` weights left them short, which brings the hinge nearer 0-1.
+        """
+        shortfalls = np.zeros(len(self.costs))
+        if earlier is not None:
+            np.maximum.at(shortfalls, self.owners, 1 - self.constraints @ earlier)
+        discounted = replace(self, costs=self.costs / (1 + np.minimum(shortfalls, 1e4)))
+        return discounted._solve(np.ones(len(self.owners)), False, {"time_limit": seconds}).weights
+
+    def proof_size(self, weights: Floats) -> int:
+        """About how many cases prove that nothing beats ``weights``: each vertex, or way to err less."""
+        leads, size = self.constraints.shape
+        return int(
+            min(math.comb(leads, min(size, leads // 2)), (size + 1) ** int((~self.is_right(weights)).sum()))
+        )
 
     def search(self, seconds: float, nodes: int | None) -> Search:
         """Branch and bound."""
@@ -76,12 +93,13 @@ class ZeroOneProgramme:
         excuses = csr_array((reach, (np.arange(len(reach)), self.owners)))
         is_excuse = np.arange(size + len(self.costs)) >= size
         most = np.where(is_excuse, 1 if integral else np.inf, self.bound)
-        found = milp(
-            np.append(np.zeros(size), self.costs / unit),
-            constraints=LinearConstraint(hstack([self.constraints, excuses]), lb=1),
-            integrality=is_excuse & integral,
-            bounds=Bounds(np.where(is_excuse, 0, -self.bound), most),
-            options=options,
-        )
+        with without_debug_lines() if integral else nullcontext():
+            found = milp(
+                np.append(np.zeros(size), self.costs / unit),
+                constraints=LinearConstraint(hstack([self.constraints, excuses]), lb=1),
+                integrality=is_excuse & integral,
+                bounds=Bounds(np.where(is_excuse, 0, -self.bound), most),
+                options=options,
+            )
         lower = max(found.mip_dual_bound or 0.0, 0.0) * unit
         return Search(None if found.x is None else found.x[:size], lower, not found.success)
