@@ -119,7 +119,7 @@ def test_the_command_agrees_with_predict(tmp_path, monkeypatch, capsys, penguins
     expected, birds = pl.read_parquet("p.parquet"), pl.read_csv(penguins_csv, null_values="NA")
     with closing(duckdb.connect()) as database:
         database.register("birds", birds.to_arrow())
-        result = pl.DataFrame(database.execute(capsys.readouterr().out).to_arrow_table())
+        result = pl.DataFrame(database.sql(capsys.readouterr().out).to_arrow_table())
     assert result.columns == expected.columns
     np.testing.assert_allclose(result[:, 2:], expected[:, 2:], atol=1e-12)
     session = onnxruntime.InferenceSession("m.onnx")
