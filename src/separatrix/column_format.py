@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 Kind: TypeAlias = Literal[
     "number", "integer", "boolean", "date", "datetime", "category", "text", "empty", "sparse"
 ]
+LONGEST_NUMBER = 400  # characters; a longer cell is a word
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class ColumnFormat:
     date_order: str | None = None  # "dmy", "mdy" or "ymd", where dates were not ISO
     separator: str | None = None  # the file's: another one suggests another locale
     missing_values: tuple[str, ...] | None = None  # None stands for the usual spellings
-    width: int | None = None  # "sparse" only: the number of features
+    width: int | None = None  # the features of "sparse"; the digits of a "category" of codes such as 00123
     first_index: int | None = None  # "sparse" only: 0 or 1
 
     def __post_init__(self) -> None:
@@ -30,3 +31,5 @@ class ColumnFormat:
             object.__setattr__(self, "missing_values", tuple(self.missing_values))
         if self.decimal not in (None, ".", ",") or self.date_order not in (None, "dmy", "mdy", "ymd"):
             raise ValueError(f"column {self.name!r} has an unknown decimal mark or date order")
+        if self.kind != "sparse" and not 0 <= (self.width or 0) <= LONGEST_NUMBER:
+            raise ValueError(f"column {self.name!r} has codes of an impossible length")

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from separatrix.encoding import EncodingOptions, learn_encoding, profile_columns
+from separatrix.encoding.series import read_codes
 from separatrix.errors import DataWarning, InputError
 
 libraries = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, dict])
@@ -206,3 +207,10 @@ def test_parts_that_disagree_are_named():
         first + profile_columns({"a": ["x"]}, None, EncodingOptions())
     with pytest.raises(InputError, match="'b'"):
         first + profile_columns({"b": [1]}, None, EncodingOptions())
+
+
+def test_rare_levels_of_a_long_column():
+    cells = ["a", "b", None] * 30_000
+    cells[5], cells[70_001] = "rare", "rarer"
+    coded = read_codes(pl.Series(cells), "x")
+    assert [[*coded.values, None][code] for code in coded.codes] == cells

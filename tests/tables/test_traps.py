@@ -65,11 +65,11 @@ def test_nested_json():
 def test_saved_formats_govern_one_row():
     formats = load_table(file("c;x;d\n007;1,5;31/01/2024\n")).formats
     with pytest.warns(DataWarning, match="as in training"):
-        (table,) = read_batches(file("d;x;c;id\n01/02/2024;1,234;1;050\n"), None, formats, keep=["id"])
-    assert table.frame.row(0) == ("1", 1.234, date(2024, 2, 1))
+        (table,) = read_batches(file("d;x;c;id\n01/02/2024;1,234;101;050\n"), None, formats, keep=["id"])
+    assert table.frame.row(0) == ("101", 1.234, date(2024, 2, 1))
     assert table.kept.row(0) == ("050",)
     with pytest.raises(InputError, match="--decimal"):
-        load_table(file("d;x;c;other\n31/01/2024;1,234;1;0.50\n"), None, formats)
+        load_table(file("d;x;c;other\n31/01/2024;1,234;101;0.50\n"), None, formats)
 
 
 def test_headerless_prediction():

@@ -19,6 +19,8 @@ from separatrix.encoding.cells import (
 )
 from separatrix.errors import InputError
 
+_SAMPLE = 1 << 12
+
 
 def is_from(library: str, thing: object, *classes: str) -> bool:
     """Whether something is one of a library's classes, without importing the library."""
@@ -133,6 +135,8 @@ def _polars_codes(series: Any) -> Coded:
         return code_objects(series.to_list())
     if isinstance(dtype, pl.Enum):
         return Coded(dtype.categories.to_list(), _polars_positions(series), declared=True)
+    if dtype == pl.String and (coded := _few_strings(series)):
+        return coded
     if dtype == pl.String:
         # Private categories number the values in one pass and leave nothing in Polars' global table.
         series = series.cast(pl.Categorical(pl.Categories.random()))
@@ -146,6 +150,25 @@ def _polars_codes(series: Any) -> Coded:
     codes = values.search_sorted(series).to_numpy().astype(np.int32)
     codes[series.is_null().to_numpy()] = -1
     return without_missing(values.to_list(), codes)
+
+
+def _few_strings(series: Any) -> Coded | None:
+    """Code a long column by looking up the few values of a sample, twice as fast as collecting them."""
+    import polars as pl
+
+    if len(series) < 16 * _SAMPLE:
+        return None
+    values = series.gather_every(len(series) // _SAMPLE).drop_nulls().unique(maintain_order=True)
+    if not 0 < len(values) <= _SAMPLE // 16:
+        return None
+    known = series.cast(pl.Enum(values), strict=False)
+    codes = _polars_positions(known)
+    if known.null_count() == series.null_count():
+        return Coded(values.to_list(), codes)
+    rows = (known.is_null() & series.is_not_null()).arg_true()
+    rare, codes = _polars_codes(series.gather(rows)), codes.copy()
+    codes[rows.to_numpy()] = rare.codes + len(values)
+    return Coded(values.to_list() + rare.values, codes)
 
 
 def _polars_positions(series: Any) -> Array:

@@ -48,13 +48,23 @@ def decimal_mark(column: Column, elsewhere: set[str]) -> str | None:
     counts, given = column.evidence.counts, column.source.options.decimal
     if counts["point"] and counts["comma"]:
         raise column.clash("comma", "point", "the decimal marks differ")
+    # The numbers of such files arrive spelled with a point, and cannot be told from their text.
+    may_be_native = column.origin.format in ("excel", "jsonl", "json") and counts["point?"]
+    if may_be_native and counts["comma"]:
+        raise column.clash("comma", "point?", "the decimal marks may differ")
     for mark, form in _MARK_NAMES.items():
         if counts[form]:
             if given not in (None, mark):
                 column.notice("decimal", f"{column.cite(form)}, so it was read with a decimal {form}.")
             return mark
-    if column.origin.format in ("excel", "jsonl", "json") and counts["point?"]:
-        return "."  # the file's own numbers arrive spelled this way
+    if may_be_native:
+        if "," in (given, *elsewhere):
+            column.notice(
+                "decimal",
+                f"{column.cite('point?')}, which was read with a decimal point. If it is text in which "
+                "the point groups thousands, store it as a number.",
+            )
+        return "."
     known = given or (next(iter(elsewhere)) if len(elsewhere) == 1 else None)
     if known or not (counts["point?"] or counts["comma?"]):
         return known
@@ -65,8 +75,16 @@ def decimal_mark(column: Column, elsewhere: set[str]) -> str | None:
 
 
 def _customary_mark(column: Column) -> str:
-    separator = column.origin.separator
+    separator, trained = column.origin.separator, column.saved.decimal if column.saved else None
     if separator != ";" and not column.evidence.counts["comma?"]:
+        if separator != "," and trained == ",":
+            raise _ambiguous_mark(column)
+        if separator != "," and trained is None:  # every locale writes tabs
+            column.notice(
+                "decimal",
+                f"{column.cite('point?')}; the point was read as decimal. "
+                f"If it groups thousands, use {remedy('decimal', ',')}.",
+            )
         return "."
     if separator == ",":  # where commas are decimal, spreadsheets do not separate cells with them
         column.notice(

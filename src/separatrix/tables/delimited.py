@@ -21,7 +21,7 @@ from separatrix.tables.evidence import is_value
 from separatrix.tables.layout import Layout, find_layout, usual_width
 from separatrix.tables.records import Record, open_quote, records
 from separatrix.tables.request import Request, Selection, select
-from separatrix.tables.rows import data_rows
+from separatrix.tables.rows import blank_rows, data_rows
 from separatrix.tables.sources import Source, Stream
 from separatrix.tables.table import Cells, Origin
 
@@ -36,7 +36,7 @@ def read_delimited(
     head = b""
     while len(head) < 2**16 and (block := next(blocks, b"")):
         head += block
-    separator, head = find_separator(head, source)
+    separator, head = find_separator(head, source, request.expected)
     sample = sample_records(first_lines(head), separator, source.name)
     if not any(cells for _, cells in sample) and b'"' in head:
         raise open_quote(source.name, len(sample) + 1)
@@ -84,7 +84,7 @@ class _Parser:
                 break
             end, ends = found
             starts = np.arange(len(frame) + 1) if ends is None else ends
-            yield self._cells(frame, line + starts[:-1])
+            yield self._regular(frame, text[:end], line, starts[:-1])
             line, rest = line + int(starts[-1]), text[end:]
             if len(rest) > limits.MAX_LINE_BYTES:
                 raise open_quote(self._source.name, line)
@@ -92,6 +92,19 @@ class _Parser:
             yield from self._irregular(
                 records(chain([rest], blocks), self._separator, self._source.name, line)
             )
+
+    def _regular(self, frame: pl.DataFrame, text: bytes, line: int, starts: Ints) -> Cells:
+        """The parsed rows without empty lines, which Polars gives as nulls just like ``,,`` and ``NA,NA``."""
+        blanks = len(blank_rows(frame))
+        if not blanks:
+            return self._cells(frame, line + starts)
+        lengths = np.diff(np.flatnonzero(np.frombuffer(text, np.uint8) == _NEWLINE), prepend=-1)
+        is_row = lengths[starts] > 1
+        if self._floats and blanks > np.count_nonzero(~is_row):
+            spelled = self._parse(text, {})
+            frame = frame if spelled is None else spelled
+        cells = self._cells(frame, line + starts)
+        return cells.filter(is_row) if len(self._layout.names) > 1 else cells
 
     def _cells(self, frame: pl.DataFrame, lines: Ints) -> Cells:
         names = self._layout.names
@@ -171,6 +184,8 @@ class _Parser:
             line, cells = row
             if len(cells) != width or remark:
                 if width > 1 and not "".join(cells).strip(words.SPACES):
+                    if len(cells) > 1 and not remark:
+                        yield Record(line, [""] * width)
                     continue
                 if len(cells) == 1 < needed and not is_value(cells[0].strip()):
                     remark = remark or row

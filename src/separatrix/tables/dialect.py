@@ -1,6 +1,7 @@
 """Finding a text file's separator, and what its first rows show about numbers."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -22,7 +23,7 @@ def sample_records(head: bytes, separator: str, file: str) -> list[Record]:
     return found
 
 
-def find_separator(head: bytes, source: Source) -> tuple[str, bytes]:
+def find_separator(head: bytes, source: Source, expected: Sequence[str]) -> tuple[str, bytes]:
     """The separator, and the text with Excel's ``sep=`` line made blank."""
     given = source.options.separator or ("\t" if source.options.format == "tsv" else None)
     if line := re.match(rb'(?i)"?sep=([\t -/:-@|^~])"?[,;\t]* *(?=\n)', head):
@@ -30,6 +31,8 @@ def find_separator(head: bytes, source: Source) -> tuple[str, bytes]:
     if given:
         return given, head
     start = first_lines(head)
+    if len(expected) == 1 and start.partition(b"\n")[0].decode().strip('" ') == expected[0]:
+        return ONE_COLUMN, head  # such as messages typed one to a line, commas and all
     scores = {mark: _score(start, mark, source.name) for mark in _CANDIDATES if mark.encode() in start}
     best = max(scores, key=scores.__getitem__, default=ONE_COLUMN)
     return (best if scores.get(best) else ONE_COLUMN), head

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import polars as pl
 
 from separatrix.arrays import Ints
+from separatrix.column_format import LONGEST_NUMBER
 from separatrix.tables import words
 from separatrix.tables.dates import DATE, date_form, parse_dates
-from separatrix.tables.numbers import NUMBER, spelling_of
+from separatrix.tables.numbers import NUMBER, spelling_of, written_out
 
 NUMBER_FORMS = ("whole", "code", "huge", "real", "point", "point?", "comma", "comma?")
 DATE_FORMS = ("date", "dmy", "mdy", "dmy?")
@@ -24,6 +25,7 @@ _SPECIAL_WORDS = {
     **dict.fromkeys(words.YES_WORDS + words.NO_WORDS, "yes"),
     **dict.fromkeys(("inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"), "real"),
 }
+_PLAIN = [*WORD_FORMS, "missing", "error"]  # forms that carry no further mark
 _BLANKS = ["", *words.USUAL_MISSING]
 
 
@@ -46,8 +48,10 @@ class Evidence:
         self.levels: Counter[str] | None = Counter() if wants_levels else None  # None once too many
         self.numbers: set[float] = set()  # up to FEW + 1 distinct ones
         self.words: set[str] = set()  # likewise
+        self.lengths: set[int] = set()  # of whole numbers and codes as written, until two differ
         self.is_tidy = not missing_values  # no cell so far needs cleaning or stands for missing
         self._missing = list(missing_values or ())
+        self._familiar: dict[str, tuple[str, str]] = {}  # words as written, with their clean text and form
 
     def total(self, forms: Iterable[str]) -> int:
         return sum(self.counts[form] for form in forms)
@@ -63,7 +67,7 @@ class Evidence:
             self._add_typed(cells, lines)
             return None
         whole = self._add_whole(cells, lines)
-        if whole is None:
+        if whole is None and not self._add_familiar(cells):
             self._add_text(cells, lines)
         return whole
 
@@ -76,6 +80,10 @@ class Evidence:
         for part in (values.head(10 * FEW), values):
             if len(self.numbers) <= FEW:
                 self.numbers.update(part.drop_nulls().unique().head(FEW + 1))
+
+    def _note_lengths(self, digits: pl.Series) -> None:
+        if len(self.lengths) < 2:
+            self.lengths.update(digits.str.len_bytes().drop_nulls().unique())
 
     def _add_typed(self, cells: pl.Series, lines: Ints) -> None:
         row = int(cells.is_not_null().arg_max() or 0) if cells.has_nulls() else 0
@@ -100,14 +108,36 @@ class Evidence:
         if cells.str.starts_with("0").sum() != (cells == "0").sum():
             return None
         self._add_typed(values, lines)
+        self._note_lengths(cells)
         return values
+
+    def _add_familiar(self, cells: pl.Series) -> bool:
+        """The quick way for a batch that only repeats the words of earlier ones."""
+        if not self._familiar:
+            return False
+        counted = cells.alias("text").value_counts().drop_nulls()
+        if len(counted) > len(self._familiar) or not self._familiar.keys() >= set(counted["text"]):
+            return False
+        for written, count in counted.iter_rows():
+            text, form = self._familiar[written]
+            self.counts[form] += count
+            if self.levels is not None:
+                self.levels[text] += count
+        return True
+
+    def _remember(self, distinct: pl.DataFrame) -> None:
+        if len(distinct) + len(self._familiar) > _MOST_LEVELS or not distinct["form"].is_in(_PLAIN).all():
+            self._familiar.clear()
+            return
+        for written, text, form in distinct.select("written", "text", "form").iter_rows():
+            self._familiar[written] = text, form
 
     def _add_text(self, cells: pl.Series, lines: Ints) -> None:
         rows = pl.DataFrame({"text": cells, "line": lines}).drop_nulls()
         distinct = rows.group_by("text").agg(count=pl.len(), line=pl.col("line").min()).sort("line")
         cleaned = words.clean(distinct["text"])
         self.is_tidy &= cleaned.equals(distinct["text"]) and not cleaned.is_in(_BLANKS).any()
-        distinct = distinct.with_columns(cleaned)
+        distinct = distinct.with_columns(cleaned, written="text")
         if self._missing:
             distinct = distinct.filter(~pl.col("text").is_in(self._missing))
         self._note_levels(distinct)
@@ -115,7 +145,9 @@ class Evidence:
             forms = pl.Series([form_of(text) for text in distinct["text"]], dtype=pl.String)
         else:
             forms = _forms_by_shape(distinct["text"])
-        for (label,), group in distinct.with_columns(form=forms).partition_by("form", as_dict=True).items():
+        distinct = distinct.with_columns(form=forms)
+        self._remember(distinct)
+        for (label,), group in distinct.partition_by("form", as_dict=True).items():
             form, _, unit = str(label).partition("|")
             if form in ("fixed", "local"):
                 self._add_dates(group, form)
@@ -123,6 +155,8 @@ class Evidence:
             if form == "huge" and not group["text"].cast(pl.Int64, strict=False).has_nulls():
                 form = "whole"
             self._note_group(form, group)
+            if form in ("whole", "code", "huge"):
+                self._note_lengths(group["text"])
             if unit:
                 self._note_group(f"unit:{unit}", group)
             elif form in NUMBER_FORMS:
@@ -167,7 +201,7 @@ def form_of(text: str) -> str:
     """The form of one clean cell, followed by ``|`` and the unit if it has one."""
     if special := _SPECIAL_WORDS.get(text.lower()):
         return special
-    if len(text) > 400:
+    if len(text) > LONGEST_NUMBER:
         return "word"
     if number := spelling_of(text):
         is_huge = number.form == "whole" and sum(map(str.isdigit, text)) > 18
@@ -187,7 +221,7 @@ def _forms_by_shape(texts: pl.Series) -> pl.Series:
     if len(distinct) > _FEW_FOR_PYTHON:
         lower = distinct.str.to_lowercase()
         distinct = distinct.filter(
-            distinct.str.normalize("NFKC").str.contains(NUMBER)
+            written_out(distinct).str.contains(NUMBER)
             | lower.str.contains(DATE)
             | lower.is_in(list(_SPECIAL_WORDS))
         )

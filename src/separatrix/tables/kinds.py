@@ -38,7 +38,10 @@ def inferred_kind(column: Column) -> Kind:
 def label_kind(column: Column) -> Kind:
     """Labels are numbers only if every one is a plain number; otherwise they keep their spelling."""
     evidence = column.evidence
-    has_words = evidence.total(WORD_FORMS + DATE_FORMS) or _has_real_level(evidence)
+    # Beside 0 and 1, "None" may be a class, but a dash or "n.a." marks a row that has no label.
+    has_none = any(level.lower() in ("none", "nil") for level in evidence.levels or ())
+    has_level = has_none or (len(evidence.numbers) < 2 and _has_real_level(evidence))
+    has_words = evidence.total(WORD_FORMS + DATE_FORMS) or has_level
     has_units = any(form.startswith("unit:") for form in evidence.examples)
     if has_words or has_units or _is_codes(evidence) or not evidence.total(NUMBER_FORMS):
         return "category"
@@ -92,6 +95,11 @@ def _refuse(column: Column, expected: str, strays: tuple[str, ...]) -> None:
 
 def _is_codes(evidence: Evidence) -> bool:
     return bool(evidence.total(("code", "huge"))) and not evidence.total(_FRACTIONS + DATE_FORMS)
+
+
+def code_width(evidence: Evidence) -> int | None:
+    """The number of digits, if all codes have as many and some begin with a zero."""
+    return min(evidence.lengths) if evidence.counts["code"] and len(evidence.lengths) == 1 else None
 
 
 def _is_truth(evidence: Evidence) -> bool:

@@ -130,6 +130,8 @@ def _is_header(
     if any(not is_value(cell) for cell in known) or (known and not absent(request.expected, first.cells)):
         return True
     if any(_is_word(first.cells, position) for position in valued):
+        if 2 * sum(map(is_value, _at(first, valued))) >= len(valued):
+            _notice_reading(first, source, is_header=True)
         return True
     if expected and all(re.fullmatch(r"column_\d+", name) for name in expected):
         return False
@@ -150,11 +152,15 @@ def _is_header(
         return True
     else:
         is_header = False
+    _notice_reading(first, source, is_header=is_header)
+    return is_header
+
+
+def _notice_reading(first: Record, source: Source, *, is_header: bool) -> None:
     reading = (
         "as the header, though it holds numbers" if is_header else "as data: there seems to be no header"
     )
     source.notice(f"{source.name}: line {first.line} was read {reading}. Settle it with {_HEADER_FLAGS}.")
-    return is_header
 
 
 def _values_are_names(

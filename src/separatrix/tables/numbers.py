@@ -8,7 +8,9 @@ import polars as pl
 
 from separatrix.tables.words import NO_VALUE, clean
 
-_CURRENCY = r"(?:US|CA|AU|NZ|HK|[RCA])?\$|[€£¥₹₩₽₺₪฿₫元円]|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|kr\.?|zł|Kč"
+_CURRENCY = (
+    r"(?:US|CA|AU|NZ|HK|[RCA])?\$|[€£¥₹₩₽₺₪฿₫元円]|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|kr\.?|S?Fr\.?|zł|Kč"
+)
 _MEASURE = r"%|°[CF]?|kg|mg|lbs?|oz|mm|cm|km|km/h|mph|ml|kWh|mmHg|ms|min|m2"
 _SPACED_MEASURE = r"[gmlLsh]|ft|in|years|months|days|hours"
 _DIGITS = r"[0-9](?:[0-9.,'’ ]*[0-9])?\.?|[.,][0-9]+"
@@ -19,6 +21,13 @@ NUMBER = (
     rf"(?: ?(?P<after>{_CURRENCY}|{_MEASURE})| (?P<spaced>{_SPACED_MEASURE}))?(?P<close>[-−)])?$"
 )
 _NUMBER = re.compile(NUMBER)
+# Each pattern has two groups, between which its filler goes.
+_SHORTHANDS = (
+    (r"(\S) {2,}(\S)", " "),  # accounting formats pad the currency away from the amount
+    (r"([0-9][.,])[-–—]{1,2}($| ?[^0-9])", "00"),  # 12,- and 12.– have no cents, and are not negative
+    (rf"^({_CURRENCY}) ?[-–]()$", "0"),  # accounting formats write zero as a dash beside the currency
+    (rf"^()[-–] ?({_CURRENCY})$", "0"),
+)
 _SIGNS = re.compile(r"[-+−–]?|\(\)")
 
 
@@ -50,7 +59,10 @@ def spelling_of(text: str) -> Spelling | None:
     >>> [spelling_of(text).form for text in ("1.5", "1.234", "1.234,5", "007", "1 200 €")]
     ['point', 'point?', 'comma', 'code', 'whole']
     """
-    match = _NUMBER.match(text if text.isascii() else unicodedata.normalize("NFKC", text))
+    text = unicodedata.normalize("NFKC", text)
+    for pattern, filler in _SHORTHANDS:
+        text = re.sub(pattern, rf"\g<1>{filler}\g<2>", text)
+    match = _NUMBER.match(text)
     if not match or not _SIGNS.fullmatch("".join(match[g] or "" for g in ("open", "sign", "inner", "close"))):
         return None
     digits, unit = match["digits"], match["before"] or match["after"] or match["spaced"]
@@ -67,6 +79,18 @@ def spelling_of(text: str) -> Spelling | None:
     return Spelling("point" if point else "comma", unit)
 
 
+def written_out(cells: pl.Series) -> pl.Series:
+    """Clean cells as ``NUMBER`` expects them: in plain characters, and without dashes for zeros.
+
+    >>> written_out(pl.Series(["12,- €", "$  -", "１２"])).to_list()
+    ['12,00 €', '$0', '12']
+    """
+    cells = cells.str.normalize("NFKC")
+    for pattern, filler in _SHORTHANDS:
+        cells = cells.str.replace_all(pattern, f"${{1}}{filler}${{2}}")
+    return cells
+
+
 def parse_numbers(cells: pl.Series, decimal: str, dtype: type[pl.DataType]) -> pl.Series:
     """Convert cells already known to be numbers or missing; the latter become null."""
     plain = cells
@@ -78,7 +102,7 @@ def parse_numbers(cells: pl.Series, decimal: str, dtype: type[pl.DataType]) -> p
     rows = (values.is_null() & cells.is_not_null()).arg_true()
     rest = cells.gather(rows)
     distinct = rest.unique()
-    parsed = _parse_decorated(clean(distinct).str.normalize("NFKC"), decimal, dtype)
+    parsed = _parse_decorated(written_out(clean(distinct)), decimal, dtype)
     return values.scatter(rows, rest.replace_strict(distinct, parsed, return_dtype=dtype))
 
 
@@ -102,5 +126,5 @@ def _parse_decorated(cells: pl.Series, decimal: str, dtype: type[pl.DataType]) -
         infinite = text.cast(pl.Float64, strict=False)
         value = pl.coalesce(value, number.cast(pl.Float64, strict=False) / 100, infinite)
     present = cells.set(cells.str.to_lowercase().is_in(list(NO_VALUE)), None)  # #DIV/0! holds a digit
-    without_abbreviation = present.str.replace("kr.", "kr", literal=True)
+    without_abbreviation = present.str.replace("r.", "r", literal=True)  # kr. and Fr.
     return pl.DataFrame({"text": without_abbreviation}).select(value).to_series()

@@ -1,7 +1,8 @@
-"""Leaving out rows that are not data: blank ones, repeated headers, and totals."""
+"""Leaving out rows that are not data: blank ones, repeated headers, totals and footnotes."""
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -19,17 +20,57 @@ _TOTAL = re.compile(
 
 def data_rows(batches: Iterable[Cells], layout: Layout, source: Source) -> Iterator[Cells]:
     """The batches without such rows. There is always at least one batch, which may be empty."""
-    held = None
-    for batch in batches:
-        if held is None:
+    for number, batch in enumerate(_until_end(batches, source)):
+        if not number:
             batch = _without_rule(batch, source)
-        batch = _without_repeats(_without_blanks(batch, source), layout, source)
-        if held is not None and len(batch.lines) and len(held.lines):
-            yield held
-        if held is None or len(batch.lines):
-            held = batch
-    if held is not None:
-        yield _without_total(_without_blank_end(held), source)
+        yield _without_repeats(_without_blanks(batch, source), layout, source)
+
+
+def _until_end(batches: Iterable[Cells], source: Source) -> Iterator[Cells]:
+    """The batches without what stands below the data."""
+    held: list[Cells] = []  # the last batch that has data, and the blank ones after it
+    for batch in batches:
+        if _filled_height(batch):
+            yield from (earlier for earlier in held if len(earlier.lines))
+            held = []
+        held.append(batch)
+    if not held:
+        return
+    last = _without_blank_end(held[0])
+    blank = [*held[0].lines[len(last.lines) :][:1], *(line for cells in held[1:] for line in cells.lines[:1])]
+    if blank and source.answers_each_row:
+        place = last.origin.place(int(blank[0]))
+        source.notice(f"{place} is blank and no data follows, so the output ends above it.")
+    yield _without_blank_end(_without_total(_without_footnotes(last, source), source))
+
+
+def _filled_height(batch: Cells) -> int:
+    """The number of rows down to the last that is not blank."""
+    height = len(batch.lines)
+    if blank_rows(batch.frame.tail(1)).is_empty():
+        return height
+    rows = blank_rows(batch.frame).to_numpy()
+    return height - int(np.count_nonzero(rows == np.arange(height - len(rows), height)))
+
+
+def _without_blank_end(batch: Cells) -> Cells:
+    return _head(batch, _filled_height(batch))
+
+
+def _head(batch: Cells, height: int) -> Cells:
+    return replace(batch, frame=batch.frame.head(height), lines=batch.lines[:height])
+
+
+def _texts(row: Iterable[object]) -> list[str]:
+    return ["" if cell is None else str(cell).strip(SPACES) for cell in row]
+
+
+def blank_rows(frame: pl.DataFrame) -> pl.Series:
+    """Indices of the rows that hold nothing. Alone on a line, a pair of quotes is a missing value."""
+    rows = _matching(frame, [""] * frame.width)
+    if frame.dtypes == [pl.String]:
+        return rows.filter(frame.to_series().gather(rows).ne_missing(""))
+    return rows
 
 
 def _matching(frame: pl.DataFrame, texts: list[str]) -> pl.Series:
@@ -57,7 +98,7 @@ def _without_rule(batch: Cells, source: Source) -> Cells:
     """Leave out a row of dashes under the header: a rule, or a row of units where there are none."""
     if len(batch.lines) < 2 or batch.frame.width < 2:
         return batch
-    filled = [text for cell in batch.frame.row(0) if cell is not None and (text := str(cell).strip(SPACES))]
+    filled = list(filter(None, _texts(batch.frame.row(0))))
     if not filled or any(text.strip("-–—=:") for text in filled):
         return batch
     source.notice(f"{batch.origin.place(int(batch.lines[0]))} holds only dashes and was left out.")
@@ -67,20 +108,37 @@ def _without_rule(batch: Cells, source: Source) -> Cells:
 def _without_blanks(batch: Cells, source: Source) -> Cells:
     if batch.frame.width == 1:  # here a blank line is a missing value
         return batch
-    rows = _matching(batch.frame, [""] * batch.frame.width)
+    rows = blank_rows(batch.frame)
     if rows.is_empty():
         return batch
-    if source.answers_each_row and rows[0] + len(rows) < len(batch.lines):  # some row of data follows one
-        place = batch.origin.place(int(batch.lines[rows[0]]))
-        source.notice(f"{place} is blank. Blank rows get no row in the output.", "blank rows")
-    return _drop(batch, rows)
+    if not source.answers_each_row:
+        return _drop(batch, rows)
+    source.notice(
+        f"{batch.origin.place(int(batch.lines[rows[0]]))} is blank. To keep the output in line with the "
+        "file, blank rows among the data count as rows whose every value is missing.",
+        "blank rows",
+    )
+    return batch
 
 
-def _without_blank_end(batch: Cells) -> Cells:
-    if batch.frame.width > 1:
+def _without_footnotes(batch: Cells, source: Source) -> Cells:
+    """Leave out lone remarks below a blank row, which a spreadsheet pads to the table's width."""
+    if batch.frame.width < 3:
         return batch
-    filled = np.setdiff1d(np.arange(len(batch.lines)), _matching(batch.frame, [""]).to_numpy())
-    return batch.filter(np.arange(len(batch.lines)) <= filled.max(initial=-1))
+    height, remark, found = len(batch.lines), None, None
+    for row in range(height - 1, max(height - 20, 0), -1):
+        filled = list(filter(None, _texts(batch.frame.row(row))))
+        if not filled:
+            found = remark
+        elif len(filled) == 1 and form_of(filled[0]) == "word":
+            remark = row, filled[0]
+        else:
+            break
+    if found is None:
+        return batch
+    place = batch.origin.place(int(batch.lines[found[0]]))
+    source.notice(f"{place}: skipped what stands below the table ({found[1][:60]!r}).")
+    return _without_blank_end(_head(batch, found[0]))
 
 
 def _without_repeats(batch: Cells, layout: Layout, source: Source) -> Cells:
@@ -98,7 +156,7 @@ def _without_total(batch: Cells, source: Source) -> Cells:
     """Leave out a last row that has one word, such as "Total", found nowhere else in its column."""
     if len(batch.lines) < 3:
         return batch
-    last = ["" if cell is None else str(cell).strip(SPACES) for cell in batch.frame.row(-1)]
+    last = _texts(batch.frame.row(-1))
     filled = [position for position, cell in enumerate(last) if cell]
     if len(filled) < 2 or not _TOTAL.fullmatch(last[filled[0]]):
         return batch
@@ -106,4 +164,4 @@ def _without_total(batch: Cells, source: Source) -> Cells:
     if (labels == last[filled[0]]).sum() > 1 or any(form_of(last[p]) == "word" for p in filled[1:]):
         return batch
     source.notice(f"{batch.origin.place(int(batch.lines[-1]))} is a row of totals and was left out.")
-    return _drop(batch, pl.Series([len(batch.lines) - 1]))
+    return _head(batch, len(batch.lines) - 1)

@@ -17,7 +17,7 @@ import polars as pl
 from separatrix.arrays import Ints
 from separatrix.errors import InputError
 from separatrix.spelling import listing
-from separatrix.tables import limits
+from separatrix.tables import limits, words
 from separatrix.tables.decoding import text_blocks
 from separatrix.tables.names import check_width, column_names
 from separatrix.tables.request import Request, Selection, absent, select
@@ -175,26 +175,33 @@ def _flattened(frame: pl.DataFrame, source: Source) -> pl.DataFrame:
 
 def _simplified(frame: pl.DataFrame, selection: Selection, source: Source) -> pl.DataFrame:
     """The wanted columns in the few types that the rest of the reader knows."""
-    typed = {wanted.column for wanted in selection.wanted}
+    is_words = {wanted.column: wanted.is_words for wanted in selection.wanted}
     return pl.DataFrame(
-        [_simple(frame[name], source) if name in typed else frame[name] for name in selection.columns]
+        [
+            _simple(frame[name], source, is_words=is_words[name]) if name in is_words else frame[name]
+            for name in selection.columns
+        ]
     )
 
 
-def _simple(column: pl.Series, source: Source) -> pl.Series:
+def _simple(column: pl.Series, source: Source, *, is_words: bool) -> pl.Series:
     dtype = column.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         raise InputError(
             f"Column {column.name!r} of {source.name} holds lists or bytes, not single values. "
             "Spread it over columns of its own, or leave it out with --ignore."
         )
-    if dtype.is_integer():
+    if is_words and dtype in (pl.Float32, pl.Time):  # widening would turn the level 0.1 into 0.10000000149
+        return words.as_text(column)
+    if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale):
         whole = column.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == column.null_count() else column.cast(pl.String)
     if dtype.is_numeric():
         return column.cast(pl.Float64)
     if isinstance(dtype, pl.Datetime):
         return column.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else column
+    if dtype == pl.Time:
+        return column.to_physical() / 1e9
     if dtype == pl.Duration:
         return column.dt.total_microseconds() / 1e6
     return column if dtype in (pl.Boolean, pl.Date, pl.Null) else column.cast(pl.String)

@@ -93,6 +93,8 @@ class Survey:
             values = cells_of(wanted.column)
             if not (values.dtype == pl.String and self._is_ready(wanted, form)):
                 values = convert(values, form, self._merged.get(wanted.column, {}))
+            if wanted.saved and wanted.saved.width and values.dtype == pl.String:
+                values = self._with_zeros(values, wanted.saved, cells)
             if wanted.is_target:
                 target = form.name
                 values = self._whole_labels(values, wanted)
@@ -100,6 +102,20 @@ class Survey:
         kept = pl.DataFrame([cells_of(column) for column in self._selection.kept])
         formats = tuple(self._formats[wanted.column] for wanted in wanted_columns)
         return Table(pl.DataFrame(columns), formats, cells.lines, self._origin, target, kept)
+
+    def _with_zeros(self, codes: pl.Series, saved: ColumnFormat, cells: Cells) -> pl.Series:
+        """Give codes back the leading zeros that a spreadsheet drops on opening a file."""
+        width = saved.width or 0
+        is_short = ((codes.str.len_bytes() < width) & codes.str.contains("^[1-9][0-9]*$")).fill_null(False)
+        if not is_short.any():
+            return codes
+        row, padded = int(is_short.arg_max() or 0), codes.str.zfill(width)
+        self._source.notice(
+            f"{self._origin.place(int(cells.lines[row]))}: column {saved.name!r} has {codes[row]!r}, which "
+            f"was read as {padded[row]!r}, since its codes had {width} digits in training.",
+            f"zeros {saved.name}",
+        )
+        return padded.zip_with(is_short, codes)
 
     def _is_ready(self, wanted: Wanted, form: ColumnFormat) -> bool:
         """Whether the survey saw every cell of a column of levels, and none that converting would change."""
@@ -159,6 +175,8 @@ class Survey:
         if kind == "category":
             if form.missing_values is None and not wanted.saved:
                 form = replace(form, missing_values=kinds.missing_words(column))
+            if not wanted.saved and self._dtypes.get(wanted.column) == {pl.String()}:
+                form = replace(form, width=kinds.code_width(column.evidence))
             missing = words.USUAL_MISSING if form.missing_values is None else form.missing_values
             self._merged[wanted.column] = kinds.merged_spellings(column, missing)
         return form
