@@ -116,9 +116,14 @@ def test_a_corrected_prior_equals_that_of_our_own_fit(class_weight):
     np.testing.assert_allclose(ours.with_prior(prior).predict_proba(X), expected, atol=1e-4)
 
 
-def test_an_unknown_prior_is_not_guessed_silently():
-    with pytest.warns(sx.DataWarning, match="training_prior"):
-        sx.from_sklearn(lm.LogisticRegression().fit(*data(2)))
+def test_an_unknown_prior_is_never_guessed(tmp_path):
+    X, y = data(2)
+    sx.from_sklearn(lm.LogisticRegression().fit(X, y)).save(tmp_path / "model.json")
+    ours = sx.load(tmp_path / "model.json")
+    with pytest.raises(sx.InputError, match="training_prior"):
+        ours.with_prior("uniform")
+    with pytest.raises(sx.InputError, match="training_prior"):
+        sx.estimate_prior(ours, X)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

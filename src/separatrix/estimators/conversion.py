@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from separatrix.arrays import Array, Floats
 from separatrix.encoding import Encoding, NumericColumn
-from separatrix.errors import InputError, warn
+from separatrix.errors import InputError
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.loading import estimator_of
 from separatrix.exports.recipe import Recipe, recipe_of, refusal
@@ -78,8 +78,6 @@ def from_sklearn(estimator: Any, *, training_prior: Any = None, probabilities: b
         prior=prior,
     )
     _require_agreement(model, estimator, type(last).__name__)
-    if has_probabilities and prior is None:
-        warn("No training_prior was given, so with_prior and estimate_prior will assume equal class shares.")
     return estimator_of(model)
 
 

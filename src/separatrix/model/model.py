@@ -192,6 +192,7 @@ class Model:
     def with_prior(self, prior: Any) -> "Model":
         """The model for a population with these class shares: see ``read_prior``."""
         self.require_probabilities("A prior")
+        self.require_prior("Correcting the prior")
         shares = read_prior(prior, self.classes, self.assumed_prior)
         shift = np.log(shares) - np.log(self.assumed_prior)
         scorer = self.scorer
@@ -238,6 +239,14 @@ class Model:
                 f"positive={rare!r} to flag the rare class, or positive={common!r} to silence this."
             )
         return self.positive
+
+    def require_prior(self, user: str) -> None:
+        """Refuse on behalf of ``user`` if the model was converted without its class shares."""
+        if self.rows == 0 and self.prior is None:
+            raise InputError(
+                f"{user} needs the class shares that this converted model was trained on. "
+                "Convert it again with from_sklearn(model, training_prior=...)."
+            )
 
     def require_probabilities(self, user: str) -> None:
         """Refuse on behalf of ``user``, such as "A prior", if there are only scores."""

@@ -63,6 +63,7 @@ def estimate_prior(model: Any, X: Any, sample_weight: Any = None) -> PriorEstima
 
 def prior_from_scores(model: Model, scores: Floats, weights: Floats | None = None) -> PriorEstimate:
     """``estimate_prior`` for rows that are already scored."""
+    model.require_prior("Estimating a prior")
     if not len(scores):
         raise InputError("There are no rows to estimate the prior from. Give at least one.")
     weights = np.ones(len(scores)) if weights is None else weights
