@@ -90,6 +90,14 @@ def test_time_folds_train_only_on_the_past():
     )
 
 
+def test_few_distinct_times_give_fewer_folds():
+    X, y = draw()
+    model = sx.LogisticRegressionCV(Cs=CS, cv="time")
+    assert len(model.fit(X, y, groups=np.arange(240) % 3).scores_) == 2
+    with pytest.raises(sx.InputError, match="earliest time"):
+        model.fit(X, y, groups=np.zeros(240))
+
+
 def test_the_path_holds_the_fits_of_all_rows_and_the_rule_reads_it():
     X, y = draw(classes=3)
     Cs = np.logspace(-2, 1, 13)
@@ -153,7 +161,7 @@ def test_carried_derivatives_reach_each_optimum(classes, wild, monkeypatch):
             assert reached == pytest.approx(alone.train(training).result.objective, rel=1e-9)
 
 
-def test_a_large_path_takes_about_a_pass_for_each_c():
+def test_a_large_path_takes_under_two_passes_for_each_c():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((30_000, 12))
     y = rng.random(len(X)) < expit(X[:, 0] - X[:, 1])

@@ -189,7 +189,7 @@ def _held_out_losses(
         held_out = replace(held_out, X=held_out.X.shifted(objective.centre))
     thetas = _thetas(learner, training, objective, Cs, shortfalls)
     sums = np.array([passes.loss_terms(held_out, objective.loss, theta).value for theta in thetas])
-    return sums / (float(held_out.row_weights.sum()) or 1.0)
+    return np.asarray(sums / (held_out.row_weights.sum() or 1.0))
 
 
 def _largest_terms(coefficients: Floats, room: int) -> Ints:

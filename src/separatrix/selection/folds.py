@@ -152,6 +152,8 @@ def time_folds(rows: LabelledRows, count: int, times: Any = None) -> list[Fold]:
     starts = np.sort(ranks)[total - np.arange(count, 0, -1) * (total // (count + 1))]
     periods = np.searchsorted(starts, ranks, side="right")  # rows of one time share a period
     folds = [Fold(np.flatnonzero(periods < at), np.flatnonzero(periods == at)) for at in range(1, count + 1)]
+    if not (folds := [fold for fold in folds if len(fold.train) and len(fold.test)]):
+        raise InputError("Nearly all rows have the earliest time. Give finer times, or use other folds.")
     return _usable(folds, rows)
 
 
@@ -209,7 +211,7 @@ def _given_folds(pairs: Iterable[Any], count: int) -> list[Fold]:
             f"cv did not give pairs of train and test positions among the rows: {error}"
         ) from error
     for number, fold in enumerate(folds, 1):
-        if len(shared := np.intersect1d(*fold)):
+        if len(shared := np.sort(fold.test[np.isin(fold.test, fold.train)])):
             raise InputError(f"Fold {number} both trains and tests on row {shared[0]}. Keep the two apart.")
     return folds
 

@@ -13,10 +13,10 @@ from separatrix.optimize.direct_step import HessianFactor
 from separatrix.optimize.newton import Solution, Step, Stopping, newton
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.plan import default_tolerance, hessian_cost, pass_cost
+from separatrix.stats.moments import ColumnMoments
 
 _FINEST = 1e-10  # held-out losses need no more
-_GOOD_CONTRACTION = 0.003  # the Hessian is kept while each step cuts the gap at least this much
-_FAR = 1e-3  # a relative gap over which a step changes the curvature
+_GOOD_CONTRACTION = 0.1  # the Hessian is kept while each step cuts the gap at least this much
 
 
 def fit_path(
@@ -26,9 +26,11 @@ def fit_path(
     tol = max(default_tolerance(objective), _FINEST) if learner.tol is None else learner.tol
     stopping = Stopping(tol, 100 if learner.max_iter is None else learner.max_iter)
     objectives = (replace(objective, penalty=objective.penalty.scaled(1 / C), unit=C) for C in Cs.tolist())
-    if learner.solver != "newton-cg" and len(Cs) > 2 and _can_carry(objective):
+    if learner.solver != "newton-cg" and len(Cs) > 2 and _can_carry(objective) and _is_tame(training):
         listed = list(objectives)
-        if carried := _carried_path(learner, training, listed, stopping):
+        # A patched Hessian can understate the gap, so the default asks for a digit more.
+        finer = replace(stopping, tol=max(tol / 10, _FINEST)) if learner.tol is None else stopping
+        if carried := _carried_path(learner, training, listed, finer):
             yield from carried
             return
         objectives = (each for each in listed)
@@ -50,17 +52,27 @@ def _can_carry(objective: Objective) -> bool:
     )
 
 
+def _is_tame(training: Training) -> bool:
+    """Whether each column's spread is near that of a few rows. A wild cell can make a gap look small."""
+    whole = training.whole("A path of penalties", "one C")
+    probes = np.arange(0, len(whole), max(len(whole) // 500, 1))
+    spreads = [ColumnMoments.of(whole.take(probes[half::2])).deviations for half in (0, 1)]
+    typical = np.minimum(*spreads)  # one half may hold the wild cell
+    return not ((typical > 0) & (training.moments.deviations > 100 * typical)).any()
+
+
 def _carried_path(
     learner: SmoothLearner, training: Training, objectives: list[Objective], stopping: Stopping
 ) -> list[Solution] | None:
-    """The path at a pass or so for each C; None if it cannot be vouched for.
+    """The path at two or three gradient passes for each C; None if it cannot be vouched for.
 
-    Only the two ends are checked against every row. A gap that a wild row made look small on the way
-    shows at the far end, as an objective that the checked solver can still lower.
+    Only the two ends are checked against every row. A gap that looked too small on the way shows at the
+    far end, as an objective that the checked solver can still lower.
     """
-    solutions = [learner.solve(training, objectives[0], None, stopping)]
+    first = learner.solve(training, objectives[0], None, stopping)
+    solutions = [first]
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        stepper = CarriedStep(objectives[0], objectives[0].evaluate(solutions[0].theta, with_hessian=True))
+        stepper = CarriedStep(objectives[0], objectives[0].evaluate(first.theta), first.loss_hessian)
         for objective in objectives[1:]:
             point = stepper.move_to(objective)
             solutions.append(newton(objective, point, stepper, replace(stopping, verify=False)))
@@ -74,51 +86,64 @@ def _carried_path(
 
 
 class CarriedStep:
-    """Newton steps that outlive one C. Only the penalty changes, so the loss's derivatives still hold."""
+    """Newton steps that outlive one C. Only the penalty changes, so the loss's derivatives still hold.
+
+    Between the passes that renew the Hessian, each step's change of gradient corrects it, as in BFGS.
+    That follows the few rare terms whose curvature keeps falling as the penalty lets go of them.
+    """
 
     name = "newton-cholesky"
+    wants_hessian = False
 
-    def __init__(self, objective: Objective, point: Point) -> None:
-        self._objective, self._point, self._anchor = objective, point, point
-        self._factor: HessianFactor | None = None
-        self._gap, self.wants_hessian = math.inf, False
+    def __init__(self, objective: Objective, point: Point, loss_hessian: Floats | None) -> None:
+        self._objective, self._point, self._hessian = objective, point, loss_hessian
+        self._gap, self._is_fresh = math.inf, False
 
     def move_to(self, objective: Objective) -> Point:
         """The last point that was evaluated, under this objective's penalty. It costs no pass."""
         old, new, point = self._objective.penalty, objective.penalty, self._point
-        self._objective, self._factor, self._gap = objective, None, math.inf
-        return Point(
-            point.theta,
-            point.value - old.value(point.theta) + new.value(point.theta),
-            point.gradient + (new.l2 - old.l2) * point.theta,
-        )
+        value = point.value - old.value(point.theta) + new.value(point.theta)
+        self._point = Point(point.theta, value, point.gradient + (new.l2 - old.l2) * point.theta)
+        self._objective, self._gap = objective, math.inf
+        return self._point
 
     def propose(self, point: Point, target: float) -> Step:
-        self._point = point
-        if point.loss_hessian is not None:
-            self._anchor, self._factor = point, None
-        step = self._step(point)
-        is_stale = self._anchor.theta is not point.theta
-        if is_stale and step.gap > max(_GOOD_CONTRACTION * self._gap, target):
-            self.escalate()
-            step = self._step(point)
-        self._gap, self.wants_hessian = step.gap, step.gap > _FAR * point.value
+        if point is not self._point:
+            self._correct(point)
+            self._point, self._is_fresh = point, False
+        step = self._step()
+        is_slow = step.gap > max(_GOOD_CONTRACTION * self._gap, target)
+        if (is_slow or not math.isfinite(step.gap)) and self.escalate():
+            step = self._step()
+        self._gap = step.gap
         return step
 
     def largest_move(self, point: Point, direction: Floats) -> float:
         return float(self._objective.largest_moves(point.theta, [direction])[0])
 
     def escalate(self) -> bool:
-        if self._anchor.theta is self._point.theta:
+        if self._is_fresh:
             return False
-        self._anchor, self._factor = self._objective.evaluate(self._point.theta, with_hessian=True), None
+        self._hessian = self._objective.evaluate(self._point.theta, with_hessian=True).loss_hessian
+        self._is_fresh = True
         return True
 
-    def _step(self, point: Point) -> Step:
-        if self._factor is None:
-            hessian = self._anchor.loss_hessian
-            if hessian is None or not np.isfinite(hessian.diagonal()).all():
-                return Step(np.zeros_like(point.theta), math.inf)
-            self._factor = HessianFactor(self._objective, self._anchor.theta, hessian)
-        direction = -self._factor.solve(point.gradient)
+    def _correct(self, point: Point) -> None:
+        if self._hessian is None:
+            return
+        move = point.theta - self._point.theta
+        found = (point.gradient - self._point.gradient - self._objective.penalty.l2 * move).ravel("F")
+        expected = self._hessian @ move.ravel("F")
+        bend, expected_bend = float(found @ move.ravel("F")), float(expected @ move.ravel("F"))
+        if expected_bend / 20 < bend < 20 * expected_bend:
+            gain, loss = np.outer(found, found / bend), np.outer(expected, expected / expected_bend)
+            self._hessian = self._hessian + gain - loss
+        else:  # rounding, or a change too large to patch
+            self._hessian = None
+
+    def _step(self) -> Step:
+        point = self._point
+        if self._hessian is None or not np.isfinite(self._hessian.diagonal()).all():
+            return Step(np.zeros_like(point.theta), math.inf)
+        direction = -HessianFactor(self._objective, point.theta, self._hessian).solve(point.gradient)
         return Step(direction, max(-float(np.vdot(point.gradient, direction)) / 2, 0.0))
