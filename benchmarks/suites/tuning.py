@@ -12,7 +12,6 @@ from benchmarks.results import OURS, Result, Target, Timing
 
 ORDER = 25
 ACCURACY = 1e-6  # in any of the 100 held-out log losses, which differ along the path by about 1e-5
-_FIRST_CAP = 600.0
 
 
 def _task():
@@ -34,7 +33,7 @@ def _time_ours():
 
 
 def _time_peer(solver, jobs, exact, cap):
-    """Yields a timing at the loosest tolerance that is accurate, if one is within the cap."""
+    """Yields a timing at each tolerance, until one is accurate or the cap is met."""
     from sklearn.linear_model import LogisticRegressionCV
 
     data, arguments = _task()
@@ -44,10 +43,11 @@ def _time_peer(solver, jobs, exact, cap):
         peer = LogisticRegressionCV(solver=solver, tol=tol, max_iter=100_000, n_jobs=jobs, **arguments)
         with time_cap(cap), warnings.catch_warnings(action="ignore"):
             seconds, memory, _ = once(partial(peer.fit, matrix, data.y))
-        if np.abs(peer.scores_ - exact).max() <= ACCURACY:
-            yield Timing(
-                f"scikit-learn {solver}", seconds, memory=memory, setting=f"tol={tol}, n_jobs={jobs}"
-            )
+        is_accurate = bool(np.abs(peer.scores_ - exact).max() <= ACCURACY)
+        yield Timing(
+            f"scikit-learn {solver}", seconds, memory=memory, over=not is_accurate, setting=f"tol={tol}"
+        )
+        if is_accurate:
             return
 
 
@@ -64,11 +64,11 @@ def path(options):
     result = Result("choosing C on flights: 5 folds, 20 values", ours)
     result.targets.append(Target("error in a held-out loss", error, ACCURACY, style="{:.1e}"))
     if not options.ours_only:
-        cap = _FIRST_CAP
-        for solver in ("newton-cholesky", "newton-cg", "lbfgs"):
-            finished = isolated(_time_in_threads, solver, -1, exact, cap)
-            result.peers += finished or [Timing(f"scikit-learn {solver}", cap, over=True)]
+        result.peers.append(isolated(_time_peer, "newton-cholesky", -1, exact, 0)[-1])  # 0 is no cap
+        for solver in ("newton-cg", "lbfgs"):
             cap = result.fastest.seconds
+            runs = isolated(_time_in_threads, solver, -1, exact, cap)
+            result.peers += runs[-1:] or [Timing(f"scikit-learn {solver}", cap, over=True)]
     result.expect_ratio(5)
     return result
 
