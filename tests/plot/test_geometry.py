@@ -88,13 +88,9 @@ def test_the_drawn_plane_parts_lifted_xor(monkeypatch):
 
 
 def test_hatching_is_where_the_schemes_are_ambiguous():
-    rng = np.random.default_rng(0)
-    arms = (
-        rng.normal((1.5, 1), (1.1, 0.15), (3, 60, 2))
-        @ (1, 1j)
-        * np.exp(2j * np.pi / 3 * np.arange(3))[:, None]
-    )
-    X, y = np.c_[arms.real.ravel(), arms.imag.ravel()], np.repeat([0, 1, 2], 60)
+    centres, spreads = [(-1, 2), (-2, -4), (0, -3)], [(0.3, 0.3), (1, 0.3), (0.3, 0.3)]
+    X = np.random.default_rng(0).normal(centres, spreads, (60, 3, 2)).reshape(-1, 2)
+    y = np.tile([0, 1, 2], 60)
     *voting, softmax = sx.plot.multiclass(X, y)
     for ax, scheme in zip(voting, (sx.OneVsRest, sx.OneVsOne), strict=True):
         places = anywhere(ax, 20_000)

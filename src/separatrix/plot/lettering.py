@@ -54,7 +54,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], inside: str | None =
         place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0, "frameon": False}
     entries = list(entries)
     if len(entries) > 2 * _LEGEND_ROWS:
-        place["title"] = f"First {2 * _LEGEND_ROWS} of {len(entries):,}"
+        place["title"] = f"The first {2 * _LEGEND_ROWS}"
         del entries[2 * _LEGEND_ROWS :]
     # Matplotlib drops a label that starts with an underscore, so the words go in afterwards.
     handles, columns = [handle for handle, _ in entries], -(-len(entries) // _LEGEND_ROWS)

@@ -97,5 +97,5 @@ def draw_regions(ax: Axes, grid: Grid, ahead: Floats) -> bool:
     for k, lead in enumerate(ahead.T):
         grid.fill(ax, lead, colors=[colour(k)], alpha=0.13, zorder=0, gid=f"region-{k}")
         if k:  # the first class's edges are all some other's too
-            crossed |= grid.outline(ax, lead, colors=INK, linewidths=1.2, zorder=2, gid="boundary")
+            crossed |= grid.outline(ax, lead, colors=INK, linewidths=1.2, zorder=3.5, gid="boundary")
     return crossed
