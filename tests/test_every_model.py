@@ -16,6 +16,7 @@ import separatrix as sx
 MODELS = {
     "logistic": lambda **columns: sx.LogisticRegression(**columns),
     "lasso": lambda **columns: sx.LogisticRegression(l1_ratio=1, **columns),
+    "tuned": lambda **columns: sx.LogisticRegressionCV(Cs=[1.0], cv=2, **columns),
     "probit": lambda **columns: sx.ProbitRegression(**columns),
     "svm": lambda **columns: sx.LinearSVC(**columns),
     "hinge": lambda **columns: sx.LinearSVC(loss="hinge", **columns),
