@@ -59,6 +59,12 @@ def test_a_column_that_starts_empty_is_kept(run):
     assert run(*fit("late.parquet", "--stream", "--json")).json["columns"][0]["name"] == "late"
 
 
+def test_a_column_with_no_values_is_left_out_as_in_memory(run, fitted):
+    fitted.with_columns(blank=None).write_csv("blank.csv")
+    assert run(*fit("blank.csv", "--stream", "--json")).json["left_out"]["blank"] == "no values"
+    assert_same_model()
+
+
 def test_a_checkpoint_resumes(run, fitted):
     assert not run(*fit("loans.csv", "--stream", "--checkpoint", "c", "--max-iter", 1, "--json")).json[
         "converged"
@@ -109,3 +115,63 @@ def test_a_scheduler_that_is_not_there(refused, loans, monkeypatch):
         assert f"Cannot reach a Dask scheduler at {address}" in refused(
             *fit("loans.csv", "--cluster", address)
         )
+
+
+UNLIKE_PARTS = {
+    "codes": (["789", "555"], ["00123", "789"]),
+    "a word among numbers": (["1", "2"], ["1", "A"]),
+    "floats that prove to be words": (["1.50", "2.50"], ["1.50", "A", "B", "C", "D", "E", "F"]),
+    "empty at first": ([""], ["1.5", "2.5"]),
+    "spellings": (["Oslo", "Rome"], ["oslo", "Oslo", "Rome"]),
+    "Namibia": (["NA", "DE"], ["NA", "DE", "FR"]),
+    "dates": (["01/02/2020", "03/04/2020"], ["21/02/2020"]),
+}
+
+
+def write_parts(cells, suffix="csv"):
+    """Two parts whose column c holds these cells, and all their rows in whole.csv."""
+    rng, frames = np.random.default_rng(0), []
+    os.mkdir("split")
+    for index, values in enumerate(cells):
+        c = pl.Series(rng.choice(values, 60)).replace("", None)
+        frames.append(pl.DataFrame({"x": rng.normal(size=60), "c": c, "y": rng.integers(0, 2, 60)}))
+        frame = frames[-1].select(frames[-1].columns[:: 1 - 2 * index])
+        (frame.write_csv if suffix == "csv" else frame.write_ndjson)(f"split/{index}.{suffix}")
+    pl.concat(frames).write_csv("whole.csv")
+
+
+@pytest.mark.parametrize(
+    ("case", "suffix"), [*((case, "csv") for case in UNLIKE_PARTS), ("empty at first", "jsonl")]
+)
+def test_parts_that_look_unlike_give_the_model_of_the_whole(run, case, suffix):
+    write_parts(UNLIKE_PARTS[case], suffix)
+    predictions = []
+    for file in ("split", "whole.csv"):
+        run("fit", file, "--target", "y", "-o", "m.json")
+        predictions.append(run("predict", "m.json", "whole.csv").frame)
+    assert_frame_equal(*predictions, abs_tol=1e-6)
+
+
+def test_a_stray_cell_is_placed_in_its_own_part(run, refused):
+    write_parts([[str(n / 7) for n in range(50)]] * 2)
+    with open("split/0.csv", "a") as part:
+        part.write("0.5,oops,1\n")
+    assert "split/0.csv, line 62" in refused("fit", "split", "--target", "y")
+
+
+def test_small_parts_are_judged_by_more_than_the_first(run, fitted):
+    os.mkdir("split")
+    fitted[:3].write_csv("split/a.csv")
+    fitted[3:].write_csv("split/b.csv")
+    assert list(run(*fit("split", "--json")).json["left_out"]) == ["id"]
+    assert run("evaluate", "other.json", "split", "--json").json["training_data"]
+
+
+def test_a_stream_names_the_target(refused, loans):
+    loans.filter(status="paid").write_csv("paid.csv")
+    assert "The target 'status' has only one class" in refused(*fit("paid.csv", "--stream"))
+
+
+@pytest.mark.parametrize("flags", [("--weight", ""), ("--weight=",), ("-o", ""), ("--cluster", "")])
+def test_an_empty_value_is_not_the_default(refused, loans, flags):
+    assert f"{flags[0].rstrip('=')} is empty" in refused(*fit("loans.csv", *flags))

@@ -31,12 +31,13 @@ MODELS = {
     "lda": ("LinearDiscriminantAnalysis", {}, 3),
     "qda": ("QuadraticDiscriminantAnalysis", {"reg_param": 0.05}, 3),
 }
-CASES = [
-    (model, engine)
-    for model in MODELS
-    for engine in ENGINES
-    if "workers" not in engine or model in ("unpenalised", "balanced")
-]
+# These engines differ from "parquet" and "dask" only in how they read, which not every model need prove.
+READERS = {
+    "csv": ("softmax", "balanced", "codes"),
+    "parquet on workers": ("unpenalised",),
+    "csv on workers": ("balanced",),
+}
+CASES = [(model, engine) for engine in ENGINES for model in READERS.get(engine, MODELS)]
 
 
 def with_gaps(frame):

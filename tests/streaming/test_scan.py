@@ -143,3 +143,16 @@ def test_a_column_that_only_folder_names_hold_is_noticed(tmp_path):
         part.write_parquet(tmp_path / f"region={region[0]}" / "0.parquet", mkdir=True)
     with pytest.warns(sx.DataWarning, match="folder names hold 'region'"):
         sx.LogisticRegression().fit(sx.scan(tmp_path, target="y"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_term_that_every_row_has_is_standardized_as_in_memory(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    columns = {"a": rng.normal(size=300), "blank": pl.Series([None] * 300, dtype=pl.Float64)}
+    frame = pl.DataFrame(columns | {"w": rng.random(300), "y": rng.integers(0, 3, 300)})
+    frame.write_parquet(tmp_path / "rows.parquet")
+    model = sx.LogisticRegression(standardize=True, missing="indicate", class_weight="balanced")
+    X = frame["a", "blank"]
+    expected = model.fit(X, frame["y"], frame["w"]).predict_proba(X)
+    model.fit(sx.scan(tmp_path / "rows.parquet", target="y", weight="w"))
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-6)

@@ -11,6 +11,7 @@ from separatrix.errors import InputError
 
 COMMANDS = ("fit", "predict", "evaluate", "check", "compare", "report", "plot", "sample", "export")
 """Each is a function in the module of the same name. Its docstring is its help."""
+_MAY_BE_EMPTY = ("--missing-values",)
 
 
 def _show_version(asked: bool) -> None:
@@ -30,6 +31,15 @@ def _root(
     """
 
 
+def _refuse_empty_values(arguments: list[str]) -> None:
+    """An empty value is nearly always a shell variable that was never set, so it cannot mean the default."""
+    for given, following in zip(arguments, [*arguments[1:], None], strict=False):
+        name, equals, value = given.partition("=")
+        is_empty = (value if equals else following) == ""
+        if is_empty and name.startswith("-") and name not in _MAY_BE_EMPTY:
+            raise InputError(f"{name} is empty. Give it a value, or leave it out.")
+
+
 def invoke(arguments: list[str]) -> int:
     """Parse the arguments and run their command. Bad usage is an ``InputError`` like any other."""
     app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
@@ -37,6 +47,7 @@ def invoke(arguments: list[str]) -> int:
     chosen = [name for name in arguments[:1] if name in COMMANDS]
     for name in chosen or COMMANDS:
         app.command(name)(with_groups(getattr(import_module(f"separatrix.cli.{name}"), name)))
+    _refuse_empty_values(arguments)
     command = typer.main.get_command(app)
     try:
         with command.make_context("separatrix", arguments or ["--help"]) as context:

@@ -92,7 +92,12 @@ def _formats(model: Model, file: str, options: ReadOptions) -> list[ColumnFormat
     """The formats saved by fit, or for a model from Python what its encoding implies; None by position."""
     encoding = model.encoding
     if model.source and model.source.formats:
-        return list(model.source.formats)
+        # A column that was empty in the first of several files took its type from the later ones.
+        columns = {column.name: column for column in encoding.source_columns}
+        return [
+            _implied_format(columns[form.name]) if form.kind == "empty" and form.name in columns else form
+            for form in model.source.formats
+        ]
     if encoding.named:
         return [_implied_format(column) for column in encoding.source_columns]
     if encoding.columns is None and file_format(file, options) == "libsvm":

@@ -14,12 +14,12 @@ from separatrix.cli.labels import class_codes, label_map
 from separatrix.cli.notices import rewording
 from separatrix.cli.options import LabelFlags, ReadingFlags
 from separatrix.cli.paths import paths_of
-from separatrix.cli.rows import require_labelled, row_weights, with_labels
 from separatrix.cli.wording import in_file
 from separatrix.column_format import ColumnFormat
 from separatrix.errors import InputError, warn
 from separatrix.model.model import Model
 from separatrix.spelling import fold
+from separatrix.streaming.rows import require_labelled, row_weights, with_labels
 from separatrix.tables import Fingerprint, Table, file_format
 
 Outcomes: TypeAlias = tuple[Floats, Ints, Floats | None]

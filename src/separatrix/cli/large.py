@@ -18,8 +18,6 @@ from separatrix.tables import file_format
 def must_stream(file: str, scale: ScaleFlags, recipe: Recipe) -> bool:
     """Whether to stream. Options that cannot are refused here, before any row is read."""
     paths = paths_of(file)
-    if scale.cluster == "":
-        raise InputError("--cluster is empty. Give local, or the address of a scheduler.")
     if scale.stream is False and (scale.cluster or len(paths) > 1):
         what = "--cluster" if scale.cluster else f"{file}, which is {len(paths):,} files,"
         raise InputError(f"{what} is always streamed. Leave out --no-stream.")
@@ -95,6 +93,6 @@ def open_training(file: str, columns: ColumnFlags, reading: ReadingFlags, scale:
         raise InputError("Name the column to predict with --target.")
     ignored = tuple(columns.ignore or ())
     scan = open_scan(Scan(paths, target, columns.weight, features, ignored, options, bool(scale.cluster)))
-    data = with_roles(scan.head, columns, 0, is_whole=False)
+    data = with_roles(scan.head, columns, 0, empty=scan.empty_columns())
     scan.leave_out(list(data.left_out))
     return replace(data, scan=scan)

@@ -1,7 +1,7 @@
 """From a file to the features, labels and weights that a model is trained on."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,12 +12,12 @@ from separatrix.cli.console import counted
 from separatrix.cli.notices import rewording
 from separatrix.cli.options import ColumnFlags, ReadingFlags
 from separatrix.cli.paths import paths_of
-from separatrix.cli.rows import require_labelled, row_weights, with_labels
 from separatrix.cli.wording import in_file
 from separatrix.errors import InputError, warn
 from separatrix.learners.base import Learner
 from separatrix.model.source import Source
 from separatrix.spelling import listing
+from separatrix.streaming.rows import feature_frame, require_labelled, row_weights, with_labels
 from separatrix.tables import Fingerprint, Table, find_column, find_columns, identifier_columns, load_table
 
 if TYPE_CHECKING:
@@ -59,8 +59,7 @@ class TrainingTable:
         """A Polars frame, or a sparse matrix for LIBSVM text."""
         if self.table.sparse is not None:
             return self.table.sparse
-        columns = (self.table.frame[name] for name in self.features)
-        return pl.DataFrame([_in_numeric_order(c) if c.name in self.categorical else c for c in columns])
+        return feature_frame(self.table, self.features, self.categorical)
 
     @property
     def y(self) -> pl.Series:
@@ -79,9 +78,8 @@ class TrainingTable:
 
     def in_file_terms(self) -> AbstractContextManager[None]:
         """Within the block, messages about X and y name this file's lines and columns."""
-        if self.scan:  # a stream's messages already do
-            return nullcontext()
-        return rewording(lambda message: in_file(message, self.table.place, self.target, self.weight))
+        place = "row {}".format if self.scan else self.table.place  # a stream has placed its rows already
+        return rewording(lambda message: in_file(message, place, self.target, self.weight))
 
     def source(self) -> Source:
         """What the model keeps of the file."""
@@ -137,9 +135,9 @@ def with_roles(
     unlabelled: int,
     fold_column: str | None = None,
     *,
-    is_whole: bool = True,
+    empty: Sequence[str] | None = None,
 ) -> TrainingTable:
-    """Give each column its part. Unless the table ``is_whole``, an empty column may yet have values."""
+    """Give each column its part. For the first rows of a stream, ``empty`` names those with no value."""
     present, target, file = table.frame.columns, table.target or "", table.origin.name
     _notice_twin_labels(table, target)
     if table.sparse is not None:
@@ -166,7 +164,8 @@ def with_roles(
     candidates = [name for name in present if name != target and (name != weight or name in chosen)]
     declared = {*chosen, *categorical, *text}
     left_out = identifier_columns(table.frame[[name for name in candidates if name not in declared]])
-    left_out |= {name: "no values" for name in candidates if is_whole and not table.frame[name].count()}
+    empty = [name for name in candidates if not table.frame[name].count()] if empty is None else empty
+    left_out |= dict.fromkeys(empty, "no values")
     if keys and keys in candidates and keys not in declared:
         left_out[keys] = "it cuts the folds"
     features = [name for name in candidates if name not in left_out]
@@ -181,9 +180,3 @@ def with_roles(
         warn(f"Left out {counted(len(left_out), 'column')}. {reasons}.{remedy}")
     categorical, text = ([name for name in names if name in features] for names in (categorical, text))
     return TrainingTable(table, target, weight, features, categorical, text, left_out, unlabelled, keys)
-
-
-def _in_numeric_order(levels: pl.Series) -> pl.Series:
-    """Levels 2 and 10 as integers, so that they sort, and choose their reference, as in the library."""
-    whole = levels.cast(pl.Int64, strict=False)
-    return whole if whole.cast(pl.String).equals(levels) else levels

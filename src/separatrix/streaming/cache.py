@@ -7,7 +7,7 @@ import signal
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from types import FrameType
@@ -15,10 +15,12 @@ from typing import Any, cast
 
 from separatrix import progress
 from separatrix.errors import InputError
+from separatrix.streaming.joint import typed_together
 from separatrix.streaming.stamps import Stamp
 from separatrix.tables import ReadOptions, Table, settled_batches
 from separatrix.tables.request import Request
 from separatrix.tables.sources import BLOCK_BYTES
+from separatrix.tables.table import Cells
 
 _FULL = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
 
@@ -33,10 +35,18 @@ class Cache:
         with _naming_a_full_disk():
             self._file = tempfile.TemporaryFile(prefix="separatrix-")  # noqa: SIM115
         self._lock = threading.Lock()
+        self.filled: set[str] = set()  # the columns that have a value
         self.close = weakref.finalize(self, _discard, self._file)
 
-    def parse(self, stamp: Stamp, options: ReadOptions, request: Request) -> list["CachedPiece"]:
-        """Parse one file and keep its rows."""
+    def parse(self, stamps: Sequence[Stamp], options: ReadOptions, request: Request) -> list["CachedPiece"]:
+        """Parse the files and keep their rows."""
+        with _naming_a_full_disk(), closing(Cache()) as raw:
+            tables = typed_together(stamps, options, request, lambda c: raw._store(c).read, BLOCK_BYTES)
+            if tables is not None:
+                return [self._store(table) for table in tables]
+        return [piece for stamp in stamps for piece in self._parse_alone(stamp, options, request)]
+
+    def _parse_alone(self, stamp: Stamp, options: ReadOptions, request: Request) -> list["CachedPiece"]:
         progress.report(f"parsing {stamp.name}")
         tables = settled_batches(
             stamp.name,
@@ -51,16 +61,17 @@ class Cache:
         stamp.require_unchanged()
         return pieces
 
-    def load(self, offset: int, size: int) -> Table:
-        """A stored table."""
+    def load(self, offset: int, size: int) -> Any:
+        """What was stored."""
         with self._lock:
             self._file.seek(offset)
             stored = self._file.read(size)
-        return cast(Table, pickle.loads(stored))
+        return pickle.loads(stored)
 
-    def _store(self, table: Table) -> "CachedPiece":
+    def _store(self, rows: Table | Cells) -> "CachedPiece":
+        self.filled.update(column.name for column in rows.frame if column.count())
         offset = self._file.seek(0, os.SEEK_END)
-        size = self._file.write(pickle.dumps(table, pickle.HIGHEST_PROTOCOL))
+        size = self._file.write(pickle.dumps(rows, pickle.HIGHEST_PROTOCOL))
         self._file.flush()
         return CachedPiece(self, offset, size)
 
@@ -73,8 +84,8 @@ class CachedPiece:
     offset: int
     size: int
 
-    def read(self) -> Table:
-        """The typed rows."""
+    def read(self) -> Any:
+        """The rows, as they were stored."""
         return self.cache.load(self.offset, self.size)
 
 

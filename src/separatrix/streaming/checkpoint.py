@@ -168,5 +168,5 @@ def _read(path: Path) -> _Journal | None:
         return _Journal(path, dict(content["settings"]), str(content["data"]), list(content["stages"]))
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise InputError(
-            f"{path} is not a checkpoint, or is damaged. Delete it to start afresh, or name another file."
+            f"{path} is not a checkpoint, or is damaged. Name another file, and the fit starts afresh."
         ) from error

@@ -13,13 +13,14 @@ import polars as pl
 from separatrix.datasets import Dataset
 from separatrix.datasets.recipe import Reads, Recipe
 from separatrix.datasets.stream import StreamDataset
-from separatrix.encoding import EncodingOptions, check_weights
+from separatrix.encoding import EncodingOptions
 from separatrix.errors import InputError, warn
 from separatrix.spelling import listing
 from separatrix.streaming.batch import Batch, placing
 from separatrix.streaming.cache import Cache
 from separatrix.streaming.parquet import parquet_pieces, require_same_columns
 from separatrix.streaming.preparation import Parts
+from separatrix.streaming.rows import feature_frame, require_labelled, row_weights, with_labels
 from separatrix.streaming.scan import Scan
 from separatrix.streaming.stamps import Stamp
 from separatrix.tables import Fingerprint, Table, find_column, find_columns
@@ -60,6 +61,7 @@ class OpenScan(Parts):
         named = [*scan.options.categorical, *scan.options.text, *([scan.weight] if scan.weight else [])]
         wanted = None if scan.columns is None else [*scan.columns, *named]
         request = Request(None, scan.target, wanted, [name for name in scan.ignore if name != scan.weight])
+        self._filled: set[str] | None = None
         self._pieces = self._find_pieces(request)
         self.head = self._read_head()
         self.roles = _roles(scan, self.head)
@@ -69,9 +71,13 @@ class OpenScan(Parts):
         """Stop using these columns as features."""
         self.roles = replace(self.roles, features=tuple(c for c in self.roles.features if c not in columns))
 
+    def empty_columns(self) -> list[str]:
+        """Those known to have no value in any file. Only parsing shows that before the first pass."""
+        return [] if self._filled is None else [c for c in self.roles.features if c not in self._filled]
+
     def fingerprint(self) -> str:
         """What ``Fingerprint`` gives for the labelled rows."""
-        head = _labelled(self.head)
+        head = with_labels(self.head)[0]
         rest = replace(head, lines=np.broadcast_to(0, self.rows - len(head)), frame=head.frame.clear())
         return Fingerprint().add(head, self.roles.features).add(rest, self.roles.features).digest()
 
@@ -92,15 +98,8 @@ class OpenScan(Parts):
         )
 
     def surveyed(self, rows: int, unlabelled: int) -> None:
-        self.rows, self.unlabelled, target = rows, unlabelled, self.roles.target
-        if not rows:
-            raise InputError(
-                f"No row of {self.scan.name} has a label in column {target!r}. Check the target."
-                if unlabelled
-                else f"{self.scan.name} has no rows. Check the step that wrote it."
-            )
-        if unlabelled:
-            warn(f"Left out {unlabelled:,} row{'s' * (unlabelled != 1)} with no label in column {target!r}.")
+        self.rows, self.unlabelled = rows, unlabelled
+        require_labelled(self.scan.name, self.roles.target, rows, unlabelled)
 
     def _find_pieces(self, request: Request) -> Sequence[Piece]:
         options = self.scan.options
@@ -113,11 +112,10 @@ class OpenScan(Parts):
 
     def _parsed_pieces(self, request: Request) -> Sequence[Piece]:
         cache = Cache()
+        self._filled = cache.filled
         self.reads.count()
         try:
-            return [
-                piece for stamp in self.stamps for piece in cache.parse(stamp, self.scan.options, request)
-            ]
+            return cache.parse(self.stamps, self.scan.options, request)
         except BaseException:
             cache.close()
             raise
@@ -130,11 +128,15 @@ class OpenScan(Parts):
 
 
 def head_of(pieces: Sequence[Piece]) -> Table:
-    """The first rows of the first piece that has any."""
-    for piece in pieces:
-        if len(table := piece.read()):
+    """The first rows, through as many pieces as are typed alike. Only the first piece's know their place."""
+    tables = (table for piece in pieces if len(table := piece.read()))
+    head = next(tables, None) or pieces[0].read()
+    while len(head) < _HEAD_ROWS and head.sparse is None and (more := next(tables, None)):
+        if more.frame.schema != head.frame.schema:
             break
-    return table.filter(np.arange(len(table)) < _HEAD_ROWS)
+        frame, lines = pl.concat([head.frame, more.frame]), np.concatenate([head.lines, more.lines])
+        head = replace(head, frame=frame, lines=lines)
+    return head.filter(np.arange(len(head)) < _HEAD_ROWS)
 
 
 def _is_parquet(stamp: Stamp) -> bool:
@@ -172,33 +174,17 @@ def _notice_folder_columns(scan: Scan, roles: Roles) -> None:
         )
 
 
-def _labelled(table: Table) -> Table:
-    labels = table.frame[table.target or ""]
-    return table.filter(labels.is_not_null().to_numpy()) if labels.has_nulls() else table
-
-
 def _batch(roles: Roles, numbered: tuple[int, Piece]) -> Batch:
     index, whole = numbered[0], numbered[1].read()
     name = whole.origin.name
     require_same_columns(name, whole.frame.columns, roles.first, roles.columns)
-    table, weights = _labelled(whole), None
+    table, unlabelled = with_labels(whole)
     place = partial(_place, table.origin, table.lines)
-    if roles.weight is not None:
-        if table.frame[roles.weight].dtype.is_temporal():
-            raise InputError(f"The weight {roles.weight!r} holds dates. Name a column of numbers.")
-        with placing(place):
-            weights = check_weights(table.frame[roles.weight].to_numpy(), len(table), part=True)
-    columns = (table.frame[feature] for feature in roles.features)
-    X = pl.DataFrame([_in_numeric_order(c) if c.name in roles.categorical else c for c in columns])
-    features = X if table.sparse is None else table.sparse
-    return Batch(features, table.frame[roles.target], weights, index, name, place, len(whole) - len(table))
+    with placing(place):
+        weights = row_weights(table, roles.weight, part=True)
+    X = feature_frame(table, roles.features, roles.categorical) if table.sparse is None else table.sparse
+    return Batch(X, table.frame[roles.target], weights, index, name, place, unlabelled)
 
 
 def _place(origin: Origin, lines: Any, row: int) -> str:
     return origin.place(int(lines[row]))
-
-
-def _in_numeric_order(levels: pl.Series) -> pl.Series:
-    """Levels 2 and 10 as integers, so that they sort as they would in a frame."""
-    whole = levels.cast(pl.Int64, strict=False)
-    return whole if whole.cast(pl.String).equals(levels) else levels

@@ -92,6 +92,7 @@ def term_moments(profile: ColumnProfile, encoding: Encoding, weight: float) -> C
     shares: list[Floats] = [numbers.missing[numbers.missing > 0] / weight] if encoding.imputation else []
     shares += [c.shares[int(c.has_reference) :] for c in columns if isinstance(c, CategoricalColumn)]
     flags = np.concatenate([np.zeros(0), *shares])
+    flags[flags > 1 - 1e-13] = 1.0  # the share of a term that every row has, but for rounding
     # The mean of a constant is off by rounding, which would pass for a spread.
     squares = np.where(numbers.spread > 1e-13 * np.abs(numbers.mean), numbers.squares, 0.0)
     return ColumnMoments(
