@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils.validation import has_fit_parameter
 
 import separatrix as sx
 
@@ -99,3 +100,11 @@ def test_class_weights_that_could_mean_sides_or_classes_are_explained(blobs):
         model = sx.OneVsRest(sx.LogisticRegression(class_weight={1: 9}, **PEER)).fit(*blobs)
     expected = OneVsRestClassifier(LogisticRegression(class_weight={1: 9}, **PEER)).fit(*blobs)
     assert_allclose(model.decision_function(POINTS), expected.decision_function(POINTS), atol=1e-6)
+
+
+@schemes
+def test_weights_are_offered_only_if_the_inner_estimator_takes_them(scheme):
+    assert has_fit_parameter(scheme(sx.LinearSVC()), "sample_weight")
+    assert not has_fit_parameter(scheme(sx.Perceptron()), "sample_weight")
+    with pytest.raises(sx.InputError, match="takes no sample_weight"):
+        scheme(sx.Perceptron()).fit([[0], [1]], [0, 1], sample_weight=[1, 2])

@@ -1,5 +1,8 @@
 """One against the rest, and one against one, around any binary estimator."""
 
+import inspect
+from collections.abc import Callable
+from functools import partial, update_wrapper
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -33,6 +36,22 @@ def _has_probabilities(voting: "Voting") -> bool:
     return voting._gives_probabilities()
 
 
+class _WeightedLikeInner:
+    """A ``fit`` that lists ``sample_weight`` only if the inner one does, since scikit-learn goes by that."""
+
+    def __init__(self, fit: Callable[..., Any]) -> None:
+        self._fit = fit
+
+    def __get__(self, voting: "Voting | None", owner: type) -> Any:
+        fit = self._fit.__get__(voting, owner)
+        if voting is None or has_fit_parameter(voting.estimator, "sample_weight"):
+            return fit
+        signature, unweighted = inspect.signature(fit), update_wrapper(partial(fit), fit)
+        kept = [part for name, part in signature.parameters.items() if name != "sample_weight"]
+        vars(unweighted)["__signature__"] = signature.replace(parameters=kept)
+        return unweighted
+
+
 class Voting(Classifier):
     """Around one of our estimators this holds a ``Model``; around any other, ``ForeignVoters``."""
 
@@ -41,6 +60,7 @@ class Voting(Classifier):
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
+    @_WeightedLikeInner
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit a copy of the estimator for each contest, with the classes 0 and 1."""
         inner = self.estimator
