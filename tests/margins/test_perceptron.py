@@ -59,6 +59,8 @@ def test_a_thin_margin_among_too_many_columns_to_whiten(monkeypatch):
     y = X.sum(axis=1) > 0.3
     model = sx.Perceptron(n_iter_no_change=3).fit(X, y)
     assert model.score(X, y) == 1
+    monkeypatch.setattr("separatrix.learners.perceptron._MOST_FOCUSES", 0)
+    unconverged(X, y, n_iter_no_change=3)
 
 
 def test_three_raw_classes():

@@ -174,3 +174,24 @@ def test_sms_spam(loss, public_data):
     train, test = table[:1674], table[1674:]
     model = sx.LinearSVC(loss=loss, text=["text"]).fit(train.select("text"), train["label"])
     assert model.score(test.select("text"), test["label"]) >= 0.975
+
+
+@pytest.mark.parametrize("options", [{"penalty": "l1"}, {"solver": "gd"}, {"solver": "sgd"}], ids=str)
+def test_the_squared_hinge_reaches_liblinears_objective_by_every_route(options):
+    from sklearn.svm import LinearSVC as Liblinear
+
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 6))
+    signs = np.sign(X[:, 0] - X[:, 1] + rng.standard_normal(200))
+    shared = {"penalty": options.get("penalty", "l2"), "C": 0.03, "fit_intercept": False, "random_state": 0}
+    ours = sx.LinearSVC(**shared | options).fit(X, signs).coef_[0]
+    theirs = Liblinear(**shared, dual=False, tol=1e-10).fit(X, signs).coef_[0]
+
+    def objective(w):
+        penalty = np.abs(w).sum() if shared["penalty"] == "l1" else w @ w / 2
+        return penalty + 0.03 * (np.maximum(1 - signs * (X @ w), 0) ** 2).sum()
+
+    assert objective(ours) == pytest.approx(
+        objective(theirs), rel=2e-4 if "sgd" in options.values() else 1e-8
+    )
+    assert np.array_equal(ours == 0, theirs == 0)

@@ -235,7 +235,7 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
     @property
     def scalings_(self) -> Floats:
         """Each class's variance along its principal axes."""
-        return np.maximum(np.linalg.eigvalsh(self.covariance_)[:, ::-1], 0)
+        return np.asarray(np.maximum(np.linalg.eigvalsh(self.covariance_)[:, ::-1], 0))
 
     @property
     def shrinkage_(self) -> Floats:

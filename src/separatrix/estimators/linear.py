@@ -29,17 +29,18 @@ class LinearModel(Classifier):
         """The model, after any edit such as ``coef_[0, 2] = 0``."""
         model, loan = super()._fitted, self.__dict__.get("_loan")
         if loan is not None and loan.model is model:
-            same = np.array_equal
-            if not (same(loan[1], model.linear.coefficients) and same(loan[2], model.linear.intercepts)):
+            is_same = np.array_equal(loan.coefficients, model.linear.coefficients)
+            if not (is_same and np.array_equal(loan.intercepts, model.linear.intercepts)):
                 model = self._model = _with_weights(model, loan.coefficients, loan.intercepts)
                 self._loan = loan._replace(model=model)
         return model
 
     def _lend(self) -> _Loan:
-        model, loan = self._fitted, self.__dict__.get("_loan")
+        model = self._fitted
+        loan: _Loan | None = self.__dict__.get("_loan")
         if loan is None or loan.model is not model:
-            self._loan = _Loan(model, model.linear.coefficients.copy(), model.linear.intercepts.copy())
-        return self._loan
+            loan = self._loan = _Loan(model, model.linear.coefficients.copy(), model.linear.intercepts.copy())
+        return loan
 
     @property
     def coef_(self) -> Floats:

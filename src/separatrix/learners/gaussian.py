@@ -103,7 +103,7 @@ class GaussianLearner(Learner):
         updated = replace(updated, rows=int(counts.sum()) + (model.rows if model else 0), class_sizes=sizes)
         if model is None:
             return updated
-        was_corrected = not np.array_equal(model.prior, gaussians_of(model).priors)
+        was_corrected = not np.array_equal(model.assumed_prior, gaussians_of(model).priors)
         return with_decisions_of(model if was_corrected else replace(model, prior=None), updated)
 
     def _estimate(self, training: Training, known: ClassMoments | None) -> tuple[Gaussians, float]:

@@ -5,6 +5,7 @@ map of the columns nor a positive factor on a row changes which boundaries separ
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -122,7 +123,7 @@ def _split(X: Block) -> tuple[Ints, Ints, Floats, Csr]:
         matrix = X.to_sparse()
         is_full = 2 * np.bincount(matrix.indices[matrix.data != 0], minlength=width) > rows
     full, thin = np.flatnonzero(is_full), np.flatnonzero(~is_full)
-    cells = matrix[:, full] if len(thin) else matrix
+    cells: Any = matrix[:, full] if len(thin) else matrix
     return full, thin, cells if isinstance(X, DenseBlock) else cells.toarray(), csr_array(matrix[:, thin])
 
 

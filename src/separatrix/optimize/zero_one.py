@@ -45,7 +45,7 @@ class ZeroOneProgramme:
 
     def is_right(self, weights: Floats) -> Bools:
         """Whether each data row leads all its rivals."""
-        return np.bincount(self.owners, self.constraints @ weights <= 0, len(self.costs)) == 0
+        return np.asarray(np.bincount(self.owners, self.constraints @ weights <= 0, len(self.costs)) == 0)
 
     def least_shortfall(self, seconds: float, earlier: Floats | None = None) -> Floats | None:
         """The weights that minimise the hinge: a quick answer, and the best one on separable data.
