@@ -159,3 +159,12 @@ def test_limits_are_stated():
         firth().fit(sp.eye_array(4, 2500, format="csr"), [0, 1, 0, 1])
     with pytest.warns(sx.ConvergenceWarning, match="max_iter"):
         firth(max_iter=1).fit(*small(2, True))
+
+
+def test_a_profile_that_overruns_its_budget_waits_for_the_summary(monkeypatch):
+    X, y = sx.logic_gate("and")
+    expected = figures(sx.LogisticRegression(firth=True).fit(X, y).summary(), *PROFILE)
+    monkeypatch.setattr(firth_profile, "_OVERRUN", 1e-3)
+    model = sx.LogisticRegression(firth=True).fit(X, y)
+    assert "keeps no profile" in str(model.summary())
+    assert_allclose(figures(model.summary(X, y), *PROFILE), expected, rtol=1e-4)

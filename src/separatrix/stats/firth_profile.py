@@ -1,7 +1,9 @@
 """Profile-likelihood intervals and likelihood-ratio tests for Firth's fit, which refit it many times."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
@@ -21,6 +23,28 @@ _MOST_BRANCHES = 8
 _PARABOLIC = 0.15  # the relative difference from Wald's height within which one branch is assumed
 # Estimated nanoseconds that a fit may spend on every level and reference, and on the default ones alone.
 _GENEROUS, _MOST = 5e8, 3e9
+_OVERRUN = 1.5
+
+
+class _OverBudgetError(Exception):
+    """A ``_Rationed`` problem has no evaluation left."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Rationed(FirthProblem):
+    """A problem that allows only so many evaluations: a limit that, unlike time, is reproducible."""
+
+    ration: Iterator[int] = field(kw_only=True)
+
+    @classmethod
+    def to(cls, problem: FirthProblem, evaluations: int) -> "_Rationed":
+        parts = {part.name: getattr(problem, part.name) for part in fields(problem)}
+        return cls(**parts, ration=iter(range(evaluations)))
+
+    def evaluate(self, phi: Floats) -> FirthPoint:
+        if next(self.ration, None) is None:
+            raise _OverBudgetError
+        return super().evaluate(phi)
 
 
 def affordable_profile(problem: FirthProblem) -> Profile | None:
@@ -34,7 +58,11 @@ def affordable_profile(problem: FirthProblem) -> Profile | None:
         (every[: problem.classes - 1], (0.95,), _MOST),
     ]:
         if len(pairs) * width * (6 + 14 * len(levels)) * evaluation < budget:
-            return profile_likelihood(problem, pairs, levels)
+            # Separated classes make branching profiles, which cost many times that estimate.
+            with suppress(_OverBudgetError):
+                return profile_likelihood(
+                    _Rationed.to(problem, int(_OVERRUN * budget / evaluation)), pairs, levels
+                )
     return None
 
 
