@@ -49,7 +49,7 @@ def test_floats_and_csr_are_not_copied():
 
 def test_duplicate_entries_are_summed_in_a_copy():
     csr = sp.csr_array(([1.0, 2.0, 4.0], [1, 0, 1], [0, 3]), shape=(1, 2))
-    assert_array_equal(learn(csr)[1].matrix.data, [2, 5])
+    assert_array_equal(learn(csr)[1].to_sparse().data, [2, 5])
     assert_array_equal(csr.data, [1, 2, 4])
 
 
@@ -145,3 +145,14 @@ encode_labels(frame["b"], None)
 print({"sklearn", "numba", "pandas", "pyarrow"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("options", [{}, {"missing": "indicate"}, {"basis": "poly:2"}])
+def test_unsorted_and_repeated_entries(options):
+    X = sp.csr_array(([1.0, 2.0, 3.0, 4.0, 5.0], [1, 0, 1, 1, 0], [0, 3, 5]), shape=(2, 2))
+    encoding, block = learn_encoding(X, None, EncodingOptions(**options))
+    _, expected = learn_encoding(np.array([[2.0, 4.0], [5.0, 4.0]]), None, EncodingOptions(**options))
+    np.testing.assert_array_equal(block.to_dense(), expected.to_dense())
+    np.testing.assert_array_equal(encoding.encode(X).to_dense(), expected.to_dense())
+    assert np.shares_memory(block.matrix.data, X.data) == (not options)
+    assert X.indices.tolist() == [1, 0, 1, 1, 0]

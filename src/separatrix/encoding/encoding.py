@@ -11,7 +11,7 @@ from separatrix.arrays import Bools
 from separatrix.blocks import Block, DenseBlock, SparseBlock, side_by_side
 from separatrix.encoding.basis import Basis, widen
 from separatrix.encoding.cells import Unit
-from separatrix.encoding.inputs import Frame, Matrix, position_names, read_input
+from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, position_names, read_input
 from separatrix.encoding.levels import CategoricalColumn, level_block
 from separatrix.encoding.matching import locate_columns
 from separatrix.encoding.numeric import Imputation, NumericColumn, missing_error, require_usable
@@ -152,6 +152,8 @@ class Encoding(Record):
     def encode_numbers(self, matrix: Matrix, first_row: int, *, check: bool, training: bool) -> Block:
         """The terms that come from the numeric columns, given as one matrix."""
         indicators = None
+        if self.imputation is not None or self.basis is not None:
+            matrix = one_entry_a_cell(matrix)
         if self.imputation is not None:
             matrix, indicators = self.imputation.fill(matrix, self._numeric_name, first_row, training)
         elif check or self.basis is not None:

@@ -9,12 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.arrays import Array
-from separatrix.blocks.sparse import csr_view
+from separatrix.blocks.sparse import SparseBlock, csr_view
 from separatrix.encoding.cells import Cells, Coded, Numbers, Unit, as_numbers, inferred
 from separatrix.encoding.series import is_from, read_cells, read_codes
 from separatrix.errors import InputError
 
-Matrix: TypeAlias = Any  # a float array of two dimensions, or a canonical CSR array
+Matrix: TypeAlias = Any  # a float array of two dimensions, or a CSR array, perhaps unsorted
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -114,7 +114,7 @@ def read_input(X: Any, *, by_column: bool = False) -> Matrix | Frame:
     if type(X) is not np.ndarray:
         refuse_lazy(X, "X")
         if sp.issparse(X):
-            return _canonical_csr(X)
+            return _as_csr(X)
         if (frame := _as_frame(X)) is not None:
             return frame
         X = as_array(X, "X")
@@ -197,7 +197,12 @@ def _float_array(X: Array) -> Array:
     return X if flags.aligned and (flags.c_contiguous or flags.f_contiguous) else X.copy()
 
 
-def _canonical_csr(X: Any) -> Matrix:
+def one_entry_a_cell(matrix: Matrix) -> Matrix:
+    """The matrix with any duplicate entries summed, for work that looks at single cells."""
+    return SparseBlock(matrix).canonical.matrix if sp.issparse(matrix) else matrix
+
+
+def _as_csr(X: Any) -> Matrix:
     _require_real_matrix(X)
     csr = X.tocsr()
     data = csr.data if csr.dtype in _FLOATS else csr.data.astype(np.float64)
@@ -207,7 +212,4 @@ def _canonical_csr(X: Any) -> Matrix:
     matrix = csr_view(data, indices, pointers, csr.shape[1])
     if matrix.nnz and not 0 <= matrix.indices.min() <= matrix.indices.max() < matrix.shape[1]:
         raise InputError(f"The sparse X has column indices outside its shape {X.shape}. Build it again.")
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
     return matrix

@@ -11,7 +11,7 @@ from separatrix.blocks import Block
 from separatrix.encoding.basis import learn_basis
 from separatrix.encoding.cells import Numbers, Unit
 from separatrix.encoding.encoding import Column, Encoding
-from separatrix.encoding.inputs import Frame, Matrix, read_input
+from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, read_input
 from separatrix.encoding.levels import LevelCounts
 from separatrix.encoding.matching import chosen_columns, warn_repeated
 from separatrix.encoding.moments import Moments, measure
@@ -174,7 +174,7 @@ def _read(X: Any, weights: Floats | None, options: EncodingOptions) -> Matrix | 
         )
     if by_column and sp.issparse(source):
         raise InputError("A sparse X holds only numbers. For categorical or text columns, pass a data frame.")
-    return source
+    return source if options.missing == "error" and options.basis is None else one_entry_a_cell(source)
 
 
 def _profile(
