@@ -147,3 +147,10 @@ def test_separated_scores_never_give_certainty(method):
     X, y = np.r_[0:20, 100:120][:, None], np.arange(40) >= 20
     p = sx.Calibrated(sx.LinearSVC(), method=method).fit(X, y).predict_proba(X)
     assert 0.005 < p.min() < 0.06
+
+
+def test_calibrating_a_restless_perceptron_names_the_remedy():
+    X, y = np.arange(20.0)[:, None], np.arange(20) % 2
+    with pytest.warns(sx.ConvergenceWarning) as caught:
+        sx.Calibrated(sx.Perceptron(max_iter=3)).fit(X, y)
+    assert any("variant='averaged'" in str(warning.message) for warning in caught)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.arrays import Floats, Ints
-from separatrix.errors import InputError, warn
+from separatrix.errors import InputError, warn, warn_unconverged
 from separatrix.learners.balanced import BalancedLearner
 from separatrix.learners.base import Learner
 from separatrix.learners.checks import require_choice
@@ -50,6 +50,11 @@ class CalibratedLearner(WrapperLearner):
         if isinstance(self.inner, BalancedLearner):
             model = replace(
                 model, settings=model.settings | {"restore_prior": bool(self.inner.restore_prior)}
+            )
+        if getattr(inner, "variant", None) == "plain" and not model.result.converged:
+            warn_unconverged(
+                "Perceptron did not converge, so its last weights differ from fold to fold and the "
+                "calibrated probabilities may be poor. Use variant='averaged'."
             )
         with quiet_folds():
             scores = [_held_out_scores(inner, rows, fold) for fold in folds]
