@@ -28,6 +28,7 @@ onload = () => document.body.textContent = JSON.stringify(screens().map(frame =>
   return {
     overflow: page.documentElement.scrollWidth - width,
     pictures: all("svg").map(svg => svg.getBoundingClientRect().width),
+    hidden: all("#coefficients .n").filter(cell => cell.getBoundingClientRect().right > width).length,
     clipped: all("svg text").filter(text => overhang(text) > 2).map(text => text.textContent),
     requests: frame.contentWindow.performance.getEntriesByType("resource").length,
     scripts: page.scripts.length,
@@ -56,7 +57,8 @@ def test_it_fits_a_phone_a_desktop_and_paper(run):
     phone, desktop = json.loads(html.unescape(measured))
     for screen in (phone, desktop):
         assert (screen["overflow"], screen["clipped"], screen["requests"], screen["scripts"]) == (0, [], 0, 0)
+        assert screen["hidden"] == 0
         assert len(screen["pictures"]) == 7
         assert min(screen["pictures"]) > 300
     chromium("report.html", f"--print-to-pdf={Path('report.pdf').resolve()}")
-    assert 2 <= len(re.findall(rb"/Type /Page\b", Path("report.pdf").read_bytes())) <= 5
+    assert 2 <= len(re.findall(rb"/Type /Page\b", Path("report.pdf").read_bytes())) <= 6

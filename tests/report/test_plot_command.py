@@ -104,6 +104,7 @@ def test_chosen_columns_show_as_typed(run):
         ("model.json --kind roc", "needs labelled rows"),
         ("model.json -o out.gif", ".png, .svg or .pdf"),
         ("model.json --kind path", "no regularisation path"),
+        ("model.json loans.csv --kind multiclass", "--kind data-space"),
         ("model.json --kind gaussians", "LogisticRegression"),
         ("model.json loans.csv -o loans.csv", "overwrite an input"),
         ("model.json loans.csv --kind hulls --columns age,city", "city"),

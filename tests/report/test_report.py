@@ -129,6 +129,23 @@ def test_every_model_of_three_classes(name, run, penguins_csv):
     assert ("no single set" in Page().text["coefficients"]) == (name == "qda")
 
 
+@pytest.mark.parametrize(
+    ("fit", "words"),
+    [
+        (lambda X, y: sx.LogisticRegression().fit(X, y).with_costs([[0, 5], [1, 0]]), "least expected cost"),
+        (lambda X, y: sx.LinearSVC().fit(X, y).with_threshold(0.25), "'paid' from a score of 0.25 up"),
+        (lambda X, y: sx.LogisticRegression(basis="poly:2", fit_intercept=False).fit(X, y), "poly:2"),
+        (lambda X, y: sx.OneVsOneClassifier(sx.LinearSVC()).fit(X, y), "OneVsOne"),
+    ],
+)
+def test_models_made_in_python(fit, words, run, loans):
+    fit(loans["income", "age", "city"], loans["status"]).save("m.json")
+    result = run("report", "m.json", "loans.csv", "--target", "status", "--json").json
+    assert {"cost", "data-space"} <= set(result["pictures"])
+    assert words in Page().text["model"]
+    assert ("predictions cost" in Page().text["verdict"]) == ("cost" in words)
+
+
 def test_a_text_model_shows_the_words_that_matter(run):
     rng = np.random.default_rng(0)
     labels = rng.choice(["ham", "spam"], 600)
@@ -143,6 +160,7 @@ def test_a_text_model_shows_the_words_that_matter(run):
     rows = Page().rows["coefficients"]
     assert len(rows) == 41
     assert "prize" in rows[1][0]
+    assert "columns=" not in Page().text["pictures"]
     assert "does not check text" in Page().text["verdict"]
 
 

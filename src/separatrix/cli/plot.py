@@ -8,7 +8,7 @@ import typer
 from separatrix.atomic import atomic_write
 from separatrix.cli.console import say, show_json, working
 from separatrix.cli.destinations import require_writable, unused_name
-from separatrix.cli.notices import notices
+from separatrix.cli.notices import notices, rewording
 from separatrix.cli.options import AsJson, LabelFlags, ReadingFlags, flag
 from separatrix.errors import InputError
 
@@ -22,6 +22,11 @@ _WITH_COLUMNS = (*_PAIRED, "gaussians")
 _OF_ROWS = (*_PAIRED, "roc", "precision-recall", "reliability", "confusion", "cost")
 _OF_MODEL = ("coefficients", "path", "convergence", "gaussians")
 KINDS = (*_OF_ROWS, *_OF_MODEL, "losses")
+_FLAGS = {
+    "with columns=.": "with --columns.",
+    "raw data_space.": "raw --kind data-space.",
+    "Fit LogisticRegressionCV.": "Save a LogisticRegressionCV from Python.",
+}
 _KIND_HELP = (
     f"With MODEL and FILE: {', '.join(_OF_ROWS)}. With MODEL: {', '.join(_OF_MODEL)}. With neither: losses. "
     "Default: data-space, or without FILE, coefficients."
@@ -52,6 +57,8 @@ def plot(
     kind = _kind(kind, model_file, file)
     if columns and kind not in _WITH_COLUMNS:
         raise InputError(f"--columns is for {', '.join(_WITH_COLUMNS)}, not {kind}. Leave it out.")
+    if projection not in (None, "fisher"):
+        raise InputError(f"--projection takes fisher, not {projection!r}.")
     if projection and (kind != "data-space" or columns):
         raise InputError("--projection is for --kind data-space without --columns. Leave one out.")
     output = unused_name(f"{kind}.png") if output is None else output
@@ -63,7 +70,7 @@ def plot(
 
     with working("Drawing"):
         draw = _drawing(kind, model_file, file, labels, reading, View(columns or (), projection))
-        with drawn(draw) as figure:
+        with rewording(_in_flags), drawn(draw) as figure:
             picture = figure_bytes(figure, format)
     with atomic_write(output) as stream:
         stream.write(picture)
@@ -73,6 +80,12 @@ def plot(
         )
     else:
         say(f"Wrote the {kind} picture to {output}.")
+
+
+def _in_flags(message: str) -> str:
+    for python, flags in _FLAGS.items():
+        message = message.replace(python, flags)
+    return message
 
 
 def _kind(asked: str | None, model_file: str | None, file: str | None) -> str:

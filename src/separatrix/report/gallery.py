@@ -42,7 +42,8 @@ def gallery(subject: Subject) -> tuple[list[Picture], list[str]]:
                 svg = Markup(inline_svg(figure, kind, _CAPTIONS[kind]))
                 pictures.append(Picture(kind, svg, _CAPTIONS[kind], figure.get_figwidth() > _WIDE_INCHES))
         except InputError as error:
-            omitted.append(f"There is no {kind} picture. {error}")
+            cause = str(error).rpartition(". ")[0].rstrip(".")  # the remedy is for those who draw in Python
+            omitted.append(f"There is no {kind} picture. " + (f"{cause}." if cause else str(error)))
     return sorted(pictures, key=lambda picture: picture.is_wide), omitted
 
 

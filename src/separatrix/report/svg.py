@@ -6,6 +6,7 @@ import warnings
 from xml.etree import ElementTree
 
 import matplotlib
+import numpy as np
 from matplotlib.collections import Collection, QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -71,7 +72,7 @@ def _is_crowded(artist: object) -> bool:
     if isinstance(artist, Line2D):
         return artist.get_marker() not in ("None", "") and len(artist.get_path()) > _MOST_MARKS
     if isinstance(artist, QuadMesh):
-        return bool(artist.get_coordinates().size > _MOST_MARKS)
+        return np.size(artist.get_coordinates()) > _MOST_MARKS
     if not isinstance(artist, Collection):
         return False
     paths = artist.get_paths()
