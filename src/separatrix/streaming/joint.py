@@ -32,7 +32,7 @@ class _Origins(Origin):
 
 
 class _Unalike(Exception):
-    """The parts differ in their columns or dialect, so each must speak for itself."""
+    """The parts differ in their columns, dialect or kind of cell, so each must speak for itself."""
 
 
 def typed_together(
@@ -60,9 +60,10 @@ def _batches(
     """Each batch's own origin, its cells in the common numbering, and the first part's columns."""
     names, first = tuple(stamp.name for stamp in stamps), None
     separators, decimals = set[str | None](), set[str]()
+    looks = set[tuple[str, bool]]()
     for part, stamp in enumerate(stamps):
         progress.report(f"parsing {stamp.name}")
-        source = Source(stamp.name, options, block_bytes)
+        source, is_opening = Source(stamp.name, options, block_bytes), True
         with source.open() as stream:
             for cells, selection in read_delimited(source, stream, request, parse_floats=parse_floats):
                 own, first = cells.origin, first or selection
@@ -70,11 +71,23 @@ def _batches(
                 decimals.update(filter(None, [own.decimal]))
                 if set(selection.columns) != set(first.columns) or len(separators) > 1 or len(decimals) > 1:
                     raise _Unalike
+                looks.update(_looks(cells) if is_opening else ())
+                if len(looks) > len(dict(looks)):  # more likely a faulty part than a column of both
+                    raise _Unalike
+                is_opening = False
                 common = _Origins(names[0], own.format, own.separator, min(decimals, default=None), names)
                 frame = pl.DataFrame([cells.frame[name] for name in first.columns])
                 lines = cells.lines + part * _LINES_A_PART
                 yield own, replace(cells, frame=frame, lines=lines, origin=common), first
         stamp.require_unchanged()
+
+
+def _looks(cells: Cells) -> Iterator[tuple[str, bool]]:
+    """The columns whose first cells all have a digit (True), or all lack one (False)."""
+    for column in cells.frame:
+        digits = column.drop_nulls().head(100).cast(pl.String).str.contains("[0-9]")
+        if len(digits) and digits.n_unique() == 1:
+            yield column.name, digits[0]
 
 
 def _placed(table: Table, origin: Origin) -> Table:
