@@ -135,7 +135,7 @@ def test_every_model_of_three_classes(name, run, penguins_csv):
         (lambda X, y: sx.LogisticRegression().fit(X, y).with_costs([[0, 5], [1, 0]]), "least expected cost"),
         (lambda X, y: sx.LinearSVC().fit(X, y).with_threshold(0.25), "'paid' from a score of 0.25 up"),
         (lambda X, y: sx.LogisticRegression(basis="poly:2", fit_intercept=False).fit(X, y), "poly:2"),
-        (lambda X, y: sx.OneVsOneClassifier(sx.LinearSVC()).fit(X, y), "OneVsOne"),
+        (lambda X, y: sx.OneVsOne(sx.LinearSVC()).fit(X, y), "OneVsOne"),
     ],
 )
 def test_models_made_in_python(fit, words, run, loans):
@@ -144,6 +144,13 @@ def test_models_made_in_python(fit, words, run, loans):
     assert {"cost", "data-space"} <= set(result["pictures"])
     assert words in Page().text["model"]
     assert ("predictions cost" in Page().text["verdict"]) == ("cost" in words)
+
+
+@pytest.mark.usefixtures("without_pictures")
+def test_the_positive_class_is_the_one_named_to_fit(run, loans):
+    run("fit", "loans.csv", "--target", "status", "--positive", "late", "-o", "m.json")
+    run("report", "m.json", "loans.csv")
+    assert Page().table("metrics")["Average precision"][1] == f"{(loans['status'] == 'late').mean():.4f}"
 
 
 def test_a_text_model_shows_the_words_that_matter(run):

@@ -9,6 +9,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from separatrix.arrays import Array, Floats, Ints
+from separatrix.cli.decisions import named_positive
 from separatrix.cli.labelled import LabelledFile
 from separatrix.cli.options import LabelFlags, ReadingFlags
 from separatrix.encoding import NumericColumn
@@ -42,7 +43,8 @@ class Subject:
 
 def read_subject(model: Model, name: str, labels: LabelFlags, reading: ReadingFlags) -> Subject:
     """Read the whole file as ``evaluate`` does, keeping its rows."""
-    file, evaluator = LabelledFile(model, name, labels, reading), Evaluator.for_model(model)
+    file = LabelledFile(model, name, labels, reading)
+    evaluator = Evaluator.for_model(model, positive=named_positive(model))
     parts = []
     for batch in file:
         evaluator.add_scores(model, batch.scores, batch.labels, batch.weights)

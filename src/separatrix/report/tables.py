@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from separatrix.cli.fit_facts import as_written
 from separatrix.cli.fit_text import penalty_phrase
+from separatrix.cli.wrapping import innermost
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
 from separatrix.model.settings import settings_from_json
@@ -82,10 +83,11 @@ def columns(subject: Subject) -> Grid:
 
 def penalty(model: Model) -> str | None:
     """The penalty in words: "none" or "hard margin" without one, None for a model that takes none."""
-    settings = settings_from_json(model.settings)
+    name, saved = innermost(model)
+    settings = settings_from_json(saved)
     if settings.get("C") in (None, float("inf")) and "C" in settings:
         settings["C"] = "inf"
-    return penalty_phrase(model.estimator, settings)
+    return penalty_phrase(name, settings)
 
 
 def about(subject: Subject) -> Grid:
@@ -94,7 +96,7 @@ def about(subject: Subject) -> Grid:
     facts = {
         "Model": model.estimator,
         "Penalty": penalty(model),
-        "Basis": model.settings.get("basis"),
+        "Basis": innermost(model)[1].get("basis"),
         "Training rows": f"{model.rows:,}",
         "Terms": f"{model.encoding.width:,}",
         "Solver": result.solver + ("" if result.gap is None else f", gap {result.gap:.0e}"),
