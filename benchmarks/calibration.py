@@ -8,6 +8,10 @@ import math
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import expit
+
 from benchmarks.measure import Failed, isolated, once, time_cap
 from benchmarks.needs import Unavailable
 from benchmarks.peers import PEERS
@@ -78,20 +82,36 @@ def _fingerprint(problem):
 
 
 def _optimum(problem):
-    """A peer's answer at a tight tolerance, accepted only when the judge proves it optimal."""
+    """An independent answer at a tight tolerance, accepted only when the judge proves it optimal."""
     data = problem.data()
     if data.matrix.dtype != float:
         data.X = data.X.astype(float)
     direct = math.prod(data.coef_shape) < 5000
     smooth = "scikit-learn newton-cholesky" if direct else "scikit-learn newton-cg"
     fit, read = PEERS[smooth if data.kind == "logistic" else "LIBLINEAR"](data)
+    is_plain = direct and data.kind == "logistic" and data.coef_shape[0] == 1 and not sp.issparse(data.matrix)
     for tol in (1e-8, 1e-10, 1e-12, 1e-14):
-        answer = read(fit(tol))
+        answer = _textbook_newton(data.matrix, data.y, tol) if is_plain else read(fit(tol))
         optimum = data.score(*answer)
         doubt = 1 - lower_bound(data.kind, data.matrix, data.y, *answer) / optimum
         if doubt <= CERTAINTY:
             return {"optimum": optimum, "proven_within": float(f"{max(doubt, 1e-15):.1e}")}
     raise Failed(f"The optimum of {problem.name} is proven only to within {doubt:.1e}.")
+
+
+def _textbook_newton(X, y, tol):
+    """On centred, scaled columns. In raw units scikit-learn gives up on its Hessian and never finishes."""
+    means, spreads = X.mean(axis=0), X.std(axis=0)
+    Z = np.column_stack([(X - means) / spreads, np.ones(len(X))])
+    ridge, theta = np.append(spreads**-2, 0), np.zeros(Z.shape[1])
+    for _ in range(50):
+        p = expit(Z @ theta)
+        step = np.linalg.solve((Z.T * (p * (1 - p))) @ Z + np.diag(ridge), Z.T @ (p - y) + ridge * theta)
+        theta -= step
+        if np.abs(step).max() < tol:
+            break
+    coef = theta[:-1] / spreads
+    return coef[None], np.array([theta[-1] - coef @ means])
 
 
 def _cap(found):
