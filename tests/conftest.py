@@ -21,3 +21,8 @@ def public_data():
 @pytest.fixture(scope="session")
 def penguins_csv():
     return ROOT / "examples" / "penguins.csv"
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Raw bytes make long names, and gzipped ones differ between the processes that share the tests."""
+    return argname if isinstance(val, bytes) else None
