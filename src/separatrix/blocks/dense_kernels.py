@@ -13,7 +13,8 @@ from separatrix.jit import frozen, kernel, ordered_kernel
 
 
 @kernel
-def _rows_times(values: Array, centre: Floats, vector: Floats, out: Floats) -> None:
+def rows_times(values: Array, centre: Floats, vector: Floats, out: Floats) -> None:
+    """out = (values − centre)·vector, for C-ordered values."""
     last = len(values) - 1
     for a in range(0, last + 1, 4):  # four rows share each load of the vector
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
@@ -27,7 +28,8 @@ def _rows_times(values: Array, centre: Floats, vector: Floats, out: Floats) -> N
 
 
 @ordered_kernel
-def _rows_transpose_times(values: Array, centre: Floats, residuals: Floats, out: Floats) -> None:
+def rows_transpose_times(values: Array, centre: Floats, residuals: Floats, out: Floats) -> None:
+    """out += (values − centre)ᵀ·residuals, for C-ordered values."""
     whole = len(values) // 4 * 4
     for i in range(0, whole, 4):
         a, b, c, d = residuals[i], residuals[i + 1], residuals[i + 2], residuals[i + 3]
@@ -81,9 +83,9 @@ class CompiledDenseBlock(DenseBlock):
             return super().times(weights)
         out, vector = np.zeros(self.shape[0]), np.array(weights[:, 0])
         if self.values.flags.c_contiguous:
-            _rows_times(frozen(self.values), self._origin, vector, out)
+            rows_times(frozen(self.values), self.origin, vector, out)
         else:
-            _columns_times(*self._column_storage, self._origin, vector, out)
+            _columns_times(*self._column_storage, self.origin, vector, out)
         return out[:, None]
 
     def transpose_times(self, residuals: Floats) -> Floats:
@@ -91,15 +93,15 @@ class CompiledDenseBlock(DenseBlock):
             return super().transpose_times(residuals)
         out, vector = np.zeros(self.shape[1]), frozen(np.ascontiguousarray(residuals[:, 0]))
         if self.values.flags.c_contiguous:
-            _rows_transpose_times(frozen(self.values), self._origin, vector, out)
+            rows_transpose_times(frozen(self.values), self.origin, vector, out)
         else:
-            _columns_transpose_times(*self._column_storage, self._origin, vector, out)
+            _columns_transpose_times(*self._column_storage, self.origin, vector, out)
         return out[:, None]
 
     def rough(self, rows: Rows) -> Block:
         chosen = np.arange(self.shape[0])[rows]
         out = np.empty((len(chosen), self.shape[1]), np.float32)
-        _gather_rows(frozen(self.values), self._origin, chosen, np.ones(len(chosen)), out)
+        _gather_rows(frozen(self.values), self.origin, chosen, np.ones(len(chosen)), out)
         return SinglePrecisionBlock(out)
 
     @cached_property
@@ -112,7 +114,8 @@ class CompiledDenseBlock(DenseBlock):
         )
 
     @cached_property
-    def _origin(self) -> Floats:
+    def origin(self) -> Floats:
+        """The centre, with zeros written out."""
         return np.zeros(self.shape[1]) if self.centre is None else self.centre
 
     @cached_property
@@ -132,6 +135,11 @@ class SinglePrecisionBlock(CompiledDenseBlock):
 
     def transpose_times(self, residuals: Floats) -> Floats:
         return np.asarray(residuals.astype(np.float32).T @ self.values, dtype=np.float64).T
+
+    def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
+        return self.transpose_times(residuals), SinglePrecisionBlock(np.square(self.values)).transpose_times(
+            residuals
+        )
 
     def gram(self, row_weights: Floats) -> Floats:
         scaled = self.values * np.sqrt(row_weights[:, None]).astype(np.float32)

@@ -41,9 +41,10 @@ def _log1p_of_fraction(x: float) -> float:
 
 
 @ordered_kernel
-def _logistic(
+def logistic(
     scores: Floats, labels: Ints, floor: float, values: Floats, slopes: Floats, bends: Floats
 ) -> None:
+    """Fill in each row's loss and its two derivatives."""
     for i in range(len(scores)):
         sign = 2.0 * labels[i] - 1.0
         margin = sign * scores[i]
@@ -59,7 +60,7 @@ def _logistic(
 def logistic_terms(scores: Floats, labels: Ints, floor: float) -> tuple[Floats, Floats, Floats]:
     """Each row's logistic loss, slope and curvature."""
     values, slopes, bends = np.empty(len(scores)), np.empty(len(scores)), np.empty(len(scores))
-    _logistic(np.ascontiguousarray(scores), _codes(labels), floor, values, slopes, bends)
+    logistic(np.ascontiguousarray(scores), as_codes(labels), floor, values, slopes, bends)
     return values, slopes, bends
 
 
@@ -106,7 +107,7 @@ def softmax_terms(
     """Each row's weighted softmax loss and slopes, and its probabilities, which overwrite ``scores``."""
     scores = np.ascontiguousarray(scores)
     values, slopes = np.empty(len(scores)), np.empty(scores.shape)
-    _softmax(scores, _codes(labels), frozen(np.ascontiguousarray(weights)), floor, values, slopes)
+    _softmax(scores, as_codes(labels), frozen(np.ascontiguousarray(weights)), floor, values, slopes)
     return values, slopes, scores
 
 
@@ -123,5 +124,6 @@ def softmax_curvature_times(probabilities: Floats, weights: Floats, likeliest: I
                 changes[i, m, k] = weights[i] * probabilities[i, k] * (changes[i, m, k] - mean)
 
 
-def _codes(labels: Ints) -> Ints:
+def as_codes(labels: Ints) -> Ints:
+    """The one type of labels that kernels are compiled for."""
     return frozen(np.ascontiguousarray(labels, np.int32))

@@ -13,7 +13,7 @@ from separatrix.arrays import Floats
 from separatrix.blocks import Block
 from separatrix.datasets import Chunk
 from separatrix.datasets.memory import cache_sized_runs
-from separatrix.optimize.losses import Loss, LossTerms
+from separatrix.optimize.losses import LogisticLoss, Loss, LossTerms
 from separatrix.optimize.row_curvature import RowCurvature, ScalarCurvature
 
 _SLIGHT_MOVE = 1e-3
@@ -77,6 +77,11 @@ class Sums:
 
 def loss_sums(chunk: Chunk, loss: Loss, theta: Floats, with_hessian: bool) -> Sums:
     """Scores, loss and derivatives while the chunk is in cache."""
+    if isinstance(loss, LogisticLoss) and loss.compiled:
+        from separatrix.optimize.fused_kernels import fused_logistic_sums
+
+        if (totals := fused_logistic_sums(chunk, theta, with_hessian)) is not None:
+            return Sums(*totals)
     intercept = len(theta) > chunk.X.shape[1]
     value, slopes, curvature = loss_terms(chunk, loss, theta)
     hessian = BentRows(chunk.X, curvature, intercept).hessian(loss.outputs) if with_hessian else None
