@@ -1,6 +1,7 @@
 """One-hot features held as integer codes."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -38,10 +39,24 @@ class CategoricalBlock(Block):
         return scores
 
     def transpose_times(self, residuals: Floats) -> Floats:
-        return self._gather_terms(self._one_hot_codes().T @ residuals)
+        if residuals.shape[1] > 1:
+            return self._gather_terms(self._one_hot_codes().T @ residuals)
+        weights, by_code = np.ascontiguousarray(residuals[:, 0]), np.zeros(self._code_count)
+        for column in self.codes.T:
+            by_code += np.bincount(column, weights, self._code_count)
+        return self._gather_terms(by_code[:, None])
 
     def gram(self, row_weights: Floats) -> Floats:
-        by_code = SparseBlock(self._one_hot_codes()).gram(row_weights)
+        count = self._code_count
+        if count**2 > len(self.codes):  # a table for each pair of columns would cost more than the rows
+            by_code = SparseBlock(self._one_hot_codes()).gram(row_weights)
+        else:
+            columns, pairs = np.array(self.codes.T, np.intp, order="C"), np.zeros(count**2)
+            for first, second in combinations(columns, 2):
+                pairs += np.bincount(first * count + second, row_weights, count**2)
+            by_code = pairs.reshape(count, count) + pairs.reshape(count, count).T
+            for column in columns:
+                by_code.flat[:: count + 1] += np.bincount(column, row_weights, count)
         return self._gather_terms(self._gather_terms(by_code).T)
 
     def squared(self) -> Block:

@@ -49,6 +49,8 @@ def _transpose_times_matrix(
 @kernel
 def _power_sums(data: Array, indices: Array, pointers: Array, vector: Floats, out: Floats) -> None:
     for i in range(len(vector)):
+        if vector[i] == 0:
+            continue
         for at in range(pointers[i], pointers[i + 1]):
             term, product = indices[at], data[at] * vector[i]
             out[term, 0] += product
@@ -67,6 +69,8 @@ def _gram_times(
 ) -> float:
     total = 0.0
     for i in range(len(row_weights)):
+        if row_weights[i] == 0:  # as for every row beyond an SVM's margin
+            continue
         residual = bias
         for at in range(pointers[i], pointers[i + 1]):
             residual += data[at] * vector[indices[at]]

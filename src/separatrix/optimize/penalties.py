@@ -25,7 +25,7 @@ class Penalty:
 
     def value(self, theta: Floats) -> float:
         """Both parts."""
-        smooth = 0.5 * float(np.einsum("jk,jk->j", theta, theta) @ self.l2[:, 0])
+        smooth = 0.5 * float(np.vdot(theta, self.l2 * theta))
         return smooth if self.l1 is None else smooth + float((self.l1 * np.abs(theta)).sum())
 
     def l1_change(self, theta: Floats, direction: Floats) -> float:

@@ -38,7 +38,7 @@ def hessian_cost(objective: Objective) -> float:
 def default_tolerance(objective: Objective) -> float:
     """Small problems are solved to rounding, since it costs nothing."""
     if pass_cost(objective) < 1e6:
-        return 1e-12 if objective.size <= 1000 else 1e-10
+        return 1e-11 if objective.size <= 1000 else 1e-10
     return 1e-8 if objective.size <= 4000 else 1e-6
 
 
