@@ -14,6 +14,7 @@ from benchmarks.calibration import DECADE, LAST_RUNG, rung_of, tolerance
 from benchmarks.measure import LONG_SECONDS, Failed, best_of, isolated, once, time_cap
 from benchmarks.needs import Unavailable
 from benchmarks.peers import PEERS
+from benchmarks.publish import PLOTTED
 from benchmarks.results import OURS, Result, Target, Timing
 from benchmarks.scoring import ACCURACY
 
@@ -23,7 +24,7 @@ def race(problem, title, options, *, ratio=None, memory_share=None):
     entry = calibration.settings(problem, calibrate=options.calibrate, peers=not options.ours_only)
     result = Result(title)
     if not options.ours_only:
-        _add_peers(result, problem, entry, options.curves)
+        _add_peers(result, problem, entry, options.curves and problem.name in PLOTTED)
     try:
         result.ours, result.passes, result.reads, size = isolated(_time_ours, problem, entry["optimum"])
     except Failed as error:

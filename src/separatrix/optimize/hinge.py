@@ -17,7 +17,8 @@ class SquaredHingeLoss:
     def evaluate(self, scores: Floats, labels: Ints, weights: Floats | None) -> LossTerms:
         signs = 2.0 * labels - 1.0
         shortfalls = np.maximum(1 - signs * scores[:, 0], 0)
-        return scalar_terms(shortfalls * shortfalls, -2 * signs * shortfalls, 2.0 * (shortfalls > 0), weights)
+        slopes = np.asarray(-2 * signs * shortfalls, np.float64)
+        return scalar_terms(shortfalls * shortfalls, slopes, np.multiply(shortfalls > 0, 2.0), weights)
 
     def null_scores(self, prior: Floats) -> Floats:
         return prior[1:] - prior[:1]

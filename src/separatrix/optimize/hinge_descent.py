@@ -26,7 +26,8 @@ def dual_descent(bracket: Bracket) -> None:
     by_row = np.column_stack([np.zeros(len(norms)), problem.signs, problem.costs, norms])
     alpha, weights, bias = by_row[:, 0], np.zeros(len(units)), 0.0
     stiffness = _STIFFNESS * float(norms.mean()) * problem.intercept
-    generator, active, gaps = np.random.default_rng(0), np.arange(len(norms)), [np.inf] * _TRIAL_ROUNDS
+    generator, gaps = np.random.default_rng(0), [np.inf] * _TRIAL_ROUNDS
+    active: Ints = np.arange(len(norms))
     while not bracket.is_done and bracket.gap < gaps[-_TRIAL_ROUNDS] / 2:
         gaps.append(bracket.gap)
         share = max(len(active), 1) / len(norms)

@@ -5,7 +5,7 @@ With a positive ``slack`` for each row, the system is
 """
 
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -107,7 +107,7 @@ class RowSystem:
         self._inverse[:width] = 1 / problem.term_l2
         self._inverse[terms] = 0
         is_dense = X.entries > rows * width / 4
-        matrix = X.to_dense() if is_dense else X.to_sparse()
+        matrix: Any = X.to_dense() if is_dense else X.to_sparse()
         block = DenseBlock(matrix[:, terms]) if is_dense else SparseBlock(matrix[:, terms].sorted_indices())
         heavy = replace(problem, X=block, l2=problem.l2[self._heavy])
         self._row_norms = X.squared().times(self._inverse[:width, None])[:, 0]

@@ -50,7 +50,8 @@ class PerceptronRun:
 
     def mean(self, stretch: float = 1.0) -> Floats:
         """The mean of the weights after each row, if clean rows made the run ``stretch`` times as long."""
-        return self.last - np.array(self._state[1]).reshape(self.shape) / (max(self._clock, 1) * stretch)
+        lag = np.array(self._state[1]).reshape(self.shape) / (max(self._clock, 1) * stretch)
+        return np.asarray(self.last - lag)
 
     def _prepare(self, *, compiled: bool) -> None:
         def held(array: Any) -> Any:
