@@ -9,14 +9,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.extending import overload, register_jitable
 
-from separatrix.arrays import Array
+from separatrix.arrays import Array, Floats, Ints
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise; NaN and infinity must still propagate.
 _ARITHMETIC = {"reassoc", "contract", "nsz"}
+_PIECE = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -33,8 +36,30 @@ def ordered_kernel(function: Function) -> Function:
     return _compile(function, {"contract"})
 
 
+def inlined(function: Function) -> Function:
+    """A piece of an ``ordered_kernel``. It counts no references, so it may not allocate or return arrays."""
+    return cast(Function, register_jitable(**_PIECE, forceinline=True)(function))
+
+
+def by_type(versions: dict[type, Any]) -> Callable[..., Any]:
+    """A piece of a kernel that has a version for each class of its first argument, an array or a tuple.
+
+    Only the versions that a fit calls are compiled. The rules are those of ``inlined``.
+    """
+
+    def piece(*arguments: Any) -> Any:
+        raise TypeError("Only kernels may call this.")
+
+    def choose(first: Any, *others: Any) -> Any:
+        plain = np.ndarray if isinstance(first, numba.types.Array) else tuple
+        return versions[getattr(first, "instance_class", plain)]
+
+    overload(piece, jit_options=_PIECE, strict=False)(choose)
+    return piece
+
+
 def _compile(function: Function, arithmetic: set[str]) -> Function:
-    options = {"nogil": True, "fastmath": arithmetic, "error_model": "numpy"}
+    options = {"nogil": True, "fastmath": arithmetic, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the install folder nor the user's cache is writable
@@ -46,6 +71,16 @@ def frozen(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def packed(array: Floats) -> Floats:
+    """The one memory layout that kernels are compiled for."""
+    return frozen(np.ascontiguousarray(array, np.float64))
+
+
+def as_codes(labels: Ints) -> Ints:
+    """The one type of labels that kernels are compiled for."""
+    return frozen(np.ascontiguousarray(labels, np.int32))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

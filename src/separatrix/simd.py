@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from separatrix.arrays import Array
-from separatrix.jit import kernel
+from separatrix.jit import inlined
 
 _VECTOR_BYTES = 32
 
@@ -44,7 +44,7 @@ def _add_vector(typing: Any, target: Any, into: Any, source: Any, row: Any, at: 
     return types.intp(target, types.intp, source, types.intp, types.intp, target.dtype), generate
 
 
-@kernel
+@inlined
 def add_row(target: Array, into: int, source: Array, row: int, factor: float) -> None:
     """``target[into] += factor * source[row]``, for C-ordered matrices of one type."""
     width, at = target.shape[1], 0

@@ -82,7 +82,7 @@ def test_products(name, compiled, rows):
 def test_rough_rows_are_right_to_single_precision(name):
     block, matrix = BLOCKS[name]
     rows = np.arange(0, ROWS, 3)
-    rough, W = block.compiled().rough(rows), np.ones((matrix.shape[1], 2))
+    rough, W = block.compiled().rough(rows, 2), np.ones((matrix.shape[1], 2))
     assert_allclose(rough.times(W), matrix[rows] @ W, atol=1e-5)
     assert_allclose(rough.gram(np.ones(len(rows))), matrix[rows].T @ matrix[rows], atol=1e-4)
 

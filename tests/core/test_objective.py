@@ -5,14 +5,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from separatrix.blocks import CategoricalBlock, DenseBlock, side_by_side
+from separatrix.blocks import DenseBlock
 from separatrix.datasets import Census, Chunk, MemoryDataset, RowsInMemory
 from separatrix.optimize.factor import Factor
-from separatrix.optimize.fused_kernels import fused_logistic_sums
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.losses import LogisticLoss, SoftmaxLoss, cross_entropy
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.passes import loss_sums
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -81,27 +79,3 @@ def test_factor_tells_a_duplicate_from_a_tiny_difference():
     factor = Factor(X.T @ X, lambda columns: X.T @ (X @ columns))
     assert factor.null_space.shape[1] == 1
     assert_allclose(X @ factor.solve(X.T @ c), c, atol=1e-4)
-
-
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("intercept", [False, True])
-@pytest.mark.parametrize("layout", ["array", "levels"])
-def test_fused_kernels_equal_the_composed_pass(layout, intercept, weighted):
-    rng = np.random.default_rng(0)
-    values, weights = rng.standard_normal((301, 3)) + np.array([1e6, 0, 0]), None
-    if weighted:
-        weights = rng.integers(0, 3, 301).astype(float)
-        values[weights == 0] = 1e100
-    X = DenseBlock(values if layout == "array" else np.asfortranarray(values))
-    if layout == "levels":
-        codes = np.column_stack([rng.choice([0, 1, 5], 301), rng.choice([2, 3, 4, 5], 301)]).astype(np.int32)
-        X = side_by_side([X, CategoricalBlock(codes, 5)])
-    X, labels = X.shifted(1e6 * np.eye(X.shape[1])[0]), rng.integers(0, 2, 301).astype(np.int32)
-    theta, with_hessian = rng.standard_normal((X.shape[1] + intercept, 1)), layout == "levels"
-    plain = loss_sums(Chunk(X, labels, weights).take(slice(1, None)), LogisticLoss(), theta, with_hessian)
-    chunk = Chunk(X.compiled(), labels, weights).take(slice(1, None))
-    value, gradient, hessian = fused_logistic_sums(chunk, theta, with_hessian)
-    assert value == pytest.approx(plain.value, rel=1e-13)
-    assert_allclose(gradient, plain.gradient, atol=1e-11)
-    if with_hessian:
-        assert_allclose(hessian, plain.hessian, atol=1e-11)

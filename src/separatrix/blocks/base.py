@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from separatrix.arrays import Floats, Ints
 
 Rows: TypeAlias = slice | Ints
@@ -25,6 +27,11 @@ class Block(ABC):
     @property
     def is_compiled(self) -> bool:
         """Whether some of this block runs in kernels, so that a solver may load its own at little cost."""
+        return False
+
+    @property
+    def reads_once(self) -> bool:
+        """Whether ``gram_times`` and ``power_sums`` of one column need no cutting to stay in cache."""
         return False
 
     @property
@@ -75,13 +82,28 @@ class Block(ABC):
     def compiled(self) -> "Block":
         """The same matrix, with products that run in compiled kernels."""
 
-    def rough(self, rows: Rows) -> "Block":
-        """The given rows, with products that may be single precision: for curvature only."""
+    def bordered_gram(self, row_weights: Floats) -> Floats:
+        """``gram``, as if X had a last column of ones."""
+        total = np.empty((self.shape[1] + 1,) * 2)
+        total[:-1, :-1] = self.gram(row_weights)
+        total[-1] = total[:, -1] = np.append(self.transpose_times(row_weights[:, None]), row_weights.sum())
+        return total
+
+    def rough(self, rows: Ints, outputs: int) -> "Block":
+        """The given rows, for products with so many columns that may be single precision: curvature only."""
         return self.take(rows)
+
+    def rough_gram(self, rows: Ints, row_weights: Floats) -> Floats:
+        """``bordered_gram`` of the given rows, perhaps in single precision: for preconditioning only."""
+        return self.take(rows).bordered_gram(row_weights)
 
     def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
         """Xᵀ·R and (X∘X)ᵀ·R, for preconditioning: a cell stored in two parts may be squared in parts."""
         return self.transpose_times(residuals), self.squared().transpose_times(residuals)
+
+    def square_times(self, weights: Floats) -> Floats:
+        """(X∘X)·W."""
+        return self.squared().times(weights)
 
     def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:
         """Xᵀ·r and Σr for r = d∘(X·v + bias), with v of shape (D, 1). Kernels do it in one read."""

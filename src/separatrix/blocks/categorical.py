@@ -32,7 +32,7 @@ class CategoricalBlock(Block):
         return self.codes.size
 
     def times(self, weights: Floats) -> Floats:
-        table = self._lookup_table(weights)
+        table = self.lookup_table(weights)
         scores = np.zeros((len(self.codes), weights.shape[1]))
         for column in self.codes.T:
             scores += table.take(column, axis=0)
@@ -40,11 +40,11 @@ class CategoricalBlock(Block):
 
     def transpose_times(self, residuals: Floats) -> Floats:
         if residuals.shape[1] > 1:
-            return self._gather_terms(self._one_hot_codes().T @ residuals)
+            return self.gather_terms(self._one_hot_codes().T @ residuals)
         weights, by_code = np.ascontiguousarray(residuals[:, 0]), np.zeros(self._code_count)
         for column in self.codes.T:
             by_code += np.bincount(column, weights, self._code_count)
-        return self._gather_terms(by_code[:, None])
+        return self.gather_terms(by_code[:, None])
 
     def gram(self, row_weights: Floats) -> Floats:
         count = self._code_count
@@ -57,7 +57,7 @@ class CategoricalBlock(Block):
             by_code = pairs.reshape(count, count) + pairs.reshape(count, count).T
             for column in columns:
                 by_code.flat[:: count + 1] += np.bincount(column, row_weights, count)
-        return self._gather_terms(self._gather_terms(by_code).T)
+        return self.gather_terms(self.gather_terms(by_code).T)
 
     def squared(self) -> Block:
         return self if self.blends is None else replace(self, blends=self.blends.power(2))
@@ -98,13 +98,13 @@ class CategoricalBlock(Block):
         indices = self.codes.ravel().astype(index_type, copy=False)
         return csr_view(np.ones(self.codes.size), indices, pointers, self._code_count)
 
-    def _lookup_table(self, weights: Floats) -> Floats:
+    def lookup_table(self, weights: Floats) -> Floats:
         """One row of weights for each code."""
         blended = [] if self.blends is None else [self.blends @ weights]
         return np.ascontiguousarray(np.vstack([weights, np.zeros((1, weights.shape[1])), *blended]))
 
-    def _gather_terms(self, by_code: Floats) -> Floats:
-        """The transpose of ``_lookup_table``: sums for each code become sums for each term."""
+    def gather_terms(self, by_code: Floats) -> Floats:
+        """The transpose of ``lookup_table``: sums for each code become sums for each term."""
         if self.blends is None:
             return by_code[: self.width]
         return np.asarray(by_code[: self.width] + self.blends.T @ by_code[self.width + 1 :])

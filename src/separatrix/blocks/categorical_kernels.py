@@ -6,33 +6,43 @@ import numpy as np
 
 from separatrix.arrays import Array, Floats
 from separatrix.blocks.categorical import CategoricalBlock
-from separatrix.blocks.sparse_kernels import mirrored, packed, unsigned
-from separatrix.jit import kernel
+from separatrix.blocks.sparse_kernels import mirrored, unsigned
+from separatrix.jit import kernel, ordered_kernel, packed
 from separatrix.simd import add_row
 
 
-@kernel
-def _sum_looked_up(codes: Array, table: Floats, out: Floats) -> None:
-    if out.shape[1] == 1:
+@ordered_kernel
+def add_looked_up(codes: Array, table: Floats, out: Floats) -> None:
+    """Add to each row's score the entries of ``table`` at its codes."""
+    for j in range(codes.shape[1]):
         for i in range(len(codes)):
-            total = 0.0
-            for j in range(codes.shape[1]):
-                total += table[codes[i, j], 0]
-            out[i, 0] = total
-        return
+            out[i] += table[codes[i, j]]
+
+
+@ordered_kernel
+def add_by_code(codes: Array, residuals: Floats, out: Floats) -> None:
+    """Add each row's residual to ``out`` at its codes."""
+    for i in range(len(codes)):
+        residual = residuals[i]
+        for j in range(codes.shape[1]):
+            out[codes[i, j]] += residual
+
+
+@ordered_kernel
+def _times_vector(codes: Array, table: Floats, out: Floats) -> None:
+    for first in range(0, len(codes), 512):  # the codes stay in cache from one column to the next
+        add_looked_up(codes[first : first + 512], table, out[first:])
+
+
+@kernel
+def _times_matrix(codes: Array, table: Floats, out: Floats) -> None:
     for i in range(len(codes)):
         for j in range(codes.shape[1]):
             add_row(out, i, table, codes[i, j], 1.0)
 
 
 @kernel
-def _sum_by_code(codes: Array, residuals: Floats, out: Floats) -> None:
-    if out.shape[1] == 1:
-        for i in range(len(codes)):
-            residual = residuals[i, 0]
-            for j in range(codes.shape[1]):
-                out[codes[i, j], 0] += residual
-        return
+def _transpose_times_matrix(codes: Array, residuals: Floats, out: Floats) -> None:
     for i in range(len(codes)):
         for j in range(codes.shape[1]):
             add_row(out, codes[i, j], residuals, i, 1.0)
@@ -56,15 +66,21 @@ class CompiledCategoricalBlock(CategoricalBlock):
 
     def times(self, weights: Floats) -> Floats:
         out = np.zeros((len(self.codes), weights.shape[1]))
-        _sum_looked_up(unsigned(self.codes), self._lookup_table(weights), out)
+        if weights.shape[1] == 1:
+            _times_vector(unsigned(self.codes), packed(self.lookup_table(weights)[:, 0]), out[:, 0])
+        else:
+            _times_matrix(unsigned(self.codes), self.lookup_table(weights), out)
         return out
 
     def transpose_times(self, residuals: Floats) -> Floats:
         out = np.zeros((self._code_count, residuals.shape[1]))
-        _sum_by_code(unsigned(self.codes), packed(residuals), out)
-        return self._gather_terms(out)
+        if residuals.shape[1] == 1:
+            add_by_code(unsigned(self.codes), packed(residuals[:, 0]), out[:, 0])
+        else:
+            _transpose_times_matrix(unsigned(self.codes), packed(residuals), out)
+        return self.gather_terms(out)
 
     def gram(self, row_weights: Floats) -> Floats:
         out = np.zeros((self._code_count, self._code_count))
         _sum_by_pair(unsigned(self.codes), packed(row_weights), out)
-        return self._gather_terms(self._gather_terms(mirrored(out)).T)
+        return self.gather_terms(self.gather_terms(mirrored(out)).T)

@@ -2,81 +2,117 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from separatrix.arrays import Array, Floats
 from separatrix.blocks.sparse import SparseBlock
-from separatrix.jit import frozen, kernel
+from separatrix.jit import frozen, inlined, kernel, ordered_kernel, packed
+from separatrix.lanes import prefetch
 from separatrix.simd import add_row
 
+Buffers = tuple[Array, Array, Array]
+"""Values, column indices and row pointers."""
 
-@kernel
-def _times_vector(data: Array, indices: Array, pointers: Array, vector: Floats, out: Floats) -> None:
+_AHEAD = 384  # stored values, for the prefetch of the rows themselves
+
+
+@inlined
+def stored(X: Buffers, row: int) -> range:
+    """The positions of a row's values."""
+    return range(np.uint64(X[2][np.uint64(row)]), np.uint64(X[2][np.uint64(row + 1)]))
+
+
+@inlined
+def prefetch_values(X: Buffers, row: int, ahead: int) -> None:
+    """Start loading a typical row's worth of values, from so far past the start of this one."""
+    at = np.intp(X[2][row]) + ahead
+    prefetch(X[0], at)
+    prefetch(X[0], at + 8)
+    prefetch(X[1], at)
+
+
+@inlined
+def prefetch_line(matrix: Array, line: int) -> None:
+    """Start loading one row of a C-ordered matrix."""
+    for at in range(0, matrix.shape[1] + 64 // matrix.itemsize - 1, 64 // matrix.itemsize):
+        prefetch(matrix, np.intp(line) * matrix.shape[1] + at)
+
+
+@inlined
+def _later_column(X: Buffers, at: int) -> Any:
+    later = np.intp(at) + 8
+    return X[1][later if later < len(X[1]) else len(X[1]) - 1]
+
+
+@ordered_kernel
+def add_scores(X: Buffers, first: int, vector: Floats, out: Floats) -> None:
+    """``out += X[first : first + len(out)] @ vector``."""
+    data, indices, _ = X
     for i in range(len(out)):
+        prefetch_values(X, first + i, _AHEAD)
         total = 0.0
-        for at in range(pointers[i], pointers[i + 1]):
+        for at in stored(X, first + i):
             total += data[at] * vector[indices[at]]
-        out[i] = total
+        out[i] += total
 
 
-@kernel
-def _times_matrix(data: Array, indices: Array, pointers: Array, weights: Floats, out: Floats) -> None:
-    for i in range(len(out)):
-        for at in range(pointers[i], pointers[i + 1]):
-            add_row(out, i, weights, indices[at], data[at])
-
-
-@kernel
-def _transpose_times_vector(
-    data: Array, indices: Array, pointers: Array, vector: Floats, out: Floats
-) -> None:
-    for i in range(len(vector)):
-        residual = vector[i]
-        for at in range(pointers[i], pointers[i + 1]):
+@ordered_kernel
+def add_row_sums(X: Buffers, first: int, residuals: Floats, out: Floats) -> None:
+    """``out += X[first : first + len(residuals)].T @ residuals``."""
+    data, indices, _ = X
+    for i in range(len(residuals)):
+        residual = residuals[i]
+        for at in stored(X, first + i):
             out[indices[at]] += data[at] * residual
 
 
 @kernel
-def _transpose_times_matrix(
-    data: Array, indices: Array, pointers: Array, matrix: Floats, out: Floats
-) -> None:
-    for i in range(len(matrix)):
-        for at in range(pointers[i], pointers[i + 1]):
-            add_row(out, indices[at], matrix, i, data[at])
+def _times_matrix(X: Buffers, weights: Floats, out: Floats) -> None:
+    data, indices, _ = X
+    for i in range(len(out)):
+        for at in stored(X, i):
+            prefetch_line(weights, _later_column(X, at))
+            add_row(out, i, weights, indices[at], data[at])
 
 
 @kernel
-def _power_sums(data: Array, indices: Array, pointers: Array, vector: Floats, out: Floats) -> None:
+def _transpose_times_matrix(X: Buffers, matrix: Floats, out: Floats) -> None:
+    data, indices, _ = X
+    for i in range(len(matrix)):
+        for at in stored(X, i):
+            prefetch_line(out, _later_column(X, at))
+            add_row(out, indices[at], matrix, i, data[at])
+
+
+@ordered_kernel
+def _power_sums(X: Buffers, vector: Floats, out: Floats) -> None:
+    data, indices, _ = X
     for i in range(len(vector)):
+        prefetch_values(X, i, _AHEAD)
         if vector[i] == 0:
             continue
-        for at in range(pointers[i], pointers[i + 1]):
+        for at in stored(X, i):
             term, product = indices[at], data[at] * vector[i]
             out[term, 0] += product
             out[term, 1] += product * data[at]
 
 
-@kernel
-def _gram_times(
-    data: Array,
-    indices: Array,
-    pointers: Array,
-    row_weights: Floats,
-    vector: Floats,
-    bias: float,
-    out: Floats,
-) -> float:
+@ordered_kernel
+def _gram_times(X: Buffers, row_weights: Floats, vector: Floats, bias: float, out: Floats) -> float:
+    data, indices, _ = X
     total = 0.0
     for i in range(len(row_weights)):
+        prefetch_values(X, i, _AHEAD)
         if row_weights[i] == 0:  # as for every row beyond an SVM's margin
             continue
         residual = bias
-        for at in range(pointers[i], pointers[i + 1]):
+        for at in stored(X, i):
             residual += data[at] * vector[indices[at]]
         residual *= row_weights[i]
         total += residual
-        for at in range(pointers[i], pointers[i + 1]):
+        for at in stored(X, i):
             out[indices[at]] += data[at] * residual
     return total
 
@@ -104,49 +140,45 @@ def mirrored(triangle: Floats) -> Floats:
     return whole
 
 
-def packed(array: Floats) -> Floats:
-    """The one memory layout that kernels are compiled for."""
-    return frozen(np.ascontiguousarray(array, np.float64))
-
-
 @dataclass(frozen=True, eq=False)
 class CompiledSparseBlock(SparseBlock):
     """A sparse block whose products release the GIL and allocate nothing for each value."""
 
     is_compiled = True
+    reads_once = True
 
     @cached_property
-    def buffers(self) -> tuple[Array, Array, Array]:
-        """Values, column indices and row pointers, as kernels take them."""
+    def buffers(self) -> Buffers:
+        """The matrix as kernels take it."""
         data = frozen(np.ascontiguousarray(self.matrix.data))
         return data, unsigned(self.matrix.indices), unsigned(self.matrix.indptr)
 
     def times(self, weights: Floats) -> Floats:
         out = np.zeros((self.shape[0], weights.shape[1]))
         if weights.shape[1] == 1:
-            _times_vector(*self.buffers, packed(weights[:, 0]), out[:, 0])
+            add_scores(self.buffers, 0, packed(weights[:, 0]), out[:, 0])
         else:
-            _times_matrix(*self.buffers, packed(weights), out)
+            _times_matrix(self.buffers, packed(weights), out)
         return out
 
     def transpose_times(self, residuals: Floats) -> Floats:
         out = np.zeros((self.shape[1], residuals.shape[1]))
         if residuals.shape[1] == 1:
-            _transpose_times_vector(*self.buffers, packed(residuals[:, 0]), out[:, 0])
+            add_row_sums(self.buffers, 0, packed(residuals[:, 0]), out[:, 0])
         else:
-            _transpose_times_matrix(*self.buffers, packed(residuals), out)
+            _transpose_times_matrix(self.buffers, packed(residuals), out)
         return out
 
     def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
         if residuals.shape[1] > 1:
             return super().power_sums(residuals)
         out = np.zeros((self.shape[1], 2))
-        _power_sums(*self.buffers, packed(residuals[:, 0]), out)
+        _power_sums(self.buffers, packed(residuals[:, 0]), out)
         return out[:, :1], out[:, 1:]
 
     def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:
         out = np.zeros((self.shape[1], 1))
-        total = _gram_times(*self.buffers, packed(row_weights), packed(vector[:, 0]), bias, out[:, 0])
+        total = _gram_times(self.buffers, packed(row_weights), packed(vector[:, 0]), bias, out[:, 0])
         return out, total
 
     def gram(self, row_weights: Floats) -> Floats:

@@ -1,13 +1,13 @@
 """Blocks of different storage, side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.arrays import Floats, Ints
 from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.sparse import SparseBlock
@@ -57,6 +57,9 @@ class StackedBlock(Block):
     def transpose_times(self, residuals: Floats) -> Floats:
         return np.vstack([part.transpose_times(residuals) for part in self.parts])
 
+    def square_times(self, weights: Floats) -> Floats:
+        return reduce(np.add, (part.square_times(weights[terms]) for part, terms in self.spans))
+
     def gram(self, row_weights: Floats) -> Floats:
         total = np.empty((self.shape[1], self.shape[1]))
         for part, terms in self.spans:
@@ -67,16 +70,16 @@ class StackedBlock(Block):
         return total
 
     def squared(self) -> Block:
-        return StackedBlock(tuple(part.squared() for part in self.parts))
+        return replace(self, parts=tuple(part.squared() for part in self.parts))
 
     def take(self, rows: Rows) -> Block:
-        return StackedBlock(tuple(part.take(rows) for part in self.parts))
+        return replace(self, parts=tuple(part.take(rows) for part in self.parts))
 
-    def rough(self, rows: Rows) -> Block:
-        return StackedBlock(tuple(part.rough(rows) for part in self.parts))
+    def rough(self, rows: Ints, outputs: int) -> Block:
+        return replace(self, parts=tuple(part.rough(rows, outputs) for part in self.parts))
 
     def shifted(self, centre: Floats) -> Block:
-        return StackedBlock(tuple(part.shifted(centre[terms]) for part, terms in self.spans))
+        return replace(self, parts=tuple(part.shifted(centre[terms]) for part, terms in self.spans))
 
     def offsets(self) -> Floats:
         return np.concatenate([part.offsets() for part in self.parts])
@@ -90,7 +93,9 @@ class StackedBlock(Block):
         return hstack([part.to_sparse() for part in self.parts], format="csr")
 
     def compiled(self) -> Block:
-        return StackedBlock(tuple(part.compiled() for part in self.parts))
+        from separatrix.blocks.stacked_kernels import CompiledStackedBlock
+
+        return CompiledStackedBlock(tuple(part.compiled() for part in self.parts))
 
 
 def _cross(left: Block, row_weights: Floats, right: Block) -> Floats:

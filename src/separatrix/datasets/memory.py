@@ -56,13 +56,19 @@ class RowsInMemory(MemoryDataset[Chunk]):
     """One table of rows, cut into views."""
 
     def __init__(self, whole: Chunk, threads: int) -> None:
-        runs = cache_sized_runs(whole.X, threads)
-        super().__init__([whole] if len(runs) == 1 else [whole.take(run) for run in runs], threads)
-        self.whole = whole
+        self.whole, self.threads = whole, threads
+        self._runs = cache_sized_runs(whole.X, threads)
+
+    @functools.cached_property
+    def parts(self) -> Sequence[Chunk]:  # type: ignore[override]
+        """Cut when first wanted, since fused passes never want them."""
+        return [self.whole] if len(self._runs) == 1 else [self.whole.take(run) for run in self._runs]
 
     def coarse(self) -> Dataset[Chunk]:
-        if len(self.parts) <= self.threads:
-            return self
+        return self if len(self._runs) <= self.threads else self._one_part_a_thread
+
+    @functools.cached_property
+    def _one_part_a_thread(self) -> Dataset[Chunk]:
         runs = _even_runs(len(self.whole), self.threads)
         return MemoryDataset([self.whole.take(run) for run in runs], self.threads)
 

@@ -86,8 +86,11 @@ class LossLearner(SmoothLearner):
     def loss_for(self, training: Training) -> Loss:
         if link_of(self.loss) == "logit":
             return cross_entropy(training.census.classes, training.compiled)
-        tuned: dict[str, Loss] = {"probit": ProbitLoss(), "squared_hinge": SquaredHingeLoss()}
-        return tuned.get(name_of(self.loss), FormulaLoss(self.formula))
+        if name_of(self.loss) == "probit":
+            return ProbitLoss(training.compiled)
+        if name_of(self.loss) == "squared_hinge":
+            return SquaredHingeLoss(training.compiled)
+        return FormulaLoss(self.formula)
 
     def train(self, training: Training, start: Model | None = None) -> Model:
         if len(training.classes) > 2 and self.loss_for(training).outputs == 1:

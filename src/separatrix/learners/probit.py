@@ -18,7 +18,7 @@ class ProbitLearner(LikelihoodLearner):
     link = "probit"
 
     def loss_for(self, training: Training) -> Loss:
-        return ProbitLoss()
+        return ProbitLoss(training.compiled)
 
     def train(self, training: Training, start: Model | None = None) -> Model:
         if len(training.classes) == 2:

@@ -60,7 +60,7 @@ class SvmLearner(SmoothLearner):
         return 1.0 if math.isinf(self.C) else float(self.C), float(self.penalty == "l1")
 
     def loss_for(self, training: Training) -> Loss:
-        return SquaredHingeLoss()
+        return SquaredHingeLoss(training.compiled)
 
     def unstreamable(self) -> str | None:
         if self._has_corner:

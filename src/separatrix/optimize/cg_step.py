@@ -6,14 +6,19 @@ import numpy as np
 
 from separatrix.arrays import Floats
 from separatrix.optimize.direct_step import DirectStep
-from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.hessian import Hessian, Rough
+from separatrix.optimize.leverage import relative_sizes
 from separatrix.optimize.newton import Step
 from separatrix.optimize.objective import Objective, Point
+from separatrix.optimize.passes import RowValues
 from separatrix.optimize.preconditioners import ClassBlocks, Diagonal, Preconditioner
 
 _MOST_PRODUCTS = 1000
 _LONG_STEP = 5
 _CORE = 256
+_FAR = 0.02  # a relative decrease above which the quadratic model is too crude to deserve many rows
+_FAR_EFFORT = 0.3
+_NEAR = 1e-3
 
 
 class ConjugateGradientStep:
@@ -43,7 +48,8 @@ class ConjugateGradientStep:
         self._blocks: ClassBlocks | None = None
         self._core: int | None = None
         self._products_since_blocks = 0
-        self._decrease = math.inf
+        self._decrease, self._stiffness = math.inf, 0.0
+        self._sizes: RowValues | None = None
         self._setbacks = 0
 
     def propose(self, point: Point, target: float) -> Step:
@@ -51,13 +57,21 @@ class ConjugateGradientStep:
             return self._direct.propose(point, target)
         if self._diagonal is not None and (proved := self._diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
-        hessian = Hessian(self.objective, point.theta, self._share)
-        preconditioner, diagonal = self._precondition(hessian)
+        progress = min(self._decrease / point.value, 1.0)
+        effort = _FAR_EFFORT if progress > _FAR and self._share is not None else 1.0
+        hessian = self._hessian(point, progress, effort)
+        preconditioner, diagonal = self._precondition(hessian, effort)
         if (proved := diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
-        direction, residual, products = self._solve(hessian, preconditioner, diagonal, point, target)
+        most = self._patience or _MOST_PRODUCTS
+        if self._share is not None and self._block_cost is not None and self._products_since_blocks:
+            most = min(most, math.ceil(effort * self._block_cost))  # beyond this, fresh blocks are cheaper
+        direction, residual, products = self._solve(hessian, preconditioner, diagonal, point, target, most)
         decrease = -float(np.vdot(point.gradient, direction)) / 2
         self._products_since_blocks += products
+        if hessian.damping:  # the gap is that of the undamped model
+            pull = hessian.damping * self.objective.penalty.l2 * direction
+            decrease, residual = decrease + float(np.vdot(pull, direction)) / 2, residual + pull
         if self._block_cost is None and products >= _LONG_STEP and not self.objective.rows.dear_passes:
             self._block_cost = 2 * _LONG_STEP
             self._core = min(_CORE, int(math.sqrt(4e6 / self.objective.loss.outputs)))
@@ -84,13 +98,25 @@ class ConjugateGradientStep:
             return False
         return True
 
-    def _precondition(self, hessian: Hessian) -> tuple[Preconditioner, Diagonal]:
+    def _hessian(self, point: Point, progress: float, effort: float) -> Hessian:
+        if self._share is None:
+            return Hessian(self.objective, point.theta, kept=point.scores)
+        if self._diagonal is not None and self._sizes is None:
+            self._stiffness = self._diagonal.stiffness()
+            self._sizes = relative_sizes(self.objective, self._diagonal.raw)
+        # Until the end is near, damping keeps steps out of the directions that a sample sees too little of.
+        damping = self._stiffness * progress / 10 if progress > _NEAR else 0.0
+        return Hessian(
+            self.objective, point.theta, Rough(effort * self._share, damping, self._sizes), point.scores
+        )
+
+    def _precondition(self, hessian: Hessian, effort: float) -> tuple[Preconditioner, Diagonal]:
         self._diagonal = Diagonal(hessian)
         if self._block_cost is None:
             return self._diagonal, self._diagonal
-        if self._blocks is None or self._products_since_blocks >= self._block_cost:
-            self._blocks = None  # free the old blocks before the new are built
-            self._blocks, self._products_since_blocks = ClassBlocks(hessian, self._diagonal, self._core), 0
+        if self._blocks is None or self._products_since_blocks >= effort * self._block_cost:
+            self._blocks, self._products_since_blocks = None, 0  # free the old before the new are built
+            self._blocks = ClassBlocks(hessian, self._diagonal, self._core, effort)
         return self._blocks, self._diagonal
 
     def _solve(
@@ -100,6 +126,7 @@ class ConjugateGradientStep:
         diagonal: Diagonal,
         point: Point,
         target: float,
+        most: int,
     ) -> tuple[Floats, Floats, int]:
         """The direction, the residual that it leaves, and the products spent."""
         project = self.objective.without_free_direction
@@ -107,7 +134,7 @@ class ConjugateGradientStep:
         search = project(preconditioner.solve(residual))
         energy = first_energy = float(np.vdot(residual, search))
         decrease, products = 0.0, 0
-        while products < (self._patience or _MOST_PRODUCTS) and energy > 0:
+        while products < most and energy > 0:
             image = hessian.times(search)
             bend = float(np.vdot(search, image))
             products += 1

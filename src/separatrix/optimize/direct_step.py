@@ -7,6 +7,7 @@ import numpy as np
 from separatrix.arrays import Floats
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.leverage import resample
 from separatrix.optimize.newton import Step
 from separatrix.optimize.objective import Objective, Point
 
@@ -61,7 +62,7 @@ class DirectStep:
     """Exact Newton steps, or with ``thrifty`` the same at less cost.
 
     A thrifty stepper takes the Hessian from ``sample`` if there is one, and keeps a factor for as long as
-    measured progress is good. Poor progress brings a fresh factor, and then all the rows.
+    measured progress is good. Poor progress brings a fresh factor, a better sample, and then all the rows.
     """
 
     name = "newton-cholesky"
@@ -72,6 +73,8 @@ class DirectStep:
         self.objective = objective
         self._thrifty, self._source = thrifty, sample or objective
         self._factor: HessianFactor | None = None
+        self._diagonal: Floats | None = None
+        self._is_even = sample is not None
         self._gap, self._is_near, self._setbacks = math.inf, False, 0
 
     @property
@@ -84,7 +87,7 @@ class DirectStep:
         if step is not None and not step.gap <= _GOOD_CONTRACTION * self._gap:
             self._setbacks += 1
             if self._setbacks > 1 or self._is_near:
-                self._source = self.objective
+                self._improve_source(point.theta)
             step = None
         if step is None:
             self._factor = self._factorise(point)
@@ -110,6 +113,7 @@ class DirectStep:
 
     def escalate(self) -> bool:
         was_thrifty, self._thrifty, self._source = self._thrifty, False, self.objective
+        self._is_even = False
         return was_thrifty
 
     def _factorise(self, point: Point) -> HessianFactor | None:
@@ -119,11 +123,19 @@ class DirectStep:
             matrix = self._source.evaluate(point.theta, with_hessian=True).loss_hessian
         if matrix is None or not np.isfinite(matrix.diagonal()).all():
             return None
+        self._diagonal = matrix.diagonal().reshape(self.objective.shape, order="F").copy()
         factor = HessianFactor(self._source, point.theta, matrix, refine=is_exact)
         if is_exact or factor.factor.is_well_conditioned:
             return factor
-        self._source = self.objective  # the sample may have missed a rare term altogether
+        self._improve_source(point.theta)  # the sample may have missed a rare term altogether
         return self._factorise(point)
+
+    def _improve_source(self, theta: Floats) -> None:
+        """From an even sample to one chosen by leverage, and from that to all the rows."""
+        better = None
+        if self._is_even and self._diagonal is not None:
+            better = resample(self.objective, theta, self._diagonal, self._source.census.rows)
+        self._source, self._is_even = better or self.objective, False
 
     @staticmethod
     def _step(factor: HessianFactor, point: Point) -> Step:

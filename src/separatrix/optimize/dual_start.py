@@ -7,6 +7,7 @@ proves nothing: Newton's method still finishes the fit.
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,13 +17,14 @@ from separatrix.optimize.hinge import SquaredHingeLoss
 from separatrix.optimize.losses import LogisticLoss, SoftmaxLoss
 from separatrix.optimize.objective import Objective
 
+if TYPE_CHECKING:
+    from separatrix.blocks.sparse_kernels import Buffers
+
 _MOST_LEVERAGE = 30.0
 _SOFTMAX_EPOCHS = 100
-_MARGIN_EPOCHS = 2  # with one score, Newton's threaded steps soon overtake
 _SNAPSHOTS = 8
 _RUN = 8
 
-Buffers = tuple[Array, Array, Array]
 Descent = tuple[Callable[[Ints], float], Array]
 """A function that visits some rows and returns their discrepancy, and the θ that it changes."""
 
@@ -38,34 +40,39 @@ def dual_start(objective: Objective, tol: float) -> Floats | None:
 
     X = whole.X if isinstance(whole.X, CompiledSparseBlock) else CompiledSparseBlock(whole.X.to_sparse())
     norms = np.zeros(len(whole))
-    leverages(*X.buffers, 1 / strengths, norms)
+    leverages(X.buffers, 1 / strengths, norms)
     if not (whole.row_weights @ norms <= _MOST_LEVERAGE * len(whole) and norms.max() < 1e4 * norms.mean()):
         return None
-    compliance = np.append(1 / strengths, objective.intercept * norms.mean() / 20)
+    # A stiff intercept disturbs the other rows less, and the more of them there are the harder they pull it.
+    # A rare class has little curvature to pull with.
+    ease = (
+        0.2 if objective.loss.outputs > 1 else np.clip(200 / objective.census.class_rows.min(), 0.005, 0.05)
+    )
+    compliance = np.append(1 / strengths, objective.intercept * norms.mean() * ease)
     if isinstance(objective.loss, SoftmaxLoss):
-        compliance[-1] *= 4  # a rare class's intercept has little curvature to pull it
         visit, theta = _softmax_descent(objective.loss.outputs, whole, X.buffers, compliance)
     else:
         is_hinge = isinstance(objective.loss, SquaredHingeLoss)
         visit, theta = _margin_descent(is_hinge, whole, X.buffers, compliance, norms)
     size, outputs = objective.shape
     theta[:size, :outputs] = objective.null_parameters()
-    mean, epochs = _descend(
-        visit, theta, len(whole), tol, _MARGIN_EPOCHS if outputs == 1 else _SOFTMAX_EPOCHS
-    )
+    if outputs > 1:
+        mean, epochs = _descend(visit, theta, len(whole), 10 * tol, _SOFTMAX_EPOCHS)
+    else:  # with one score, Newton's steps overtake near the end, and sooner the more threads they have
+        mean, epochs = _descend(visit, theta, len(whole), 1000 * tol, max(2, 16 // objective.rows.threads))
     objective.meter.charge((1 + epochs) * objective.census.entries)
     return np.ascontiguousarray(mean[:size, :outputs])
 
 
 def _descend(
-    visit: Callable[[Ints], float], theta: Array, rows: int, tol: float, most: int
+    visit: Callable[[Ints], float], theta: Array, rows: int, enough: float, most: int
 ) -> tuple[Floats, int]:
     """Run epochs for as long as they pay. Returns the average θ of the last, and how many there were."""
     shuffler, anchor = np.random.Generator(np.random.SFC64(0)), theta[-1].copy()
     discrepancies = [math.inf] * 3
     for _ in range(most):
         discrepancies.append(visit(_shuffled(rows, shuffler)))
-        if not 10 * tol * discrepancies[3] < discrepancies[-1] < 0.7 * discrepancies[-4]:
+        if not enough * discrepancies[3] < discrepancies[-1] < 0.7 * discrepancies[-4]:
             break
         # The free intercept is a penalised one whose anchor follows it (an augmented Lagrangian).
         theta[-1], anchor = 2 * theta[-1] - anchor, theta[-1].copy()
@@ -86,18 +93,20 @@ def _shuffled(rows: int, shuffler: np.random.Generator) -> Ints:
     return np.concatenate([shuffled, np.r_[:split, split + runs * _RUN : rows].astype(np.uint32)])
 
 
-def _softmax_descent(classes: int, whole: Chunk, X: Buffers, compliance: Floats) -> Descent:
+def _softmax_descent(classes: int, whole: Chunk, X: "Buffers", compliance: Floats) -> Descent:
     from separatrix.optimize.dual_kernels import softmax_epoch
 
     theta = np.zeros((len(compliance), -(-classes // 8) * 8), np.float32)
     duals = np.zeros((len(whole), theta.shape[1]), np.float32)
     labels, weights = np.array(whole.labels, np.int32), np.array(whole.row_weights)
-    return lambda order: softmax_epoch(*X, labels, weights, order, compliance, classes, duals, theta), theta
+    return lambda order: softmax_epoch(X, labels, weights, order, compliance, classes, duals, theta), theta
 
 
-def _margin_descent(is_hinge: bool, whole: Chunk, X: Buffers, compliance: Floats, norms: Floats) -> Descent:
+def _margin_descent(is_hinge: bool, whole: Chunk, X: "Buffers", compliance: Floats, norms: Floats) -> Descent:
     from separatrix.optimize.dual_kernels import margin_epoch
 
-    rows = np.column_stack([2.0 * whole.labels - 1, whole.row_weights, norms + compliance[-1], 0 * norms])
-    state = np.column_stack([np.zeros(len(compliance)), compliance])
-    return lambda order: margin_epoch(*X, rows, order, state, is_hinge), state[:, :1]
+    rows = np.column_stack(
+        [2.0 * whole.labels - 1, whole.row_weights, norms + compliance[-1], 0 * norms]
+    ).astype(np.float32)
+    state = np.column_stack([np.zeros(len(compliance)), compliance]).astype(np.float32)
+    return lambda order: margin_epoch(X, rows, order, state, is_hinge), state[:, :1]

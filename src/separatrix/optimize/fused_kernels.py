@@ -1,25 +1,33 @@
-"""The logistic pass in one compiled call, for the two commonest layouts: an array, and numbers with levels.
+"""A pass with a one-score loss in one compiled call, over any mixture of numbers, levels and sparse terms.
 
-These give the same sums as composing blocks and a loss. They keep a run of rows in the nearest cache from
-scoring to summing, and take the GIL back once a chunk, which on idle cores is worth a third of a pass.
+It gives the same sums as composing blocks and a loss. It keeps a run of rows in cache from scoring to
+summing, and takes the GIL back only once, which on idle cores is worth a third of a pass.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from separatrix.arrays import Array, Floats, Ints
-from separatrix.blocks import StackedBlock
-from separatrix.blocks.categorical_kernels import CompiledCategoricalBlock
-from separatrix.blocks.dense_kernels import CompiledDenseBlock, rows_times, rows_transpose_times
-from separatrix.blocks.sparse_kernels import mirrored, packed, unsigned
+from separatrix.blocks import Block, StackedBlock
+from separatrix.blocks.categorical_kernels import CompiledCategoricalBlock, add_by_code, add_looked_up
+from separatrix.blocks.dense_kernels import CompiledDenseBlock
+from separatrix.blocks.line_kernels import Lines, padded, score_run, sum_run
+from separatrix.blocks.sparse_kernels import CompiledSparseBlock, add_row_sums, add_scores, unsigned
 from separatrix.datasets import Chunk
-from separatrix.jit import frozen, kernel, ordered_kernel
-from separatrix.optimize.loss_kernels import as_codes, logistic
-from separatrix.optimize.losses import LEAST_BEND
+from separatrix.jit import as_codes, inlined, kernel, ordered_kernel, packed
+from separatrix.lanes import WIDTH
+from separatrix.optimize.margin_kernels import TAGS, Tag, fill_terms
 
-_RUN = 128
-_MOST_NUMBERS = 12  # beyond this BLAS forms their part of the Hessian faster
+_RUN = 256
+_KINDS = (CompiledDenseBlock, CompiledCategoricalBlock, CompiledSparseBlock)
 
-Totals = tuple[float, Floats, Floats | None]
+
+class RowOutputs(NamedTuple):
+    """Arrays for each row's score and weighted curvature. One that is not wanted is empty."""
+
+    scores: Floats
+    bends: Floats
 
 
 @kernel
@@ -30,120 +38,101 @@ def _total(values: Floats) -> float:
     return total
 
 
-@ordered_kernel
-def _weighted_terms(scores: Floats, labels: Ints, weights: Floats, terms: Floats) -> float:
-    """Fill the lines of ``terms`` with values, slopes and bends. Empty ``weights`` are ones."""
-    for i in range(len(weights)):
+@inlined
+def _weighted_terms(loss: Tag, scores: Floats, labels: Ints, weights: Floats, terms: Floats) -> None:
+    """Fill the lines of ``terms`` with values, slopes and bends."""
+    for i in range(len(weights)):  # whatever a row of no weight holds must not overflow
         scores[i] = scores[i] if weights[i] > 0 else 0.0
-    logistic(scores, labels, LEAST_BEND, terms[0], terms[1], terms[2])
+    fill_terms(loss, scores, labels, terms[0], terms[1], terms[2])
     for line in range(3):
         for i in range(len(weights)):
             terms[line, i] *= weights[i]
-    return _total(terms[0][: len(scores)])
+
+
+@inlined
+def _copy(source: Floats, target: Floats) -> None:
+    for at in range(len(target)):
+        target[at] = source[at]
 
 
 @ordered_kernel
-def _dense_pass(
-    values: Array, centre: Floats, theta: Floats, labels: Ints, weights: Floats, out: Floats
-) -> float:
-    width, value = len(centre), 0.0
-    room, terms = np.empty(_RUN), np.empty((3, _RUN))
-    for first in range(0, len(labels), _RUN):
-        stop = min(first + _RUN, len(labels))
-        scores = room[: stop - first]
-        rows_times(values[first:stop], centre, theta[:width], scores)
-        for i in range(len(scores)):
-            scores[i] += theta[width]
-        value += _weighted_terms(scores, labels[first:stop], weights[first:stop], terms)
-        rows_transpose_times(values[first:stop], centre, terms[1], out[:width])
-        out[width] += _total(terms[1][: len(scores)])
-    return value
-
-
-@kernel
-def _weighted_dot(left: Floats, right: Floats, weights: Floats, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += left[i] * right[i] * weights[i]
-    return total
-
-
-@ordered_kernel
-def _add_hessian(numbers: Floats, codes: Array, bends: Floats, hessian: Floats) -> None:
-    """One triangle, over the numbers (the last of which is the constant) and then the codes."""
-    dense, first = np.uint32(len(numbers)), np.uint32(0)
-    for j in range(dense):
-        for earlier in range(j + 1):
-            hessian[j, earlier] += _weighted_dot(numbers[j], numbers[earlier], bends, len(codes))
-    for i in range(len(codes)):
-        bend = bends[i]
-        for j in range(codes.shape[1]):
-            line = dense + codes[i, j]
-            for number in range(first, dense):
-                hessian[line, number] += bend * numbers[number, i]
-            for earlier in range(j + 1):
-                hessian[line, dense + codes[i, earlier]] += bend
-
-
-@ordered_kernel
-def _levels_pass(
-    values: Array,
-    centre: Floats,
-    codes: Array,
-    theta: Floats,
+def _pass(
+    numbers: tuple[Lines, Floats, Floats] | None,
+    levels: tuple[Array, Floats, Floats] | None,
+    sparse: tuple[tuple[Array, Array, Array], Floats, Floats] | None,
+    bias: float,
+    loss: Tag,
     labels: Ints,
     weights: Floats,
-    out: Floats,
-    hessian: Floats,
-) -> float:
-    dense, value = np.uint32(len(centre) + 1), 0.0
-    room, terms, numbers = np.empty(_RUN), np.empty((3, _RUN)), np.ones((dense, _RUN))
-    for first in range(0, len(labels), _RUN):
-        stop = min(first + _RUN, len(labels))
-        scores, run, block = room[: stop - first], codes[first:stop], values[first:stop]
-        for i in range(len(run)):
-            score = theta[dense - 1]
-            for j in range(run.shape[1]):
-                score += theta[dense + run[i, j]]
-            scores[i] = score
-        for j in range(len(centre)):
-            for i in range(len(run)):
-                numbers[j, i] = block[i, j] - centre[j]
-                scores[i] += numbers[j, i] * theta[j]
-        value += _weighted_terms(scores, labels[first:stop], weights[first:stop], terms)
-        for j in range(dense):
-            out[j] += _weighted_dot(numbers[j], numbers[dense - 1], terms[1], len(run))
-        for i in range(len(run)):
-            for j in range(run.shape[1]):
-                out[dense + run[i, j]] += terms[1, i]
-        if len(hessian):
-            _add_hessian(numbers, run, terms[2], hessian)
-    return value
+    kept: RowOutputs,
+) -> tuple[float, float]:
+    """Each part is its storage, its coefficients and room for their gradient. Empty ``weights`` are ones."""
+    run, value, bias_slope = _RUN, 0.0, 0.0
+    if numbers is not None:
+        run = numbers[0].run
+    room, terms = np.zeros(run + WIDTH), np.empty((3, run))
+    for first in range(0, len(labels), run):
+        stop = min(first + run, len(labels))
+        scores, slopes = room[: stop - first], terms[1][: stop - first]
+        for i in range(len(scores)):
+            scores[i] = bias
+        if numbers is not None:
+            score_run(numbers[0], first, stop, numbers[1], room)
+        if levels is not None:
+            add_looked_up(levels[0][first:stop], levels[1], scores)
+        if sparse is not None:
+            add_scores(sparse[0], first, sparse[1], scores)
+        _weighted_terms(loss, scores, labels[first:stop], weights[first:stop], terms)
+        value, bias_slope = value + _total(terms[0][: len(scores)]), bias_slope + _total(slopes)
+        if numbers is not None:
+            sum_run(numbers[0], first, stop, slopes, numbers[2])
+        if levels is not None:
+            add_by_code(levels[0][first:stop], slopes, levels[2])
+        if sparse is not None:
+            add_row_sums(sparse[0], first, slopes, sparse[2])
+        _copy(scores, kept.scores[first:stop])
+        _copy(terms[2], kept.bends[first:stop])
+    return value, bias_slope
 
 
-def fused_logistic_sums(chunk: Chunk, theta: Floats, with_hessian: bool) -> Totals | None:
-    """The loss, gradient and Hessian, or None for a layout that has no fused kernel."""
-    X, width = chunk.X, chunk.X.shape[1]
-    whole = np.append(theta[:width, 0], theta[width:, 0].sum())  # a missing intercept is zero
-    rows = as_codes(chunk.labels), packed(np.zeros(0) if chunk.weights is None else chunk.weights)
-    if type(X) is CompiledDenseBlock and X.values.flags.c_contiguous and not with_hessian:
-        gradient = np.zeros(width + 1)
-        value = _dense_pass(frozen(X.values), X.origin, whole, *rows, gradient)
-        return value, gradient[: len(theta), None], None
-    if not isinstance(X, StackedBlock) or len(X.parts) != 2:
-        return None
-    numbers, levels = X.parts
-    if not (type(numbers) is CompiledDenseBlock and isinstance(levels, CompiledCategoricalBlock)):
-        return None
-    if numbers.shape[1] > _MOST_NUMBERS or levels.blends is not None:
-        return None
-    # The kernel's order is numbers, constant, levels, and a slot for the reference levels.
-    count, size = numbers.shape[1], width + 2
-    places = np.concatenate([np.arange(count), np.arange(count + 1, width + 1), [count]])
-    table, gradient, hessian = np.zeros(size), np.zeros(size), np.zeros((size * with_hessian,) * 2)
-    table[places] = whole
-    value = _levels_pass(
-        frozen(numbers.values), numbers.origin, unsigned(levels.codes), table, *rows, gradient, hessian
+def _spans(X: Block) -> list[tuple[Block, slice]]:
+    return X.spans if isinstance(X, StackedBlock) else [(X, slice(0, X.shape[1]))]
+
+
+def can_fuse(X: Block) -> bool:
+    """Whether X has at most one part of each kind, all of them compiled."""
+    parts = [part for part, _ in _spans(X)]
+    kinds = {type(part) for part in parts}
+    is_strided = any(isinstance(part, CompiledDenseBlock) and part.lines is None for part in parts)
+    return len(kinds) == len(parts) and kinds <= set(_KINDS) and not is_strided
+
+
+def fused_sums(chunk: Chunk, loss: str, theta: Floats, kept: RowOutputs) -> tuple[float, Floats]:
+    """The loss and its gradient, for rows that ``can_fuse``."""
+    arguments: dict[type, Any] = dict.fromkeys(_KINDS)
+    spans, width = _spans(chunk.X), chunk.X.shape[1]
+    for part, terms in spans:
+        coefficients = theta[terms]
+        storage: Any
+        if isinstance(part, CompiledCategoricalBlock):
+            storage, coefficients = unsigned(part.codes), part.lookup_table(coefficients)
+        else:
+            storage = part.lines if isinstance(part, CompiledDenseBlock) else part.buffers  # type: ignore[attr-defined]
+        arguments[type(part)] = storage, packed(coefficients[:, 0]), padded(len(coefficients))
+    weights = packed(np.zeros(0) if chunk.weights is None else chunk.weights)
+    numbers, levels, sparse = arguments.values()
+    value, bias_slope = _pass(
+        numbers, levels, sparse, float(theta[width:].sum()), TAGS[loss], as_codes(chunk.labels), weights, kept
     )
-    places = places[: len(theta)]
-    return value, gradient[places, None], mirrored(hessian)[places][:, places] if with_hessian else None
+    gradient = np.empty(theta.shape)
+    for part, terms in spans:
+        sums = arguments[type(part)][2][:-WIDTH, None]
+        gradient[terms] = part.gather_terms(sums) if isinstance(part, CompiledCategoricalBlock) else sums
+    gradient[width:] = bias_slope
+    return value, gradient
+
+
+def fused_product(X: Block, bends: Floats, vector: Floats) -> Floats:
+    """X̃ᵀ·diag(bends)·X̃·vector, for rows that ``can_fuse``."""
+    rows = Chunk(X, np.zeros(len(bends), np.int32), bends)
+    return fused_sums(rows, "parabola", vector, RowOutputs(np.empty(0), np.empty(0)))[1]

@@ -1,32 +1,45 @@
 """The objective's curvature at one point, as an operator."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.arrays import Floats, Ints
-from separatrix.blocks import SparseBlock
+from separatrix.blocks import Block, SparseBlock
+from separatrix.blocks.base import Csr
 from separatrix.datasets import Chunk
 from separatrix.datasets.sampling import sample_by_importance, uniforms
 from separatrix.optimize.losses import Loss
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.passes import BentRows, add_in_place, bordered_gram, loss_terms
+from separatrix.optimize.passes import BentRows, RowValues, add_in_place, bordered_gram, loss_terms
+
+
+class Rough(NamedTuple):
+    """A cheaper Hessian, which may pick a direction but proves nothing.
+
+    It has a ``share`` of the rows, chosen by curvature times ``sizes``, perhaps in single precision.
+    ``damping`` adds so many more times the penalty.
+    """
+
+    share: float
+    damping: float = 0.0
+    sizes: RowValues | None = None
 
 
 class Hessian:
-    """Products with the Hessian of the loss and the L2 penalty at θ.
+    """Products with the Hessian of the loss and the L2 penalty at θ. ``kept`` scores at θ save a read."""
 
-    With ``share`` it is a rough one: that share of the rows, chosen by curvature, in single
-    precision where the storage allows. A rough Hessian may pick a direction but proves nothing.
-    """
-
-    def __init__(self, objective: Objective, theta: Floats, share: float | None = None) -> None:
-        self.objective = objective
+    def __init__(
+        self, objective: Objective, theta: Floats, rough: Rough | None = None, kept: RowValues | None = None
+    ) -> None:
+        self.objective, self.damping = objective, 0.0 if rough is None else rough.damping
+        self.ridge = objective.penalty.l2 * (1 + self.damping)
         self.rows = objective.rows.coarse().derive(
-            partial(_bend, loss=objective.loss, theta=theta, share=share)
+            partial(_bend, loss=objective.loss, theta=theta, rough=rough, kept=kept)
         )
-        self.entries = objective.census.entries if share is None else self.rows.reduce(_entries)
-        if not objective.rows.dear_passes:
+        self.entries = objective.census.entries if rough is None else self.rows.reduce(_entries)
+        if not objective.rows.dear_passes and kept is None:
             objective.meter.charge(objective.census.entries)
 
     def times(self, vector: Floats) -> Floats:
@@ -38,7 +51,7 @@ class Hessian:
         self.objective.meter.charge(self.entries)
         task = partial(BentRows.hessian_times, vectors=vectors)
         product = self.rows.reduce(task, add_in_place, result_bytes=vectors.nbytes)
-        product += self.objective.penalty.l2[:, :, None] * vectors
+        product += self.ridge[:, :, None] * vectors
         return product
 
     def loss_matrix(self) -> Floats:
@@ -70,14 +83,19 @@ class Hessian:
         return np.sort(np.argsort(-self.rows.reduce(_term_counts), kind="stable")[:count])
 
 
-def _bend(chunk: Chunk, loss: Loss, theta: Floats, share: float | None) -> BentRows:
-    curvature = loss_terms(chunk, loss, theta).curvature
+def _bend(chunk: Chunk, loss: Loss, theta: Floats, rough: Rough | None, kept: RowValues | None) -> BentRows:
+    if kept is None:
+        curvature = loss_terms(chunk, loss, theta).curvature
+    else:
+        curvature = loss.evaluate(kept.of(chunk).copy(), chunk.labels, chunk.weights).curvature
     intercept = len(theta) > chunk.X.shape[1]
-    if share is None or not len(chunk):
+    if rough is None or not len(chunk):
         return BentRows(chunk.X, curvature, intercept, chunk.start)
-    importance = curvature.diagonal().sum(axis=1)
-    rows, factors = sample_by_importance(importance, share * len(chunk), uniforms(len(chunk), chunk.start))
-    return BentRows(chunk.X.rough(rows), curvature.take(rows, factors), intercept, chunk.start)
+    sizes = np.ones(len(chunk)) if rough.sizes is None else rough.sizes.of(chunk)
+    importance, draws = curvature.diagonal().sum(axis=1) * sizes, uniforms(len(chunk), chunk.start)
+    rows, factors = sample_by_importance(importance, rough.share * len(chunk), draws)
+    X = chunk.X.rough(rows, loss.outputs)
+    return BentRows(X, curvature.take(rows, factors), intercept, chunk.start, sizes[rows])
 
 
 def _entries(part: BentRows) -> int:
@@ -86,13 +104,21 @@ def _entries(part: BentRows) -> int:
 
 def _term_counts(part: BentRows) -> Ints:
     rows, width = part.X.shape
-    probes = np.flatnonzero(uniforms(rows, part.start) * rows < 10_000)
-    return np.bincount(part.X.take(probes).to_sparse().indices, minlength=width)
+    probes = np.random.Generator(np.random.SFC64(part.start)).integers(rows, size=min(rows, 5000))
+    return np.bincount(_as_stored(part.X.take(np.sort(probes))).indices, minlength=width)
+
+
+def _as_stored(X: Block) -> Csr:
+    """CSR, without the cost of sorting its indices."""
+    return X.matrix if isinstance(X, SparseBlock) else X.to_sparse()
 
 
 def _class_block(part: BentRows, output: int, per_entry: float, terms: Ints | None) -> Floats:
     bends = np.ascontiguousarray(part.bends[:, output])
     draws = uniforms(len(bends), part.start + 1 + output)
-    rows, factors = sample_by_importance(bends, max(per_entry * part.X.entries, 1.0), draws)
-    X = part.X.take(rows) if terms is None else SparseBlock(part.X.take(rows).to_sparse()[:, terms])
-    return bordered_gram(X, bends[rows] * factors, part.intercept)
+    rows, factors = sample_by_importance(bends * part.sizes, max(per_entry * part.X.entries, 1.0), draws)
+    if terms is None:
+        size = part.X.shape[1] + part.intercept
+        return part.X.rough_gram(rows, bends[rows] * factors)[:size, :size]
+    X = SparseBlock(_as_stored(part.X.take(rows))[:, terms])
+    return bordered_gram(X.compiled() if part.X.is_compiled else X, bends[rows] * factors, part.intercept)

@@ -5,8 +5,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from separatrix.arrays import Array, Floats, Ints
 from separatrix.blocks.base import Csr
-from separatrix.blocks.sparse_kernels import packed, unsigned
-from separatrix.jit import kernel
+from separatrix.blocks.sparse_kernels import unsigned
+from separatrix.jit import kernel, packed
 from separatrix.optimize.row_curvature import RowCurvature, SoftmaxCurvature
 
 _SWEEPS = 16

@@ -1,7 +1,8 @@
 """The interface of a loss, and the two cross-entropies. A loss sees scores and labels, never X."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -42,25 +43,43 @@ def scalar_terms(values: Floats, slopes: Floats, bends: Floats, weights: Floats 
 
 
 @dataclass(frozen=True)
-class LogisticLoss:
-    """``log(1 + exp(−s·z))``, with s = ±1 for the codes 1 and 0."""
+class MarginLoss(ABC):
+    """A loss of one score, in NumPy or, if ``compiled``, in its kernel."""
 
+    kernel: ClassVar[str]
     compiled: bool = False
     outputs = 1
 
     def evaluate(self, scores: Floats, labels: Ints, weights: Floats | None) -> LossTerms:
-        if self.compiled:
-            from separatrix.optimize.loss_kernels import logistic_terms
+        return scalar_terms(*self.on_rows(scores[:, 0], labels), weights)
 
-            return scalar_terms(*logistic_terms(scores[:, 0], labels, LEAST_BEND), weights)
+    def on_rows(self, scores: Floats, labels: Ints) -> tuple[Floats, Floats, Floats]:
+        """Each row's value, and its first and second derivative in the score."""
+        if self.compiled:
+            from separatrix.optimize.margin_kernels import margin_terms
+
+            return margin_terms(self.kernel, scores, labels)
         signs = 2.0 * labels - 1.0
-        margins = signs * scores[:, 0]
+        values, pulls, bends = self.of_margins(signs * scores)
+        return values, -signs * pulls, bends
+
+    @abstractmethod
+    def of_margins(self, margins: Floats) -> tuple[Floats, Floats, Floats]:
+        """The value, minus its slope, and its second derivative."""
+
+
+class LogisticLoss(MarginLoss):
+    """``log(1 + exp(−s·z))``, with s = ±1 for the codes 1 and 0."""
+
+    kernel = "logistic"
+
+    def of_margins(self, margins: Floats) -> tuple[Floats, Floats, Floats]:
         odds = np.exp(-np.abs(margins))
         larger = 1 / (1 + odds)
         smaller, is_right = odds * larger, margins > 0
         wrong, right = np.where(is_right, smaller, larger), np.where(is_right, larger, smaller)
         values = np.log1p(odds) - np.minimum(margins, 0)
-        return scalar_terms(values, -signs * wrong, wrong * np.maximum(right, LEAST_BEND), weights)
+        return values, wrong, wrong * np.maximum(right, LEAST_BEND)
 
     def null_scores(self, prior: Floats) -> Floats:
         return np.log(prior[1:]) - np.log(prior[:1])
@@ -76,7 +95,7 @@ class SoftmaxLoss:
     def evaluate(self, scores: Floats, labels: Ints, weights: Floats | None) -> LossTerms:
         weights = np.ones(len(labels)) if weights is None else weights
         if self.compiled:
-            from separatrix.optimize.loss_kernels import softmax_terms
+            from separatrix.optimize.softmax_kernels import softmax_terms
 
             values, slopes, probabilities = softmax_terms(scores, labels, weights, LEAST_BEND)
         else:

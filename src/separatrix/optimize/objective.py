@@ -22,6 +22,7 @@ class Point:
     value: float
     gradient: Floats
     loss_hessian: Floats | None = None
+    scores: passes.RowValues | None = None
 
     @property
     def is_finite(self) -> bool:
@@ -53,6 +54,7 @@ class Objective:
 
     ``rows`` are already centred. Centring is a change of variables that only the intercept feels.
     Multiplying a value by ``unit`` (C, or 1 without a penalty) gives the objective that users see.
+    With ``keeps_scores`` a point holds the scores of rows in memory, which saves ``Hessian`` a read.
     """
 
     rows: Dataset[Chunk]
@@ -63,6 +65,7 @@ class Objective:
     centre: Floats
     meter: Meter
     unit: float = 1.0
+    keeps_scores: bool = False
 
     @classmethod
     def over(
@@ -125,10 +128,15 @@ class Objective:
     def evaluate(self, theta: Floats, *, with_hessian: bool = False) -> Point:
         """One pass over the rows."""
         self.meter.charge(self.census.entries)
-        task = partial(passes.loss_sums, loss=self.loss, theta=theta, with_hessian=with_hessian)
-        sums = self.rows.reduce(task, result_bytes=8 * self.size ** (1 + with_hessian))
+        rows, whole, kept = self.rows, self.rows.in_memory(), None
+        if whole is not None and passes.is_fused(whole.X, self.loss):
+            rows = rows.coarse()
+        if whole is not None and self.keeps_scores:
+            kept = passes.RowValues(np.empty((len(whole), self.loss.outputs)), whole.start)
+        task = partial(passes.loss_sums, loss=self.loss, theta=theta, with_hessian=with_hessian, kept=kept)
+        sums = rows.reduce(task, result_bytes=8 * self.size ** (1 + with_hessian))
         gradient = sums.gradient + self.penalty.l2 * theta
-        return Point(theta, sums.value + self.penalty.value(theta), gradient, sums.hessian)
+        return Point(theta, sums.value + self.penalty.value(theta), gradient, sums.hessian, kept)
 
     def largest_moves(self, theta: Floats, steps: list[Floats]) -> Floats:
         """For each step, the most that it changes a score in which the loss bends at θ."""
@@ -150,7 +158,10 @@ class Objective:
 
     def sample(self, rows: int) -> "Objective":
         """An unbiased estimate of this objective from about so many rows, with rare classes topped up."""
-        kept = self.rows.sample(class_rates(self.census, rows))
+        return self.on(self.rows.sample(class_rates(self.census, rows)))
+
+    def on(self, kept: Dataset[Chunk]) -> "Objective":
+        """The same function of a reweighted sample of the rows."""
         census = kept.coarse().reduce(partial(Census.of, classes=self.census.classes))
         self.meter.charge(self.census.entries if self.rows.dear_passes else census.entries)
         return replace(self, rows=kept, census=census)

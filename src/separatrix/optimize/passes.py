@@ -6,6 +6,7 @@ column for each score. Hessians index θ column by column.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,21 @@ from separatrix.arrays import Floats
 from separatrix.blocks import Block
 from separatrix.datasets import Chunk
 from separatrix.datasets.memory import cache_sized_runs
-from separatrix.optimize.losses import LogisticLoss, Loss, LossTerms
+from separatrix.optimize.losses import Loss, LossTerms, MarginLoss
 from separatrix.optimize.row_curvature import RowCurvature, ScalarCurvature
 
 _SLIGHT_MOVE = 1e-3
+
+
+class RowValues(NamedTuple):
+    """Something for every row, for rows in memory of which the first is at ``start``."""
+
+    values: Floats
+    start: int
+
+    def of(self, chunk: Chunk) -> Floats:
+        """A view of one chunk's share."""
+        return self.values[chunk.start - self.start :][: len(chunk)]
 
 
 def scores(X: Block, theta: Floats) -> Floats:
@@ -39,19 +51,16 @@ def sum_rows(X: Block, residuals: Floats, intercept: bool) -> Floats:
 
 def bordered_gram(X: Block, row_weights: Floats, intercept: bool) -> Floats:
     """X̃ᵀ·diag(d)·X̃."""
-    if not intercept:
-        return X.gram(row_weights)
-    total = np.empty((X.shape[1] + 1,) * 2)
-    total[:-1, :-1] = X.gram(row_weights)
-    total[-1] = total[:, -1] = sum_rows(X, row_weights[:, None], True)[:, 0]
-    return total
+    return X.bordered_gram(row_weights) if intercept else X.gram(row_weights)
 
 
-def loss_terms(chunk: Chunk, loss: Loss, theta: Floats) -> LossTerms:
-    """The loss on each row at θ."""
+def loss_terms(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None = None) -> LossTerms:
+    """The loss on each row at θ, whose scores are also written to ``kept``."""
     current = scores(chunk.X, theta)
     if chunk.weights is not None and not chunk.weights.all():
         current[chunk.weights == 0] = 0  # whatever such a row holds must not overflow
+    if kept is not None:
+        kept.of(chunk)[:] = current
     return loss.evaluate(current, chunk.labels, chunk.weights)
 
 
@@ -75,15 +84,32 @@ class Sums:
         return Sums(self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian)
 
 
-def loss_sums(chunk: Chunk, loss: Loss, theta: Floats, with_hessian: bool) -> Sums:
-    """Scores, loss and derivatives while the chunk is in cache."""
-    if isinstance(loss, LogisticLoss) and loss.compiled:
-        from separatrix.optimize.fused_kernels import fused_logistic_sums
+def is_fused(X: Block, loss: Loss) -> bool:
+    """Whether one kernel does the whole of ``loss_sums``, and so needs no help to stay in cache."""
+    return isinstance(loss, MarginLoss) and loss.compiled and _can_fuse(X)
 
-        if (totals := fused_logistic_sums(chunk, theta, with_hessian)) is not None:
-            return Sums(*totals)
+
+def _can_fuse(X: Block) -> bool:
+    if not X.is_compiled:
+        return False
+    from separatrix.optimize.fused_kernels import can_fuse
+
+    return can_fuse(X)
+
+
+def loss_sums(
+    chunk: Chunk, loss: Loss, theta: Floats, with_hessian: bool, kept: RowValues | None = None
+) -> Sums:
+    """Scores, loss and derivatives while the chunk is in cache."""
     intercept = len(theta) > chunk.X.shape[1]
-    value, slopes, curvature = loss_terms(chunk, loss, theta)
+    if isinstance(loss, MarginLoss) and is_fused(chunk.X, loss):
+        from separatrix.optimize.fused_kernels import RowOutputs, fused_sums
+
+        bends = np.empty(len(chunk) * with_hessian)
+        outputs = RowOutputs(np.empty(0) if kept is None else kept.of(chunk)[:, 0], bends)
+        value, gradient = fused_sums(chunk, loss.kernel, theta, outputs)
+        return Sums(value, gradient, bordered_gram(chunk.X, bends, intercept) if with_hessian else None)
+    value, slopes, curvature = loss_terms(chunk, loss, theta, kept)
     hessian = BentRows(chunk.X, curvature, intercept).hessian(loss.outputs) if with_hessian else None
     return Sums(value, sum_rows(chunk.X, slopes, intercept), hessian)
 
@@ -101,12 +127,13 @@ def largest_moves(chunk: Chunk, loss: Loss, theta: Floats, steps: list[Floats]) 
 
 @dataclass(frozen=True, eq=False)
 class BentRows:
-    """Rows with the curvature of their loss at one point."""
+    """Rows with the curvature of their loss at one point. A sample of them favours large ``sizes``."""
 
     X: Block
     curvature: RowCurvature
     intercept: bool
     start: int = 0
+    sizes: Floats | float = 1.0
 
     @cached_property
     def bends(self) -> Floats:
@@ -115,10 +142,18 @@ class BentRows:
 
     @cached_property
     def _tiles(self) -> list[tuple[Block, RowCurvature]]:
-        runs = cache_sized_runs(self.X)
-        if len(runs) == 1:
+        if len(self._runs) == 1:
             return [(self.X, self.curvature)]
-        return [(self.X.take(run), self.curvature.take(run)) for run in runs]
+        return [(self.X.take(run), self.curvature.take(run)) for run in self._runs]
+
+    @cached_property
+    def _runs(self) -> list[slice]:
+        is_one_read = self.X.reads_once and isinstance(self.curvature, ScalarCurvature)
+        return [slice(None)] if is_one_read else cache_sized_runs(self.X)
+
+    @cached_property
+    def _fuses_products(self) -> bool:
+        return not self.X.reads_once and _can_fuse(self.X)
 
     def hessian(self, outputs: int) -> Floats:
         """The whole matrix."""
@@ -136,6 +171,10 @@ class BentRows:
 
     def hessian_times(self, vectors: Floats) -> Floats:
         """The Hessian times M vectors, given and returned with shape (rows of θ, M, outputs)."""
+        if isinstance(self.curvature, ScalarCurvature) and vectors.shape[1] == 1 and self._fuses_products:
+            from separatrix.optimize.fused_kernels import fused_product
+
+            return fused_product(self.X, self.curvature.values, vectors[:, 0])[:, None]
         total = self._tile_times(*self._tiles[0], vectors)
         for X, curvature in self._tiles[1:]:
             total += self._tile_times(X, curvature, vectors)
@@ -154,7 +193,7 @@ class BentRows:
         """The Hessian's diagonal, and each class's column for its own intercept: shape (2, *θ.shape)."""
         width = self.X.shape[1]
         total = np.zeros((2, width + self.intercept, self.bends.shape[1]))
-        for run, (X, _) in zip(cache_sized_runs(self.X), self._tiles, strict=True):
+        for run, (X, _) in zip(self._runs, self._tiles, strict=True):
             sums, squares = X.power_sums(self.bends[run])
             total[0, :width] += squares
             total[1, :width] += sums

@@ -14,6 +14,7 @@ from separatrix.optimize.objective import Objective, Point
 # Costs are in stored values read, about a nanosecond each.
 _NEGLIGIBLE = 2e7
 _CALL = 3e4
+_ROUGH_SHARE = 0.6
 MOST_FACTORISED = 6000
 """Parameters; the Hessian of so many takes 288 MB."""
 
@@ -61,6 +62,9 @@ def minimise(
         if start is None and not _is_dense(objective) and not _prefers_direct(objective, None):
             start = dual_start(objective, stopping.tol)
         stepper = _stepper(objective, sample, step)
+        if isinstance(stepper, ConjugateGradientStep):
+            is_slight = 8 * objective.loss.outputs * objective.census.rows <= objective.census.entries
+            objective = replace(objective, keeps_scores=is_slight)
         point = first_point(objective, start, stepper.wants_hessian, keep_start)
         return newton(objective, point, stepper, stopping)
 
@@ -122,14 +126,16 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
         return DirectStep(objective, sample if thrifty else None, thrifty=thrifty)
     patience = int(np.clip(whole / one_pass, 50, 1000)) if step == "auto" and fits else None
     size, outputs = objective.shape
-    block_cost = outputs * (4 * size * census.gram_cost / census.rows / 2 + size**3 / 100) / one_pass
-    has_blocks = block_cost < 100 and outputs * size**2 <= max(census.entries / 2, 4e6)
+    block_cost = outputs * (4 * size * census.gram_cost / census.rows + size**3 / 100) / one_pass
+    has_blocks = block_cost < 200 and outputs * size**2 <= max(census.entries / 2, 4e6)
     if objective.rows.dear_passes or not has_blocks:
         return ConjugateGradientStep(objective, patience=patience)
     is_rough = is_dense and one_pass > _NEGLIGIBLE / 2 and census.rows > 20 * size
     is_rough &= not objective.penalty.is_zero  # only a penalty makes the last gradient a proof
-    share = (0.4 if outputs == 1 else 0.5) if is_rough else None
-    return ConjugateGradientStep(objective, block_cost=block_cost, share=share, patience=patience)
+    if not is_rough:
+        return ConjugateGradientStep(objective, block_cost=block_cost, patience=patience)
+    # Rough products cost about a quarter of the estimate for a pass.
+    return ConjugateGradientStep(objective, block_cost=4 * block_cost, share=_ROUGH_SHARE, patience=patience)
 
 
 def _prefers_direct(objective: Objective, sample: Objective | None) -> bool:

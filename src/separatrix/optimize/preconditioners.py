@@ -3,13 +3,13 @@
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
-from separatrix.arrays import Floats
+from separatrix.arrays import Array, Floats
 from separatrix.optimize.hessian import Hessian
 
 _LEAST_SHARE = 1e-12  # the least curvature, relative to the diagonal, that an unpenalised direction may hide
-_ROWS_PER_TERM = 4
+_ROWS_PER_TERM = 8
 _ROWS_PER_SPARSE_TERM = 80
 _DAMPING = 1e-6  # above the rounding of a single-precision block
 
@@ -56,6 +56,10 @@ class Diagonal:
         own = float((np.square(intercept) * self._inverse[self._width :]).sum())
         return (own + float(np.einsum("jk,jk->j", terms, terms) @ (1 / strengths))) / 2
 
+    def stiffness(self) -> float:
+        """How many times more a typical term is bent by the loss than by its penalty."""
+        return float(np.median((self.raw * _reciprocal(self._l2))[: self._width]))
+
     def _centred(self, residual: Floats) -> Floats:
         if self._means is None:
             return residual.copy()
@@ -79,22 +83,22 @@ class ClassBlocks:
     """One dense block for each class, from rows sampled by that class's curvature.
 
     With ``core`` the blocks cover only that many of the commonest terms, which is where sparse data
-    holds its correlations. The other terms get their diagonal.
+    holds its correlations. The other terms get their diagonal. ``effort`` scales the sample.
     """
 
-    def __init__(self, hessian: Hessian, diagonal: Diagonal, core: int | None = None) -> None:
+    def __init__(
+        self, hessian: Hessian, diagonal: Diagonal, core: int | None = None, effort: float = 1.0
+    ) -> None:
         objective = hessian.objective
-        (size, outputs), strengths = objective.shape, objective.penalty.l2
+        (size, outputs), strengths = objective.shape, hessian.ridge
         terms = None if core is None else hessian.commonest_terms(core)
         self._core = np.arange(size)
         if terms is not None:
             self._core = np.append(terms, self._core[objective.census.width :])
-        rows = len(self._core) * (
-            _ROWS_PER_TERM * (1 + (outputs == 1)) if core is None else _ROWS_PER_SPARSE_TERM
-        )
+        rows = int(effort * len(self._core) * (_ROWS_PER_TERM if core is None else _ROWS_PER_SPARSE_TERM))
         self._outside = _reciprocal(diagonal.raw + strengths)
         self._scales = np.empty((outputs, len(self._core)))
-        self._inverses = np.empty((outputs, len(self._core), len(self._core)), np.float32)
+        self._factors: list[Array] = []
         for output in range(outputs):
             block = hessian.class_block(output, rows, terms)
             # The sample may miss a rare term, whose true diagonal is known.
@@ -102,24 +106,25 @@ class ClassBlocks:
             self._scales[output] = np.sqrt(_reciprocal(bends + strengths[self._core, 0]))
             block *= self._scales[output]
             block *= self._scales[output][:, None]
-            self._inverses[output] = _inverse_root(block)
+            self._factors.append(_lower_factor(block))
 
     def solve(self, residual: Floats) -> Floats:
         scaled = residual[self._core].T * self._scales
         size = np.abs(scaled).max() or 1.0  # keeps a tiny residual within single precision's range
-        halfway = self._inverses @ (scaled / size).astype(np.float32)[:, :, None]
-        inside = (halfway.transpose(0, 2, 1) @ self._inverses)[:, 0, :]
+        inside = (scaled / size).astype(np.float32, order="C")
+        for lower, line in zip(self._factors, inside, strict=True):
+            line[:] = blas.strsv(lower, blas.strsv(lower, line, lower=True), lower=True, trans=True)
         solution = residual * self._outside
         solution[self._core] = (inside * self._scales * size).T
         return solution
 
 
-def _inverse_root(block: Floats) -> Floats:
-    """L⁻¹ for a block of unit diagonal, damped until it factorises."""
+def _lower_factor(block: Floats) -> Array:
+    """The Cholesky factor of a block of unit diagonal, damped until it factorises."""
     for damping in _DAMPING * 100.0 ** np.arange(4):
         damped = block.astype(np.float32)
         np.fill_diagonal(damped, 1 + damping)
-        lower, failed = lapack.spotrf(damped.T, lower=True, overwrite_a=True)
+        lower, failed = lapack.spotrf(damped.T, lower=True, overwrite_a=True, clean=False)
         if not failed:
-            return np.asarray(lapack.strtri(lower, lower=True, overwrite_c=True)[0])
-    return np.eye(len(block))
+            return np.asarray(lower)
+    return np.eye(len(block), dtype=np.float32, order="F")

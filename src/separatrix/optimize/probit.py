@@ -1,17 +1,19 @@
 """The probit loss, ``−log Φ(s·z)``, to full precision in both tails."""
 
 import math
-from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import erfcx, ndtri
 
 from separatrix.arrays import Floats, Ints
-from separatrix.optimize.losses import LossTerms
+from separatrix.optimize.losses import LossTerms, MarginLoss
 from separatrix.optimize.row_loss import tail_terms
 
-_FAR = 8.0  # beyond this, φ/Φ + m has lost two digits, and the continued fraction needs few terms
+FAR = 8.0  # beyond this, φ/Φ + m has lost two digits, and the continued fraction needs few terms
 _DEPTH = 20
+
+Values = TypeVar("Values", float, Floats)
 
 
 def probit_terms(margins: Floats) -> tuple[Floats, Floats, Floats]:
@@ -24,12 +26,12 @@ def probit_terms(margins: Floats) -> tuple[Floats, Floats, Floats]:
         values = np.where(is_right, -np.log1p(-tail), half_squares - np.log(scaled_tail))
         pulls = np.where(is_right, bell / (1 - tail), 1 / scaled_tail) / math.sqrt(2 * math.pi)
     excess = pulls + margins
-    if (far := margins < -_FAR).any():
-        excess[far] = _far_excess(-margins[far])
+    if (far := margins < -FAR).any():
+        excess[far] = far_excess(-margins[far])
     return values, pulls, pulls * excess
 
 
-def _far_excess(x: Floats) -> Floats:
+def far_excess(x: Values) -> Values:
     """``φ(x)/Φ(−x) − x`` by Laplace's continued fraction, with no subtraction."""
     denominator = x
     for level in range(_DEPTH, 1, -1):
@@ -37,16 +39,16 @@ def _far_excess(x: Floats) -> Floats:
     return 1 / denominator
 
 
-@dataclass(frozen=True)
-class ProbitLoss:
+class ProbitLoss(MarginLoss):
     """Its curvature is the true second derivative, so the Hessian is the observed information."""
 
-    outputs = 1
+    kernel = "probit"
 
     def evaluate(self, scores: Floats, labels: Ints, weights: Floats | None) -> LossTerms:
-        signs = 2.0 * labels - 1.0
-        values, pulls, bends = probit_terms(signs * scores[:, 0])
-        return tail_terms(values, -signs * pulls, bends, weights)
+        return tail_terms(*self.on_rows(scores[:, 0], labels), weights)
+
+    def of_margins(self, margins: Floats) -> tuple[Floats, Floats, Floats]:
+        return probit_terms(margins)
 
     def null_scores(self, prior: Floats) -> Floats:
         # The smaller share is the one that keeps its digits.

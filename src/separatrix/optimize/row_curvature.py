@@ -69,7 +69,7 @@ class SoftmaxCurvature:
     def times(self, changes: Floats) -> Floats:
         rows, likeliest = self._likeliest
         if self.compiled:
-            from separatrix.optimize.loss_kernels import softmax_curvature_times
+            from separatrix.optimize.softmax_kernels import softmax_curvature_times
 
             changes = np.ascontiguousarray(changes)
             softmax_curvature_times(self.probabilities, self.weights, likeliest, changes)

@@ -52,7 +52,9 @@ def _centred_sums(chunk: Chunk) -> tuple[Floats, Floats]:
     if not isinstance(X, DenseBlock):  # shifting a sparse column fills it in
         origin = np.where(chunk.offsets() != 0, origin, 0)
     centred, column = X.shifted(origin), weights[:, None]
-    sums = centred.transpose_times(column)[:, 0]
-    raw = centred.squared().transpose_times(column)[:, 0]
+    if isinstance(X, DenseBlock):
+        sums, raw = (total[:, 0] for total in centred.power_sums(column))
+    else:  # a sparse cell may be stored in parts, which must be added before they are squared
+        sums, raw = (block.transpose_times(column)[:, 0] for block in (centred, centred.squared()))
     squares = raw - sums**2 / weights.sum()
     return origin + sums / weights.sum(), np.where(squares > 1e-13 * raw, squares, 0 * raw)

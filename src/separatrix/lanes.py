@@ -1,0 +1,135 @@
+"""Four doubles in one register, for kernels that the compiler's own vectoriser serves badly.
+
+That vectoriser pays off on long loops only: on a row of 50 values most of the time goes to its overlap
+checks and scalar remainder. These operations are portable LLVM, and their order fixes the bits of a sum.
+Arrays are one-dimensional and contiguous, and nothing checks their bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, overload, register_model
+
+WIDTH = 4
+Lanes: TypeAlias = Any
+
+intrinsic: Callable[[Any], Any] = _intrinsic
+_INT = ir.IntType(32)
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    """Numba's name for a value of ``Lanes``."""
+
+
+_LANES = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+
+
+def _vector(builder: Any, values: list[Any]) -> Any:
+    vector = ir.Constant(ir.VectorType(values[0].type, len(values)), None)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, _INT(lane))
+    return vector
+
+
+def _first(builder: Any, count: Any) -> Any:
+    """A mask of the first ``count`` lanes. When that is a constant 4, masked access compiles to plain."""
+    positions = ir.Constant(ir.VectorType(count.type, WIDTH), list(range(WIDTH)))
+    return builder.icmp_signed("<", positions, _vector(builder, [count] * WIDTH))
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _is_flat(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.ndim == 1 and array.layout == "C"
+
+
+@intrinsic
+def load(typing: Any, array: Any, at: Any, count: Any) -> Any:
+    """``array[at : at + count]``, widened to double and padded with zeros. Nothing beyond is touched."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(array.dtype), WIDTH)
+        start = builder.bitcast(_address(context, builder, array, *arguments[:2]), stored.as_pointer())
+        name = f"llvm.masked.load.v{WIDTH}f{array.dtype.bitwidth}.p0"
+        values = _call(builder, name, stored, [start, _INT(1), _first(builder, arguments[2]), stored(None)])
+        return values if stored == _DOUBLES else builder.fpext(values, _DOUBLES)
+
+    return (_LANES(array, types.intp, types.intp), generate) if _is_flat(array) else None
+
+
+@intrinsic
+def add_at(typing: Any, array: Any, at: Any, values: Any) -> Any:
+    """``array[at : at + 4] += values``, for an array of doubles."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = builder.bitcast(_address(context, builder, array, *arguments[:2]), _DOUBLES.as_pointer())
+        total = builder.fadd(builder.load(start, align=1, typ=_DOUBLES), arguments[2], flags=("contract",))
+        builder.store(total, start, align=1)
+
+    is_valid = _is_flat(array) and array.dtype == types.float64
+    return (types.void(array, types.intp, _LANES), generate) if is_valid else None
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """The same number in every lane."""
+    return _LANES(types.float64), lambda context, builder, _, values: _vector(builder, [*values] * WIDTH)
+
+
+@intrinsic
+def lane(typing: Any, values: Any, at: Any) -> Any:
+    """One of the four numbers."""
+    return types.float64(_LANES, types.intp), lambda context, builder, _, pair: builder.extract_element(*pair)
+
+
+@intrinsic
+def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sum of each argument's lanes, in the four lanes of the result."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def fold(left: Any, right: Any, *picks: list[int]) -> Any:
+            masks = (ir.Constant(ir.VectorType(_INT, WIDTH), pick) for pick in picks)
+            return builder.fadd(*(builder.shuffle_vector(left, right, mask) for mask in masks))
+
+        pairs = (fold(*arguments[at : at + 2], [0, 4, 2, 6], [1, 5, 3, 7]) for at in (0, 2))
+        return fold(next(pairs), next(pairs), [0, 1, 4, 5], [2, 3, 6, 7])
+
+    return _LANES(_LANES, _LANES, _LANES, _LANES), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Start bringing ``array[at]`` into cache. Unlike a read, it may lie beyond the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [start, _INT(0), _INT(3), _INT(1)])
+
+    return types.void(array, types.intp), generate
+
+
+def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments, flags=("contract",))
+
+    apply = intrinsic(lambda typing, a, b: (_LANES(_LANES, _LANES), generate))
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _LANES else None)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
