@@ -42,6 +42,15 @@ def tall_raw():
     return X, y
 
 
+def tall_awkward():
+    """Tails like Student's t with three degrees of freedom, and ten flags as rare as one row in 100,000."""
+    X, _ = tall()
+    rng = np.random.default_rng(2)
+    X /= np.sqrt(rng.chisquare(3, (len(X), 1)) / 3)
+    X[:, :10] = rng.random((len(X), 10)) < np.logspace(-5, -1, 10)
+    return X, (X @ rng.normal(0, 0.3, X.shape[1]) + rng.logistic(size=len(X)) > 2).astype(np.int64)
+
+
 # Left out: solvers that form the Hessian, on text, where it would take gigabytes; and glum and LIBLINEAR
 # where there are more than two classes, since neither fits softmax. The variants of `tall` race only its
 # fastest peer, and `fashion` only newton-cg, because each trial there takes minutes.
@@ -66,5 +75,6 @@ PROBLEMS = {
         Problem("tall-fortran", tall_fortran, (GLUM,)),
         Problem("tall-sorted", tall_sorted, (GLUM,)),
         Problem("tall-raw", tall_raw, (GLUM,)),
+        Problem("tall-awkward", tall_awkward, (GLUM, CHOLESKY)),
     ]
 }

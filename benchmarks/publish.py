@@ -82,6 +82,9 @@ def _plot(results, path):
             axes.semilogy(*zip(*points, strict=True), "o-", color=colour, markersize=3, label=timing.who)
         axes.axhline(ACCURACY, color="grey", linestyle=":")
         axes.set_xlim(left=0)
-        axes.legend(fontsize="small")
+    lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
+    figure.legend(
+        [lines[who] for who in colours], colours, loc="outside lower center", ncols=3, frameon=False
+    )
     path.parent.mkdir(exist_ok=True)
     figure.savefig(path, dpi=110)

@@ -10,7 +10,17 @@ from benchmarks.results import OURS, Result, Target, Timing
 
 ORDER = 30
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
-COMPILED = ("tall", "flights", "nouns", "glosses", "nouns-svm", "nouns-l1", "fashion")
+COMPILED = (
+    "tall",
+    "flights",
+    "nouns",
+    "glosses",
+    "nouns-svm",
+    "nouns-l1",
+    "shirts",
+    "fashion",
+    "flights-tailnum",
+)
 
 
 def _tall_seconds(rows=None):
@@ -64,6 +74,7 @@ WORKLOADS = {
     "tall-fortran": partial(variant, "tall-fortran", "in Fortran order"),
     "tall-sorted": partial(variant, "tall-sorted", "sorted by label"),
     "tall-raw": partial(variant, "tall-raw", "in raw units"),
+    "tall-awkward": partial(race, PROBLEMS["tall-awkward"], "with heavy tails and rare flags"),
     "tall-rows": rows,
     "tall-threads": threads,
     "compile": first_call,

@@ -5,7 +5,11 @@ fit is safe inside threads and forked workers.
 """
 
 import sys
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -20,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Sums may be reordered so that they vectorise; NaN and infinity must still propagate.
 _ARITHMETIC = {"reassoc", "contract", "nsz"}
 _PIECE = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SHARED_BY_KERNELS = ("jit.py", "lanes.py", "simd.py", "optimize/losses.py", "optimize/probit.py")
 
 
 def kernel(function: Function) -> Function:
@@ -58,10 +63,20 @@ def by_type(versions: dict[type, Any]) -> Callable[..., Any]:
     return piece
 
 
+@cache
+def _source_stamp() -> str:
+    """Part of each cached kernel's name. Numba itself misses a change to a piece in another file."""
+    package = Path(__file__).parent
+    paths = [*sorted(package.glob("*/*_kernels.py")), *(package / name for name in _SHARED_BY_KERNELS)]
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in paths if path.is_file())):08x}"
+
+
 def _compile(function: Function, arithmetic: set[str]) -> Function:
     options = {"nogil": True, "fastmath": arithmetic, "error_model": "numpy", "no_cfunc_wrapper": True}
+    stamped = FunctionType(function.__code__, function.__globals__)
+    stamped.__doc__, stamped.__qualname__ = function.__doc__, f"{function.__qualname__}_{_source_stamp()}"
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        return cast(Function, numba.njit(cache=True, **options)(stamped))
     except RuntimeError:  # neither the install folder nor the user's cache is writable
         return cast(Function, numba.njit(**options)(function))
 

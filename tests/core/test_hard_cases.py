@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 import separatrix as sx
+from separatrix.optimize import cg_step, direct_step
 from tests.hard_cases import cases
 from tests.reference import reference_fit
 
@@ -107,10 +109,51 @@ def test_tuned_path(name, C, classes):
     assert_optimal(model, X, y, weights, reference, 1e-7)
 
 
+@pytest.mark.parametrize(("at", "name"), list(enumerate(SMALL)))
+@pytest.mark.usefixtures("tuned")
+def test_rough_conjugate_gradients(at, name, monkeypatch):
+    """Each row comes with columns of noise and again with their negative, so the optimum stays the same."""
+    X, y, weights = SMALL[name]
+    X = X.toarray() if sp.issparse(X) else X
+    y = three_classes(y) if at % 3 == 0 and name != "rare_level" else y
+    copies = np.where(
+        np.abs(X - np.median(X, axis=0)).max(axis=1) > 1e3 * np.percentile(np.abs(X), 99), 1, 11
+    )
+    rows = np.repeat(np.arange(len(y)), copies)
+    noise = np.random.default_rng(at).standard_normal((len(rows), 295), np.float32)
+    large = np.asarray(np.block([[X[rows], noise], [X[rows], -noise]]), order="F" if at % 4 == 1 else "C")
+    drawn, sizes = [], cg_step.relative_sizes
+    monkeypatch.setattr(cg_step, "relative_sizes", lambda *given: drawn.append(given) or sizes(*given))
+    twice = np.tile(rows, 2)
+    model = sx.LogisticRegression().fit(large, y[twice], None if weights is None else weights[twice])
+    assert drawn or name == "extreme_units"  # these overflow single precision, which ends rough steps at once
+    reference = reference_for(name, X, y, 2 * copies * (1 if weights is None else weights), 1.0)
+    assert_optimal(model, np.pad(X, ((0, 0), (0, 295))), y, weights, reference, 1e-7)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.usefixtures("tuned")
+def test_rare_flags_and_heavy_tails_need_no_whole_hessian(order, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200_000, 30)) / np.sqrt(rng.chisquare(3, (200_000, 1)) / 3)
+    X[:, :5] = rng.random((200_000, 5)) < np.logspace(-4, -2, 5)
+    y = X @ rng.normal(0, 0.3, 30) + rng.logistic(size=200_000) > 1
+    sources, factor = [], direct_step.HessianFactor
+
+    def watched(objective, *given, **options):
+        sources.append(objective.census.rows)
+        return factor(objective, *given, **options)
+
+    monkeypatch.setattr(direct_step, "HessianFactor", watched)
+    model = sx.LogisticRegression().fit(np.asarray(X, order=order), y)
+    assert model.result_.converged
+    assert 0 < max(sources) < len(X) / 10
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-13).fit(X, y)
+    assert np.abs(model.predict_proba(X) - peer.predict_proba(X)).max() < 1e-4
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_wide(classes):
-    from sklearn.linear_model import LogisticRegression
-
     *_, (_, X, y, _) = cases()
     y = three_classes(y) if classes == 3 else y
     peer = LogisticRegression(solver="newton-cg", tol=1e-12).fit(X, y)

@@ -28,7 +28,7 @@ class HessianFactor:
         matrix = loss_hessian.copy()
         self.free = np.arange(objective.size)
         if outputs == 1:
-            matrix.flat[:: size + 1] += objective.penalty.l2[:, 0]
+            matrix.ravel()[:: size + 1] += objective.penalty.l2[:, 0]
         else:
             # Each term holds still its most curved class: the others are then well scaled against it.
             held = loss_hessian.diagonal().reshape(outputs, size).argmax(axis=0)
@@ -41,6 +41,8 @@ class HessianFactor:
 
     def solve(self, gradient: Floats) -> Floats:
         """H⁻¹·g, shaped like θ."""
+        if gradient.shape[1] == 1:
+            return self.factor.solve(gradient)
         solution = self.factor.solve(gradient.ravel("F")[self.free])
         return self.as_parameters(solution[:, None])[:, 0, :]
 
@@ -123,7 +125,8 @@ class DirectStep:
             matrix = self._source.evaluate(point.theta, with_hessian=True).loss_hessian
         if matrix is None or not np.isfinite(matrix.diagonal()).all():
             return None
-        self._diagonal = matrix.diagonal().reshape(self.objective.shape, order="F").copy()
+        if self._is_even:
+            self._diagonal = matrix.diagonal().reshape(self.objective.shape, order="F").copy()
         factor = HessianFactor(self._source, point.theta, matrix, refine=is_exact)
         if is_exact or factor.factor.is_well_conditioned:
             return factor

@@ -1,5 +1,6 @@
 """Solving with a positive semi-definite matrix whose columns may be dependent, or nearly so."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -27,8 +28,9 @@ class Factor:
         self._strong: Ints = np.arange(len(matrix))
         self._recovered = np.zeros((len(matrix), 0))
         self._null = np.zeros((len(matrix), 0))
-        self._lower, failed = lapack.dpotrf(scaled, lower=True, clean=False)
-        if failed or not lapack.dpocon(self._lower, 1.0, uplo="L")[0] > _WEAK:
+        self._lower, failed = lapack.dpotrf(scaled, lower=True)
+        self._is_in_order = not failed and self._is_clear()
+        if not self._is_in_order:
             self._pivot(scaled, product)
 
     @property
@@ -43,20 +45,29 @@ class Factor:
 
     def solve(self, right: Floats) -> Floats:
         """A solution x of ``matrix @ x = right``, for a vector or for columns, with no skipped component."""
-        scaled = right.reshape(len(right), -1) * self._scale[:, None]
+        scale = self._scale[:, None]
+        scaled = right.reshape(len(right), -1) * scale
         solution = self._solve_strong(scaled)
         if self._recovered.size:
             solution += self._recovered @ (self._recovered.T @ scaled)
-        return (solution * self._scale[:, None]).reshape(right.shape)
+        return (solution * scale).reshape(right.shape)
 
     def inverse_root(self) -> Floats:
         """R such that ``R @ R.T`` is what ``solve`` multiplies by."""
         root = np.zeros((len(self._scale), len(self._strong)))
         if root.size:
-            root[self._strong] = np.tril(lapack.dtrtri(self._lower, lower=True)[0]).T
+            root[self._strong] = lapack.dtrtri(self._lower, lower=True)[0].T
         return np.asarray(np.hstack([root, self._recovered]) * self._scale[:, None])
 
+    def _is_clear(self) -> bool:
+        """Whether the least eigenvalue is above ``_WEAK``. With a unit diagonal it exceeds det/e."""
+        if math.prod(self._lower.diagonal().tolist()) ** 2 > 1e3 * _WEAK:
+            return True
+        return bool(lapack.dpocon(self._lower, 1.0, uplo="L")[0] > _WEAK)
+
     def _solve_strong(self, right: Floats) -> Floats:
+        if self._is_in_order and right.size:
+            return np.asarray(lapack.dpotrs(self._lower, right, lower=True)[0])
         solution = np.zeros(right.shape)
         if len(self._strong):
             solution[self._strong] = lapack.dpotrs(self._lower, right[self._strong], lower=True)[0]
@@ -65,7 +76,7 @@ class Factor:
     def _pivot(self, scaled: Floats, product: Callable[[Floats], Floats] | None) -> None:
         lower, order, rank, _ = lapack.dpstrf(scaled, tol=_WEAK, lower=True)
         self._strong, weak = order[:rank] - 1, order[rank:] - 1
-        self._lower = np.asfortranarray(lower[:rank, :rank])
+        self._lower = np.asfortranarray(np.tril(lower[:rank, :rank]))
         directions = -self._solve_strong(scaled[:, weak])
         directions[weak, np.arange(len(weak))] = 1
         is_empty = scaled.diagonal()[weak] <= 0

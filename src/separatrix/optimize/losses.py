@@ -76,10 +76,13 @@ class LogisticLoss(MarginLoss):
     def of_margins(self, margins: Floats) -> tuple[Floats, Floats, Floats]:
         odds = np.exp(-np.abs(margins))
         larger = 1 / (1 + odds)
-        smaller, is_right = odds * larger, margins > 0
-        wrong, right = np.where(is_right, smaller, larger), np.where(is_right, larger, smaller)
-        values = np.log1p(odds) - np.minimum(margins, 0)
-        return values, wrong, wrong * np.maximum(right, LEAST_BEND)
+        smaller = odds * larger
+        wrong = np.where(margins > 0, smaller, larger)
+        return (
+            np.log1p(odds) - np.minimum(margins, 0),
+            wrong,
+            np.maximum(smaller * larger, LEAST_BEND * wrong),
+        )
 
     def null_scores(self, prior: Floats) -> Floats:
         return np.log(prior[1:]) - np.log(prior[:1])

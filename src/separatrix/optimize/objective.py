@@ -1,8 +1,9 @@
 """The function that solvers minimise. It owns the intercept, centring and softmax's free direction."""
 
+import math
 import time
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Point:
     @property
     def is_finite(self) -> bool:
         """False when X holds NaN or infinity, or a score overflowed."""
-        return bool(np.isfinite(self.value + self.gradient.sum()))
+        return math.isfinite(self.value + self.gradient.sum())
 
 
 @dataclass
@@ -94,12 +95,12 @@ class Objective:
         unit = C if np.isfinite(C) else 1.0
         return cls(rows, census, loss, penalty, intercept, centre, Meter(census.entries), unit)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         """The shape of θ."""
         return self.census.width + self.intercept, self.loss.outputs
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of parameters."""
         return self.shape[0] * self.shape[1]
@@ -115,9 +116,8 @@ class Objective:
         """The objective at ``null_parameters``, found without a pass."""
         constant = self.null_parameters()[-1] if self.intercept else np.zeros(self.loss.outputs)
         labels = np.arange(self.census.classes, dtype=np.int32)
-        return self.loss.evaluate(
-            np.tile(constant, (len(labels), 1)), labels, self.census.class_weights
-        ).value
+        scores = constant[None].repeat(len(labels), axis=0)
+        return self.loss.evaluate(scores, labels, self.census.class_weights).value
 
     def parameters(self, coefficients: Floats, intercepts: Floats) -> Floats:
         """θ for (outputs, D) coefficients and intercepts in the user's units."""

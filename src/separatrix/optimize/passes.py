@@ -45,8 +45,13 @@ def sum_rows(X: Block, residuals: Floats, intercept: bool) -> Floats:
     if not intercept:
         return X.transpose_times(residuals)
     total = np.empty((X.shape[1] + 1, residuals.shape[1]))
-    total[:-1], total[-1] = X.transpose_times(residuals), np.ones(len(residuals)) @ residuals
+    total[:-1], total[-1] = X.transpose_times(residuals), _column_sums(residuals)
     return total
+
+
+def _column_sums(values: Floats) -> Floats:
+    """NumPy sums a single column quickly, and several far more slowly than BLAS."""
+    return np.asarray(np.add.reduce(values) if values.shape[1] == 1 else np.ones(len(values)) @ values)
 
 
 def bordered_gram(X: Block, row_weights: Floats, intercept: bool) -> Floats:

@@ -1,6 +1,7 @@
 """Penalties on the coefficients."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Penalty:
     l2: Floats
     l1: Floats | None = None
 
-    @property
+    @cached_property
     def is_zero(self) -> bool:
         """Whether this is maximum likelihood."""
         return self.l1 is None and not self.l2.any()
