@@ -15,7 +15,7 @@ from scipy.special import expit
 import separatrix as sx
 from benchmarks import calibration, pandas_script
 from benchmarks.cache import cache_path
-from benchmarks.measure import ROOT, Failed, best_of, once
+from benchmarks.measure import ROOT, Failed, best_of
 from benchmarks.problem import Problem
 from benchmarks.problems import CG, CHOLESKY, LBFGS
 from benchmarks.results import OURS, Result, Target, Timing
@@ -23,6 +23,7 @@ from benchmarks.scoring import ACCURACY
 from separatrix.atomic import atomic_write
 
 ORDER = 40
+REPEAT_SECONDS = 4.0
 
 
 def mixed_table(rows):
@@ -85,13 +86,18 @@ def _run(*command, env=None):
         raise Failed(process.stderr[-1500:])
 
 
+def _with_empty_cache(command):
+    with tempfile.TemporaryDirectory() as folder:
+        command(env={"NUMBA_CACHE_DIR": folder})
+
+
 def _time_script(source, entry, score, output):
     finishers = {name: peer for name, peer in entry["peers"].items() if "tolerance" in peer}
     name = min(finishers, key=lambda name: finishers[name]["seconds"])
     for rung in range(calibration.rung_of(finishers[name]["tolerance"]), calibration.LAST_RUNG + 1):
         tol = f"{calibration.tolerance(rung):g}"
         command = (sys.executable, pandas_script.__file__, *source(), output, name.split()[1], tol)
-        seconds = best_of(partial(_run, *command), budget=4.0)[0]
+        seconds = best_of(partial(_run, *command), budget=REPEAT_SECONDS)[0]
         gap = score(**json.loads(output.read_text()))
         if gap <= ACCURACY:
             break
@@ -112,10 +118,8 @@ def whole_process(source, title, options, *, ratio=1, first_run=False):
             result.peers.append(_time_script(source, entry, score, output))
         program = Path(sys.executable).with_name("separatrix")
         fit = partial(_run, program, "fit", path, "--target", target, "-o", output)
-        if first_run:
-            seconds = once(partial(fit, env={"NUMBA_CACHE_DIR": folder}))[0]
-        else:
-            seconds = best_of(fit, budget=4.0, always_warm=True)[0]
+        call = partial(_with_empty_cache, fit) if first_run else fit
+        seconds = best_of(call, budget=REPEAT_SECONDS, always_warm=True)[0]
         gap = score(*in_script_units(sx.load(output), _encoded(source)[1]))
     result.ours = Timing(OURS, seconds, gap, setting="defaults")
     result.expect_ratio(ratio)

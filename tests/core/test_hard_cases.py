@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 import separatrix as sx
-from separatrix.optimize import cg_step, direct_step
+from separatrix.optimize import direct_step, rough_schedule
 from tests.hard_cases import cases
 from tests.reference import reference_fit
 
@@ -122,13 +123,37 @@ def test_rough_conjugate_gradients(at, name, monkeypatch):
     rows = np.repeat(np.arange(len(y)), copies)
     noise = np.random.default_rng(at).standard_normal((len(rows), 295), np.float32)
     large = np.asarray(np.block([[X[rows], noise], [X[rows], -noise]]), order="F" if at % 4 == 1 else "C")
-    drawn, sizes = [], cg_step.relative_sizes
-    monkeypatch.setattr(cg_step, "relative_sizes", lambda *given: drawn.append(given) or sizes(*given))
+    drawn, sizes = [], rough_schedule.relative_sizes
+    monkeypatch.setattr(rough_schedule, "relative_sizes", lambda *given: drawn.append(given) or sizes(*given))
     twice = np.tile(rows, 2)
     model = sx.LogisticRegression().fit(large, y[twice], None if weights is None else weights[twice])
     assert drawn or name == "extreme_units"  # these overflow single precision, which ends rough steps at once
     reference = reference_for(name, X, y, 2 * copies * (1 if weights is None else weights), 1.0)
     assert_optimal(model, np.pad(X, ((0, 0), (0, 295))), y, weights, reference, 1e-7)
+
+
+@pytest.mark.parametrize("model", [sx.LogisticRegression(), sx.ProbitRegression(C=100)], ids=repr)
+@pytest.mark.usefixtures("tuned")
+def test_rough_steps_are_few_on_separable_data_in_large_units(model):
+    rng = np.random.default_rng(0)
+    X = 100 * rng.standard_normal((25_000, 400))
+    y = X @ rng.standard_normal(400) > 0
+    rough = clone(model).fit(X, y).result_
+    exact = clone(model).set_params(solver="newton-cholesky").fit(X, y).result_
+    assert rough.solver == "newton-cg"
+    assert rough.objective == pytest.approx(exact.objective, rel=1e-7)
+    assert rough.iterations <= exact.iterations + 12
+
+
+@pytest.mark.usefixtures("tuned")
+def test_flags_that_the_sample_misses_are_still_resolved():
+    X = np.random.default_rng(0).standard_normal((400_000, 30))
+    rng = np.random.default_rng(9)
+    X[:, :6] = rng.random((len(X), 6)) < 2 / len(X)
+    y = rng.random(len(X)) < expit(X[:, 6:] @ rng.standard_normal(24) * 0.3)
+    peer = LogisticRegression(C=0.3, solver="newton-cholesky", tol=1e-13).fit(X, y)
+    model = sx.LogisticRegression(C=0.3).fit(X, y)
+    assert np.abs(model.predict_proba(X) - peer.predict_proba(X)).max() < 1e-4
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -1,6 +1,6 @@
 """Products with chosen rows of a matrix that is stored by rows, read where they lie.
 
-For a few columns of scores these beat BLAS, which first repacks the rows, two to three times over.
+For a few columns of scores these take little over half the time of BLAS, which first repacks the rows.
 Matrices of coefficients are transposed, and padded with zeros to ``span(width)``.
 """
 
@@ -34,16 +34,12 @@ def _later_starts(X: ByRows, rows: Ints, at: int) -> Four:
 
 @inlined
 def _read_step(X: ByRows, starts: Four, later: Four, j: int) -> tuple[Four, Four]:
-    flat, left = X.flat, len(X.centre) - j
+    flat, centre, left, half = X.flat, X.centre, len(X.centre) - j, j + WIDTH
     for start in later:
         prefetch(flat, start + j)
     if left >= _STEP:  # a constant count compiles to plain loads
-        return read_lines(flat, starts, X.centre, j, WIDTH), read_lines(
-            flat, starts, X.centre, j + WIDTH, WIDTH
-        )
-    return read_lines(flat, starts, X.centre, j, left), read_lines(
-        flat, starts, X.centre, j + WIDTH, left - WIDTH
-    )
+        return read_lines(flat, starts, centre, j, WIDTH), read_lines(flat, starts, centre, half, WIDTH)
+    return read_lines(flat, starts, centre, j, left), read_lines(flat, starts, centre, half, left - WIDTH)
 
 
 @inlined
@@ -55,7 +51,7 @@ def _squares(x: Four) -> Four:
 def times_matrix(X: ByRows, rows: Ints, weights: Floats, squared: bool, out: Floats) -> None:
     """``out = X[rows] @ weights.T``, with each value of X ``squared`` if asked."""
     (outputs, length), flat_weights = weights.shape, weights.reshape(-1)
-    sums = np.empty(outputs * WIDTH * WIDTH)
+    sums = np.empty(outputs * 16)  # for each output, four lanes for each of four rows
     for at in range(0, len(rows), WIDTH):
         starts, later = _starts(X, rows, at), _later_starts(X, rows, at)
         for place in range(len(sums)):
@@ -65,10 +61,8 @@ def times_matrix(X: ByRows, rows: Ints, weights: Floats, squared: bool, out: Flo
             if squared:
                 x, y = _squares(x), _squares(y)
             for k in range(outputs):
-                u, v = (
-                    load(flat_weights, k * length + j, WIDTH),
-                    load(flat_weights, k * length + j + WIDTH, WIDTH),
-                )
+                u = load(flat_weights, k * length + j, WIDTH)
+                v = load(flat_weights, k * length + j + WIDTH, WIDTH)
                 add_at(sums, 16 * k, x[0] * u + y[0] * v)
                 add_at(sums, 16 * k + 4, x[1] * u + y[1] * v)
                 add_at(sums, 16 * k + 8, x[2] * u + y[2] * v)
@@ -95,12 +89,8 @@ def transpose_times_matrix(X: ByRows, rows: Ints, residuals: Floats, squared: bo
             if squared:
                 x, y = _squares(x), _squares(y)
             for k in range(outputs):
-                a, b, c, d = (
-                    splat(factors[k, 0]),
-                    splat(factors[k, 1]),
-                    splat(factors[k, 2]),
-                    splat(factors[k, 3]),
-                )
+                a, b = splat(factors[k, 0]), splat(factors[k, 1])
+                c, d = splat(factors[k, 2]), splat(factors[k, 3])
                 add_at(flat_out, k * length + j, x[0] * a + x[1] * b + x[2] * c + x[3] * d)
                 add_at(flat_out, k * length + j + WIDTH, y[0] * a + y[1] * b + y[2] * c + y[3] * d)
 

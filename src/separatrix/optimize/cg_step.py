@@ -6,19 +6,15 @@ import numpy as np
 
 from separatrix.arrays import Floats
 from separatrix.optimize.direct_step import DirectStep
-from separatrix.optimize.hessian import Hessian, Rough
-from separatrix.optimize.leverage import relative_sizes
+from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.newton import Step
 from separatrix.optimize.objective import Objective, Point
-from separatrix.optimize.passes import RowValues
 from separatrix.optimize.preconditioners import ClassBlocks, Diagonal, Preconditioner
+from separatrix.optimize.rough_schedule import RoughSchedule
 
 _MOST_PRODUCTS = 1000
 _LONG_STEP = 5
 _CORE = 256
-_FAR = 0.02  # a relative decrease above which the quadratic model is too crude to deserve many rows
-_FAR_EFFORT = 0.3
-_NEAR = 1e-3
 
 
 class ConjugateGradientStep:
@@ -42,14 +38,14 @@ class ConjugateGradientStep:
     ) -> None:
         self.name = "newton-cg"
         self.objective = objective
-        self._block_cost, self._share, self._patience = block_cost, share, patience
+        self._block_cost, self._patience = block_cost, patience
+        self._schedule = None if share is None else RoughSchedule(objective, share)
         self._direct: DirectStep | None = None
         self._diagonal: Diagonal | None = None
         self._blocks: ClassBlocks | None = None
         self._core: int | None = None
         self._products_since_blocks = 0
-        self._decrease, self._stiffness = math.inf, 0.0
-        self._sizes: RowValues | None = None
+        self._decrease = math.inf
         self._setbacks = 0
 
     def propose(self, point: Point, target: float) -> Step:
@@ -57,14 +53,14 @@ class ConjugateGradientStep:
             return self._direct.propose(point, target)
         if self._diagonal is not None and (proved := self._diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
-        progress = min(self._decrease / point.value, 1.0)
-        effort = _FAR_EFFORT if progress > _FAR and self._share is not None else 1.0
-        hessian = self._hessian(point, progress, effort)
+        rough = self._schedule and self._schedule.next(self._diagonal, self._decrease / point.value)
+        effort = self._schedule.effort if self._schedule else 1.0
+        hessian = Hessian(self.objective, point.theta, rough, point.scores)
         preconditioner, diagonal = self._precondition(hessian, effort)
         if (proved := diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
         most = self._patience or _MOST_PRODUCTS
-        if self._share is not None and self._block_cost is not None and self._products_since_blocks:
+        if rough is not None and self._block_cost is not None and self._products_since_blocks:
             most = min(most, math.ceil(effort * self._block_cost))  # beyond this, fresh blocks are cheaper
         direction, residual, products = self._solve(hessian, preconditioner, diagonal, point, target, most)
         decrease = -float(np.vdot(point.gradient, direction)) / 2
@@ -75,7 +71,7 @@ class ConjugateGradientStep:
         if self._block_cost is None and products >= _LONG_STEP and not self.objective.rows.dear_passes:
             self._block_cost = 2 * _LONG_STEP
             self._core = min(_CORE, int(math.sqrt(4e6 / self.objective.loss.outputs)))
-        is_lagging = decrease > self._decrease / 2 and decrease < 1e-4 * point.value
+        is_lagging = decrease > self._decrease / (2 if rough is None else 4) and decrease < 1e-4 * point.value
         self._setbacks += is_lagging
         self._decrease = decrease
         if not math.isfinite(decrease) or products == self._patience or self._setbacks >= 2:
@@ -90,28 +86,16 @@ class ConjugateGradientStep:
         return float(self.objective.largest_moves(point.theta, [direction])[0])
 
     def escalate(self) -> bool:
-        if self._share is not None:
-            self._share = self._blocks = None
+        if self._schedule is not None:
+            self._schedule = self._blocks = None
         elif self._direct is None and self._patience is not None:
             self._direct, self.name, self.wants_hessian = DirectStep(self.objective), DirectStep.name, True
         else:
             return False
         return True
 
-    def _hessian(self, point: Point, progress: float, effort: float) -> Hessian:
-        if self._share is None:
-            return Hessian(self.objective, point.theta, kept=point.scores)
-        if self._diagonal is not None and self._sizes is None:
-            self._stiffness = self._diagonal.stiffness()
-            self._sizes = relative_sizes(self.objective, self._diagonal.raw)
-        # Until the end is near, damping keeps steps out of the directions that a sample sees too little of.
-        damping = self._stiffness * progress / 10 if progress > _NEAR else 0.0
-        return Hessian(
-            self.objective, point.theta, Rough(effort * self._share, damping, self._sizes), point.scores
-        )
-
     def _precondition(self, hessian: Hessian, effort: float) -> tuple[Preconditioner, Diagonal]:
-        self._diagonal = Diagonal(hessian)
+        self._diagonal = Diagonal(self.objective, hessian.diagonal_and_border())
         if self._block_cost is None:
             return self._diagonal, self._diagonal
         if self._blocks is None or self._products_since_blocks >= effort * self._block_cost:

@@ -100,17 +100,18 @@ class DirectStep:
         return step
 
     def largest_move(self, point: Point, direction: Floats) -> float:
+        checked = self.objective if self._is_even and self._misses_a_term() else self._source
         if self._factor is None or self._factor.theta is point.theta:
-            move = float(self._source.largest_moves(point.theta, [direction])[0])
+            move = float(checked.largest_moves(point.theta, [direction])[0])
         else:
             anchor = self._factor.theta
-            move, drift = self._source.largest_moves(anchor, [direction, point.theta - anchor]).tolist()
+            move, drift = checked.largest_moves(anchor, [direction, point.theta - anchor]).tolist()
             if drift > _MOST_DRIFT:
                 self._factor = None
                 return math.inf
         # Rows outside the sample only add curvature, so they cannot make the gap look too small.
         # A row inside it stands for many, and so moves that many times too little.
-        stands_for = self.objective.census.rows / self._source.census.rows
+        stands_for = self.objective.census.rows / checked.census.rows
         return move if stands_for == 1 or move * stands_for < 0.4 else math.inf
 
     def escalate(self) -> bool:
@@ -132,6 +133,10 @@ class DirectStep:
             return factor
         self._improve_source(point.theta)  # the sample may have missed a rare term altogether
         return self._factorise(point)
+
+    def _misses_a_term(self) -> bool:
+        """Whether some term is absent from the sample, so that it cannot tell how that term's rows move."""
+        return self._diagonal is not None and not self._diagonal.all()
 
     def _improve_source(self, theta: Floats) -> None:
         """From an even sample to one chosen by leverage, and from that to all the rows."""

@@ -7,6 +7,7 @@ from scipy.linalg import blas, lapack
 
 from separatrix.arrays import Array, Floats
 from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.objective import Objective
 
 _LEAST_SHARE = 1e-12  # the least curvature, relative to the diagonal, that an unpenalised direction may hide
 _ROWS_PER_TERM = 8
@@ -18,11 +19,11 @@ class Diagonal:
     """The Hessian's diagonal once each class's terms are centred on their curvature-weighted means.
 
     That centring takes the intercept, which is often the worst-conditioned direction, out exactly.
+    ``sums`` are those of ``Hessian.diagonal_and_border``. A term whose curvature is infinite is held still.
     """
 
-    def __init__(self, hessian: Hessian) -> None:
-        objective = hessian.objective
-        self.raw, border = hessian.diagonal_and_border()
+    def __init__(self, objective: Objective, sums: Floats) -> None:
+        self.raw, border = sums
         self._l2, self._width = objective.penalty.l2, objective.census.width
         self._means = None
         bends = self.raw
@@ -30,7 +31,7 @@ class Diagonal:
             self._means = border * _reciprocal(border[-1])
             self._means[-1] = 0
             bends = np.maximum(self.raw - self._means * border, _LEAST_SHARE * self.raw)
-        self._inverse = _reciprocal(bends + self._l2)
+        self._bends, self._inverse = bends, _reciprocal(bends + self._l2)
         self._worth = _reciprocal(_LEAST_SHARE * bends + self._l2)
         self._worth[self._width :] = self._inverse[self._width :]
 
@@ -55,6 +56,10 @@ class Diagonal:
         terms, intercept = np.split(self._centred(gradient), [self._width])
         own = float((np.square(intercept) * self._inverse[self._width :]).sum())
         return (own + float(np.einsum("jk,jk->j", terms, terms) @ (1 / strengths))) / 2
+
+    def trace(self) -> float:
+        """Of M⁻¹ times the loss's Hessian, for one score: about the number of terms."""
+        return float((np.where(self._inverse > 0, self._bends, 0) * self._inverse).sum(axis=0).max())
 
     def stiffness(self) -> float:
         """How many times more a typical term is bent by the loss than by its penalty."""

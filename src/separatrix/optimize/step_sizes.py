@@ -10,7 +10,8 @@ from separatrix.datasets import Chunk
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.losses import Loss
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.passes import loss_terms, sum_rows
+from separatrix.optimize.passes import BentRows, loss_terms
+from separatrix.optimize.preconditioners import Diagonal
 
 Metric = Callable[[Floats], Floats]
 """Turns a gradient into the change of θ that a step of length one subtracts."""
@@ -37,31 +38,19 @@ def column_curvature(objective: Objective, theta: Floats | None = None) -> Float
 
 
 def _column_curvature(chunk: Chunk, loss: Loss, theta: Floats) -> Floats:
-    bends, intercept = loss_terms(chunk, loss, theta).curvature.diagonal(), len(theta) > chunk.X.shape[1]
-    return np.stack([sum_rows(X, bends, intercept) for X in (chunk.X.squared(), chunk.X)])
+    curvature = loss_terms(chunk, loss, theta).curvature
+    return BentRows(chunk.X, curvature, len(theta) > chunk.X.shape[1]).diagonal_and_border()
 
 
 class ScaledMetric:
-    """The gradient as it would be if each column were centred and scaled, given ``column_curvature``.
-
-    A column whose Σ d·x² is infinite is held still.
-    """
+    """The gradient as it would be if each column were centred and scaled, given ``column_curvature``."""
 
     def __init__(self, objective: Objective, curvature: Floats) -> None:
-        squares, sums = curvature
-        self._objective, self._means = objective, np.zeros_like(sums)
-        if objective.intercept:
-            np.divide(sums[:-1], sums[-1], out=self._means[:-1], where=sums[-1] > 0)
-        spreads = np.maximum(squares - self._means * sums, 1e-12 * squares)
-        total = spreads + objective.penalty.l2
-        self._inverse = np.divide(1.0, total, out=np.zeros_like(total), where=total > 1e-300)
-        self.trace = float((np.where(self._inverse > 0, spreads, 0) * self._inverse).sum(axis=0).max())
-        """Of the loss's Hessian in these coordinates, for one score: about the number of terms."""
+        self._objective, self._diagonal = objective, Diagonal(objective, curvature)
+        self.trace = self._diagonal.trace()
 
     def __call__(self, gradient: Floats) -> Floats:
-        step = (gradient - self._means * gradient[-1]) * self._inverse
-        step[-1] -= (self._means * step).sum(axis=0)
-        return self._objective.without_free_direction(step)
+        return self._objective.without_free_direction(self._diagonal.solve(gradient))
 
 
 def steepest_bend(objective: Objective, metric: Metric, rounds: int) -> tuple[float, Floats]:
