@@ -23,7 +23,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise; NaN and infinity must still propagate.
 _ARITHMETIC = {"reassoc", "contract", "nsz"}
-_PIECE = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_PIECE = {
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "forceinline": True,
+}
 _SHARED_BY_KERNELS = ("jit.py", "lanes.py", "simd.py", "optimize/losses.py", "optimize/probit.py")
 
 
@@ -42,8 +48,11 @@ def ordered_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A piece of an ``ordered_kernel``. It counts no references, so it may not allocate or return arrays."""
-    return cast(Function, register_jitable(**_PIECE, forceinline=True)(function))
+    """A piece of an ``ordered_kernel``. It counts no references, so it may not allocate or return arrays.
+
+    Numba compiles it once for the kernels that call it, and once more for the pieces that do.
+    """
+    return cast(Function, register_jitable(**_PIECE)(function))
 
 
 def by_type(versions: dict[type, Any]) -> Callable[..., Any]:

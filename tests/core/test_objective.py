@@ -20,11 +20,12 @@ def test_cross_entropies_keep_their_digits_in_the_tails(compiled):
         values = np.array([float(mpmath.log1p(mpmath.exp(-mpmath.mpf(m)))) for m in margins])
         slopes = np.array([float(-1 / (1 + mpmath.exp(mpmath.mpf(m)))) for m in margins])
     label = np.ones(1, np.int32)
+    binary = LogisticLoss(compiled).on_rows(margins, label.repeat(len(margins)))
+    assert_allclose(binary[:2], (values, slopes), rtol=2e-15)
     for margin, value, slope in zip(margins, values, slopes, strict=True):
-        binary = LogisticLoss(compiled).evaluate(np.array([[margin]]), label, None)
         softmax = SoftmaxLoss(2, compiled).evaluate(np.array([[0, margin]]), label, None)
-        assert_allclose([binary.value, softmax.value], value, rtol=2e-15)
-        assert_allclose([binary.slopes[0, 0], softmax.slopes[0, 1], -softmax.slopes[0, 0]], slope, rtol=2e-15)
+        assert_allclose(softmax.value, value, rtol=2e-15)
+        assert_allclose([softmax.slopes[0, 1], -softmax.slopes[0, 0]], slope, rtol=2e-15)
 
 
 def problem(classes, compiled=False, intercept=True, rows=60):

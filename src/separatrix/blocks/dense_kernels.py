@@ -13,6 +13,8 @@ from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.line_kernels import ByRows, Lines, gram, lines_of, padded
 from separatrix.jit import packed
 
+_LONG_ROW = 128  # values; NumPy copies such rows as fast as a kernel that prefetches
+
 
 @dataclass(frozen=True, eq=False)
 class CompiledDenseBlock(DenseBlock):
@@ -33,15 +35,19 @@ class CompiledDenseBlock(DenseBlock):
         return isinstance(self.lines, ByRows)
 
     def times(self, weights: Floats) -> Floats:
-        if weights.shape[1] > 1 or self.lines is None:
+        if weights.shape[1] > 1:
             return self._best_for(weights.shape[1]).times(weights)
+        if self.lines is None or self._is_plain:  # BLAS is then as quick, and needs no compiling
+            return super().times(weights)
         out = padded(self.shape[0])
         line_kernels.times(self.lines, self.shape[0], packed(weights[:, 0]), out)
         return out[: self.shape[0], None]
 
     def transpose_times(self, residuals: Floats) -> Floats:
-        if residuals.shape[1] > 1 or self.lines is None:
+        if residuals.shape[1] > 1:
             return self._best_for(residuals.shape[1]).transpose_times(residuals)
+        if self.lines is None or self._is_plain:
+            return super().transpose_times(residuals)
         out = padded(self.shape[1])
         line_kernels.transpose_times(self.lines, packed(residuals[:, 0]), out)
         return out[: self.shape[1], None]
@@ -76,6 +82,8 @@ class CompiledDenseBlock(DenseBlock):
 
     def take(self, rows: Rows) -> Block:
         if isinstance(rows, slice) or self.lines is None or not _are_positions(rows, self.shape[0]):
+            return super().take(rows)
+        if self.values.flags.c_contiguous and self.shape[1] > _LONG_ROW:
             return super().take(rows)
         uncentred = self.lines._replace(centre=packed(np.zeros(self.shape[1])))
         return replace(self, values=_copy(uncentred, rows, self.values.dtype))

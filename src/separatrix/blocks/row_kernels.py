@@ -9,7 +9,7 @@ import numpy as np
 from separatrix.arrays import Floats, Ints
 from separatrix.blocks.line_kernels import ByRows, Four, add_lines, dot_lines, read_lines, spread
 from separatrix.jit import inlined, ordered_kernel
-from separatrix.lanes import WIDTH, add_at, lane, load, prefetch, splat, totals
+from separatrix.lanes import WIDTH, Lanes, add_at, lane, load, prefetch, splat, totals
 
 _STEP = 2 * WIDTH  # four rows of so many values fill half of the registers
 
@@ -95,17 +95,24 @@ def transpose_times_matrix(X: ByRows, rows: Ints, residuals: Floats, squared: bo
                 add_at(flat_out, k * length + j + WIDTH, y[0] * a + y[1] * b + y[2] * c + y[3] * d)
 
 
+@inlined
+def _there_and_back(
+    X: ByRows, rows: Ints, at: int, weights: Floats, vector: Floats, bias: float, out: Floats
+) -> Lanes:
+    flat, _, centre, _ = X
+    starts, later = _starts(X, rows, at), _later_starts(X, rows, at)
+    scores = dot_lines(flat, starts, len(centre), centre, vector, later[:2]) + splat(bias)
+    residuals = scores * load(weights, at, len(rows) - at)
+    add_lines(flat, starts, len(centre), centre, residuals, out, later[2:])
+    return residuals
+
+
 @ordered_kernel
 def gram_times(X: ByRows, rows: Ints, weights: Floats, vector: Floats, bias: float, out: Floats) -> float:
     """``Block.gram_times`` of ``X[rows]``."""
-    flat, _, centre, _ = X
     total = splat(0.0)
     for at in range(0, len(rows), WIDTH):
-        starts, later = _starts(X, rows, at), _later_starts(X, rows, at)
-        scores = dot_lines(flat, starts, len(centre), centre, vector, later[:2]) + splat(bias)
-        residuals = scores * load(weights, at, len(rows) - at)
-        add_lines(flat, starts, len(centre), centre, residuals, out, later[2:])
-        total = total + residuals
+        total = total + _there_and_back(X, rows, at, weights, vector, bias, out)
     return float(lane(totals(total, total, total, total), 0))
 
 

@@ -17,7 +17,7 @@ from separatrix.blocks.sparse_kernels import CompiledSparseBlock, add_row_sums, 
 from separatrix.datasets import Chunk
 from separatrix.jit import as_codes, inlined, kernel, ordered_kernel, packed
 from separatrix.lanes import WIDTH
-from separatrix.optimize.margin_kernels import TAGS, Tag, fill_terms
+from separatrix.optimize.margin_kernels import TAGS, Tag, weighted_terms
 
 _RUN = 256
 _KINDS = (CompiledDenseBlock, CompiledCategoricalBlock, CompiledSparseBlock)
@@ -36,17 +36,6 @@ def _total(values: Floats) -> float:
     for at in range(len(values)):
         total += values[at]
     return total
-
-
-@inlined
-def _weighted_terms(loss: Tag, scores: Floats, labels: Ints, weights: Floats, terms: Floats) -> None:
-    """Fill the lines of ``terms`` with values, slopes and bends."""
-    for i in range(len(weights)):  # whatever a row of no weight holds must not overflow
-        scores[i] = scores[i] if weights[i] > 0 else 0.0
-    fill_terms(loss, scores, labels, terms[0], terms[1], terms[2])
-    for line in range(3):
-        for i in range(len(weights)):
-            terms[line, i] *= weights[i]
 
 
 @inlined
@@ -82,7 +71,7 @@ def _pass(
             add_looked_up(levels[0][first:stop], levels[1], scores)
         if sparse is not None:
             add_scores(sparse[0], first, sparse[1], scores)
-        _weighted_terms(loss, scores, labels[first:stop], weights[first:stop], terms)
+        weighted_terms(loss, scores, labels[first:stop], weights[first:stop], terms)
         value, bias_slope = value + _total(terms[0][: len(scores)]), bias_slope + _total(slopes)
         if numbers is not None:
             sum_run(numbers[0], first, stop, slopes, numbers[2])

@@ -11,6 +11,7 @@ from separatrix.optimize.row_curvature import RowCurvature, ScalarCurvature, Sof
 
 LEAST_BEND = 1e-10
 """A badly wrong row has slope but, after rounding, no curvature. This floor keeps Newton's step finite."""
+_FEW_ROWS = 2  # as for the null model, which is not worth compiling for
 
 
 class LossTerms(NamedTuple):
@@ -55,7 +56,7 @@ class MarginLoss(ABC):
 
     def on_rows(self, scores: Floats, labels: Ints) -> tuple[Floats, Floats, Floats]:
         """Each row's value, and its first and second derivative in the score."""
-        if self.compiled:
+        if self.compiled and len(scores) > _FEW_ROWS:
             from separatrix.optimize.margin_kernels import margin_terms
 
             return margin_terms(self.kernel, scores, labels)

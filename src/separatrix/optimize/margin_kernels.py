@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.arrays import Floats, Ints
-from separatrix.jit import as_codes, by_type, inlined, ordered_kernel
+from separatrix.jit import as_codes, by_type, inlined, ordered_kernel, packed
 from separatrix.optimize.losses import LEAST_BEND
 from separatrix.optimize.probit import FAR, far_excess
 from separatrix.optimize.series_kernels import (
@@ -94,22 +94,31 @@ def _parabola(_: Tag, scores: Floats, labels: Ints, values: Floats, slopes: Floa
         values[i], slopes[i], bends[i] = scores[i] * scores[i] / 2, scores[i], 1.0
 
 
-fill_terms = by_type(
+_terms = by_type(
     {_Logistic: _logistic, _SquaredHinge: _squared_hinge, _Probit: _probit, _Parabola: _parabola}
 )
 
 
+@inlined
+def weighted_terms(loss: Tag, scores: Floats, labels: Ints, weights: Floats, terms: Floats) -> None:
+    """Start the three lines of ``terms`` with values, slopes and bends. Empty ``weights`` are ones."""
+    for i in range(len(weights)):  # whatever a row of no weight holds must not overflow
+        scores[i] = scores[i] if weights[i] > 0 else 0.0
+    _terms(loss, scores, labels, terms[0], terms[1], terms[2])
+    for line in range(3):
+        for i in range(len(weights)):
+            terms[line, i] *= weights[i]
+
+
 @ordered_kernel
-def _fill(loss: Tag, scores: Floats, labels: Ints, terms: Floats) -> None:
-    for first in range(0, len(scores), 512):
-        stop = first + 512
-        fill_terms(
-            loss, scores[first:stop], labels[first:], terms[0, first:], terms[1, first:], terms[2, first:]
-        )
+def _fill(loss: Tag, scores: Floats, labels: Ints, weights: Floats, terms: Floats) -> None:
+    weighted_terms(loss, scores, labels, weights, terms)
 
 
 def margin_terms(loss: str, scores: Floats, labels: Ints) -> tuple[Floats, Floats, Floats]:
     """Each row's value, slope and curvature."""
     terms = np.empty((3, len(scores)))
-    _fill(TAGS[loss], np.require(scores, np.float64, ["C", "W"]), as_codes(labels), terms)
+    _fill(
+        TAGS[loss], np.require(scores, np.float64, ["C", "W"]), as_codes(labels), packed(np.zeros(0)), terms
+    )
     return terms[0], terms[1], terms[2]
