@@ -53,14 +53,14 @@ def tall_awkward():
 
 # Left out: solvers that form the Hessian, on text, where it would take gigabytes; and glum and LIBLINEAR
 # where there are more than two classes, since neither fits softmax. The variants of `tall` race only its
-# fastest peer, and `fashion` only newton-cg, because each trial there takes minutes.
+# fastest peer, and `fashion` only two solvers, because each trial there takes minutes.
 PROBLEMS = {
     problem.name: problem
     for problem in [
         Problem("tall", tall, EVERY_PEER),
         Problem("flights", partial(cached, workloads.flights_frame), EVERY_PEER),
         Problem("shirts", workloads.shirts, EVERY_PEER),
-        Problem("fashion", partial(cached, workloads.fashion), (CG,)),
+        Problem("fashion", partial(cached, workloads.fashion), (CG, LBFGS)),
         Problem("nouns", workloads.nouns, (LIBLINEAR, CG, LBFGS, SAG, SAGA, GLUM_LBFGS)),
         Problem("glosses", partial(cached, workloads.glosses), (SAG, SAGA, CG, LBFGS)),
         Problem("nouns-svm", workloads.nouns, (LIBLINEAR,), "svm"),

@@ -1,7 +1,12 @@
 """How our time on ``tall`` changes with its layout, its rows and the threads, and on the first call."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from timeit import timeit
+
+import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import best_of, isolated, once
 from benchmarks.problems import PROBLEMS
@@ -9,7 +14,6 @@ from benchmarks.race import our_estimator, race
 from benchmarks.results import OURS, Result, Target, Timing
 
 ORDER = 30
-THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 COMPILED = (
     "tall",
     "flights",
@@ -41,10 +45,25 @@ def rows(options):
     return Result("2,000,000 rows against 200,000", Timing(OURS, many), targets=[target])
 
 
+def _seconds_by_threads():
+    """Of a fit and of a bare read of X, on one thread and two. They take turns, to share any slow spell."""
+    X, y = PROBLEMS["tall"].load()
+    fit, fits, reads = partial(our_estimator("logistic").fit, X, y), {1: [], 2: []}, {1: [], 2: []}
+    with ThreadPoolExecutor(2) as pool:
+        for count in [1, 2] * 10:
+            with threadpool_limits(count):
+                fits[count].append(timeit(fit, number=1))
+            parts = np.array_split(X, count)
+            reads[count].append(timeit(lambda parts=parts: list(pool.map(np.max, parts)), number=1))
+    return fits, reads
+
+
 def threads(options):
-    one, two = (isolated(_tall_seconds, env=dict.fromkeys(THREAD_LIMITS, count)) for count in "12")
-    target = Target("speed-up", one / two, 1.6, at_least=True)
-    return Result("two threads against one", Timing(OURS, two), targets=[target])
+    fits, reads = isolated(_seconds_by_threads)
+    target = Target("speed-up", min(fits[1]) / min(fits[2]), 1.6, at_least=True)
+    fit, read = (np.median(times[1]) / np.median(times[2]) for times in (fits, reads))
+    note = f"Between median times the speed-up is {fit:.2f}×, and that of merely reading X is {read:.2f}×."
+    return Result("two threads against one", Timing(OURS, min(fits[2])), targets=[target], notes=[note])
 
 
 def _compile_seconds(problem):

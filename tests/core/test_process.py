@@ -12,12 +12,14 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import separatrix as sx
 from separatrix.datasets import MemoryDataset
-from separatrix.datasets.threads import serial_blas, thread_count
+from separatrix.learners import base
+from separatrix.threads import serial_blas, share_rows, sharing, thread_count
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +73,36 @@ def test_thread_limits_are_honoured(monkeypatch):
         assert thread_count() == 1
     monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
     assert thread_count() == 1
+
+
+def test_rows_are_shared_only_where_threads_are_spare():
+    def runs(*_):
+        return share_rows(lambda run: (run.start, run.stop), 1_000_001)
+
+    assert runs() == [(0, 1_000_001)]
+    with sharing(3):
+        assert runs() == [(0, 333_333), (333_333, 666_667), (666_667, 1_000_001)]
+        assert len(share_rows(lambda run: run, 1000)) == 1
+        assert MemoryDataset(range(3), 3).reduce(runs) == [(0, 1_000_001)] * 3
+
+
+def test_many_threads_give_the_same_fit_in_little_more_memory(monkeypatch):
+    rng, rows, width = np.random.default_rng(0), 150_000, 1_000_000
+    columns = (width * rng.random(rows * 30) ** 4).astype(np.int32)
+    X = sp.csr_array(
+        (np.full(rows * 30, 0.2), columns, np.arange(rows + 1, dtype=np.int32) * 30), (rows, width)
+    )
+    y = X @ rng.standard_normal(width) + rng.logistic(size=rows) > 0
+    sx.LogisticRegression().fit(X, y)  # the compiler's memory is not the fit's
+    peaks, objectives = [], []
+    for count in (2, 64):
+        monkeypatch.setattr(base, "thread_count", lambda count=count: count)
+        tracemalloc.start()
+        objectives.append(sx.LogisticRegression().fit(X, y).result_.objective)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert objectives[1] == pytest.approx(objectives[0], rel=1e-6)
+    assert peaks[1] < 1.5 * peaks[0]
 
 
 def test_large_results_use_few_lanes_however_many_threads():

@@ -13,9 +13,10 @@ from numpy.lib.stride_tricks import as_strided
 from separatrix.arrays import Array, Floats, Ints
 from separatrix.jit import by_type, inlined, ordered_kernel, packed
 from separatrix.lanes import WIDTH, Lanes, add_at, lane, load, prefetch, splat, totals
+from separatrix.threads import share_rows
 
 Four = tuple[Any, Any, Any, Any]
-_GRAM_TILE_VALUES = 50_000
+_GRAM_TILE_VALUES = 150_000  # smaller tiles lose more to handing the GIL over than they gain from the cache
 
 
 class ByRows(NamedTuple):
@@ -181,10 +182,10 @@ def transpose_times(X: Lines, residuals: Floats, out: Floats) -> None:
         sum_run(X, first, min(first + X.run, len(residuals)), residuals[first:], out)
 
 
-def _gather_rows(X: ByRows, rows: Ints, factors: Floats, out: Array) -> None:
+def _gather_rows(X: ByRows, rows: Ints, factors: Floats, first: int, stop: int, out: Array) -> None:
     flat, stride, centre, _ = X
     ahead = max(1, 512 // len(centre))
-    for i in range(len(rows)):
+    for i in range(first, stop):
         later, start = rows[min(i + ahead, len(rows) - 1)] * stride, np.uint64(rows[i] * stride)
         for at in range(0, min(len(centre) + 7, 128), 8):
             prefetch(flat, later + at)
@@ -193,10 +194,10 @@ def _gather_rows(X: ByRows, rows: Ints, factors: Floats, out: Array) -> None:
             out[i, j] = (flat[start + j] - centre[j]) * factor
 
 
-def _gather_columns(X: ByColumns, rows: Ints, factors: Floats, out: Array) -> None:
+def _gather_columns(X: ByColumns, rows: Ints, factors: Floats, first: int, stop: int, out: Array) -> None:
     flat, stride, centre, _ = X
     for j in range(len(centre)):
-        for i in range(len(rows)):
+        for i in range(first, stop):
             prefetch(flat, j * stride + rows[min(i + 32, len(rows) - 1)])
             out[j, i] = (flat[np.uint64(j * stride + rows[i])] - centre[j]) * factors[i]
 
@@ -205,8 +206,8 @@ _gather_lines = by_type({ByRows: _gather_rows, ByColumns: _gather_columns})
 
 
 @ordered_kernel
-def _gather(X: Lines, rows: Ints, factors: Floats, out: Array) -> None:
-    _gather_lines(X, rows, factors, out)
+def _gather(X: Lines, rows: Ints, factors: Floats, first: int, stop: int, out: Array) -> None:
+    _gather_lines(X, rows, factors, first, stop, out)
 
 
 def gathered(X: Lines, rows: Ints, factors: Floats, room: Array) -> Array:
@@ -216,7 +217,8 @@ def gathered(X: Lines, rows: Ints, factors: Floats, room: Array) -> Array:
     """
     room, is_by_rows = room[: len(rows)], isinstance(X, ByRows)
     lines = room if is_by_rows else room.reshape(room.shape[::-1])
-    _gather(X, np.ascontiguousarray(rows), factors, lines)
+    rows = np.ascontiguousarray(rows)
+    share_rows(lambda run: _gather(X, rows, factors, run.start, run.stop, lines), len(rows), len(X.centre))
     matrix = lines if is_by_rows else lines.T
     matrix[:, len(X.centre) :] = factors[:, None]
     return matrix

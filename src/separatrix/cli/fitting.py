@@ -13,7 +13,6 @@ from separatrix.cli.options import DecisionFlags
 from separatrix.cli.recipe import Recipe
 from separatrix.cli.training import TrainingTable
 from separatrix.datasets import Chunk
-from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import match_labels
 from separatrix.errors import InputError, warn
 from separatrix.learners.training import Training
@@ -21,6 +20,7 @@ from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
 from separatrix.selection.folds import LabelledRows, quiet_folds
 from separatrix.spelling import listing
+from separatrix.threads import serial_blas
 
 
 def fit_table(

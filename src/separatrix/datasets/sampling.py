@@ -26,10 +26,13 @@ def sample_rows(chunk: Chunk, rates: Floats) -> Chunk:
     if chunk.weights is None and rates.max() < 0.5:
         # Jumping between candidates draws a number for each of them rather than for each row.
         top = float(rates.max())
-        jumps = generator.geometric(top, int(1.1 * top * len(chunk)) + 64)
-        rows = np.cumsum(jumps) - 1
-        rows = rows[rows < len(chunk)]
-        rows = rows[generator.random(len(rows)) * top < rates[chunk.labels[rows]]]
+        jumps = generator.standard_exponential(int(1.1 * top * len(chunk)) + 64)
+        jumps /= -np.log1p(-top)
+        rows = np.minimum(jumps, len(chunk), out=jumps).astype(np.intp)
+        rows[1:] += 1
+        rows = rows[: np.searchsorted(np.cumsum(rows, out=rows), len(chunk))]
+        if rates.min() < top * (1 - 1e-9):
+            rows = rows[generator.random(len(rows)) * top < rates[chunk.labels[rows]]]
     else:
         rows = np.flatnonzero(generator.random(len(chunk)) < rates[chunk.labels] * chunk.row_weights)
     kept = chunk.take(rows)

@@ -18,6 +18,7 @@ from separatrix.encoding.numeric import missing_error
 from separatrix.encoding.record import MISSING, Record, Term, require
 from separatrix.errors import InputError, warn
 from separatrix.spelling import listing
+from separatrix.threads import share_rows
 
 _UNSEEN = -1
 _ROWS_IN_CACHE = 1 << 14
@@ -122,10 +123,14 @@ def level_block(
         lookup[levels == _UNSEEN] = width if training else width + 1 + j
         lookups.append(lookup)
     codes = np.empty((len(cells[0].codes), len(columns)), np.int32)
-    for start in range(0, len(codes), _ROWS_IN_CACHE):
-        rows = slice(start, start + _ROWS_IN_CACHE)
-        for j, lookup in enumerate(lookups):
-            codes[rows, j] = lookup.take(cells[j].codes[rows])
+
+    def fill(run: slice) -> None:
+        for start in range(run.start, run.stop, _ROWS_IN_CACHE):
+            rows = slice(start, min(start + _ROWS_IN_CACHE, run.stop))
+            for j, lookup in enumerate(lookups):
+                codes[rows, j] = lookup.take(cells[j].codes[rows])
+
+    share_rows(fill, *codes.shape)
     if training or codes.max(initial=0) <= width:
         return CategoricalBlock(codes, width)
     shares = np.concatenate([column.shares[int(column.has_reference) :] for column in columns])

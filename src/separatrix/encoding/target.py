@@ -10,6 +10,7 @@ from separatrix.encoding.cells import Coded, one_of_each_type, unit_of
 from separatrix.encoding.inputs import as_array, refuse_lazy
 from separatrix.encoding.series import is_from, read_codes
 from separatrix.errors import InputError, warn
+from separatrix.threads import share_rows
 
 # Whole numbers within this range are coded by a table, with no sort.
 _NARROW = 1 << 16
@@ -108,10 +109,12 @@ def _require_single_column(shape: tuple[int, ...]) -> None:
 
 
 def _narrow_integers(y: Array) -> Coded | None:
-    low, high = y.min().item(), y.max().item()
+    extremes = np.array(share_rows(lambda run: (y[run].min(), y[run].max()), len(y)))
+    low, high = extremes.min().item(), extremes.max().item()
     if not (-(2**30) < low <= high < 2**30 and high - low < _NARROW):
         return None
-    codes = y.astype(np.int32)
+    codes = np.empty(len(y), np.int32)
+    share_rows(lambda run: np.copyto(codes[run], y[run], casting="unsafe"), len(y))
     if y.dtype.kind == "f" and not np.array_equal(codes, y):
         return None
     if low:

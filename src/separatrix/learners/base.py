@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
-from separatrix.datasets.threads import serial_blas, thread_count
 from separatrix.encoding import EncodingOptions
 from separatrix.errors import InputError, warn_unconverged
 from separatrix.learners.sample import class_sizes, term_means
@@ -16,6 +15,7 @@ from separatrix.model.settings import settings_to_json
 from separatrix.optimize.result import FitResult
 from separatrix.streaming import checkpoint
 from separatrix.streaming.inputs import comes_in_parts, parts_of
+from separatrix.threads import serial_blas, sharing, thread_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class Learner(ABC):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, start: Model | None = None) -> Model:
         """Fit to the user's data, and warn if the fit fell short. ``start`` is a fit to go on from."""
-        with serial_blas():
+        with serial_blas(), sharing(self._threads()):
             model = self.fit_prepared(self.prepare(X, y, sample_weight), start)
         if model.result.status not in ("converged", "separated"):
             warn_unconverged(f"{self.estimator} did not converge. {model.result.message}")
@@ -46,8 +46,7 @@ class Learner(ABC):
 
     def prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
         """Encode the user's data as this learner needs it."""
-        jobs = getattr(self, "n_jobs", None)
-        threads = jobs if jobs is not None and jobs > 0 else None
+        threads = self._threads()
         options, class_weight = self.encoding_options(), getattr(self, "class_weight", None)
         if not comes_in_parts(X):
             return prepare(X, y, sample_weight, options, class_weight, threads)
@@ -56,8 +55,10 @@ class Learner(ABC):
         self.require_streamable()
         if checkpoint.is_wanted():
             checkpoint.require_same_settings(self._identity())
-        parts, lanes = parts_of(X, y, sample_weight, options), min(thread_count(), threads or sys.maxsize)
-        return prepare_parts(parts, options, class_weight, lanes, measure=getattr(self, "standardize", False))
+        parts = parts_of(X, y, sample_weight, options)
+        return prepare_parts(
+            parts, options, class_weight, threads, measure=getattr(self, "standardize", False)
+        )
 
     def fit_prepared(self, training: Training, start: Model | None = None) -> Model:
         """``train`` with what surrounds it: the search for bad cells, a checkpoint, the count of reads."""
@@ -112,6 +113,10 @@ class Learner(ABC):
             term_means=term_means(training) if training.means is None else training.means,
             class_sizes=class_sizes(training),
         )
+
+    def _threads(self) -> int:
+        jobs = getattr(self, "n_jobs", None)
+        return min(thread_count(), jobs if jobs is not None and jobs > 0 else sys.maxsize)
 
     def _settings(self) -> dict[str, Any]:
         return settings_to_json({field.name: getattr(self, field.name) for field in fields(self)})

@@ -9,7 +9,6 @@ import numpy as np
 from separatrix.arrays import Array, Floats, Ints
 from separatrix.blocks import DenseBlock
 from separatrix.datasets import Chunk
-from separatrix.datasets.threads import serial_blas
 from separatrix.encoding.limits import memory_bytes
 from separatrix.errors import InputError, warn
 from separatrix.learners.base import Learner
@@ -32,6 +31,7 @@ from separatrix.model.scorers import LdaScorer, QdaScorer, Scorer
 from separatrix.optimize.result import FitResult
 from separatrix.spelling import listing
 from separatrix.stats.shrinkage import Covariances, Degeneracy
+from separatrix.threads import serial_blas
 
 MOST_TERMS = 10_000
 _WORKING_COPIES = 8  # of the covariances, between the pass and their inverses

@@ -8,7 +8,6 @@ import numpy as np
 
 from separatrix.arrays import Floats
 from separatrix.datasets import Chunk
-from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import class_factors
 from separatrix.errors import InputError, warn_unconverged
 from separatrix.learners.batches import batch, with_decisions_of
@@ -22,6 +21,7 @@ from separatrix.optimize.result import FitResult, Iteration
 from separatrix.optimize.sgd import Batches
 from separatrix.optimize.step_sizes import ScaledMetric, column_curvature
 from separatrix.stats.moments import ColumnMoments
+from separatrix.threads import serial_blas
 
 _STEADY = 5  # the automatic rate holds until its steps add up to about this length, and then decays
 _DECAY = 0.75  # between 1/2 and 1, so that the noise dies down while the steps still add up to any distance

@@ -10,7 +10,6 @@ import numpy as np
 from separatrix import progress
 from separatrix.arrays import Floats, Ints
 from separatrix.datasets import Chunk
-from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import class_factors
 from separatrix.errors import InputError, warn, warn_unconverged
 from separatrix.learners.base import Learner
@@ -32,6 +31,7 @@ from separatrix.selection.folds import (
 from separatrix.selection.grid import choose, default_grid, edge_notice
 from separatrix.selection.path_fits import fit_path
 from separatrix.streaming.inputs import comes_in_parts
+from separatrix.threads import serial_blas
 
 _MOST_KEPT = 100_000  # coefficients, over the whole saved path
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from separatrix.arrays import Floats
-from separatrix.datasets.threads import serial_blas
 from separatrix.errors import InputError, warn_unconverged
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.result import FitResult
+from separatrix.threads import serial_blas
 
 
 def fit_from(

@@ -12,7 +12,6 @@ import numpy as np
 from separatrix.arrays import Array, Floats
 from separatrix.datasets import Census, Chunk, Dataset, RowsInMemory
 from separatrix.datasets.recipe import Reads
-from separatrix.datasets.threads import thread_count
 from separatrix.encoding import (
     Encoding,
     EncodingOptions,
@@ -24,6 +23,7 @@ from separatrix.encoding import (
 )
 from separatrix.errors import InputError
 from separatrix.stats.moments import ColumnMoments
+from separatrix.threads import thread_count
 
 COMPILE_ABOVE = 1_000_000
 """Stored values times scores. A smaller fit is over in NumPy before a compiler would have loaded."""
@@ -74,7 +74,7 @@ class Training:
         offsets = whole.offsets()
         if compiled:
             whole = replace(whole, X=whole.X.compiled())
-        rows = RowsInMemory(whole, min(thread_count(), threads or np.iinfo(np.int32).max))
+        rows = RowsInMemory(whole, threads or thread_count())
         return cls(rows, Census.of(whole, len(classes)), encoding, classes, offsets, compiled)
 
     def whole(self, method: str, alternative: str) -> Chunk:

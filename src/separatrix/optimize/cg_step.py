@@ -53,8 +53,10 @@ class ConjugateGradientStep:
             return self._direct.propose(point, target)
         if self._diagonal is not None and (proved := self._diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
-        rough = self._schedule and self._schedule.next(self._diagonal, self._decrease / point.value)
-        effort = self._schedule.effort if self._schedule else 1.0
+        rough, effort = None, 1.0
+        if self._schedule is not None:
+            rough = self._schedule.next(self._diagonal, self._decrease / point.value)
+            effort = self._schedule.effort
         hessian = Hessian(self.objective, point.theta, rough, point.scores)
         preconditioner, diagonal = self._precondition(hessian, effort)
         if (proved := diagonal.proof(point.gradient)) <= target:

@@ -88,8 +88,8 @@ def _shuffled(rows: int, shuffler: np.random.Generator) -> Ints:
     """Short runs of neighbours in random order: nearly as good as single rows, and kinder to the cache."""
     runs, extra = divmod(rows, _RUN)
     split = int(shuffler.integers(extra + 1))
-    starts = split + _RUN * shuffler.permutation(runs).astype(np.uint32)
-    shuffled = (starts[:, None] + np.arange(_RUN, dtype=np.uint32)).ravel()
+    in_runs = np.arange(split, split + runs * _RUN, dtype=np.uint32).reshape(runs, _RUN)
+    shuffled = in_runs.take(shuffler.permutation(runs), axis=0).ravel()
     return np.concatenate([shuffled, np.r_[:split, split + runs * _RUN : rows].astype(np.uint32)])
 
 

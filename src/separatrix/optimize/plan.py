@@ -56,7 +56,7 @@ def minimise(
     A ``start`` that is worse than ignoring X is dropped, unless ``keep_start``.
     """
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        sample = _sample(objective) if start is None or not objective.rows.dear_passes else None
+        sample = _sample(objective, stopping) if start is None or not objective.rows.dear_passes else None
         if start is None and sample is not None:
             start = _start_from(sample, objective, step)
         if start is None and not _is_dense(objective) and not _prefers_direct(objective, None):
@@ -69,10 +69,10 @@ def minimise(
         return newton(objective, point, stepper, stopping)
 
 
-def _sample(objective: Objective) -> Objective | None:
+def _sample(objective: Objective, stopping: Stopping) -> Objective | None:
     """A sample small enough to be cheap and large enough to know the curvature, if there is such a size."""
     census = objective.census
-    rows = max(census.rows // 25, 100 * objective.size)
+    rows = max(census.rows // 25, (100 if stopping.verify else 50) * objective.size)  # a start may be cruder
     rows = min(rows, int(2e7 * census.rows / max(census.entries, 1)))
     if pass_cost(objective) < 1e6 or rows > census.rows // 6 or rows < 30 * objective.size:
         return None

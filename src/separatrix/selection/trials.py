@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.datasets.threads import serial_blas
 from separatrix.errors import InputError
 from separatrix.learners.base import Learner
 from separatrix.model.model import Model
 from separatrix.selection.folds import Fold, LabelledRows, mean_and_error, quiet_folds
 from separatrix.stats.evaluation import Evaluation, Evaluator, evaluate
+from separatrix.threads import serial_blas
 
 MEASURES = {
     "accuracy": "accuracy",

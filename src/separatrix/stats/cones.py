@@ -15,7 +15,6 @@ from separatrix.arrays import Bools, Floats, Ints
 from separatrix.blocks import Block, DenseBlock, SparseBlock
 from separatrix.blocks.base import Csr
 from separatrix.datasets import Census, Chunk, RowsInMemory
-from separatrix.datasets.threads import thread_count
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.losses import LogisticLoss
 from separatrix.optimize.newton import Stopping
@@ -23,6 +22,7 @@ from separatrix.optimize.objective import Objective
 from separatrix.optimize.plan import MOST_FACTORISED, minimise
 from separatrix.optimize.result import Iteration
 from separatrix.stats.null_space import NullSpace, cancelled
+from separatrix.threads import thread_count
 
 TIE = 1e-12
 """A sum counts as zero when it is under this share of the summed sizes of its terms."""

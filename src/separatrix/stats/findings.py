@@ -9,7 +9,6 @@ import numpy as np
 
 from separatrix.arrays import Floats
 from separatrix.datasets import Chunk
-from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import CategoricalColumn, EncodingOptions
 from separatrix.learners.training import Training, prepare
 from separatrix.spelling import listing
@@ -18,6 +17,7 @@ from separatrix.stats.collinearity import Aliasing, dependency_phrase
 from separatrix.stats.culprits import class_sums, level_counts, level_names, level_terms
 from separatrix.stats.pairs import present
 from separatrix.stats.separability import Separability, centred_problem, decide
+from separatrix.threads import serial_blas
 
 _RARE_ROWS = 5
 _RARE_SHARE = 0.01

@@ -7,7 +7,6 @@ import numpy as np
 
 from separatrix.arrays import Floats
 from separatrix.datasets import Chunk
-from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import check_weights, class_factors, match_labels
 from separatrix.errors import InputError
 from separatrix.learners.logistic import LogisticLearner
@@ -25,6 +24,7 @@ from separatrix.stats.firth import FirthProblem
 from separatrix.stats.firth_profile import profile_likelihood
 from separatrix.stats.sandwich import Clusters, sandwiched
 from separatrix.streaming.inputs import comes_in_parts
+from separatrix.threads import serial_blas
 
 _SAME_DATA = 1e-6  # relative difference in the log-likelihood
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from separatrix.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
-from separatrix.datasets.threads import serial_blas
 from separatrix.encoding import Encoding, EncodingOptions
 from separatrix.errors import InputError
 from separatrix.learners.training import Training, prepare
@@ -21,6 +20,7 @@ from separatrix.stats.culprits import find_culprits
 from separatrix.stats.pairs import present
 from separatrix.stats.proofs import Balance, checked_cone, checked_core, smallest_core
 from separatrix.stats.separation import Cone, Problem, find_cone
+from separatrix.threads import serial_blas
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from typing import Any
 
 from separatrix.datasets import Dataset
 from separatrix.datasets.recipe import Recipe
-from separatrix.datasets.threads import thread_count
 from separatrix.errors import InputError
 from separatrix.streaming.batch import Batch
 from separatrix.streaming.files import OpenScan, Piece, head_of
@@ -19,6 +18,7 @@ from separatrix.streaming.sizes import fits_in_memory
 from separatrix.streaming.stamps import Stamp
 from separatrix.tables import ReadOptions, Table, load_table
 from separatrix.tables.request import Request
+from separatrix.threads import thread_count
 
 CONNECT_SECONDS = 4
 WORKER_SECONDS = 20

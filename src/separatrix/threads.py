@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +13,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+LEAST_SHARE = 100_000  # values; fewer are done before another thread would have woken
+
+_spare_lanes = ContextVar("spare_lanes", default=1)
 
 
 @cache
@@ -115,20 +118,38 @@ def run_lanes(
     """Cut ``items`` into at most ``lanes`` consecutive runs and give each to a thread, this one included."""
     lanes = max(1, min(lanes, len(items)))
     runs = [items[lane * len(items) // lanes : (lane + 1) * len(items) // lanes] for lane in range(lanes)]
-    # The copied context carries NumPy's error state into the other threads.
-    futures = [_process.pool.submit(copy_context().run, function, run) for run in runs[1:]]
-    try:
-        results = [function(runs[0])]
-        for future, run in zip(futures, runs[1:], strict=True):
-            # A run that no thread has picked up is done here, so a busy pool cannot deadlock.
-            results.append(function(run) if future.cancel() else future.result())
-        return results
-    finally:
-        for future in futures:
-            future.cancel()
+    with sharing(1):  # every thread now has its work
+        # The copied context carries NumPy's error state into the other threads.
+        futures = [_process.pool.submit(copy_context().run, function, run) for run in runs[1:]]
+        try:
+            results = [function(runs[0])]
+            for future, run in zip(futures, runs[1:], strict=True):
+                # A run that no thread has picked up is done here, so a busy pool cannot deadlock.
+                results.append(function(run) if future.cancel() else future.result())
+            return results
+        finally:
+            for future in futures:
+                future.cancel()
 
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item], lanes: int) -> list[Result]:
     """``[function(item) for item in items]`` on up to ``lanes`` threads."""
     runs = run_lanes(lambda run: [function(item) for item in run], items, lanes)
     return [result for run in runs for result in run]
+
+
+@contextmanager
+def sharing(lanes: int) -> Iterator[None]:
+    """Within the block, ``share_rows`` may use so many threads. Outside it, it uses only the caller's."""
+    token = _spare_lanes.set(lanes)
+    try:
+        yield
+    finally:
+        _spare_lanes.reset(token)
+
+
+def share_rows(function: Callable[[slice], Result], rows: int, width: int = 1) -> list[Result]:
+    """``function`` of consecutive runs of rows, for the copying and counting between a fit's passes."""
+    lanes = max(1, min(_spare_lanes.get(), rows * width // LEAST_SHARE, rows))
+    runs = [slice(lane * rows // lanes, (lane + 1) * rows // lanes) for lane in range(lanes)]
+    return [function(runs[0])] if lanes == 1 else thread_map(function, runs, lanes)
