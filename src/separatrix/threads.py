@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
-LEAST_SHARE = 100_000  # values; fewer are done before another thread would have woken
+_LEAST_SHARE = 100_000  # values; fewer are done before another thread would have woken
 
 _spare_lanes = ContextVar("spare_lanes", default=1)
 
@@ -150,6 +150,6 @@ def sharing(lanes: int) -> Iterator[None]:
 
 def share_rows(function: Callable[[slice], Result], rows: int, width: int = 1) -> list[Result]:
     """``function`` of consecutive runs of rows, for the copying and counting between a fit's passes."""
-    lanes = max(1, min(_spare_lanes.get(), rows * width // LEAST_SHARE, rows))
+    lanes = max(1, min(_spare_lanes.get(), rows * width // _LEAST_SHARE, rows))
     runs = [slice(lane * rows // lanes, (lane + 1) * rows // lanes) for lane in range(lanes)]
     return [function(runs[0])] if lanes == 1 else thread_map(function, runs, lanes)

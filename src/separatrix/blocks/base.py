@@ -86,7 +86,8 @@ class Block(ABC):
         """``gram``, as if X had a last column of ones."""
         total = np.empty((self.shape[1] + 1,) * 2)
         total[:-1, :-1] = self.gram(row_weights)
-        total[-1] = total[:, -1] = np.append(self.transpose_times(row_weights[:, None]), row_weights.sum())
+        total[-1, :-1] = total[:-1, -1] = self.transpose_times(row_weights[:, None])[:, 0]
+        total[-1, -1] = row_weights.sum()
         return total
 
     def rough(self, rows: Ints, outputs: int) -> "Block":

@@ -56,10 +56,12 @@ class DenseBlock(Block):
         return total.T
 
     def gram(self, row_weights: Floats) -> Floats:
-        return self._gram(row_weights, self.shape[1])
-
-    def bordered_gram(self, row_weights: Floats) -> Floats:
-        return self._gram(row_weights, self.shape[1] + 1)
+        total = np.zeros((self.shape[1], self.shape[1]))
+        roots = np.sqrt(row_weights[:, None])
+        for rows in self._tiles(at_least=min(4 * self.shape[1], 2048)):
+            scaled = self._tile(rows) * roots[rows]
+            total += scaled.T @ scaled
+        return total
 
     def squared(self) -> Block:
         return replace(self, values=np.square(self.to_dense()), centre=None)
@@ -93,17 +95,6 @@ class DenseBlock(Block):
     @property
     def _is_plain(self) -> bool:
         return self.centre is None and self.values.dtype == np.float64
-
-    def _gram(self, row_weights: Floats, size: int) -> Floats:
-        """With a column of ones if ``size`` leaves room for it."""
-        total, roots, width = np.zeros((size, size)), np.sqrt(row_weights), self.shape[1]
-        for rows in self._tiles(at_least=min(4 * width, 2048)):
-            factors = roots[rows]
-            scaled = np.empty((size, len(factors)))
-            np.multiply(self._tile(rows).T, factors, out=scaled[:width])
-            scaled[width:] = factors
-            total += scaled @ scaled.T
-        return total
 
     def _tiles(self, at_least: int = 64) -> list[slice]:
         height = max(at_least, _TILE_VALUES // max(self.shape[1], 1))

@@ -101,3 +101,8 @@ class SparseBlock(Block):
 
     def _with_values(self, data: Array) -> Csr:
         return csr_view(data, self.matrix.indices, self.matrix.indptr, self.shape[1])
+
+
+def as_stored(X: Block) -> Csr:
+    """Like ``to_sparse``, but without the cost of sorting indices or adding up cells stored in parts."""
+    return X.matrix if isinstance(X, SparseBlock) else X.to_sparse()

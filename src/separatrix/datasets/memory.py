@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from separatrix.blocks import Block
 from separatrix.datasets.base import Chunk, Dataset, Derived, Part, Result
-from separatrix.threads import LEAST_SHARE, run_lanes, thread_map
+from separatrix.threads import run_lanes, thread_map
 
 # A chunk stays in cache between the product that scores it and the one that sums its gradient.
 _CHUNK_ENTRIES = 400_000
@@ -20,7 +20,6 @@ def cache_sized_runs(X: Block, threads: int = 1) -> list[slice]:
     """Runs of rows that fit in cache, each with enough work to pay for its own D-sized result."""
     rows, width = X.shape
     count = math.ceil(max(X.entries / _CHUNK_ENTRIES, rows / _CHUNK_ROWS))
-    count = max(count, min(threads, X.entries // LEAST_SHARE))
     count = max(1, min(count, X.entries // max(8 * width, 1), rows))
     return _even_runs(rows, count - count % threads if count > threads else count)
 

@@ -14,6 +14,7 @@ from separatrix.optimize.objective import Objective, Point
 _GOOD_CONTRACTION = 0.01  # a borrowed factor is kept while each step cuts the gap at least this much
 _MOST_DRIFT = 1.5  # in scores, between where a factor was made and where it vouches for convergence
 _NEAR = 1e-5  # a relative gap from which curvature seldom changes much
+_REFRESHES = 3  # with a sample by leverage, poor progress is more often a rare term's changing curvature
 _BATCH = 32
 
 
@@ -88,7 +89,7 @@ class DirectStep:
         step = None if self._factor is None or self.wants_hessian else self._step(self._factor, point)
         if step is not None and not step.gap <= _GOOD_CONTRACTION * self._gap:
             self._setbacks += 1
-            if self._setbacks > 1 or self._is_near:
+            if self._setbacks > 1 or (self._is_near and self._setbacks > 0):
                 self._improve_source(point.theta)
             step = None
         if step is None:
@@ -144,6 +145,8 @@ class DirectStep:
         if self._is_even and self._diagonal is not None:
             better = resample(self.objective, theta, self._diagonal, self._source.census.rows)
         self._source, self._is_even = better or self.objective, False
+        if better is not None:
+            self._setbacks = -_REFRESHES
 
     @staticmethod
     def _step(factor: HessianFactor, point: Point) -> Step:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.arrays import Floats, Ints
-from separatrix.blocks import Block, SparseBlock
-from separatrix.blocks.base import Csr
+from separatrix.blocks import SparseBlock
+from separatrix.blocks.sparse import as_stored
 from separatrix.datasets import Chunk
 from separatrix.datasets.sampling import sample_by_importance, uniforms
 from separatrix.optimize.losses import Loss
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.passes import BentRows, RowValues, add_in_place, bordered_gram, loss_terms
+from separatrix.optimize.passes import BentRows, RowValues, add_in_place, bordered_gram, curvature_at
 
 
 class Rough(NamedTuple):
@@ -84,10 +84,7 @@ class Hessian:
 
 
 def _bend(chunk: Chunk, loss: Loss, theta: Floats, rough: Rough | None, kept: RowValues | None) -> BentRows:
-    if kept is None:
-        curvature = loss_terms(chunk, loss, theta).curvature
-    else:
-        curvature = loss.evaluate(kept.of(chunk).copy(), chunk.labels, chunk.weights).curvature
+    curvature = curvature_at(chunk, loss, theta, kept)
     intercept = len(theta) > chunk.X.shape[1]
     if rough is None or not len(chunk):
         return BentRows(chunk.X, curvature, intercept, chunk.start)
@@ -105,12 +102,7 @@ def _entries(part: BentRows) -> int:
 def _term_counts(part: BentRows) -> Ints:
     rows, width = part.X.shape
     probes = np.random.Generator(np.random.SFC64(part.start)).integers(rows, size=min(rows, 5000))
-    return np.bincount(_as_stored(part.X.take(np.sort(probes))).indices, minlength=width)
-
-
-def _as_stored(X: Block) -> Csr:
-    """CSR, without the cost of sorting its indices."""
-    return X.matrix if isinstance(X, SparseBlock) else X.to_sparse()
+    return np.bincount(as_stored(part.X.take(np.sort(probes))).indices, minlength=width)
 
 
 def _class_block(part: BentRows, output: int, per_entry: float, terms: Ints | None) -> Floats:
@@ -120,5 +112,5 @@ def _class_block(part: BentRows, output: int, per_entry: float, terms: Ints | No
     if terms is None:
         size = part.X.shape[1] + part.intercept
         return part.X.rough_gram(rows, bends[rows] * factors)[:size, :size]
-    X = SparseBlock(_as_stored(part.X.take(rows))[:, terms])
+    X = SparseBlock(as_stored(part.X.take(rows))[:, terms])
     return bordered_gram(X.compiled() if part.X.is_compiled else X, bends[rows] * factors, part.intercept)

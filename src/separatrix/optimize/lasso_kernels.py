@@ -5,11 +5,13 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from separatrix.arrays import Array, Floats, Ints
 from separatrix.blocks.base import Csr
-from separatrix.blocks.sparse_kernels import unsigned
-from separatrix.jit import kernel, packed
+from separatrix.blocks.sparse_kernels import prefetch_values, stored, unsigned
+from separatrix.jit import inlined, kernel, packed
+from separatrix.lanes import prefetch
 from separatrix.optimize.row_curvature import RowCurvature, SoftmaxCurvature
 
 _SWEEPS = 16
+_AHEAD = 3  # columns
 _DAMPING = 1e-4
 
 Columns = tuple[Array, Array, Array]  # values, rows, column pointers
@@ -17,26 +19,26 @@ Coordinates = tuple[Ints, Ints]  # the term and class of each coordinate
 Pair = tuple[Floats, Floats]  # curvature: row weights, probabilities; scores: changes, their means
 
 
-@kernel
+@inlined
 def _move(columns: Columns, term: int, k: int, curvature: Pair, scores: Pair, distance: float) -> None:
-    data, rows, pointers = columns
+    data, rows, _ = columns
     changes, means, shares = scores[0][k], scores[1], curvature[1]
-    for at in range(pointers[term], pointers[term + 1]):
+    for at in stored(columns, term):
         changes[rows[at]] += distance * data[at]
     if len(shares):
-        for at in range(pointers[term], pointers[term + 1]):
+        for at in stored(columns, term):
             means[rows[at]] += distance * data[at] * shares[k, rows[at]]
 
 
-@kernel
+@inlined
 def _pull(columns: Columns, term: int, k: int, curvature: Pair, scores: Pair) -> float:
-    data, rows, pointers = columns
+    data, rows, _ = columns
     changes, means, bends, total = scores[0][k], scores[1], curvature[0][k], 0.0
     if len(curvature[1]):
-        for at in range(pointers[term], pointers[term + 1]):
+        for at in stored(columns, term):
             total += data[at] * bends[rows[at]] * (changes[rows[at]] - means[rows[at]])
     else:
-        for at in range(pointers[term], pointers[term + 1]):
+        for at in stored(columns, term):
             total += data[at] * bends[rows[at]] * changes[rows[at]]
     return total
 
@@ -66,7 +68,12 @@ def _sweep(
     change: Floats,
 ) -> float:
     gain = 0.0
-    for j in order:
+    for now, j in enumerate(order):
+        # Columns come in random order, and most are too short for the processor to see them coming.
+        prefetch(columns[2], where[0][order[min(now + 2 * _AHEAD, len(order) - 1)]])
+        soon = where[0][order[min(now + _AHEAD, len(order) - 1)]]
+        prefetch_values(columns, soon, 0)
+        prefetch_values(columns, soon, 16)
         slope, bend, l2, l1 = constants[0, j], constants[1, j], constants[2, j], constants[3, j]
         pull = (
             values[j] * bend

@@ -69,6 +69,13 @@ def loss_terms(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None =
     return loss.evaluate(current, chunk.labels, chunk.weights)
 
 
+def curvature_at(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None) -> RowCurvature:
+    """Each row's curvature at θ, without reading X if its scores were ``kept``."""
+    if kept is None:
+        return loss_terms(chunk, loss, theta).curvature
+    return loss.evaluate(kept.of(chunk).copy(), chunk.labels, chunk.weights).curvature
+
+
 def add_in_place(total: Floats, more: Floats) -> Floats:
     """A merge that allocates nothing."""
     total += more

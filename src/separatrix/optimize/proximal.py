@@ -1,5 +1,6 @@
 """Proximal Newton steps over working sets, for L1 and elastic-net penalties."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from separatrix.arrays import Floats, Ints
 from separatrix.blocks import Block, DenseBlock, SparseBlock
 from separatrix.blocks.base import Csr
+from separatrix.blocks.sparse import as_stored
+from separatrix.datasets import Chunk
 from separatrix.errors import InputError
 from separatrix.optimize.lasso_model import GramQuadratic, Quadratic, minimise_model
 from separatrix.optimize.newton import Solution, Step, Stopping, newton
 from separatrix.optimize.objective import Objective, Point
-from separatrix.optimize.passes import BentRows, loss_terms
+from separatrix.optimize.passes import BentRows, curvature_at
 from separatrix.optimize.plan import first_point, hessian_cost, pass_cost
 
 _LEAST_ADDED = 500
@@ -21,6 +24,7 @@ def proximal_newton(objective: Objective, stopping: Stopping, *, start: Floats |
     """Minimise an objective with an L1 part. Coefficients outside the support are exactly zero."""
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         stepper = ProximalStep(objective)
+        objective = replace(objective, keeps_scores=not stepper.wants_hessian and objective.loss.outputs == 1)
         solution = newton(objective, first_point(objective, start, stepper.wants_hessian), stepper, stopping)
     theta = solution.theta.copy()
     if (
@@ -85,8 +89,8 @@ class ProximalStep:
                 hessian = objective.evaluate(point.theta, with_hessian=True).loss_hessian
             assert hessian is not None
             return _gram_model(hessian, outputs * len(point.theta) + terms, slope, l2)
-        objective.meter.charge(2 * objective.census.entries)
-        curvature = loss_terms(self._whole, objective.loss, point.theta).curvature
+        objective.meter.charge((1 + (point.scores is None)) * objective.census.entries)
+        curvature = curvature_at(self._whole, objective.loss, point.theta, point.scores)
         used, places = np.unique(terms, return_inverse=True)
         size, is_small = len(used) * objective.loss.outputs, pass_cost(objective) < 1e6
         if size <= (3000 if is_small or isinstance(self._whole.X, DenseBlock) else 300):
@@ -96,7 +100,13 @@ class ProximalStep:
             return _gram_model(part.hessian(objective.loss.outputs), outputs * len(used) + places, slope, l2)
         from separatrix.optimize.lasso_kernels import ColumnQuadratic
 
-        bends = BentRows(self._whole.X, curvature, objective.intercept).diagonal_and_border()[0]
+        start = self._whole.start
+
+        def diagonal(chunk: Chunk) -> Floats:
+            own = curvature.take(slice(chunk.start - start, chunk.start - start + len(chunk)))
+            return BentRows(chunk.X, own, objective.intercept).diagonal_and_border()
+
+        bends = objective.rows.coarse().reduce(diagonal, result_bytes=16 * objective.size)[0]
         where = np.ascontiguousarray(terms), np.ascontiguousarray(outputs)
         return ColumnQuadratic(self._transposed, curvature, where, slope, bends[terms, outputs] + l2, l2)
 
@@ -113,7 +123,9 @@ class ProximalStep:
         from scipy.sparse import csr_array, vstack
 
         assert self._whole is not None
-        return vstack([self._whole.X.to_sparse().T.tocsr(), csr_array(np.ones((1, len(self._whole))))], "csr")
+        columns = as_stored(self._whole.X).T.tocsr().astype(np.float64, copy=False)
+        columns.sum_duplicates()  # transposing has sorted them
+        return vstack([columns, csr_array(np.ones((1, len(self._whole))))], "csr")
 
 
 def _gram_model(hessian: Floats, places: Ints, slope: Floats, l2: Floats) -> GramQuadratic:
