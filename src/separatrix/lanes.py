@@ -35,7 +35,8 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
 
 
-def _vector(builder: Any, values: list[Any]) -> Any:
+def vector_of(builder: Any, values: list[Any]) -> Any:
+    """The LLVM vector of these scalars."""
     vector = ir.Constant(ir.VectorType(values[0].type, len(values)), None)
     for lane, value in enumerate(values):
         vector = builder.insert_element(vector, value, _INT(lane))
@@ -45,7 +46,7 @@ def _vector(builder: Any, values: list[Any]) -> Any:
 def _first(builder: Any, count: Any) -> Any:
     """A mask of the first ``count`` lanes. When that is a constant 4, masked access compiles to plain."""
     positions = ir.Constant(ir.VectorType(count.type, WIDTH), list(range(WIDTH)))
-    return builder.icmp_signed("<", positions, _vector(builder, [count] * WIDTH))
+    return builder.icmp_signed("<", positions, vector_of(builder, [count] * WIDTH))
 
 
 def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
@@ -87,7 +88,7 @@ def add_at(typing: Any, array: Any, at: Any, values: Any) -> Any:
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """The same number in every lane."""
-    return _LANES(types.float64), lambda context, builder, _, values: _vector(builder, [*values] * WIDTH)
+    return _LANES(types.float64), lambda context, builder, _, values: vector_of(builder, [*values] * WIDTH)
 
 
 @intrinsic

@@ -13,6 +13,7 @@ from numba.extending import intrinsic
 
 from separatrix.arrays import Array
 from separatrix.jit import inlined
+from separatrix.lanes import vector_of
 
 _VECTOR_BYTES = 32
 
@@ -30,9 +31,7 @@ def _add_vector(typing: Any, target: Any, into: Any, source: Any, row: Any, at: 
             start = cgutils.get_item_pointer(context, builder, kind, array, [line, arguments[4]])
             return builder.bitcast(start, vector.as_pointer())
 
-        factors = ir.Constant(vector, None)
-        for lane in range(lanes):
-            factors = builder.insert_element(factors, arguments[5], ir.Constant(ir.IntType(32), lane))
+        factors = vector_of(builder, [arguments[5]] * lanes)
         written, read = address(target, *arguments[:2]), address(source, *arguments[2:4])
         product = builder.fmul(factors, builder.load(read, align=1, typ=vector), flags=("contract",))
         total = builder.fadd(builder.load(written, align=1, typ=vector), product, flags=("contract",))

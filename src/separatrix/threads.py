@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -112,12 +113,16 @@ def serial_blas() -> Iterator[None]:
             hold.leave()
 
 
+def even_runs(count: int, runs: int) -> list[slice]:
+    """Cut so many positions into consecutive runs whose lengths differ by one at most."""
+    return [slice(*ends) for ends in pairwise(count * at // runs for at in range(runs + 1))]
+
+
 def run_lanes(
     function: Callable[[Sequence[Item]], Result], items: Sequence[Item], lanes: int
 ) -> list[Result]:
     """Cut ``items`` into at most ``lanes`` consecutive runs and give each to a thread, this one included."""
-    lanes = max(1, min(lanes, len(items)))
-    runs = [items[lane * len(items) // lanes : (lane + 1) * len(items) // lanes] for lane in range(lanes)]
+    runs = [items[run] for run in even_runs(len(items), max(1, min(lanes, len(items))))]
     with sharing(1):  # every thread now has its work
         # The copied context carries NumPy's error state into the other threads.
         futures = [_process.pool.submit(copy_context().run, function, run) for run in runs[1:]]
@@ -151,5 +156,4 @@ def sharing(lanes: int) -> Iterator[None]:
 def share_rows(function: Callable[[slice], Result], rows: int, width: int = 1) -> list[Result]:
     """``function`` of consecutive runs of rows, for the copying and counting between a fit's passes."""
     lanes = max(1, min(_spare_lanes.get(), rows * width // _LEAST_SHARE, rows))
-    runs = [slice(lane * rows // lanes, (lane + 1) * rows // lanes) for lane in range(lanes)]
-    return [function(runs[0])] if lanes == 1 else thread_map(function, runs, lanes)
+    return [function(slice(0, rows))] if lanes == 1 else thread_map(function, even_runs(rows, lanes), lanes)

@@ -4,11 +4,10 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 
 from separatrix.blocks import Block
 from separatrix.datasets.base import Chunk, Dataset, Derived, Part, Result
-from separatrix.threads import run_lanes, thread_map
+from separatrix.threads import even_runs, run_lanes, thread_map
 
 # A chunk stays in cache between the product that scores it and the one that sums its gradient.
 _CHUNK_ENTRIES = 400_000
@@ -21,11 +20,7 @@ def cache_sized_runs(X: Block, threads: int = 1) -> list[slice]:
     rows, width = X.shape
     count = math.ceil(max(X.entries / _CHUNK_ENTRIES, rows / _CHUNK_ROWS))
     count = max(1, min(count, X.entries // max(8 * width, 1), rows))
-    return _even_runs(rows, count - count % threads if count > threads else count)
-
-
-def _even_runs(rows: int, count: int) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(rows * at // count for at in range(count + 1))]
+    return even_runs(rows, count - count % threads if count > threads else count)
 
 
 class MemoryDataset(Dataset[Part]):
@@ -69,7 +64,7 @@ class RowsInMemory(MemoryDataset[Chunk]):
 
     @functools.cached_property
     def _one_part_a_thread(self) -> Dataset[Chunk]:
-        runs = _even_runs(len(self.whole), self.threads)
+        runs = even_runs(len(self.whole), self.threads)
         return MemoryDataset([self.whole.take(run) for run in runs], self.threads)
 
     def remake(self, function: Callable[[Chunk], Chunk], *, small: bool = False) -> Dataset[Chunk]:

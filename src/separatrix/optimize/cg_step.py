@@ -53,10 +53,10 @@ class ConjugateGradientStep:
             return self._direct.propose(point, target)
         if self._diagonal is not None and (proved := self._diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
-        rough, effort = None, 1.0
+        rough = None
         if self._schedule is not None:
             rough = self._schedule.next(self._diagonal, self._decrease / point.value)
-            effort = self._schedule.effort
+        effort = 1.0 if rough is None else rough.effort
         hessian = Hessian(self.objective, point.theta, rough, point.scores)
         preconditioner, diagonal = self._precondition(hessian, effort)
         if (proved := diagonal.proof(point.gradient)) <= target:

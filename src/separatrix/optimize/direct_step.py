@@ -77,7 +77,7 @@ class DirectStep:
         self._thrifty, self._source = thrifty, sample or objective
         self._factor: HessianFactor | None = None
         self._diagonal: Floats | None = None
-        self._is_even = sample is not None
+        self._even_sample = sample
         self._gap, self._is_near, self._setbacks = math.inf, False, 0
 
     @property
@@ -117,7 +117,6 @@ class DirectStep:
 
     def escalate(self) -> bool:
         was_thrifty, self._thrifty, self._source = self._thrifty, False, self.objective
-        self._is_even = False
         return was_thrifty
 
     def _factorise(self, point: Point) -> HessianFactor | None:
@@ -135,6 +134,10 @@ class DirectStep:
         self._improve_source(point.theta)  # the sample may have missed a rare term altogether
         return self._factorise(point)
 
+    @property
+    def _is_even(self) -> bool:
+        return self._source is self._even_sample
+
     def _misses_a_term(self) -> bool:
         """Whether some term is absent from the sample, so that it cannot tell how that term's rows move."""
         return self._diagonal is not None and not self._diagonal.all()
@@ -144,7 +147,7 @@ class DirectStep:
         better = None
         if self._is_even and self._diagonal is not None:
             better = resample(self.objective, theta, self._diagonal, self._source.census.rows)
-        self._source, self._is_even = better or self.objective, False
+        self._source = better or self.objective
         if better is not None:
             self._setbacks = -_REFRESHES
 

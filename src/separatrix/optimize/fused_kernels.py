@@ -13,7 +13,7 @@ from separatrix.blocks import Block, StackedBlock
 from separatrix.blocks.categorical_kernels import CompiledCategoricalBlock, add_by_code, add_looked_up
 from separatrix.blocks.dense_kernels import CompiledDenseBlock
 from separatrix.blocks.line_kernels import Lines, padded, score_run, sum_run
-from separatrix.blocks.sparse_kernels import CompiledSparseBlock, add_row_sums, add_scores, unsigned
+from separatrix.blocks.sparse_kernels import Buffers, CompiledSparseBlock, add_row_sums, add_scores, unsigned
 from separatrix.datasets import Chunk
 from separatrix.jit import as_codes, inlined, kernel, ordered_kernel, packed
 from separatrix.lanes import WIDTH
@@ -48,7 +48,7 @@ def _copy(source: Floats, target: Floats) -> None:
 def _pass(
     numbers: tuple[Lines, Floats, Floats] | None,
     levels: tuple[Array, Floats, Floats] | None,
-    sparse: tuple[tuple[Array, Array, Array], Floats, Floats] | None,
+    sparse: tuple[Buffers, Floats, Floats] | None,
     bias: float,
     loss: Tag,
     labels: Ints,

@@ -19,12 +19,13 @@ class Rough(NamedTuple):
     """A cheaper Hessian, which may pick a direction but proves nothing.
 
     It has a ``share`` of the rows, chosen by curvature times ``sizes``, perhaps in single precision.
-    ``damping`` adds so many more times the penalty.
+    ``damping`` adds so many more times the penalty. ``effort`` scales that share and a block's sample.
     """
 
     share: float
-    damping: float = 0.0
-    sizes: RowValues | None = None
+    effort: float
+    damping: float
+    sizes: RowValues | None
 
 
 class Hessian:
@@ -90,7 +91,7 @@ def _bend(chunk: Chunk, loss: Loss, theta: Floats, rough: Rough | None, kept: Ro
         return BentRows(chunk.X, curvature, intercept, chunk.start)
     sizes = np.ones(len(chunk)) if rough.sizes is None else rough.sizes.of(chunk)
     importance, draws = curvature.diagonal().sum(axis=1) * sizes, uniforms(len(chunk), chunk.start)
-    rows, factors = sample_by_importance(importance, rough.share * len(chunk), draws)
+    rows, factors = sample_by_importance(importance, rough.effort * rough.share * len(chunk), draws)
     X = chunk.X.rough(rows, loss.outputs)
     return BentRows(X, curvature.take(rows, factors), intercept, chunk.start, sizes[rows])
 

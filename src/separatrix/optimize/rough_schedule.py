@@ -20,8 +20,6 @@ class RoughSchedule:
     """
 
     def __init__(self, objective: Objective, share: float) -> None:
-        self.effort = 1.0
-        """The share of the usual rows that the latest step deserves."""
         self._objective, self._share = objective, share
         self._steps, self._damping = 0, 0.0
         self._sizes: RowValues | None = None
@@ -33,6 +31,6 @@ class RoughSchedule:
         if self._steps == 2 and diagonal is not None:
             self._damping = diagonal.stiffness() / 10
             self._sizes = relative_sizes(self._objective, diagonal.raw)
-        is_opening = self._steps <= _OPENING_STEPS and progress > _FAR
-        self.effort = _OPENING_EFFORT if is_opening else 1.0
-        return Rough(self.effort * self._share, self._damping * is_opening, self._sizes)
+        if self._steps <= _OPENING_STEPS and progress > _FAR:
+            return Rough(self._share, _OPENING_EFFORT, self._damping, self._sizes)
+        return Rough(self._share, 1.0, 0.0, self._sizes)

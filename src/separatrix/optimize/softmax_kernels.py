@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from separatrix.arrays import Floats, Ints
-from separatrix.jit import as_codes, frozen, ordered_kernel
+from separatrix.jit import as_codes, ordered_kernel, packed
 from separatrix.optimize.series_kernels import exponentiate
 
 
@@ -45,7 +45,7 @@ def softmax_terms(
     """Each row's weighted softmax loss and slopes, and its probabilities, which overwrite ``scores``."""
     scores = np.ascontiguousarray(scores)
     values, slopes = np.empty(len(scores)), np.empty(scores.shape)
-    _softmax(scores, as_codes(labels), frozen(np.ascontiguousarray(weights)), floor, values, slopes)
+    _softmax(scores, as_codes(labels), packed(weights), floor, values, slopes)
     return values, slopes, scores
 
 
