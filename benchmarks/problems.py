@@ -52,7 +52,7 @@ def tall_awkward():
 
 
 # Left out: solvers that form the Hessian, on text, where it would take gigabytes; and glum and LIBLINEAR
-# where there are more than two classes, since neither fits softmax. The variants of `tall` race only its
+# where there are more than two classes, since neither fits softmax. The layouts of `tall` race only its
 # fastest peer, and `fashion` only two solvers, because each trial there takes minutes.
 PROBLEMS = {
     problem.name: problem
