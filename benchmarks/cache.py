@@ -7,7 +7,7 @@ import pickle
 from importlib.metadata import version
 from pathlib import Path
 
-from separatrix.atomic import atomic_write
+from separatrix.core.atomic import atomic_write
 
 
 def cache_path(make, suffix, *args):

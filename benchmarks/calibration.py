@@ -16,7 +16,7 @@ from benchmarks.measure import Failed, isolated, once, time_cap
 from benchmarks.needs import Unavailable
 from benchmarks.peers import PEERS
 from benchmarks.scoring import ACCURACY, lower_bound
-from separatrix.atomic import atomic_write
+from separatrix.core.atomic import atomic_write
 
 FILE = Path(__file__).with_name("calibration.json")
 DECADE, LAST_RUNG = 4, 48

@@ -12,7 +12,7 @@ from benchmarks import tables
 from benchmarks.measure import ROOT
 from benchmarks.results import OURS, Result
 from benchmarks.scoring import ACCURACY
-from separatrix.atomic import atomic_write
+from separatrix.core.atomic import atomic_write
 
 START, END = "<!-- results start -->", "<!-- results end -->"
 IMAGE = "images/gap-against-time.png"

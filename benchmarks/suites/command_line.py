@@ -20,7 +20,7 @@ from benchmarks.problem import Problem
 from benchmarks.problems import CG, CHOLESKY, LBFGS
 from benchmarks.results import OURS, Result, Target, Timing
 from benchmarks.scoring import ACCURACY
-from separatrix.atomic import atomic_write
+from separatrix.core.atomic import atomic_write
 
 ORDER = 40
 REPEAT_SECONDS = 4.0

@@ -18,7 +18,7 @@ from benchmarks.cache import cache_path
 from benchmarks.measure import isolated, once, time_cap
 from benchmarks.needs import need_module
 from benchmarks.results import OURS, Result, Target, Timing
-from separatrix.atomic import atomic_write
+from separatrix.core.atomic import atomic_write
 
 ORDER = 70
 COLUMNS = 30
@@ -135,7 +135,7 @@ def _peer(solver, X, y, optimum):
 
 
 def _race(solvers):
-    from separatrix.streaming.cluster import cluster
+    from separatrix.training.cluster import cluster
 
     with cluster("local", workers=2):
         X, y = _on_workers()

@@ -10,13 +10,15 @@ The public interface is the names in ``__all__``. Every other module is private 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from separatrix._version import __version__
+from separatrix.core.version import __version__
 
 if TYPE_CHECKING:
     from sklearn.exceptions import ConvergenceWarning
 
     from separatrix import losses, plot
-    from separatrix.errors import DataWarning, InputError, SeparationWarning
+    from separatrix.core.errors import DataWarning, InputError, SeparationWarning
+    from separatrix.core.result import FitResult
+    from separatrix.datasets.gates import logic_gate
     from separatrix.estimators.balanced import Balanced
     from separatrix.estimators.calibrated import Calibrated
     from separatrix.estimators.conversion import from_sklearn, to_sklearn
@@ -31,24 +33,22 @@ if TYPE_CHECKING:
     from separatrix.estimators.probit import ProbitRegression
     from separatrix.estimators.svm import LinearSVC
     from separatrix.estimators.zero_one import ZeroOneClassifier
+    from separatrix.evaluation.priors import estimate_prior
+    from separatrix.evaluation.tally import evaluate
     from separatrix.exports import to_onnx, to_sql
-    from separatrix.gates import logic_gate
-    from separatrix.optimize.result import FitResult
-    from separatrix.selection.comparison import compare
-    from separatrix.stats.evaluation import evaluate
-    from separatrix.stats.priors import estimate_prior
-    from separatrix.stats.separability import separability
-    from separatrix.streaming.checkpoint import checkpoint
-    from separatrix.streaming.scan import scan
+    from separatrix.learners.tuning.comparison import compare
+    from separatrix.separation.separability import separability
     from separatrix.tables import read_table
+    from separatrix.training.checkpoint import checkpoint
+    from separatrix.training.scanning.scan import scan
 
 # Each name loads on first use, so that importing the package costs milliseconds.
 _HOMES = {
     "Balanced": "separatrix.estimators.balanced",
     "Calibrated": "separatrix.estimators.calibrated",
-    "DataWarning": "separatrix.errors",
-    "FitResult": "separatrix.optimize.result",
-    "InputError": "separatrix.errors",
+    "DataWarning": "separatrix.core.errors",
+    "FitResult": "separatrix.core.result",
+    "InputError": "separatrix.core.errors",
     "LeastSquaresClassifier": "separatrix.estimators.least_squares",
     "LinearDiscriminantAnalysis": "separatrix.estimators.gaussian",
     "LinearSVC": "separatrix.estimators.svm",
@@ -60,18 +60,18 @@ _HOMES = {
     "Perceptron": "separatrix.estimators.perceptron",
     "ProbitRegression": "separatrix.estimators.probit",
     "QuadraticDiscriminantAnalysis": "separatrix.estimators.gaussian",
-    "SeparationWarning": "separatrix.errors",
+    "SeparationWarning": "separatrix.core.errors",
     "ZeroOneClassifier": "separatrix.estimators.zero_one",
-    "checkpoint": "separatrix.streaming.checkpoint",
-    "compare": "separatrix.selection.comparison",
-    "estimate_prior": "separatrix.stats.priors",
-    "evaluate": "separatrix.stats.evaluation",
+    "checkpoint": "separatrix.training.checkpoint",
+    "compare": "separatrix.learners.tuning.comparison",
+    "estimate_prior": "separatrix.evaluation.priors",
+    "evaluate": "separatrix.evaluation.tally",
     "from_sklearn": "separatrix.estimators.conversion",
     "load": "separatrix.estimators.loading",
-    "logic_gate": "separatrix.gates",
+    "logic_gate": "separatrix.datasets.gates",
     "read_table": "separatrix.tables",
-    "scan": "separatrix.streaming.scan",
-    "separability": "separatrix.stats.separability",
+    "scan": "separatrix.training.scanning.scan",
+    "separability": "separatrix.separation.separability",
     "to_onnx": "separatrix.exports",
     "to_sklearn": "separatrix.estimators.conversion",
     "to_sql": "separatrix.exports",

@@ -45,7 +45,7 @@ def test_predict_and_evaluate_take_many_files(run, parts):
 
 
 def test_a_file_too_large_is_streamed_unasked(run, refused, fitted, monkeypatch):
-    monkeypatch.setattr("separatrix.streaming.sizes.available_bytes", lambda: 1000)
+    monkeypatch.setattr("separatrix.training.scanning.sizes.available_bytes", lambda: 1000)
     assert "so it is streamed" in run(*fit("loans.csv")).err
     assert_same_model()
     assert "--no-stream" in refused(*fit("loans.csv", "--firth"))
@@ -108,7 +108,7 @@ def test_a_local_cluster_gives_the_same_model(spawn, parts):
 
 def test_a_scheduler_that_is_not_there(refused, loans, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("separatrix.streaming.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("separatrix.training.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as closed:  # ours while the test runs, and never listening
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

@@ -17,9 +17,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import separatrix as sx
+from separatrix.core.threads import serial_blas, share_rows, sharing, thread_count
 from separatrix.datasets import MemoryDataset
 from separatrix.learners import base
-from separatrix.threads import serial_blas, share_rows, sharing, thread_count
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
+from separatrix.core.errors import DataWarning, InputError
 from separatrix.encoding import EncodingOptions, learn_encoding, require_finite
-from separatrix.errors import DataWarning, InputError
 
 X = np.array([[1.0, 0, 3], [0, 5, 0], [7, 0, 2], [0, 0, 1]])
 

@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from separatrix.core.errors import DataWarning, InputError
 from separatrix.encoding import EncodingOptions, learn_encoding, profile_columns
 from separatrix.encoding.series import read_codes
-from separatrix.errors import DataWarning, InputError
 
 libraries = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, dict])
 PEOPLE = {"city": ["Oslo", "Évry", "Oslo", "Oslo"], "age": [30, 40, 50, 60], "pet": ["b", "a", "c", "a"]}

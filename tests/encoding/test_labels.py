@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_class_weight
 
+from separatrix.core.errors import DataWarning, InputError
 from separatrix.encoding import (
     UnknownLabelsError,
     check_weights,
@@ -18,7 +19,6 @@ from separatrix.encoding import (
     encode_labels,
     match_labels,
 )
-from separatrix.errors import DataWarning, InputError
 
 HOLDERS = [list, np.array, pd.Series, pl.Series, pd.array, pd.Categorical, lambda y: np.array(y, object)]
 

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import PolynomialFeatures, SplineTransformer
 
+from separatrix.core.errors import InputError
 from separatrix.encoding import EncodingOptions, learn_encoding, profile_columns
-from separatrix.errors import InputError
 
 X = np.random.default_rng(0).standard_normal((200, 3))
 

@@ -7,8 +7,8 @@ from scipy.special import log_softmax
 from scipy.stats import chi2
 
 import separatrix as sx
+from separatrix.inference import firth_profile
 from separatrix.learners.logistic import LogisticLearner
-from separatrix.stats import firth_profile
 from tests.hard_cases import cases
 from tests.inference.helpers import figures, sample, unpenalised, with_ones
 

@@ -5,7 +5,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import separatrix as sx
-from separatrix.stats import sandwich
+from separatrix.inference import sandwich
 from tests.inference.helpers import figures, sample, unpenalised, with_ones
 
 GROUPS = np.arange(300) % 37

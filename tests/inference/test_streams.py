@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import separatrix as sx
-from separatrix.stats import covariance
+from separatrix.inference import covariance
 from tests.inference.helpers import figures, sample, unpenalised
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 import separatrix as sx
-from separatrix.stats import covariance
+from separatrix.inference import covariance
 from tests.hard_cases import cases
 from tests.inference.helpers import by_term, figures, sample, unpenalised, with_ones
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from separatrix.errors import DataWarning
+from separatrix.core.errors import DataWarning
 from separatrix.tables import load_table, read_table, settled_batches
 
 CLEAN = pl.DataFrame(

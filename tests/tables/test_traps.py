@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from separatrix.errors import DataWarning, InputError
+from separatrix.core.errors import DataWarning, InputError
 from separatrix.tables import (
     ColumnFormat,
     identifier_columns,

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.core.arrays import Floats, Ints
 
 Rows: TypeAlias = slice | Ints
 Csr: TypeAlias = Any

@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
 from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.blocks.sparse import SparseBlock, csr_view
+from separatrix.core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
 from separatrix.blocks.categorical import CategoricalBlock
+from separatrix.blocks.jit import kernel, ordered_kernel, packed
+from separatrix.blocks.simd import add_row
 from separatrix.blocks.sparse_kernels import mirrored, unsigned
-from separatrix.jit import kernel, ordered_kernel, packed
-from separatrix.simd import add_row
+from separatrix.core.arrays import Array, Floats
 
 
 @ordered_kernel

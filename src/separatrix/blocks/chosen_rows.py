@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
 from separatrix.blocks import row_kernels
 from separatrix.blocks.base import Block, Csr, Rows
+from separatrix.blocks.jit import packed
 from separatrix.blocks.line_kernels import ByRows
-from separatrix.jit import packed
+from separatrix.core.arrays import Floats, Ints
 
 _MOST_OUTPUTS = 20
 _LEAST_WIDTH = 16

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
 from separatrix.blocks.base import Block, Csr, Rows
+from separatrix.core.arrays import Array, Floats
 
 _TILE_VALUES = 15_000  # a converted or scaled tile stays in cache, and malloc need not map it afresh
 _FAR = 4.0  # an offset under this many spreads costs about one digit of curvature

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from separatrix.arrays import Array, Floats, Ints
-from separatrix.jit import by_type, inlined, ordered_kernel, packed
-from separatrix.lanes import WIDTH, Lanes, add_at, lane, load, prefetch, splat, totals
-from separatrix.threads import share_rows
+from separatrix.blocks.jit import by_type, inlined, ordered_kernel, packed
+from separatrix.blocks.lanes import WIDTH, Lanes, add_at, lane, load, prefetch, splat, totals
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.threads import share_rows
 
 Four = tuple[Any, Any, Any, Any]
 _GRAM_TILE_VALUES = 150_000  # smaller tiles lose more to handing the GIL over than they gain from the cache

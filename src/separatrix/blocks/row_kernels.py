@@ -6,10 +6,10 @@ Matrices of coefficients are transposed, and padded with zeros to ``span(width)`
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.blocks.jit import inlined, ordered_kernel
+from separatrix.blocks.lanes import WIDTH, Lanes, add_at, lane, load, prefetch, splat, totals
 from separatrix.blocks.line_kernels import ByRows, Four, add_lines, dot_lines, read_lines, spread
-from separatrix.jit import inlined, ordered_kernel
-from separatrix.lanes import WIDTH, Lanes, add_at, lane, load, prefetch, splat, totals
+from separatrix.core.arrays import Floats, Ints
 
 _STEP = 2 * WIDTH  # four rows of so many values fill half of the registers
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
 from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.blocks.dense import far_medians
+from separatrix.core.arrays import Array, Floats
 
 
 def csr_view(data: Array, indices: Array, pointers: Array, width: int) -> Csr:

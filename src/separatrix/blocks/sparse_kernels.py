@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
+from separatrix.blocks.jit import frozen, inlined, kernel, ordered_kernel, packed
+from separatrix.blocks.lanes import prefetch
+from separatrix.blocks.simd import add_row
 from separatrix.blocks.sparse import SparseBlock
-from separatrix.jit import frozen, inlined, kernel, ordered_kernel, packed
-from separatrix.lanes import prefetch
-from separatrix.simd import add_row
+from separatrix.core.arrays import Array, Floats
 
 Buffers = tuple[Array, Array, Array]
 """Values, column indices and row pointers."""

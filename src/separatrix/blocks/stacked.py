@@ -7,10 +7,10 @@ from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
 from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.sparse import SparseBlock
+from separatrix.core.arrays import Floats, Ints
 
 
 def side_by_side(blocks: Sequence[Block]) -> Block:

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
 from separatrix.blocks.categorical_kernels import CompiledCategoricalBlock
 from separatrix.blocks.dense_kernels import CompiledDenseBlock
+from separatrix.blocks.jit import ordered_kernel, packed
+from separatrix.blocks.lanes import WIDTH, add_at, load, splat
 from separatrix.blocks.line_kernels import ByRows
 from separatrix.blocks.sparse_kernels import unsigned
 from separatrix.blocks.stacked import StackedBlock
-from separatrix.jit import ordered_kernel, packed
-from separatrix.lanes import WIDTH, add_at, load, splat
+from separatrix.core.arrays import Array, Floats
 
 _MOST_NUMBERS = 15  # beyond this BLAS forms their own part faster
 _RUN = 128

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import TextIOWrapper
 
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 
 BAD_INPUT = 2
 

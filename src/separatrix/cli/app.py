@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from separatrix._version import __version__
 from separatrix.cli.groups import with_groups
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
+from separatrix.core.version import __version__
 
 COMMANDS = ("fit", "predict", "evaluate", "check", "compare", "report", "plot", "sample", "export")
 """Each is a function in the module of the same name. Its docstring is its help."""

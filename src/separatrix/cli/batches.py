@@ -7,18 +7,18 @@ from typing import Any
 
 import polars as pl
 
-from separatrix import progress
-from separatrix.arrays import Floats
 from separatrix.cli.console import counted
 from separatrix.cli.notices import rewording
 from separatrix.cli.paths import paths_of
 from separatrix.cli.tally import Tally
 from separatrix.cli.wording import in_file
-from separatrix.column_format import ColumnFormat, Kind
+from separatrix.core import progress
+from separatrix.core.arrays import Floats
+from separatrix.core.column_format import ColumnFormat, Kind
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import listing
 from separatrix.encoding import CategoricalColumn, Column, TextColumn
-from separatrix.errors import InputError, warn
 from separatrix.model.model import Model
-from separatrix.spelling import listing
 from separatrix.tables import ReadOptions, Table, file_format, read_batches
 from separatrix.tables.words import USUAL_MISSING
 

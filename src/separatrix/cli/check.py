@@ -31,8 +31,8 @@ def check(file: DataFile, *, as_json: AsJson = False, columns: ColumnFlags, read
     """Look for separation, collinear columns, leaks and odd cells, and say what to do about each."""
     from separatrix.cli.training import read_training
     from separatrix.encoding import EncodingOptions
-    from separatrix.learners.training import one_shot
-    from separatrix.stats.findings import examine
+    from separatrix.separation.findings import examine
+    from separatrix.training.problem import one_shot
 
     with working(f"Reading {file}"):
         data = read_training(file, columns, reading)

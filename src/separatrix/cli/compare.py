@@ -13,7 +13,7 @@ from separatrix.cli.wording import as_flags, in_file
 
 if TYPE_CHECKING:
     from separatrix.cli.training import TrainingTable
-    from separatrix.selection.comparison import Comparison
+    from separatrix.learners.tuning.comparison import Comparison
 
 
 def compare(
@@ -46,9 +46,9 @@ def compare(
     from separatrix.cli.learner import model_name
     from separatrix.cli.pairs import class_weights
     from separatrix.cli.training import read_training
-    from separatrix.learners.training import one_shot
+    from separatrix.learners.tuning import comparison
     from separatrix.model.file import save_model
-    from separatrix.selection import comparison
+    from separatrix.training.problem import one_shot
 
     if output is not None:
         require_model_file(output, file)

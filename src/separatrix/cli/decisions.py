@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
 from separatrix.cli import pairs
 from separatrix.cli.options import DecisionFlags
-from separatrix.errors import InputError, warn
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.errors import InputError, warn
 from separatrix.model.by_class import class_position, read_costs, read_prior
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
@@ -88,7 +88,7 @@ def with_estimated_prior(
     model: Model, scores: list[Floats], weights: Floats | None = None
 ) -> tuple[Model, list[dict[str, Any]]]:
     """The model for the class shares that its ``scores`` imply, and those shares with their intervals."""
-    from separatrix.stats.priors import prior_from_scores
+    from separatrix.evaluation.priors import prior_from_scores
 
     estimate = prior_from_scores(model, np.vstack(scores), weights)
     shares = estimate.to_dicts()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 
 
 def require_writable(output: str, *inputs: str) -> None:

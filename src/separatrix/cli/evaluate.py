@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from separatrix.cli.console import counted, say, show_json, with_printable_text, working
 from separatrix.cli.notices import notices
 from separatrix.cli.options import AsJson, DataFile, DecisionFlags, LabelFlags, ModelFile, ReadingFlags, flag
-from separatrix.errors import InputError, warn
+from separatrix.core.errors import InputError, warn
 
 
 def evaluate(
@@ -22,8 +22,8 @@ def evaluate(
     """Measure a model on labelled rows, beside always predicting the commonest class."""
     from separatrix.cli.decisions import Decisions, decision_facts
     from separatrix.cli.labelled import LabelledFile, Outcomes, adapted
+    from separatrix.evaluation.tally import Evaluator
     from separatrix.model.file import load_model
-    from separatrix.stats.evaluation import Evaluator
 
     model, estimate = load_model(model_file), None
     decisions = Decisions.for_model(deciding, model)
@@ -64,7 +64,7 @@ def evaluate(
 
 def _show(figures: dict[str, Any]) -> None:
     from separatrix.cli.decisions import decision_lines
-    from separatrix.stats.evaluation_text import evaluation_text
+    from separatrix.evaluation.text import evaluation_text
 
     say(*(f"  {name}: {text}" for name, text in decision_lines(figures)), "")
     say(*evaluation_text(with_printable_text(figures)).split("\n"))

@@ -7,7 +7,7 @@ import polars as pl
 
 from separatrix.model.explanation import Explanation, explain
 from separatrix.model.model import Model
-from separatrix.selection.folds import quiet_folds
+from separatrix.training.folds import quiet_folds
 
 _MOST_CONTRIBUTIONS = 1 << 22
 

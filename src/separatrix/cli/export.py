@@ -7,7 +7,7 @@ from typing import Annotated
 from separatrix.cli.console import complain
 from separatrix.cli.destinations import require_writable
 from separatrix.cli.options import ModelFile, flag
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 
 _SQL = "SQL"
 
@@ -37,7 +37,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a model, with its encoding, as an ONNX file or a SQL query."""
-    from separatrix.atomic import atomic_write
+    from separatrix.core.atomic import atomic_write
     from separatrix.exports import to_onnx, to_sql
     from separatrix.model.file import load_model
 

@@ -16,7 +16,7 @@ from separatrix.cli.options import (
     flag,
 )
 from separatrix.cli.paths import paths_of
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 
 DEFAULT_OUTPUT = "model.json"
 
@@ -55,8 +55,8 @@ def fit(
     from separatrix.cli.learner import model_name
     from separatrix.cli.recipe import Recipe
     from separatrix.cli.training import read_training
-    from separatrix.learners.training import one_shot
     from separatrix.model.file import save_model
+    from separatrix.training.problem import one_shot
 
     require_model_file(output, file)
     if showing.reference is not None and showing.summary is False:

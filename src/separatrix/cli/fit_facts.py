@@ -9,15 +9,15 @@ from separatrix.cli.explanations import first_feature
 from separatrix.cli.fit_options import SummaryFlags
 from separatrix.cli.training import TrainingTable
 from separatrix.cli.wrapping import innermost, layers
-from separatrix.column_format import ColumnFormat
-from separatrix.errors import InputError, warn
-from separatrix.learners.training import Training
+from separatrix.core.column_format import ColumnFormat
+from separatrix.core.errors import InputError, warn
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.model.settings import settings_from_json
+from separatrix.training.problem import Training
 
 if TYPE_CHECKING:
-    from separatrix.stats.summary_table import Summary
+    from separatrix.inference.summary_table import Summary
 
 LARGEST = 10
 _READABLE_ROWS = 40
@@ -66,7 +66,7 @@ def summary_of(model: Model, flags: SummaryFlags) -> "Summary | None":
     is_short = method is not None and (model.encoding.width + 1) * (len(classes) - 1) <= _READABLE_ROWS
     if flags.summary is False or not (is_wanted or is_short):
         return None
-    from separatrix.stats.summary import summarise
+    from separatrix.inference.summary import summarise
 
     reference = classes[1 - _positive(model)] if len(classes) == 2 else None
     try:

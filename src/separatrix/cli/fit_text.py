@@ -8,7 +8,7 @@ from separatrix.cli.decisions import decision_lines
 from separatrix.cli.wording import as_flags
 
 if TYPE_CHECKING:
-    from separatrix.stats.summary_table import Summary
+    from separatrix.inference.summary_table import Summary
 
 _MOST_COLUMNS, _MOST_CLASSES = 40, 12
 

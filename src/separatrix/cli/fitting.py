@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array
 from separatrix.cli.decisions import Decisions, with_positive
 from separatrix.cli.fit_options import FoldFlags
 from separatrix.cli.folding import Folding
 from separatrix.cli.options import DecisionFlags
 from separatrix.cli.recipe import Recipe
 from separatrix.cli.training import TrainingTable
+from separatrix.core.arrays import Array
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import listing
+from separatrix.core.threads import serial_blas
 from separatrix.datasets import Chunk
 from separatrix.encoding import match_labels
-from separatrix.errors import InputError, warn
-from separatrix.learners.training import Training
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
-from separatrix.selection.folds import LabelledRows, quiet_folds
-from separatrix.spelling import listing
-from separatrix.threads import serial_blas
+from separatrix.training.folds import LabelledRows, quiet_folds
+from separatrix.training.problem import Training
 
 
 def fit_table(

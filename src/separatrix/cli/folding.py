@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from separatrix.arrays import Ints
 from separatrix.cli.fit_options import FoldFlags
-from separatrix.errors import InputError, warn
-from separatrix.selection.folds import Fold, LabelledRows, make_folds
+from separatrix.core.arrays import Ints
+from separatrix.core.errors import InputError, warn
+from separatrix.training.folds import Fold, LabelledRows, make_folds
 
 if TYPE_CHECKING:
     from separatrix.cli.training import TrainingTable

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from separatrix.arrays import Floats, Ints
 from separatrix.cli.batches import Batch, model_tables, scored, words_format
 from separatrix.cli.decisions import score_shift, with_estimated_prior
 from separatrix.cli.labels import class_codes, label_map
@@ -15,12 +14,13 @@ from separatrix.cli.notices import rewording
 from separatrix.cli.options import LabelFlags, ReadingFlags
 from separatrix.cli.paths import paths_of
 from separatrix.cli.wording import in_file
-from separatrix.column_format import ColumnFormat
-from separatrix.errors import InputError, warn
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.column_format import ColumnFormat
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import fold
 from separatrix.model.model import Model
-from separatrix.spelling import fold
-from separatrix.streaming.rows import require_labelled, row_weights, with_labels
 from separatrix.tables import Fingerprint, Table, file_format
+from separatrix.training.rows import require_labelled, row_weights, with_labels
 
 Outcomes: TypeAlias = tuple[Floats, Ints, Floats | None]
 """Some rows' scores, true classes and weights."""

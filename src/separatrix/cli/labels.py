@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 from separatrix.encoding import UnknownLabelsError, match_labels
 from separatrix.encoding.cells import spell
 from separatrix.encoding.matching import Spellings
 from separatrix.encoding.series import read_codes
-from separatrix.errors import InputError
-from separatrix.spelling import listing
 from separatrix.tables import Table
 
 

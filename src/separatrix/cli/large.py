@@ -10,9 +10,9 @@ from separatrix.cli.options import ColumnFlags, ReadingFlags
 from separatrix.cli.paths import paths_of
 from separatrix.cli.recipe import Recipe
 from separatrix.cli.training import TrainingTable, with_roles
-from separatrix.errors import InputError, warn
-from separatrix.streaming.sizes import fits_in_memory
+from separatrix.core.errors import InputError, warn
 from separatrix.tables import file_format
+from separatrix.training.scanning.sizes import fits_in_memory
 
 
 def must_stream(file: str, scale: ScaleFlags, recipe: Recipe) -> bool:
@@ -70,13 +70,13 @@ def at_scale(scale: ScaleFlags) -> Iterator[None]:
     """Within the block, fits keep the checkpoint and use the cluster, where the flags name any."""
     with ExitStack() as stack:
         if scale.checkpoint is not None:
-            from separatrix.streaming.checkpoint import checkpoint
+            from separatrix.training.checkpoint import checkpoint
 
             stack.enter_context(checkpoint(scale.checkpoint))
             if os.path.exists(scale.checkpoint):
                 warn(f"Resuming from {scale.checkpoint}. Delete it to start afresh.")
         if scale.cluster:
-            from separatrix.streaming.cluster import cluster
+            from separatrix.training.cluster import cluster
 
             stack.enter_context(cluster(scale.cluster))
         yield
@@ -84,8 +84,8 @@ def at_scale(scale: ScaleFlags) -> Iterator[None]:
 
 def open_training(file: str, columns: ColumnFlags, reading: ReadingFlags, scale: ScaleFlags) -> TrainingTable:
     """``read_training`` for a stream. Identifiers are judged by the first rows."""
-    from separatrix.streaming.inputs import open_scan
-    from separatrix.streaming.scan import Scan, find_files
+    from separatrix.training.inputs import open_scan
+    from separatrix.training.scanning.scan import Scan, find_files
 
     options = reading.options(categorical=columns.categorical or (), text=columns.text or ())
     paths, features = find_files(file), tuple(columns.features) if columns.features else None

@@ -7,10 +7,10 @@ from typing import Any
 
 from separatrix.cli.options import ColumnFlags, ModelFlags, require_seed
 from separatrix.cli.pairs import class_weights
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing, nearest
 from separatrix.learners import LEARNERS, learner_type
 from separatrix.learners.base import Learner
-from separatrix.spelling import listing, nearest
 
 # What a flag's field may be called in a learner, where that is not simply the flag's name.
 _FIELDS = {

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from separatrix.cli.console import complain
 from separatrix.cli.wording import as_flags
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 
 _said: ContextVar[list[str]] = ContextVar("said")
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 from separatrix.learners import LEARNERS
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from separatrix.core.errors import InputError
 from separatrix.encoding.cells import spell
-from separatrix.errors import InputError
 
 COSTS = "--costs takes pairs such as 'fraud=20' or 'fraud:ok=20', or a matrix such as '0,20;1,0'"
 PRIOR = "--prior takes pairs such as 'fraud=0.01', or 'uniform'"

@@ -9,6 +9,6 @@ def paths_of(file: str) -> tuple[str, ...]:
     is_pattern = glob.escape(file) != file and not os.path.lexists(file) and "://" not in file
     if not (is_pattern or os.path.isdir(file)):
         return (file,)
-    from separatrix.streaming.scan import find_files
+    from separatrix.training.scanning.scan import find_files
 
     return find_files(file)

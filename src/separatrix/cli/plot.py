@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from separatrix.atomic import atomic_write
 from separatrix.cli.console import say, show_json, working
 from separatrix.cli.destinations import require_writable, unused_name
 from separatrix.cli.notices import notices, rewording
 from separatrix.cli.options import AsJson, LabelFlags, ReadingFlags, flag
-from separatrix.errors import InputError
+from separatrix.core.atomic import atomic_write
+from separatrix.core.errors import InputError
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from separatrix.report.pictures import View
+    from separatrix.cli.report.pictures import View
 
 _PAIRED = ("data-space", "weight-space", "hulls", "lifted", "multiclass")
 _WITH_COLUMNS = (*_PAIRED, "gaussians")
@@ -65,8 +65,8 @@ def plot(
     require_writable(output, *filter(None, (model_file, file)))
     if (format := PurePath(output).suffix[1:].lower()) not in ("png", "svg", "pdf"):
         raise InputError(f"-o {output!r} must end in .png, .svg or .pdf.")
-    from separatrix.report.pictures import View, drawn
-    from separatrix.report.svg import figure_bytes
+    from separatrix.cli.report.pictures import View, drawn
+    from separatrix.cli.report.svg import figure_bytes
 
     with working("Drawing"):
         draw = _drawing(kind, model_file, file, labels, reading, View(columns or (), projection))
@@ -108,9 +108,9 @@ def _drawing(
     view: "View",
 ) -> "Callable[[], Any]":
     """Read what the picture needs, and no more."""
+    from separatrix.cli.report import pictures
+    from separatrix.cli.report.subject import read_subject, with_file_names
     from separatrix.model.file import load_model
-    from separatrix.report import pictures
-    from separatrix.report.subject import read_subject, with_file_names
 
     if model_file is None or kind == "losses":
         from separatrix.plot import losses

@@ -15,7 +15,7 @@ from separatrix.cli.options import (
     TableOutput,
     flag,
 )
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 
 _TOP = 3
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from separatrix.arrays import Ints
 from separatrix.cli.batches import Batch, model_tables, scored
 from separatrix.cli.console import printable
 from separatrix.cli.decisions import with_estimated_prior
 from separatrix.cli.paths import paths_of
+from separatrix.core.arrays import Ints
+from separatrix.core.errors import InputError, warn
 from separatrix.encoding.cells import spell
-from separatrix.errors import InputError, warn
 from separatrix.model.model import Model
 from separatrix.tables import ReadOptions, Table
 

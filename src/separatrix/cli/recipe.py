@@ -5,22 +5,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from separatrix import progress
-from separatrix.arrays import Floats
 from separatrix.cli.decisions import Decisions, require_probabilities
 from separatrix.cli.fit_options import FoldFlags, ImbalanceFlags
 from separatrix.cli.folding import Folding, fold_flags_given
 from separatrix.cli.learner import make_learner, model_name
 from separatrix.cli.options import ColumnFlags, DecisionFlags, ModelFlags
+from separatrix.core import progress
+from separatrix.core.arrays import Floats
+from separatrix.core.checks import require_fraction
+from separatrix.core.errors import InputError, warn
 from separatrix.encoding import EncodingOptions, learn_encoding
-from separatrix.errors import InputError, warn
 from separatrix.learners.balanced import BalancedLearner
 from separatrix.learners.base import Learner
-from separatrix.learners.checks import require_fraction
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
 from separatrix.model.scorers import LinearScorer
-from separatrix.selection.folds import LabelledRows, quiet_folds
+from separatrix.training.folds import LabelledRows, quiet_folds
 
 _ONLY_SCORES = ("svm", "perceptron", "least-squares")
 _FEW_FLAGGED = 20
@@ -103,7 +103,7 @@ class Recipe:
         )
 
     def _tune(self, rows: LabelledRows, folding: Folding) -> Model:
-        from separatrix.learners.logistic_cv import LogisticCVLearner
+        from separatrix.learners.tuning.logistic_cv import LogisticCVLearner
 
         if self.extras.balance:  # copies are weights, so that none can fall on both sides of a fold
             self.learner.prepare(rows.X, rows.y, rows.weights).require_finite()
@@ -167,7 +167,7 @@ def _threshold(
     k: int,
 ) -> float:
     """``reaching`` takes one model and its X. The folds have several, so it gets one that echoes them."""
-    from separatrix.stats.operating_point import reaching
+    from separatrix.evaluation.operating_point import reaching
 
     X = evidence[:, [k]] * (2 * k - 1) if evidence.shape[1] == 2 else evidence
     scorer = LinearScorer(np.eye(X.shape[1]), np.zeros(X.shape[1]), "none")

@@ -6,7 +6,7 @@ from typing import Annotated
 from separatrix.cli.console import complain, counted
 from separatrix.cli.destinations import require_writable
 from separatrix.cli.options import ModelFile, OutputFormat, TableOutput, flag, require_seed
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 
 _CELLS_A_BATCH = 1 << 21
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import warn
+from separatrix.core.spelling import listing
 from separatrix.encoding import CategoricalColumn, Encoding
 from separatrix.encoding.cells import Coded
-from separatrix.errors import warn
-from separatrix.spelling import listing
 
 _ABOUT_ONE_BATCH = re.compile(
     r"Column .* has levels not seen |Levels of column |Values are missing in ", re.S

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
-from separatrix.arrays import Floats
 from separatrix.cli.console import counted
 from separatrix.cli.notices import rewording
 from separatrix.cli.options import ColumnFlags, ReadingFlags
 from separatrix.cli.paths import paths_of
 from separatrix.cli.wording import in_file
-from separatrix.errors import InputError, warn
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import listing
 from separatrix.learners.base import Learner
 from separatrix.model.source import Source
-from separatrix.spelling import listing
-from separatrix.streaming.rows import feature_frame, require_labelled, row_weights, with_labels
 from separatrix.tables import Fingerprint, Table, find_column, find_columns, identifier_columns, load_table
+from separatrix.training.rows import feature_frame, require_labelled, row_weights, with_labels
 
 if TYPE_CHECKING:
-    from separatrix.streaming.files import OpenScan
+    from separatrix.training.scanning.files import OpenScan
 
 AnyLearner = TypeVar("AnyLearner", bound=Learner)
 

@@ -9,8 +9,8 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
 from separatrix.blocks import Block, Rows
+from separatrix.core.arrays import Floats, Ints
 
 Part = TypeVar("Part")
 Derived = TypeVar("Derived")

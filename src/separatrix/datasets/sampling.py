@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets.base import Chunk
 from separatrix.datasets.census import Census
 

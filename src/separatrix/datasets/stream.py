@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from separatrix import progress
-from separatrix.arrays import Floats
+from separatrix.core import progress
+from separatrix.core.arrays import Floats
 from separatrix.datasets.base import Chunk, Dataset, Derived, Part, Result
 from separatrix.datasets.memory import MemoryDataset, RowsInMemory
 from separatrix.datasets.recipe import Reads, Recipe, merged

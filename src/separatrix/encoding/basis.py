@@ -5,7 +5,8 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError
 from separatrix.encoding.bumps import Bumps
 from separatrix.encoding.inputs import Matrix
 from separatrix.encoding.limits import MAX_BASIS_TERMS, MAX_MAGNITUDE, memory_bytes
@@ -13,7 +14,6 @@ from separatrix.encoding.moments import Moments
 from separatrix.encoding.options import parse_basis
 from separatrix.encoding.polynomial import Polynomial
 from separatrix.encoding.splines import Splines
-from separatrix.errors import InputError
 
 Basis: TypeAlias = Polynomial | Splines | Bumps
 

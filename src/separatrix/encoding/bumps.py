@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.core.arrays import Floats, Ints
 from separatrix.encoding.moments import measure
 from separatrix.encoding.record import Record, Term, require
 

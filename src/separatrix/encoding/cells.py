@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats, Ints
-from separatrix.errors import InputError
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.errors import InputError
 
 Unit: TypeAlias = Literal["number", "boolean", "date", "duration"]
 

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Bools
 from separatrix.blocks import Block, DenseBlock, SparseBlock, side_by_side
+from separatrix.core.arrays import Bools
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import listing
 from separatrix.encoding.basis import Basis, widen
 from separatrix.encoding.cells import Unit
 from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, position_names, read_input
@@ -17,8 +19,6 @@ from separatrix.encoding.matching import locate_columns
 from separatrix.encoding.numeric import Imputation, NumericColumn, missing_error, require_usable
 from separatrix.encoding.record import MISSING, Record, Role, Term, require
 from separatrix.encoding.text import TextColumn, Tokens
-from separatrix.errors import InputError, warn
-from separatrix.spelling import listing
 
 Column: TypeAlias = NumericColumn | CategoricalColumn | TextColumn
 

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Array
 from separatrix.blocks.sparse import SparseBlock, csr_view
+from separatrix.core.arrays import Array
+from separatrix.core.errors import InputError
 from separatrix.encoding.cells import Cells, Coded, Numbers, Unit, as_numbers, inferred
 from separatrix.encoding.series import is_from, read_cells, read_codes
-from separatrix.errors import InputError
 
 Matrix: TypeAlias = Any  # a float array of two dimensions, or a CSR array, perhaps unsorted
 

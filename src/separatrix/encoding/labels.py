@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import listing, nearest
 from separatrix.encoding.cells import Coded, add_totals, spell
 from separatrix.encoding.limits import MAX_CLASSES
 from separatrix.encoding.matching import Spellings, warn_respelled
 from separatrix.encoding.target import read_target, require_class_labels
-from separatrix.errors import InputError, warn
-from separatrix.spelling import listing, nearest
 
 
 class UnknownLabelsError(InputError):

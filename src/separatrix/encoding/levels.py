@@ -9,16 +9,16 @@ from typing import ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Floats, Ints
 from separatrix.blocks import CategoricalBlock
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import listing
+from separatrix.core.threads import share_rows
 from separatrix.encoding.cells import Coded, add_totals, one_of_each_type, spell, unit_of
 from separatrix.encoding.limits import MAX_LEVELS
 from separatrix.encoding.matching import Spellings, warn_respelled
 from separatrix.encoding.numeric import missing_error
 from separatrix.encoding.record import MISSING, Record, Term, require
-from separatrix.errors import InputError, warn
-from separatrix.spelling import listing
-from separatrix.threads import share_rows
 
 _UNSEEN = -1
 _ROWS_IN_CACHE = 1 << 14

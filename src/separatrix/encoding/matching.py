@@ -7,10 +7,10 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import fold, listing, nearest
 from separatrix.encoding.cells import spell
 from separatrix.encoding.inputs import Frame
-from separatrix.errors import InputError, warn
-from separatrix.spelling import fold, listing, nearest
 
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
 _POINT_ZERO = re.compile(r"(-?\d+)\.0+")

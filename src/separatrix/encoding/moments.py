@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.encoding.inputs import Matrix
 from separatrix.encoding.limits import MAX_MAGNITUDE
 

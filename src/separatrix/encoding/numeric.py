@@ -7,13 +7,13 @@ from typing import ClassVar, TypeAlias, get_args
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import listing
 from separatrix.encoding.cells import Unit
 from separatrix.encoding.inputs import Matrix
 from separatrix.encoding.limits import MAX_MAGNITUDE
 from separatrix.encoding.record import Record, require
-from separatrix.errors import InputError, warn
-from separatrix.spelling import listing
 
 Namer: TypeAlias = Callable[[int], str]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+from separatrix.core.errors import InputError
 from separatrix.encoding.limits import MAX_BUMPS, MAX_DEGREE, MAX_KNOTS
-from separatrix.errors import InputError
 
 # For each family of basis functions: what its number means, its default, and its range.
 _SIZES = {

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
 from separatrix.encoding.inputs import Matrix
 from separatrix.encoding.limits import MAX_DEGREE
 from separatrix.encoding.moments import Moments

@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Floats
 from separatrix.blocks import Block
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 from separatrix.encoding.basis import learn_basis
 from separatrix.encoding.cells import Numbers, Unit
 from separatrix.encoding.encoding import Column, Encoding
@@ -18,8 +20,6 @@ from separatrix.encoding.moments import Moments, measure
 from separatrix.encoding.numeric import Imputation, NumericColumn
 from separatrix.encoding.options import EncodingOptions
 from separatrix.encoding.text import Tokens, WordCounts
-from separatrix.errors import InputError
-from separatrix.spelling import listing
 
 Counts = TypeVar("Counts", LevelCounts, WordCounts)
 

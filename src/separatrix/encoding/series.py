@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array
+from separatrix.core.arrays import Array
+from separatrix.core.errors import InputError
 from separatrix.encoding.cells import (
     Cells,
     CellTypeError,
@@ -17,7 +18,6 @@ from separatrix.encoding.cells import (
     python_values,
     without_missing,
 )
-from separatrix.errors import InputError
 
 _SAMPLE = 1 << 12
 

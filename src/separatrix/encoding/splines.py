@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
 from separatrix.encoding.record import Record, Term, require
 
 

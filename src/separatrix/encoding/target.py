@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.errors import InputError, warn
+from separatrix.core.threads import share_rows
 from separatrix.encoding.cells import Coded, one_of_each_type, unit_of
 from separatrix.encoding.inputs import as_array, refuse_lazy
 from separatrix.encoding.series import is_from, read_codes
-from separatrix.errors import InputError, warn
-from separatrix.threads import share_rows
 
 # Whole numbers within this range are coded by a table, with no sort.
 _NARROW = 1 << 16

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError
 from separatrix.encoding.cells import Coded, add_totals, spell
 from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.encoding.limits import MAX_WORDS
 from separatrix.encoding.record import Record, Term, require
 from separatrix.encoding.series import read_codes
-from separatrix.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl

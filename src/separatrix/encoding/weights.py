@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 from separatrix.encoding.cells import spell
 from separatrix.encoding.inputs import as_array, refuse_lazy
 from separatrix.encoding.limits import MAX_MAGNITUDE
 from separatrix.encoding.matching import Spellings, warn_respelled
-from separatrix.errors import InputError
-from separatrix.spelling import listing
 
 
 def check_weights(sample_weight: Any, rows: int, first_row: int = 0, *, part: bool = False) -> Floats | None:

@@ -10,16 +10,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from separatrix.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.result import FitResult
+from separatrix.evaluation.operating_point import reaching
 from separatrix.learners.base import Learner
 from separatrix.model.explanation import Explanation, explain
 from separatrix.model.file import save_model
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
 from separatrix.model.settings import settings_from_json
-from separatrix.optimize.result import FitResult
-from separatrix.stats.operating_point import reaching
-from separatrix.streaming.inputs import is_dask
+from separatrix.training.inputs import is_dask
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
@@ -119,7 +119,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _lazily(self, method: str, X: Any) -> Array:
         """A Dask collection, which stands in for the array that ``method`` would give."""
-        from separatrix.streaming.lazy import lazily
+        from separatrix.training.lazy import lazily
 
         return cast(Array, lazily(self._fitted, method, X))
 

@@ -11,9 +11,10 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from separatrix.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.errors import InputError
+from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, NumericColumn
-from separatrix.errors import InputError
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.loading import estimator_of
 from separatrix.exports.recipe import Recipe, recipe_of, refusal
@@ -21,7 +22,6 @@ from separatrix.model.by_class import read_prior
 from separatrix.model.model import Model, model_of
 from separatrix.model.scorers import LinearScorer
 from separatrix.model.settings import settings_to_json
-from separatrix.optimize.result import FitResult
 
 _LOGISTIC = (linear_model.LogisticRegression, linear_model.LogisticRegressionCV)
 # Each source, the class that holds it if it has only scores, and the arguments that mean the same there.

@@ -8,9 +8,9 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
 
-from separatrix.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.errors import InputError
 from separatrix.encoding import check_weights, encode_labels
-from separatrix.errors import InputError
 from separatrix.learners.voting import contest_rows
 from separatrix.model.scorers import normalised
 from separatrix.model.voting import Scheme, contests, tally

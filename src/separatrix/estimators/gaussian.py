@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in
 
-from separatrix.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats
 from separatrix.encoding.series import is_from
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.linear import LinearModel
-from separatrix.learners.gaussian import GaussianLearner, LdaLearner, QdaLearner
+from separatrix.learners.closed_form.gaussian import GaussianLearner, LdaLearner, QdaLearner
 from separatrix.model import generation
 from separatrix.model.gaussians import Gaussians
 

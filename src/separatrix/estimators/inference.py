@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
 from separatrix.estimators.linear import LinearModel
-from separatrix.stats.marginal_effects import marginal_effects
-from separatrix.stats.probability_intervals import probability_intervals
-from separatrix.stats.summary import Summary, summarise
+from separatrix.inference.marginal_effects import marginal_effects
+from separatrix.inference.probability_intervals import probability_intervals
+from separatrix.inference.summary import Summary, summarise
 
 
 class LikelihoodModel(LinearModel):

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
 from separatrix.estimators.linear import LinearModel
-from separatrix.learners.least_squares import LeastSquaresLearner
+from separatrix.learners.closed_form.least_squares import LeastSquaresLearner
 
 
 class LeastSquaresClassifier(LinearModel):

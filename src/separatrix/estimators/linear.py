@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 from separatrix.estimators.base import Classifier
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
-from separatrix.spelling import listing
 
 
 class _Loan(NamedTuple):

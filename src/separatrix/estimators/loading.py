@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 import separatrix
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 from separatrix.estimators.base import Classifier
 from separatrix.model.file import load_model
 from separatrix.model.model import Model

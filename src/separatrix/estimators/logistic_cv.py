@@ -2,9 +2,9 @@
 
 from typing import Any, Self, cast
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
 from separatrix.estimators.inference import LikelihoodModel
-from separatrix.learners.logistic_cv import LogisticCVLearner
+from separatrix.learners.tuning.logistic_cv import LogisticCVLearner
 from separatrix.model.path import RegularisationPath
 
 

@@ -11,8 +11,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
-from separatrix.arrays import Array, Bools, Floats
-from separatrix.errors import InputError
+from separatrix.core.arrays import Array, Bools, Floats
+from separatrix.core.errors import InputError
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.foreign_voters import ForeignVoters
 from separatrix.estimators.loading import estimator_of

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import InputError
 from separatrix.estimators.incremental import Incremental
 from separatrix.estimators.linear import LinearModel
 from separatrix.learners.svm import SvmLearner

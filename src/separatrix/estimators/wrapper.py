@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from sklearn.base import MetaEstimatorMixin, clone
 
-from separatrix.arrays import Floats
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.loading import estimator_of
 from separatrix.model.model import Model

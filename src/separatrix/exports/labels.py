@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from separatrix.arrays import Array
+from separatrix.core.arrays import Array
 from separatrix.encoding.cells import spell
 
 Labels: TypeAlias = list[bool] | list[int] | list[float] | list[str]

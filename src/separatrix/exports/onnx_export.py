@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from separatrix.arrays import Array
+from separatrix.core.arrays import Array
+from separatrix.core.errors import InputError, warn
 from separatrix.encoding import CategoricalColumn, Encoding
 from separatrix.encoding.record import MISSING
-from separatrix.errors import InputError, warn
 from separatrix.exports.labels import plain_labels
 from separatrix.exports.normal_tail import FURTHEST, SCALE, tail_polynomial
 from separatrix.exports.recipe import Link, Lookup, Recipe, recipe_of, refusal

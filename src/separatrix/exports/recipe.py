@@ -6,11 +6,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError
 from separatrix.encoding import CategoricalColumn, Encoding, Polynomial, Splines, TextColumn
 from separatrix.encoding.limits import MAX_MAGNITUDE
 from separatrix.encoding.matching import Spellings
-from separatrix.errors import InputError
 from separatrix.model.calibration import Temperature
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.model import Model

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 from separatrix.exports.labels import plain_labels
 from separatrix.exports.normal_tail import FURTHEST, SCALE, tail_polynomial
 from separatrix.exports.recipe import Link, recipe_of, refusal
@@ -12,7 +13,6 @@ from separatrix.exports.sql_query import Query
 from separatrix.exports.sql_scores import case, class_scores, minus
 from separatrix.model.model import Model, model_of
 from separatrix.model.rules import LeastCost, Threshold
-from separatrix.spelling import listing
 
 # PostgreSQL raises an error on underflow. This leaves room for what the result is then multiplied by.
 _SMALLEST_EXPONENT = -600

@@ -14,15 +14,15 @@ LEARNERS = {
     "probit": "probit.ProbitLearner",
     "svm": "svm.SvmLearner",
     "perceptron": "perceptron.PerceptronLearner",
-    "least-squares": "least_squares.LeastSquaresLearner",
-    "lda": "gaussian.LdaLearner",
-    "qda": "gaussian.QdaLearner",
+    "least-squares": "closed_form.least_squares.LeastSquaresLearner",
+    "lda": "closed_form.gaussian.LdaLearner",
+    "qda": "closed_form.gaussian.QdaLearner",
 }
 """The names that ``--model`` takes."""
 
 
 def learner_type(name: str) -> "type[Learner]":
     """The learner called ``name``, imported on demand."""
-    module, attribute = LEARNERS[name].split(".")
+    module, attribute = LEARNERS[name].rsplit(".", 1)
     found: type[Learner] = getattr(import_module(f"{__name__}.{module}"), attribute)
     return found

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Floats
-from separatrix.errors import InputError, warn
-from separatrix.learners.checks import require_choice, require_count, require_flag
+from separatrix.core.arrays import Floats
+from separatrix.core.checks import require_choice, require_count, require_flag
+from separatrix.core.errors import InputError, warn
 from separatrix.learners.wrapper import WrapperLearner
 from separatrix.model.model import Model
-from separatrix.selection.folds import LabelledRows
+from separatrix.training.folds import LabelledRows
 
 METHODS = ("weights", "undersample", "oversample")
 

@@ -5,17 +5,17 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
+from separatrix.core.errors import InputError, warn_unconverged
+from separatrix.core.result import FitResult
+from separatrix.core.threads import serial_blas, sharing, thread_count
 from separatrix.encoding import EncodingOptions
-from separatrix.errors import InputError, warn_unconverged
-from separatrix.learners.sample import class_sizes, term_means
-from separatrix.learners.training import Training, prepare
 from separatrix.model.model import Model
 from separatrix.model.scorers import Scorer
 from separatrix.model.settings import settings_to_json
-from separatrix.optimize.result import FitResult
-from separatrix.streaming import checkpoint
-from separatrix.streaming.inputs import comes_in_parts, parts_of
-from separatrix.threads import serial_blas, sharing, thread_count
+from separatrix.training import checkpoint
+from separatrix.training.inputs import comes_in_parts, parts_of
+from separatrix.training.problem import Training, prepare
+from separatrix.training.sample import class_sizes, term_means
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class Learner(ABC):
         options, class_weight = self.encoding_options(), getattr(self, "class_weight", None)
         if not comes_in_parts(X):
             return prepare(X, y, sample_weight, options, class_weight, threads)
-        from separatrix.streaming.preparation import prepare_parts
+        from separatrix.training.preparation import prepare_parts
 
         self.require_streamable()
         if checkpoint.is_wanted():

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array
+from separatrix.core.arrays import Array
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 from separatrix.datasets import Chunk
 from separatrix.encoding import check_weights, count_labels, encode_labels, learn_encoding, match_labels
-from separatrix.errors import InputError
 from separatrix.learners.base import Learner
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
-from separatrix.spelling import listing
+from separatrix.training.problem import Training
 
 
 def batch(

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
-from separatrix.errors import InputError, warn, warn_unconverged
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.checks import require_choice
+from separatrix.core.errors import InputError, warn, warn_unconverged
+from separatrix.core.spelling import listing
+from separatrix.evaluation.calibration import METHODS, fit_calibration
 from separatrix.learners.balanced import BalancedLearner
 from separatrix.learners.base import Learner
-from separatrix.learners.checks import require_choice
-from separatrix.learners.sample import effective_sizes
 from separatrix.learners.wrapper import WrapperLearner
 from separatrix.model.calibration import Temperature
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
 from separatrix.model.scorers import LinearScorer
-from separatrix.selection.folds import Fold, LabelledRows, make_folds, quiet_folds
-from separatrix.spelling import listing
-from separatrix.stats.calibration import METHODS, fit_calibration
+from separatrix.training.folds import Fold, LabelledRows, make_folds, quiet_folds
+from separatrix.training.sample import effective_sizes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
 from separatrix.datasets import Chunk
 from separatrix.model.scorers import LinearScorer
 

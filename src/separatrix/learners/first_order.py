@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from separatrix.arrays import Floats
-from separatrix.learners.training import Training
-from separatrix.optimize.descent import descend
-from separatrix.optimize.gradient_descent import fixed_steps, searched_steps
-from separatrix.optimize.newton import Solution, Stopping
+from separatrix.core.arrays import Floats
+from separatrix.core.result import FitResult
+from separatrix.optimize.first_order.descent import descend
+from separatrix.optimize.first_order.gradient_descent import fixed_steps, searched_steps
+from separatrix.optimize.first_order.sgd import Batches, fixed_epochs, tuned_epochs
+from separatrix.optimize.first_order.step_sizes import safe_learning_rate
+from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.result import FitResult
-from separatrix.optimize.sgd import Batches, fixed_epochs, tuned_epochs
-from separatrix.optimize.step_sizes import safe_learning_rate
+from separatrix.training.problem import Training
 
 if TYPE_CHECKING:
     from separatrix.learners.smooth import SmoothLearner

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import InputError
+from separatrix.core.result import FitResult, Iteration
 from separatrix.encoding.limits import memory_bytes
-from separatrix.errors import InputError
-from separatrix.optimize.newton import Solution, Stopping
+from separatrix.inference.covariance import free_parameters
+from separatrix.inference.firth import FirthPoint, FirthProblem, descend
+from separatrix.optimize.newton.loop import Solution, Stopping
+from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.plan import minimise
-from separatrix.optimize.result import FitResult, Iteration
-from separatrix.stats.covariance import free_parameters
-from separatrix.stats.firth import FirthPoint, FirthProblem, descend
 
 MOST_PARAMETERS = 2000
 DEFAULT_TOLERANCE = 1e-18

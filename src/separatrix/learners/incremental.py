@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError, warn_unconverged
+from separatrix.core.result import FitResult, Iteration
+from separatrix.core.threads import serial_blas
 from separatrix.datasets import Chunk
+from separatrix.datasets.moments import ColumnMoments
 from separatrix.encoding import class_factors
-from separatrix.errors import InputError, warn_unconverged
 from separatrix.learners.batches import batch, with_decisions_of
 from separatrix.learners.first_order import divergence, generator_of
 from separatrix.learners.one_vs_rest import against_rest, fit_each_class, joined
 from separatrix.learners.smooth import SmoothLearner
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
+from separatrix.optimize.first_order.sgd import Batches
+from separatrix.optimize.first_order.step_sizes import ScaledMetric, column_curvature
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.result import FitResult, Iteration
-from separatrix.optimize.sgd import Batches
-from separatrix.optimize.step_sizes import ScaledMetric, column_curvature
-from separatrix.stats.moments import ColumnMoments
-from separatrix.threads import serial_blas
+from separatrix.training.problem import Training
 
 _STEADY = 5  # the automatic rate holds until its steps add up to about this length, and then decays
 _DECAY = 0.75  # between 1/2 and 1, so that the noise dies down while the steps still add up to any distance

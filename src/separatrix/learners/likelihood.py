@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from separatrix.errors import SeparationWarning, warn
+from separatrix.core.errors import SeparationWarning, warn
+from separatrix.inference.covariance import is_cheap, too_large, trimmed, with_covariance
 from separatrix.learners.one_vs_rest import joined, subject
 from separatrix.learners.smooth import SmoothLearner
-from separatrix.learners.training import Training
 from separatrix.model.inference import Inference, Likelihood, Method
 from separatrix.model.model import Model
-from separatrix.optimize.newton import Solution
+from separatrix.optimize.newton.loop import Solution
 from separatrix.optimize.objective import Objective
-from separatrix.stats.covariance import is_cheap, too_large, trimmed, with_covariance
-from separatrix.stats.diagnosis import checked_fit
+from separatrix.separation.diagnosis import checked_fit
+from separatrix.training.problem import Training
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from separatrix.errors import InputError, warn
-from separatrix.learners.checks import require_choice, require_flag, require_fraction
+from separatrix.core.checks import require_choice, require_flag, require_fraction
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import listing
 from separatrix.learners.likelihood import LikelihoodLearner
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
-from separatrix.optimize.losses import Loss, cross_entropy
-from separatrix.spelling import listing
+from separatrix.optimize.losses.base import Loss, cross_entropy
+from separatrix.training.problem import Training
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,10 +55,10 @@ class LogisticLearner(LikelihoodLearner):
         return self._train_firth(training) if self.firth else super().train(training, start)
 
     def _train_firth(self, training: Training) -> Model:
+        from separatrix.inference.firth import FirthProblem
+        from separatrix.inference.firth_profile import affordable_profile
         from separatrix.learners.firth import DEFAULT_TOLERANCE, require_room, solve_firth
-        from separatrix.stats.collinearity import find_aliasing
-        from separatrix.stats.firth import FirthProblem
-        from separatrix.stats.firth_profile import affordable_profile
+        from separatrix.separation.collinearity import find_aliasing
 
         training.whole("Firth's fit", "a finite C")
         training.require_finite()

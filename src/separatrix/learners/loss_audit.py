@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from separatrix.arrays import Bools, Floats
-from separatrix.errors import InputError
+from separatrix.core.arrays import Bools, Floats
+from separatrix.core.errors import InputError
 from separatrix.losses import Loss
 
 _SCORES = np.linspace(-12, 12, 2401) + np.pi / 1000  # off the round numbers, where pieces usually meet

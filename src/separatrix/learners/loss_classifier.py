@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 
 from separatrix import losses
-from separatrix.arrays import Floats
-from separatrix.errors import InputError, SeparationWarning, warn
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError, SeparationWarning, warn
+from separatrix.core.result import FitResult
+from separatrix.core.spelling import listing
 from separatrix.learners.loss_audit import audit
 from separatrix.learners.one_vs_rest import fit_each_class, joined, subject
 from separatrix.learners.smooth import SmoothLearner
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer, Link, Scorer
-from separatrix.optimize.hinge import SquaredHingeLoss
-from separatrix.optimize.losses import Loss, cross_entropy
-from separatrix.optimize.newton import Solution, Stopping
+from separatrix.optimize.losses.base import Loss, cross_entropy
+from separatrix.optimize.losses.probit import ProbitLoss
+from separatrix.optimize.losses.row_loss import FormulaLoss
+from separatrix.optimize.losses.squared_hinge import SquaredHingeLoss
+from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.probit import ProbitLoss
-from separatrix.optimize.result import FitResult
-from separatrix.optimize.row_loss import FormulaLoss
-from separatrix.spelling import listing
+from separatrix.training.problem import Training
 
 _BUILT_IN: dict[str, losses.Loss] = {name: getattr(losses, name) for name in losses.__all__ if name != "Loss"}
 _LINKS: dict[str, Link] = {"cross_entropy": "logit", "softmax_cross_entropy": "logit", "probit": "probit"}

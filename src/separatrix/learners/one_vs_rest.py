@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from separatrix.arrays import Array
+from separatrix.core.arrays import Array
+from separatrix.core.result import FitResult, Iteration
 from separatrix.datasets import Chunk
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
-from separatrix.optimize.result import FitResult, Iteration
+from separatrix.training.problem import Training
 
 # A class that was separated has been warned of already, so it must not hide one that fell short.
 _SEVERITY = {"converged": 0, "separated": 1, "max_iter": 2}

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from separatrix import progress
-from separatrix.arrays import Floats
+from separatrix.core import progress
+from separatrix.core.arrays import Floats
+from separatrix.core.checks import require_choice, require_count, require_flag, require_positive
+from separatrix.core.errors import InputError
+from separatrix.core.result import FitResult, Iteration
 from separatrix.datasets import Chunk
-from separatrix.errors import InputError
 from separatrix.learners.base import Learner
-from separatrix.learners.checks import require_choice, require_count, require_flag, require_positive
 from separatrix.learners.discriminant import recentred_scorer, training_error
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
-from separatrix.optimize.perceptron import PerceptronRun
-from separatrix.optimize.perceptron_rows import PerceptronRows
-from separatrix.optimize.result import FitResult, Iteration
+from separatrix.optimize.perceptron.rows import PerceptronRows
+from separatrix.optimize.perceptron.weights import PerceptronRun
+from separatrix.training.problem import Training
 
 _MOST_TRACED = 64  # weights, for the history to hold their path
 _PATIENT_READS = 100_000_000  # stored values that may be read without progress before giving up

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from separatrix.learners.likelihood import LikelihoodLearner
 from separatrix.learners.one_vs_rest import fit_each_class
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
-from separatrix.optimize.losses import Loss
-from separatrix.optimize.probit import ProbitLoss
+from separatrix.optimize.losses.base import Loss
+from separatrix.optimize.losses.probit import ProbitLoss
+from separatrix.training.problem import Training
 
 
 @dataclass(frozen=True, kw_only=True)

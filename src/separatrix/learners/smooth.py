@@ -8,20 +8,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from separatrix import progress
-from separatrix.arrays import Floats
-from separatrix.errors import InputError
+from separatrix.core import progress
+from separatrix.core.arrays import Floats
+from separatrix.core.checks import require_choice, require_count, require_flag, require_positive
+from separatrix.core.errors import InputError
+from separatrix.core.result import Iteration
 from separatrix.learners.base import Learner
-from separatrix.learners.checks import require_choice, require_count, require_flag, require_positive
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer, Link
-from separatrix.optimize.losses import Loss
-from separatrix.optimize.newton import Solution, Stopping
+from separatrix.optimize.losses.base import Loss
+from separatrix.optimize.newton.loop import Solution, Stopping
+from separatrix.optimize.newton.plan import MOST_FACTORISED, NotFiniteError, default_tolerance, minimise
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.plan import MOST_FACTORISED, NotFiniteError, default_tolerance, minimise
-from separatrix.optimize.result import Iteration
-from separatrix.streaming.checkpoint import resumed
+from separatrix.training.checkpoint import resumed
+from separatrix.training.problem import Training
 
 # scikit-learn's other solvers are accepted, so that changing the import is enough.
 _NEWTON_STEPS = {"auto": "auto", "newton": "auto", "newton-cholesky": "cholesky", "newton-cg": "cg"}
@@ -181,7 +181,7 @@ class SmoothLearner(Learner):
                 f"({8e-9 * objective.size**2:,.0f} GB). Use solver='auto'."
             )
         if objective.penalty.l1 is not None:
-            from separatrix.optimize.proximal import proximal_newton
+            from separatrix.optimize.lasso.proximal import proximal_newton
 
             return proximal_newton(objective, stopping, start=start)
         # A warm start may come from quite other data, so it is dropped if it is worse than none.

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Floats
-from separatrix.errors import InputError, warn_unconverged
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError, warn_unconverged
+from separatrix.core.result import FitResult
+from separatrix.core.threads import serial_blas
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
-from separatrix.optimize.result import FitResult
-from separatrix.threads import serial_blas
 
 
 def fit_from(

@@ -3,18 +3,18 @@
 import math
 from dataclasses import dataclass, replace
 
-from separatrix.arrays import Floats
-from separatrix.errors import InputError
-from separatrix.learners.checks import require_choice, require_flag
+from separatrix.core.arrays import Floats
+from separatrix.core.checks import require_choice, require_flag
+from separatrix.core.errors import InputError
 from separatrix.learners.one_vs_rest import fit_each_class, joined
 from separatrix.learners.smooth import SmoothLearner
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
-from separatrix.optimize.hinge import SquaredHingeLoss
-from separatrix.optimize.hinge_fit import Kind, fit_hinge
-from separatrix.optimize.losses import Loss
-from separatrix.optimize.newton import Solution, Stopping
+from separatrix.optimize.hinge.fit import Kind, fit_hinge
+from separatrix.optimize.losses.base import Loss
+from separatrix.optimize.losses.squared_hinge import SquaredHingeLoss
+from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
+from separatrix.training.problem import Training
 
 _MOST_DUAL_ITERATIONS = 500
 

@@ -6,17 +6,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.errors import warn
 from separatrix.datasets import Chunk
 from separatrix.encoding import EncodingOptions, class_factors
-from separatrix.errors import warn
 from separatrix.learners.base import Learner
 from separatrix.learners.one_vs_rest import joined_result
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
 from separatrix.model.scorers import LdaScorer, QdaScorer, VotingScorer
 from separatrix.model.voting import Scheme, contests
-from separatrix.streaming.inputs import comes_in_parts
+from separatrix.training.inputs import comes_in_parts
+from separatrix.training.problem import Training
 
 BINARY = np.arange(2)
 """The classes of every contest, as in scikit-learn: 1 is the positive side."""

@@ -4,12 +4,13 @@ from abc import abstractmethod
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 from separatrix.learners.base import Learner
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
 from separatrix.model.settings import settings_to_json
-from separatrix.selection.folds import LabelledRows
+from separatrix.training.folds import LabelledRows
+from separatrix.training.inputs import comes_in_parts
+from separatrix.training.problem import Training
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +20,7 @@ class WrapperLearner(Learner):
     inner: Learner
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, start: Model | None = None) -> Model:
-        if hasattr(type(X), "__dask_graph__") or type(X).__module__.startswith("separatrix.streaming"):
+        if comes_in_parts(X):
             raise InputError(self.unstreamable())
         return self.wrap(self.fit_rows(LabelledRows.of(X, y, sample_weight)))
 

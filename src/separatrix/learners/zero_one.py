@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
+from separatrix.core.checks import require_count, require_flag, require_positive
+from separatrix.core.errors import InputError
+from separatrix.core.result import FitResult, Iteration
 from separatrix.datasets import Chunk
-from separatrix.errors import InputError
 from separatrix.learners.base import Learner
-from separatrix.learners.checks import require_count, require_flag, require_positive
 from separatrix.learners.discriminant import recentred_scorer, training_error
-from separatrix.learners.training import Training
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.cell_sizes import robust_units
-from separatrix.optimize.result import FitResult, Iteration
 from separatrix.optimize.zero_one import Search, ZeroOneProgramme
+from separatrix.training.problem import Training
 
 _SECONDS = 10.0
 _LARGEST_PROOF = 10**7  # cases

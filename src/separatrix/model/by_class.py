@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import listing
 from separatrix.encoding.cells import spell
 from separatrix.encoding.inputs import as_array, refuse_lazy
 from separatrix.encoding.matching import Spellings, warn_respelled
-from separatrix.errors import InputError, warn
-from separatrix.spelling import listing
 
 
 def class_position(label: Any, classes: Array, option: str) -> int:

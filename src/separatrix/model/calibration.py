@@ -5,7 +5,7 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
 from separatrix.model.scorers import normalised
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
 from separatrix.encoding.record import Record
 
 

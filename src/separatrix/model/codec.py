@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from separatrix.arrays import Array, Bools, Floats, Ints
+from separatrix.core.arrays import Array, Bools, Floats, Ints
 
 Record = TypeVar("Record")
 

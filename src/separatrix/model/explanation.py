@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.arrays import Array, Floats, Ints
 from separatrix.blocks import Block, DenseBlock, StackedBlock
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.errors import InputError
 from separatrix.encoding import Encoding
-from separatrix.errors import InputError
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer

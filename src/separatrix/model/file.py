@@ -6,9 +6,9 @@ import os
 import zlib
 from typing import Any
 
-from separatrix._version import __version__
-from separatrix.atomic import atomic_write
-from separatrix.errors import InputError
+from separatrix.core.atomic import atomic_write
+from separatrix.core.errors import InputError
+from separatrix.core.version import __version__
 from separatrix.model.codec import CodecError, from_json, to_json
 from separatrix.model.model import Model
 

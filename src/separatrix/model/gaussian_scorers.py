@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from separatrix.arrays import Floats
 from separatrix.blocks import Block
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.linear_scorer import LinearScorer, logit_log_probabilities
 

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
 from separatrix.blocks import Block
+from separatrix.core.arrays import Floats, Ints
 from separatrix.encoding.record import Record
 from separatrix.model.class_moments import ClassMoments
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 from separatrix.encoding import NumericColumn, match_labels
-from separatrix.errors import InputError
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.model import Model
 from separatrix.model.scorers import LdaScorer, QdaScorer
-from separatrix.spelling import listing
 
 
 def gaussians_of(model: Model) -> Gaussians:

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.core.arrays import Floats, Ints
 
 Method: TypeAlias = Literal["likelihood", "firth", "ridge", "lasso"]
 

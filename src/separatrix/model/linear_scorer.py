@@ -6,8 +6,8 @@ from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from separatrix.arrays import Floats
 from separatrix.blocks import Block
+from separatrix.core.arrays import Floats
 
 Link: TypeAlias = Literal["logit", "probit", "none"]
 

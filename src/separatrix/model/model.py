@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.errors import InputError, warn
+from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, check_weights, match_labels
-from separatrix.errors import InputError, warn
 from separatrix.model.by_class import class_position, read_costs, read_prior, require_one_label_a_row
 from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
@@ -17,7 +18,6 @@ from separatrix.model.path import RegularisationPath
 from separatrix.model.rules import LeastCost, Rule, Threshold
 from separatrix.model.scorers import LinearScorer, Scorer, normalised
 from separatrix.model.source import Source
-from separatrix.optimize.result import FitResult
 
 
 @dataclass(frozen=True, eq=False)

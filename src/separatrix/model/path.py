@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

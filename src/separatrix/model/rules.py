@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

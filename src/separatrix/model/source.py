@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from separatrix.column_format import ColumnFormat
+from separatrix.core.column_format import ColumnFormat
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from separatrix.arrays import Bools, Floats
 from separatrix.blocks import Block
+from separatrix.core.arrays import Bools, Floats
 from separatrix.model.gaussian_scorers import LdaScorer, QdaScorer
 from separatrix.model.linear_scorer import LinearScorer, normalised
 

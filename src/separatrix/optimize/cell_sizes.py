@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from separatrix.arrays import Floats
 from separatrix.blocks.base import Csr
+from separatrix.core.arrays import Floats
 
 
 def typical_sizes(matrix: Csr, otherwise: float = 1.0) -> Floats:

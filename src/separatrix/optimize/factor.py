@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from separatrix.arrays import Floats, Ints
+from separatrix.core.arrays import Floats, Ints
 
 # Both are eigenvalues after scaling to a unit diagonal, so squares of relative differences in X.
 _WEAK = 1e-11  # below this, rounding in the matrix itself could be all that there is

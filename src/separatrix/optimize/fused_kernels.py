@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats, Ints
 from separatrix.blocks import Block, StackedBlock
 from separatrix.blocks.categorical_kernels import CompiledCategoricalBlock, add_by_code, add_looked_up
 from separatrix.blocks.dense_kernels import CompiledDenseBlock
+from separatrix.blocks.jit import as_codes, inlined, kernel, ordered_kernel, packed
+from separatrix.blocks.lanes import WIDTH
 from separatrix.blocks.line_kernels import Lines, padded, score_run, sum_run
 from separatrix.blocks.sparse_kernels import Buffers, CompiledSparseBlock, add_row_sums, add_scores, unsigned
+from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
-from separatrix.jit import as_codes, inlined, kernel, ordered_kernel, packed
-from separatrix.lanes import WIDTH
-from separatrix.optimize.margin_kernels import TAGS, Tag, weighted_terms
+from separatrix.optimize.losses.margin_kernels import TAGS, Tag, weighted_terms
 
 _RUN = 256
 _KINDS = (CompiledDenseBlock, CompiledCategoricalBlock, CompiledSparseBlock)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
 from separatrix.blocks import SparseBlock
 from separatrix.blocks.sparse import as_stored
+from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.datasets.sampling import sample_by_importance, uniforms
-from separatrix.optimize.losses import Loss
+from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import BentRows, RowValues, add_in_place, bordered_gram, curvature_at
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.arrays import Floats
-from separatrix.optimize.losses import LogisticLoss, SoftmaxLoss
+from separatrix.core.arrays import Floats
+from separatrix.optimize.losses.base import LogisticLoss, SoftmaxLoss
 from separatrix.optimize.objective import Objective, Point
 
 _SUFFICIENT = 1e-4

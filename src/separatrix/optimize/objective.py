@@ -7,11 +7,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.sampling import class_rates
 from separatrix.optimize import passes
-from separatrix.optimize.losses import Loss
+from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.penalties import Penalty
 
 

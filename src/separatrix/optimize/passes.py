@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.arrays import Floats
 from separatrix.blocks import Block
+from separatrix.core.arrays import Floats
 from separatrix.datasets import Chunk
 from separatrix.datasets.memory import cache_sized_runs
-from separatrix.optimize.losses import Loss, LossTerms, MarginLoss
-from separatrix.optimize.row_curvature import RowCurvature, ScalarCurvature
+from separatrix.optimize.losses.base import Loss, LossTerms, MarginLoss
+from separatrix.optimize.losses.row_curvature import RowCurvature, ScalarCurvature
 
 _SLIGHT_MOVE = 1e-3
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

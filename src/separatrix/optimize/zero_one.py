@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.arrays import Bools, Floats, Ints
 from separatrix.blocks.base import Csr
+from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.optimize.highs_output import without_debug_lines
 
 

@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from separatrix.arrays import Floats, Ints
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import InputError
+from separatrix.evaluation.metrics import cost_curve, precision_recall_curve, reliability_curve, roc_curve
+from separatrix.evaluation.ranking import Curve
+from separatrix.evaluation.tally import Evaluation, evaluate
 from separatrix.model.model import Model, model_of
 from separatrix.plot.lettering import label, legend, name_of
 from separatrix.plot.style import FAINT, INK, axes, colour, line_style, marker, open_frame
-from separatrix.stats.evaluation import Evaluation, evaluate
-from separatrix.stats.metrics import cost_curve, precision_recall_curve, reliability_curve, roc_curve
-from separatrix.stats.ranking import Curve
 
 _CELLS = 1000  # finer than a printed picture can show
 _UNIT = (-0.02, 1.02)

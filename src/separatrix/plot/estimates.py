@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from separatrix.arrays import Floats, Ints
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import InputError
+from separatrix.inference.summary import Summary, summarise
 from separatrix.model.model import model_of
 from separatrix.plot.lettering import as_typed, label, legend, name_of
 from separatrix.plot.style import FAINT, INK, axes, colour, line_style, marker, open_frame
-from separatrix.stats.summary import Summary, summarise
 
 _MOST_MARKS = 120
 _MOST_NAMED_PATHS = 8

@@ -8,13 +8,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from separatrix import losses as catalogue
-from separatrix.arrays import Floats
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError
+from separatrix.core.result import FitResult
+from separatrix.core.spelling import listing
 from separatrix.model.model import model_of
-from separatrix.optimize.result import FitResult
 from separatrix.plot.lettering import label, legend, name_of
 from separatrix.plot.style import axes, line_style, marker, open_frame, panels
-from separatrix.spelling import listing
 
 _USUAL = ("cross_entropy", "squared", "sigmoid_squared", "hinge", "probit", "zero_one")
 _NAMES = (*_USUAL, "squared_hinge", "perceptron")

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.text import Text
 
-from separatrix.errors import warn
+from separatrix.core.errors import warn
 
 _LONGEST_NAME = 48
 _LEGEND_ROWS = 20

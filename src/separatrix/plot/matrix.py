@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from separatrix.evaluation.tally import Evaluation, evaluate
 from separatrix.plot.lettering import as_typed, label, name_of
 from separatrix.plot.style import INK, axes
-from separatrix.stats.evaluation import Evaluation, evaluate
 
 _MOST_NUMBERED = 20
 _MOST_NAMED = 40

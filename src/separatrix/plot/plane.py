@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.arrays import Array, Floats, Ints
 from separatrix.blocks import Block, DenseBlock
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 from separatrix.encoding import Encoding, EncodingOptions, encode_labels, learn_encoding, match_labels
 from separatrix.encoding.encoding import require_finite
-from separatrix.errors import InputError
 from separatrix.model.by_class import require_one_label_a_row
 from separatrix.model.model import Model
 from separatrix.plot.lettering import name_of
 from separatrix.plot.points import thinned
-from separatrix.spelling import listing
 
 _FISHER_TERMS = 1000
 _FISHER_CELLS = 4_000_000
@@ -156,7 +156,7 @@ def _complete_rows(encoding: Encoding, block: Block, chosen: list[int]) -> Ints:
 
 def _fisher(block: Block, labels: Ints, centre: Floats) -> tuple[Floats, list[str], str, Floats, Floats]:
     """The places, the axes' names, a note, and the origin and directions of the way back to terms."""
-    from separatrix.learners.gaussian import LdaLearner
+    from separatrix.learners.closed_form.gaussian import LdaLearner
     from separatrix.model.generation import gaussians_of
 
     if (width := block.shape[1]) > _FISHER_TERMS:

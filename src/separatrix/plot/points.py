@@ -5,7 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from separatrix.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.plot.lettering import name_of
 from separatrix.plot.style import colour, marker
 

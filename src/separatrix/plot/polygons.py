@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from separatrix.arrays import Floats, Ints
+from separatrix.core.arrays import Floats, Ints
 
 
 def corners(window: Floats) -> Floats:

@@ -8,8 +8,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from separatrix.arrays import Floats, Ints
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import InputError
 from separatrix.plot.lettering import as_typed, label, legend
 from separatrix.plot.plane import plane_of
 from separatrix.plot.points import draw_points, frame, thinned, window_of
@@ -28,7 +28,7 @@ def hulls(X: Any, y: Any, columns: Any = None, *, ax: Axes | None = None) -> Axe
     >>> sx.plot.hulls(*sx.logic_gate("xor")).get_title("left")
     'The hulls meet: not separable'
     """
-    from separatrix.stats.separability import separability
+    from separatrix.separation.separability import separability
 
     plane = plane_of(None, X, y, columns)
     plane.require_two_columns("A picture of hulls")
@@ -68,7 +68,7 @@ def _meeting(ax: Axes, point: Floats, witnesses: Floats) -> list[tuple[Artist, s
 def parting_weights(places: Floats, labels: Ints) -> tuple[Floats, bool]:
     """The (bias, weights) that separate two classes and True, or else logistic regression's and False."""
     from separatrix.learners.logistic import LogisticLearner
-    from separatrix.stats.separability import separability
+    from separatrix.separation.separability import separability
 
     if (answer := separability(places, labels)).kind == "complete":
         return np.r_[answer.intercept_, answer.coef_[0]], True

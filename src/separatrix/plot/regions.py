@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from separatrix.arrays import Floats
+from separatrix.core.arrays import Floats
 from separatrix.model.model import Model
 from separatrix.model.rules import LeastCost, Threshold
 from separatrix.model.scorers import LinearScorer

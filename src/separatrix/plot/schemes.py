@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from separatrix.arrays import Floats
 from separatrix.blocks import DenseBlock
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError
 from separatrix.model.model import Model
 from separatrix.model.voting import VotingScorer, ambiguous
 from separatrix.plot.lettering import label, legend

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 
 INK = "#222222"
 FAINT = "#8a8a8a"

@@ -8,8 +8,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from separatrix.arrays import Floats, Ints
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import InputError
 from separatrix.model.model import Model, model_of
 from separatrix.plot.lettering import label, legend, name_of
 from separatrix.plot.plane import Plane, plane_of

@@ -1,6 +1,6 @@
 """Files as people save them, read into typed columns; and results written back to files."""
 
-from separatrix.column_format import ColumnFormat, Kind
+from separatrix.core.column_format import ColumnFormat, Kind
 from separatrix.tables.fingerprint import Fingerprint
 from separatrix.tables.identifiers import identifier_columns
 from separatrix.tables.names import find_column, find_columns

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from separatrix.column_format import ColumnFormat
-from separatrix.errors import InputError
+from separatrix.core.column_format import ColumnFormat
+from separatrix.core.errors import InputError
 from separatrix.tables.evidence import NUMBER_FORMS, Evidence
 from separatrix.tables.options import remedy
 from separatrix.tables.sources import Source

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import polars as pl
 
-from separatrix.column_format import ColumnFormat
+from separatrix.core.column_format import ColumnFormat
 from separatrix.tables import words
 from separatrix.tables.dates import parse_dates
 from separatrix.tables.numbers import parse_numbers

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 from separatrix.tables import limits
 from separatrix.tables.options import remedy
 from separatrix.tables.sources import Source, Stream

@@ -6,8 +6,8 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from separatrix.arrays import Ints
-from separatrix.errors import InputError
+from separatrix.core.arrays import Ints
+from separatrix.core.errors import InputError
 from separatrix.tables import limits, words
 from separatrix.tables.decoding import text_blocks
 from separatrix.tables.dialect import (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 from separatrix.tables.evidence import form_of, is_value
 from separatrix.tables.layout import SAMPLE_ROWS, Layout, usual_width
 from separatrix.tables.records import Record, records

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from separatrix.arrays import Ints
-from separatrix.column_format import LONGEST_NUMBER
+from separatrix.core.arrays import Ints
+from separatrix.core.column_format import LONGEST_NUMBER
 from separatrix.tables import words
 from separatrix.tables.dates import DATE, date_form, parse_dates
 from separatrix.tables.numbers import NUMBER, spelling_of, written_out

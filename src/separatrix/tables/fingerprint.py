@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
+from separatrix.core.spelling import fold
 from separatrix.encoding.cells import spell
-from separatrix.spelling import fold
 from separatrix.tables.table import Table
 
 _ROWS, _COLUMNS = 200, 100

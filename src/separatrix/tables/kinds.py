@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 
-from separatrix.column_format import Kind
-from separatrix.errors import InputError
-from separatrix.spelling import fold, listing
+from separatrix.core.column_format import Kind
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import fold, listing
 from separatrix.tables import words
 from separatrix.tables.conventions import Column
 from separatrix.tables.evidence import DATE_FORMS, FEW, NUMBER_FORMS, WORD_FORMS, Evidence

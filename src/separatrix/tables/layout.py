@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from separatrix.errors import InputError
-from separatrix.spelling import fold, listing
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import fold, listing
 from separatrix.tables.evidence import form_of, is_value
 from separatrix.tables.names import check_width, column_names, numbered_names
 from separatrix.tables.records import Record

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from separatrix.arrays import Floats, Ints
-from separatrix.column_format import ColumnFormat
-from separatrix.errors import InputError
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.column_format import ColumnFormat
+from separatrix.core.errors import InputError
 from separatrix.tables import limits
 from separatrix.tables.decoding import text_blocks
 from separatrix.tables.request import Request, Selection, Wanted

@@ -3,8 +3,8 @@
 import unicodedata
 from collections.abc import Callable, Sequence
 
-from separatrix.errors import InputError, warn
-from separatrix.spelling import fold, listing, nearest
+from separatrix.core.errors import InputError, warn
+from separatrix.core.spelling import fold, listing, nearest
 from separatrix.tables import limits
 from separatrix.tables.sources import Source
 from separatrix.tables.words import SPACES
@@ -17,7 +17,7 @@ def find_column(
 
     >>> find_column("incme", ["age", "income"])
     Traceback (most recent call last):
-    separatrix.errors.InputError: The table has no column 'incme'. Did you mean 'income'? ...
+    separatrix.core.errors.InputError: The table has no column 'incme'. Did you mean 'income'? ...
     """
     if name in available:
         return name

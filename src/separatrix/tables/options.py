@@ -4,8 +4,8 @@ import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from separatrix.errors import InputError
-from separatrix.spelling import listing
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 
 FORMATS = ("csv", "tsv", "parquet", "excel", "jsonl", "libsvm")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}

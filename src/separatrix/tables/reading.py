@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from separatrix.column_format import ColumnFormat
-from separatrix.errors import InputError
+from separatrix.core.column_format import ColumnFormat
+from separatrix.core.errors import InputError
 from separatrix.tables.delimited import read_delimited
 from separatrix.tables.libsvm import Extent, densified, read_libsvm
 from separatrix.tables.options import ReadOptions

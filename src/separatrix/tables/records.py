@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from separatrix.errors import InputError
+from separatrix.core.errors import InputError
 from separatrix.tables import limits
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from separatrix.column_format import ColumnFormat, Kind
-from separatrix.errors import InputError
-from separatrix.spelling import fold, listing, nearest
+from separatrix.core.column_format import ColumnFormat, Kind
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import fold, listing, nearest
 from separatrix.tables.names import find_column, find_columns
 from separatrix.tables.sources import Source
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias, cast
 
-from separatrix.errors import InputError, warn
+from separatrix.core.errors import InputError, warn
 from separatrix.tables.options import ReadOptions
 
 SourceLike: TypeAlias = str | os.PathLike[str] | IO[bytes]

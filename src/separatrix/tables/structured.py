@@ -14,9 +14,9 @@ from typing import IO, cast
 import numpy as np
 import polars as pl
 
-from separatrix.arrays import Ints
-from separatrix.errors import InputError
-from separatrix.spelling import listing
+from separatrix.core.arrays import Ints
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 from separatrix.tables import limits, words
 from separatrix.tables.decoding import text_blocks
 from separatrix.tables.names import check_width, column_names

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from separatrix.column_format import ColumnFormat, Kind
-from separatrix.errors import InputError
+from separatrix.core.column_format import ColumnFormat, Kind
+from separatrix.core.errors import InputError
 from separatrix.tables import conventions, kinds, words
 from separatrix.tables.conventions import Column
 from separatrix.tables.convert import convert

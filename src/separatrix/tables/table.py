@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from separatrix.arrays import Bools, Ints
-from separatrix.column_format import ColumnFormat
+from separatrix.core.arrays import Bools, Ints
+from separatrix.core.column_format import ColumnFormat
 
 
 @dataclass(frozen=True)

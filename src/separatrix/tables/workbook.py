@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from separatrix.errors import InputError
-from separatrix.spelling import fold, listing
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import fold, listing
 from separatrix.tables import limits, words
 from separatrix.tables.layout import SAMPLE_ROWS, find_layout
 from separatrix.tables.records import Record

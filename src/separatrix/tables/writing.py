@@ -12,9 +12,9 @@ from typing import IO, cast
 
 import polars as pl
 
-from separatrix.atomic import atomic_write
-from separatrix.errors import InputError
-from separatrix.spelling import listing
+from separatrix.core.atomic import atomic_write
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
 
 OUTPUT_FORMATS = ("csv", "tsv", "parquet", "jsonl")
 _EXTENSIONS = {

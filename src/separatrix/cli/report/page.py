@@ -1,0 +1,99 @@
+"""The parts of a report, put into the page."""
+
+import re
+from dataclasses import replace
+from importlib.resources import files
+from typing import NamedTuple
+
+import jinja2
+from markupsafe import Markup
+
+from separatrix.cli.console import printable
+from separatrix.cli.report import tables, verdict
+from separatrix.cli.report.coefficients import coefficients
+from separatrix.cli.report.gallery import gallery
+from separatrix.cli.report.subject import Subject
+from separatrix.cli.wording import as_flags, in_file
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
+from separatrix.core.version import __version__
+from separatrix.encoding import CategoricalColumn, EncodingOptions, TextColumn
+from separatrix.separation.findings import examine
+from separatrix.training.problem import one_shot
+
+_MOST_TERMS_CHECKED = 500
+
+
+class Report(NamedTuple):
+    """The page, and for ``--json``, its verdict and the kinds of picture in it."""
+
+    html: str
+    verdict: list[verdict.Point]
+    pictures: list[str]
+
+
+def build_report(subject: Subject, notices: list[str], *, check: bool = True) -> Report:
+    """``notices`` say what was assumed while reading the file."""
+    model, figures = subject.model, subject.evaluation.to_dict()
+    points = [
+        verdict.against_baseline(figures),
+        verdict.on_the_rows(subject.file.is_training_data),
+        verdict.on_the_fit(model),
+        _checked(subject) if check else verdict.Point("plain", "The file was not checked."),
+    ]
+    pictures, omitted = gallery(subject)
+    html = _template().render(
+        subject=subject,
+        points=points,
+        overall=tables.overall(figures),
+        by_class=tables.by_class(figures),
+        pictures=pictures,
+        omitted=map(as_flags, omitted),
+        coefficients=coefficients(subject),
+        columns=tables.columns(subject),
+        notices=[notice.replace(subject.origin.name, subject.name) for notice in notices],
+        about=tables.about(subject),
+        version=__version__,
+    )
+    return Report(html, points, [picture.kind for picture in pictures])
+
+
+def _checked(subject: Subject) -> verdict.Point:
+    """Check the columns as the model reads them. Words nearly always separate, and proving it is slow."""
+    encoding = subject.model.encoding
+    texts = [column for column in encoding.columns or () if isinstance(column, TextColumn)]
+    names = [column.name for column in texts]
+    terms = encoding.width - sum(column.width for column in texts)
+    if not 0 < terms <= _MOST_TERMS_CHECKED:
+        why = f"{terms:,} terms are slow to check" if terms else "A report does not check text"
+        return verdict.Point("plain", "The file was not checked.", f"{why}. Run separatrix check for that.")
+    levels = tuple(column.name for column in encoding.columns or () if isinstance(column, CategoricalColumn))
+    X = subject.X.drop(names) if names else subject.X
+    try:
+        with one_shot():
+            findings = examine(X, subject.y, subject.weights, EncodingOptions("indicate", levels)).findings
+    except InputError as error:
+        return verdict.Point("plain", "The file could not be checked.", _in_file_terms(str(error), subject))
+    worded = [replace(finding, message=_in_file_terms(finding.message, subject)) for finding in findings]
+    is_penalised = tables.penalty(subject.model) not in (None, "none", "hard margin", "Firth's")
+    point = verdict.on_the_data(worded, is_penalised=is_penalised)
+    aside = f" The text in {listing(names)} was not checked." if names else ""
+    return point._replace(grounds=(point.grounds + aside).strip())
+
+
+def _in_file_terms(message: str, subject: Subject) -> str:
+    columns = subject.model.encoding.columns
+    if columns and not hasattr(subject.X, "columns"):
+        message = re.sub(r"\bx(\d+)\b", lambda match: columns[int(match[1])].name, message)
+    return as_flags(in_file(message, subject.place, subject.file.target, subject.file.weight))
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+    )
+    return environment.from_string(files(__package__).joinpath("page.html.j2").read_text("utf-8"))

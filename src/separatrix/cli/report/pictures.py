@@ -1,0 +1,86 @@
+"""The pictures that the command line draws, by name."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from separatrix import plot
+from separatrix.cli.report.subject import Subject
+from separatrix.model.model import Model
+from separatrix.model.scorers import LinearScorer
+from separatrix.plot import curves, matrix
+from separatrix.tables import find_columns
+
+
+class View(NamedTuple):
+    """Which two dimensions of the rows to show."""
+
+    columns: Sequence[str] = ()
+    projection: str | None = None
+
+
+def _columns(model: Model, view: View) -> list[str] | None:
+    names = [column.name for column in model.encoding.source_columns] if view.columns else []
+    return find_columns(view.columns, names, file="The model") or None
+
+
+def _of_rows_alone(picture: Callable[..., Any], subject: Subject, view: View) -> Any:
+    """Without the model, columns go by the names that X has, or else by position."""
+    columns: list[Any] | None = _columns(subject.model, view)
+    if columns and not hasattr(subject.X, "columns"):
+        names = [column.name for column in subject.model.encoding.source_columns]
+        columns = [names.index(name) for name in columns]
+    return picture(subject.X, subject.y, columns=columns)
+
+
+def _data_space(subject: Subject, view: View) -> Any:
+    model = subject.model
+    return plot.data_space(model, subject.X, subject.y, _columns(model, view), projection=view.projection)
+
+
+def _weight_space(subject: Subject, view: View) -> Any:
+    """The model's own path is shown if these columns are all its terms."""
+    model = subject.model
+    if isinstance(model.scorer, LinearScorer) and model.encoding.width <= 2 and not view.columns:
+        return plot.weight_space(subject.X, subject.y, model)
+    return _of_rows_alone(plot.weight_space, subject, view)
+
+
+OF_ROWS: dict[str, Callable[[Subject, View], Any]] = {
+    "data-space": _data_space,
+    "roc": lambda subject, _: curves.draw_roc(subject.evaluation),
+    "precision-recall": lambda subject, _: curves.draw_precision_recall(subject.evaluation),
+    "reliability": lambda subject, _: curves.draw_reliability(subject.evaluation),
+    "confusion": lambda subject, _: matrix.draw_confusion(subject.evaluation),
+    "cost": lambda subject, _: curves.draw_cost(subject.evaluation, subject.model),
+    "weight-space": _weight_space,
+    "hulls": partial(_of_rows_alone, plot.hulls),
+    "lifted": partial(_of_rows_alone, plot.lifted),
+    "multiclass": partial(_of_rows_alone, plot.multiclass),
+}
+OF_MODEL: dict[str, Callable[[Model, View], Any]] = {
+    "coefficients": lambda model, _: plot.coefficients(model),
+    "path": lambda model, _: plot.path(model),
+    "convergence": lambda model, _: plot.convergence([model]),
+    "gaussians": lambda model, view: plot.gaussians(model, _columns(model, view)),
+}
+
+
+@contextmanager
+def drawn(draw: Callable[[], Any]) -> Iterator[Figure]:
+    """The figure that ``draw`` makes, with no window, no personal style and nothing left open."""
+    matplotlib.use("Agg")
+    from matplotlib import pyplot
+
+    before = set(pyplot.get_fignums())
+    try:
+        with pyplot.style.context("default"):
+            yield np.ravel(np.asarray(draw(), object))[0].get_figure(root=True)
+    finally:
+        for number in set(pyplot.get_fignums()) - before:
+            pyplot.close(number)

@@ -1,0 +1,93 @@
+"""The covariance of a fit's parameters, from one pass for the Hessian at the estimate."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from separatrix.core.arrays import Floats, Ints
+from separatrix.inference.contrasts import in_user_units, lengths
+from separatrix.model.inference import Likelihood
+from separatrix.optimize.factor import Factor
+from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.newton.direct_step import HessianFactor
+from separatrix.optimize.newton.plan import MOST_FACTORISED, hessian_cost, pass_cost
+from separatrix.optimize.objective import Objective
+
+MOST_KEPT = 1000
+"""Parameters; the root of so many adds 13 MB to a model file. Beyond it only standard errors are kept."""
+MOST_KEPT_PENALISED = 300
+_UNNOTICED = 1.2e7  # in the planner's unit of about a nanosecond
+_SMALL_SHARE = 0.1
+
+
+def free_parameters(objective: Objective) -> int:
+    """The size of θ without softmax's free direction."""
+    size, outputs = objective.shape
+    return size * max(outputs - 1, 1)
+
+
+def is_cheap(objective: Objective) -> bool:
+    """Whether a penalised fit, which has just ended, should spend one more Hessian on its intervals."""
+    spent = objective.meter.passes * pass_cost(objective)
+    is_quick = hessian_cost(objective) + pass_cost(objective) < max(_UNNOTICED, _SMALL_SHARE * spent)
+    return is_quick and free_parameters(objective) <= MOST_KEPT_PENALISED
+
+
+def too_large(objective: Objective) -> str:
+    """Why the covariance cannot be computed at all, or ""."""
+    count = free_parameters(objective)
+    if count <= MOST_FACTORISED:
+        return ""
+    return (
+        f"the covariance of {count:,} parameters is too large to hold ({8e-9 * count**2:,.1f} GB; "
+        f"the limit is {MOST_FACTORISED:,} parameters)"
+    )
+
+
+def with_covariance(fit: Likelihood, objective: Objective, theta: Floats) -> Likelihood:
+    """``fit`` with its exact log-likelihood and the inverse Hessian at θ, or why there is none."""
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        point = objective.evaluate(theta, with_hessian=True)
+        assert point.loss_hessian is not None
+        root = _inverse_root(objective, theta, point.loss_hessian, fit.held)
+    absent = "the information matrix is singular to working precision" if root is None else ""
+    if root is not None and root.shape[1] > 1:
+        root = root[:, 1:] - root[:, :1]
+    log_likelihood = objective.penalty.value(theta) - point.value
+    return replace(
+        fit, log_likelihood=log_likelihood, root=root, errors=None, absent=absent, recoverable=False
+    )
+
+
+def trimmed(fit: Likelihood, centre: Floats) -> Likelihood:
+    """``fit`` as a model keeps it: with only the standard errors of a large covariance."""
+    if fit.root is None or (count := fit.root.shape[0] * fit.root.shape[1]) <= MOST_KEPT:
+        return fit
+    absent = f"the covariance of {count:,} parameters is too large to keep in the model"
+    return replace(
+        fit, root=None, errors=lengths(in_user_units(fit.root, centre)), absent=absent, recoverable=True
+    )
+
+
+def _inverse_root(objective: Objective, theta: Floats, hessian: Floats, held: Ints | None) -> Floats | None:
+    """Shape (*θ.shape, M). An unpenalised fit says which parameters it holds still."""
+    if not np.isfinite(hessian.diagonal()).all():
+        return None
+    if held is None:
+        penalised = HessianFactor(objective, theta, hessian)
+        free, factor = penalised.free, penalised.factor
+    else:
+        free = np.delete(np.arange(objective.size), held)
+        if not len(free):
+            return np.zeros((*objective.shape, 0))
+        factor = Factor(hessian[np.ix_(free, free)], partial(_product, objective, theta, free))
+    root = factor.inverse_root()
+    if root.shape[1] < len(free) or not np.isfinite(root).all():
+        return None
+    return objective.scattered(free, root).transpose(0, 2, 1)
+
+
+def _product(objective: Objective, theta: Floats, free: Ints, columns: Floats) -> Floats:
+    images = Hessian(objective, theta).times_many(objective.scattered(free, columns))
+    return images.transpose(2, 0, 1).reshape(objective.size, -1)[free]

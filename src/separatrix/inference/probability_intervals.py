@@ -1,0 +1,78 @@
+"""Intervals for predicted probabilities, found on the scale of the scores so as to stay within 0 and 1."""
+
+from typing import Any
+
+import numpy as np
+
+from separatrix.blocks import Block
+from separatrix.core.arrays import Bools, Floats
+from separatrix.core.errors import InputError
+from separatrix.inference.contrasts import Part, against, row_tiles
+from separatrix.inference.derivatives import single_part
+from separatrix.inference.evidence import Request, gather
+from separatrix.inference.summary_table import critical_value
+from separatrix.model.model import Model
+from separatrix.model.scorers import normalised
+from separatrix.optimize.passes import scores
+
+
+def probability_intervals(
+    model: Model, X: Any, *, level: float = 0.95, training: Any = None
+) -> tuple[Floats, Floats]:
+    """The arguments are those of ``LogisticRegression.predict_proba_interval``."""
+    height = critical_value(level)
+    if training is not None and not (isinstance(training, tuple) and len(training) in (2, 3)):
+        raise InputError("training must be (X, y) or (X, y, sample_weight), as they were given to fit.")
+    part = single_part(model, gather(model, Request(*training or ())), "Intervals for probabilities")
+    if (root := part.fit.covariance_root()) is None:
+        remedy = "Pass training=(X, y)" if part.fit.recoverable else "Fit a smaller or unpenalised model"
+        raise InputError(f"There are no intervals: {part.fit.absent}. {remedy} to get them.")
+    block = model.encoding.encode(X, owner=model.estimator)
+    bounds = np.empty((2, block.shape[0], len(model.classes)))
+    for rows in row_tiles(block.shape[0], root.shape[1] * root.shape[2]):
+        centred = (tile := block.take(rows)).shifted(part.centre)
+        roots = scores(centred, root.reshape(len(root), -1)).reshape(tile.shape[0], *root.shape[1:])
+        find = _binary_bounds if root.shape[1] == 1 else _softmax_bounds
+        bounds[:, rows] = find(model, model.linear.scores(tile), height * roots)
+        unbounded = _unbounded(part, centred, len(model.classes))
+        bounds[0, rows][unbounded], bounds[1, rows][unbounded] = 0.0, 1.0
+    return bounds[0], bounds[1]
+
+
+def _binary_bounds(model: Model, middle: Floats, roots: Floats) -> Floats:
+    margins = np.linalg.norm(roots, axis=2)
+    return np.sort([model.probabilities(middle - margins), model.probabilities(middle + margins)], axis=0)
+
+
+def _softmax_bounds(model: Model, middle: Floats, roots: Floats) -> Floats:
+    """The delta method on each class's log-odds against all the others."""
+    logs, bounds = model.log_probabilities(middle), np.empty((2, *middle.shape))
+    for k in range(middle.shape[1]):
+        others = np.delete(logs, k, axis=1)
+        odds = logs[:, k] - np.logaddexp.reduce(others, axis=1)
+        margins = np.linalg.norm(
+            np.einsum("ik,ikm->im", np.exp(normalised(others)), against(roots, k)), axis=1
+        )
+        bounds[:, :, k] = np.exp(-np.logaddexp(0, [margins - odds, -margins - odds]))
+    return bounds
+
+
+def _unbounded(part: Part, centred: Block, classes: int) -> Bools:
+    """Which probabilities rest on an infinite estimate, where a Wald interval says nothing.
+
+    A class that separation rules out in a row leaves the odds among the others finite.
+    """
+    found, width = np.zeros((centred.shape[0], classes), bool), len(part.centre)
+    winner = None
+    for direction in () if part.fit.directions is None else part.fit.directions:
+        at_centre, sizes = direction.copy(), np.abs(direction).max(axis=1, keepdims=True)
+        at_centre[width:] += part.centre @ direction[:width]
+        rounding = 1e-14 * np.abs(part.centre) @ sizes[:width] + 1e-9 * np.abs(at_centre[width:]).max(
+            initial=0
+        )
+        rounding = rounding + 1e-9 * np.sqrt(centred.squared().times(sizes[:width] ** 2))
+        moves = scores(centred, at_centre)
+        moves = np.hstack([np.zeros_like(moves), moves]) if classes == 2 else moves
+        winner = moves.argmax(axis=1)[:, None] if winner is None else winner
+        found |= np.abs(moves - np.take_along_axis(moves, winner, axis=1)) > rounding
+    return np.asarray(found | (found.sum(axis=1, keepdims=True) == classes - 1))

@@ -1,0 +1,192 @@
+"""A table of estimates with its statistics and notes, and the forms it can take."""
+
+import html
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.errors import InputError
+
+_MOST_SHOWN = 400
+_STATISTICS = {
+    "rows": "rows",
+    "total_weight": "total weight",
+    "log_likelihood": "log-likelihood",
+    "deviance": "deviance",
+    "null_deviance": "null deviance",
+    "aic": "AIC",
+    "bic": "BIC",
+    "mcfadden_r2": "McFadden's R²",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """Estimates and their uncertainty. It prints as text, and as a table in notebooks.
+
+    Attributes
+    ----------
+    level : the coverage of the intervals.
+    interval : how they were found: "wald", "profile", "laplace", "sandwich", "cluster", or None.
+    reference : the class that the others are set against, or None.
+    statistics : ``rows``, ``total_weight``, ``parameters``, ``log_likelihood``, ``deviance``,
+        ``null_deviance``, ``aic``, ``bic`` and ``mcfadden_r2``, each where it has a meaning.
+    notes : what the table assumes, and why any part of it is missing.
+
+    >>> import separatrix as sx
+    >>> model = sx.LogisticRegression(C=float("inf")).fit({"dose": [0, 0, 0, 1, 1, 1]}, [0, 0, 1, 0, 1, 1])
+    >>> row = model.summary().to_dicts()[1]
+    >>> row["term"], round(row["odds_ratio"], 6), round(row["std_error"] ** 2, 6)
+    ('dose', 4.0, 3.0)
+    """
+
+    title: str
+    level: float
+    interval: str | None
+    reference: Any
+    statistics: dict[str, float]
+    notes: tuple[str, ...]
+    _columns: dict[str, Array]
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """One dict for each term and class, with None for a figure that does not exist.
+
+        The keys are term, class, estimate, std_error, z, p_value, lower, upper and note; coefficients
+        also have odds_ratio, odds_lower and odds_upper.
+        """
+        lists = self._lists()
+        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+
+    def to_frame(self, library: str = "polars") -> Any:
+        """The rows of ``to_dicts`` as a "polars" or "pandas" data frame."""
+        if library == "pandas":
+            import pandas
+
+            return pandas.DataFrame(self._columns)
+        if library != "polars":
+            raise InputError(f"library must be 'polars' or 'pandas', not {library!r}.")
+        import polars
+
+        figures = {name: polars.Float64 for name in self._columns if name not in ("term", "class", "note")}
+        return polars.DataFrame(self._lists(), schema_overrides=figures)
+
+    def __repr__(self) -> str:
+        import textwrap
+
+        table = [list(map(_printable, row)) for row in self._cells()]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        pads = [str.ljust if heading in ("term", "class", "") else str.rjust for heading in table[0]]
+        lines = [
+            "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
+            for row in table
+        ]
+        notes = [textwrap.fill(_printable(note), 100) for note in self._remarks()]
+        return "\n".join([_printable(self.title), "", *lines, "", *notes]).rstrip()
+
+    def _repr_html_(self) -> str:
+        headings, *rows = self._cells()
+        sides = ["left" if heading in ("term", "class", "") else "right" for heading in headings]
+
+        def line(tag: str, cells: list[str]) -> str:
+            pairs = zip(sides, map(html.escape, cells), strict=True)
+            return "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in pairs)
+
+        body = "".join(f"<tr>{line('td', row)}</tr>" for row in rows)
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._remarks())
+        # The classes stop notebooks from reading dollar signs in names as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self.title)}</b></p><table>'
+            f"<thead><tr>{line('th', headings)}</tr></thead><tbody>{body}</tbody></table>{notes}</div>"
+        )
+
+    def _lists(self) -> dict[str, list[Any]]:
+        return {
+            name: [None if value != value else value for value in column.tolist()]
+            for name, column in self._columns.items()
+        }
+
+    def _cells(self) -> list[list[str]]:
+        """The headings, then the rows. Columns with nothing in them are left out."""
+        shown = {name: column[:_MOST_SHOWN] for name, column in self._columns.items()}
+        share = f"{100 * self.level:g}%"
+        columns = [["term", *shown["term"]]]
+        if len(set(self._columns["class"].tolist())) > 1:
+            columns.insert(0, ["class", *map(str, shown["class"].tolist())])
+        for name, heading, form in [
+            ("estimate", "estimate", ".6g"),
+            ("std_error", "posterior sd" if self.interval == "laplace" else "std error", ".4g"),
+            ("z", "z", ".2f"),
+            ("p_value", "p", ".3g"),
+            ("lower", f"lower {share}", ".5g"),
+            ("upper", f"upper {share}", ".5g"),
+            ("odds_ratio", "odds ratio", ".5g"),
+        ]:
+            if name in shown and (name == "estimate" or not np.isnan(shown[name]).all()):
+                columns.append([heading, *(_figure(name, value, form) for value in shown[name].tolist())])
+        if any(shown["note"]):
+            columns.append(["", *shown["note"]])
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def _remarks(self) -> Iterator[str]:
+        if (hidden := len(self._columns["term"]) - _MOST_SHOWN) > 0:
+            yield f"{hidden:,} more rows are not shown: to_dicts() and to_frame() have them all."
+        figures = [
+            f"{label} {_statistic(name, self.statistics[name])}"
+            for name, label in _STATISTICS.items()
+            if name in self.statistics
+        ]
+        for first in range(0, len(figures), 4):
+            yield ", ".join(figures[first : first + 4])
+        yield from self.notes
+
+
+def _figure(name: str, value: float, form: str) -> str:
+    if math.isnan(value):
+        return "NA" if name == "estimate" else ""
+    return "<1e-300" if name == "p_value" and value < 1e-300 else format(value + 0.0, form)
+
+
+def _statistic(name: str, value: float) -> str:
+    if name in ("rows", "total_weight"):
+        return f"{value:,.12g}"
+    return f"{value:.4f}" if name == "mcfadden_r2" else f"{value:z.3f}"
+
+
+def _printable(text: str) -> str:
+    """Users' text with line breaks and terminal controls spelled out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def critical_value(level: float) -> float:
+    """The normal quantile for a two-sided interval."""
+    from statistics import NormalDist
+
+    if not isinstance(level, float | np.floating) or not 0 < level < 1:
+        raise InputError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
+    return -NormalDist().inv_cdf((1 - float(level)) / 2)
+
+
+def wald_columns(estimates: Floats, errors: Floats, level: float, *, tested: bool) -> dict[str, Array]:
+    """Normal-theory figures, NaN where the error is. Posterior intervals are not ``tested``."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        z = estimates / errors if tested else np.full(estimates.shape, np.nan)
+    p_values = np.vectorize(math.erfc, otypes=[float])(np.abs(z) / math.sqrt(2)) if tested else z.copy()
+    margins = critical_value(level) * errors
+    return {
+        "estimate": estimates,
+        "std_error": errors,
+        "z": z,
+        "p_value": p_values,
+        "lower": estimates - margins,
+        "upper": estimates + margins,
+    }
+
+
+def flattened(terms: list[str], classes: Array, figures: dict[str, Array]) -> dict[str, Array]:
+    """Columns for a ``Summary``, class by class, from figures of shape (terms, classes)."""
+    labels = {"term": np.tile(np.array(terms, object), len(classes)), "class": np.repeat(classes, len(terms))}
+    return labels | {name: values.ravel("F") for name, values in figures.items()}

@@ -1,0 +1,1 @@
+"""Models that need only the moments of each class."""

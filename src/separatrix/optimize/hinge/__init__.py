@@ -1,0 +1,1 @@
+"""The hinge loss, with a proved gap."""

@@ -1,0 +1,132 @@
+"""Proximal Newton steps over working sets, for L1 and elastic-net penalties."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from separatrix.blocks import Block, DenseBlock, SparseBlock
+from separatrix.blocks.base import Csr
+from separatrix.blocks.sparse import as_stored
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import InputError
+from separatrix.datasets import Chunk
+from separatrix.optimize.lasso.working_set import GramQuadratic, Quadratic, minimise_model
+from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
+from separatrix.optimize.newton.plan import first_point, hessian_cost, pass_cost
+from separatrix.optimize.objective import Objective, Point
+from separatrix.optimize.passes import BentRows, curvature_at
+
+_LEAST_ADDED = 500
+
+
+def proximal_newton(objective: Objective, stopping: Stopping, *, start: Floats | None = None) -> Solution:
+    """Minimise an objective with an L1 part. Coefficients outside the support are exactly zero."""
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        stepper = ProximalStep(objective)
+        objective = replace(objective, keeps_scores=not stepper.wants_hessian and objective.loss.outputs == 1)
+        solution = newton(objective, first_point(objective, start, stepper.wants_hessian), stepper, stopping)
+    theta = solution.theta.copy()
+    if (
+        objective.intercept and objective.loss.outputs > 1
+    ):  # only differences between intercepts are determined
+        theta[-1] -= theta[-1].mean()
+    return solution._replace(theta=theta)
+
+
+class ProximalStep:
+    """Minimises the quadratic model over the non-zero coefficients and those that want to leave zero.
+
+    The fit ends only when no coefficient outside that set violates its optimality condition.
+    """
+
+    name = "proximal-newton"
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self._whole = objective.rows.in_memory()
+        is_cheap = hessian_cost(objective) < max(2e7, 15 * pass_cost(objective))
+        self.wants_hessian = objective.size <= 1500 and (is_cheap or self._whole is None)
+        if self._whole is None and not self.wants_hessian:
+            raise InputError(
+                "An L1 penalty on so many terms needs all rows in memory. Use l1_ratio=0 instead."
+            )
+
+    def propose(self, point: Point, target: float) -> Step:
+        penalty = self.objective.penalty
+        assert penalty.l1 is not None
+        violation = penalty.violation(point.theta, point.gradient)
+        is_kept = (point.theta != 0) | (penalty.l1 == 0)
+        wanting = np.flatnonzero(~is_kept & (violation != 0))
+        room = max(_LEAST_ADDED, 4 * int(is_kept.sum()))
+        urgency = np.abs(violation.flat[wanting]) / penalty.l1[wanting // violation.shape[1], 0]
+        is_kept.flat[wanting[np.argsort(-urgency, kind="stable")[:room]]] = True
+        outputs, terms = np.nonzero(is_kept.T)
+        start = point.theta[terms, outputs]
+        direction = np.zeros_like(point.theta)
+        if not len(start):
+            return Step(None, 0.0)
+        values, decrease = minimise_model(
+            self._model(point, terms, outputs), start, penalty.l1[terms, 0], target
+        )
+        direction[terms, outputs] = values - start
+        return Step(
+            direction, decrease if len(wanting) <= room else max(decrease, 1e-6 * point.value, 2 * target)
+        )
+
+    def largest_move(self, point: Point, direction: Floats) -> float:
+        return float(self.objective.largest_moves(point.theta, [direction])[0])
+
+    def escalate(self) -> bool:
+        return False
+
+    def _model(self, point: Point, terms: Ints, outputs: Ints) -> Quadratic:
+        objective = self.objective
+        slope, l2 = point.gradient[terms, outputs], objective.penalty.l2[terms, 0]
+        if self.wants_hessian or self._whole is None:
+            hessian = point.loss_hessian
+            if hessian is None:
+                hessian = objective.evaluate(point.theta, with_hessian=True).loss_hessian
+            assert hessian is not None
+            return _gram_model(hessian, outputs * len(point.theta) + terms, slope, l2)
+        objective.meter.charge((1 + (point.scores is None)) * objective.census.entries)
+        curvature = curvature_at(self._whole, objective.loss, point.theta, point.scores)
+        used, places = np.unique(terms, return_inverse=True)
+        size, is_small = len(used) * objective.loss.outputs, pass_cost(objective) < 1e6
+        if size <= (3000 if is_small or isinstance(self._whole.X, DenseBlock) else 300):
+            part = BentRows(
+                self._columns(used[used < objective.census.width]), curvature, objective.intercept
+            )
+            return _gram_model(part.hessian(objective.loss.outputs), outputs * len(used) + places, slope, l2)
+        from separatrix.optimize.lasso.lasso_kernels import ColumnQuadratic
+
+        start = self._whole.start
+
+        def diagonal(chunk: Chunk) -> Floats:
+            own = curvature.take(slice(chunk.start - start, chunk.start - start + len(chunk)))
+            return BentRows(chunk.X, own, objective.intercept).diagonal_and_border()
+
+        bends = objective.rows.coarse().reduce(diagonal, result_bytes=16 * objective.size)[0]
+        where = np.ascontiguousarray(terms), np.ascontiguousarray(outputs)
+        return ColumnQuadratic(self._transposed, curvature, where, slope, bends[terms, outputs] + l2, l2)
+
+    def _columns(self, terms: Ints) -> Block:
+        assert self._whole is not None
+        X = self._whole.X
+        if isinstance(X, DenseBlock):
+            return DenseBlock(X.values[:, terms], None if X.centre is None else X.centre[terms])
+        return SparseBlock(self._transposed[terms].T.tocsr())
+
+    @cached_property
+    def _transposed(self) -> Csr:
+        """X̃ᵀ, for methods that work column by column."""
+        from scipy.sparse import csr_array, vstack
+
+        assert self._whole is not None
+        columns = as_stored(self._whole.X).T.tocsr().astype(np.float64, copy=False)
+        columns.sum_duplicates()  # transposing has sorted them
+        return vstack([columns, csr_array(np.ones((1, len(self._whole))))], "csr")
+
+
+def _gram_model(hessian: Floats, places: Ints, slope: Floats, l2: Floats) -> GramQuadratic:
+    return GramQuadratic(hessian[np.ix_(places, places)] + np.diag(l2), slope)

@@ -1,0 +1,1 @@
+"""Losses of the scores. They see labels, never X."""

@@ -1,0 +1,1 @@
+"""Newton's method, and the ways to find its steps."""

@@ -1,0 +1,147 @@
+"""Newton's method. How each step is found is the business of a ``Stepper``."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from separatrix.core.arrays import Floats
+from separatrix.core.result import FitResult, Iteration
+from separatrix.optimize.line_search import line_search
+from separatrix.optimize.objective import Objective, Point
+
+_ROUNDING_FLOOR = 1e-8  # a relative gap at which it is no fault to stop improving
+_RUNAWAY_GAP = 1e-10
+_RUNAWAY_MOVE = 0.5
+
+
+class Step(NamedTuple):
+    """A direction, and how far the current point is above the optimum.
+
+    With no direction the gap is proved. Otherwise it is the quadratic model's estimate, which can be
+    trusted only if the direction moves no row's score by much.
+    """
+
+    direction: Floats | None
+    gap: float
+
+
+class Stepper(Protocol):
+    """Finds Newton directions, exactly or nearly."""
+
+    name: str
+
+    @property
+    def wants_hessian(self) -> bool:
+        """Whether to form the Hessian in the pass that evaluates the next point."""
+
+    def propose(self, point: Point, target: float) -> Step:
+        """The step from ``point``; a gap under ``target`` need not be resolved further."""
+
+    def largest_move(self, point: Point, direction: Floats) -> float:
+        """The most that ``direction`` changes a score on which the gap's estimate relied."""
+
+    def escalate(self) -> bool:
+        """Turn to a more exact method after a setback. False if there is none."""
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """When to stop, and whom to tell of each iteration.
+
+    ``verify=False`` accepts an unchecked gap, for fits that are only a start. ``stop_on_runaway`` ends an
+    unpenalised fit whose scores keep growing for no gain, as they do under separation.
+    """
+
+    tol: float
+    max_iter: int = 100
+    verify: bool = True
+    stop_on_runaway: bool = True
+    observer: Callable[[Iteration, Floats], None] | None = None
+
+
+class Solution(NamedTuple):
+    """The parameters and how they were reached. ``loss_hessian`` is there if one was computed beside θ."""
+
+    theta: Floats
+    result: FitResult
+    loss_hessian: Floats | None = None
+
+
+def newton(objective: Objective, point: Point, stepper: Stepper, stopping: Stopping) -> Solution:
+    """Minimise from an evaluated point."""
+    history: list[Iteration] = []
+    previous_gap = math.inf
+    while True:
+        step = stepper.propose(point, stopping.tol * point.value)
+        gap = step.gap / point.value if point.value > 0 else 0.0
+        meter = objective.meter
+        history.append(Iteration(objective.unit * point.value, gap, meter.passes, meter.seconds))
+        if stopping.observer is not None:
+            stopping.observer(history[-1], point.theta)
+        status = _verdict(objective, point, step, stepper, stopping, has_slowed=gap > previous_gap / 4)
+        if status is None and len(history) > stopping.max_iter:
+            status = "max_iter"
+        if status is not None or step.direction is None:
+            break
+        trial = line_search(objective, point, step.direction, with_hessian=stepper.wants_hessian)
+        if trial.length == 0 and not stepper.escalate():
+            status = _verdict(objective, point, step, stepper, stopping, has_slowed=True) or "stalled"
+            break
+        point, previous_gap = trial.point, gap
+    status = status or "stalled"
+    theta, value = point.theta, point.value
+    if status == "converged" and step.direction is not None:
+        theta, value = _last_step(objective, point, step.direction, stopping.verify and gap > _ROUNDING_FLOOR)
+    message = _explain(status, gap, stopping)
+    summary = (status, objective.unit * value, gap, objective.meter.passes, stepper.name, message)
+    return Solution(theta, FitResult(*summary, tuple(history)), point.loss_hessian)
+
+
+def _last_step(objective: Objective, point: Point, direction: Floats, check: bool) -> tuple[Floats, float]:
+    """A step so small that the quadratic model gives its value, unless asked to ``check``."""
+    theta = point.theta + direction
+    if not check:
+        slope = float((point.gradient * direction).sum()) + objective.penalty.l1_change(
+            point.theta, direction
+        )
+        return theta, point.value + slope / 2
+    value = objective.evaluate(theta).value
+    return (theta, value) if value <= point.value else (point.theta, point.value)
+
+
+def _verdict(
+    objective: Objective, point: Point, step: Step, stepper: Stepper, stopping: Stopping, has_slowed: bool
+) -> str | None:
+    """The status to stop with, or None to go on."""
+    if not math.isfinite(step.gap):
+        return "stalled"
+    is_close = step.gap <= max(stopping.tol, _ROUNDING_FLOOR * has_slowed) * point.value
+    if step.direction is None or (is_close and not stopping.verify):
+        return "converged"
+    may_run_away = stopping.stop_on_runaway and objective.penalty.is_zero
+    is_spent = may_run_away and step.gap <= _RUNAWAY_GAP * (point.value + objective.census.lightest)
+    if not (is_close or is_spent):
+        return None
+    # Curvature changes by a factor of up to exp(move), so one extreme row can fake a small gap.
+    move = stepper.largest_move(point, step.direction)
+    if is_close and move <= min(max(3e5 * stopping.tol, 2e-3), 0.4):
+        return "converged"
+    return "separated" if is_spent and _RUNAWAY_MOVE <= move < math.inf else None
+
+
+def _explain(status: str, gap: float, stopping: Stopping) -> str:
+    if status == "max_iter":
+        return (
+            f"The fit reached max_iter={stopping.max_iter} before it converged: the objective may still be "
+            f"{gap:.1e} (relative) above the optimum, or more. Raise max_iter."
+        )
+    if status == "stalled":
+        return (
+            f"Rounding error stopped the fit with a relative gap of {gap:.1e}. The usual causes are cells "
+            "many orders of magnitude beyond the rest of their column, and nearly dependent columns. "
+            "Remove them, or lower C."
+        )
+    if status == "separated":
+        return "Scores keep growing while the loss no longer falls, so some coefficients are infinite."
+    return ""

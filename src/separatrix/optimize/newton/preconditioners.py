@@ -1,0 +1,135 @@
+"""Cheap stand-ins for the Hessian: to speed conjugate gradients, and to bound what they have left."""
+
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from separatrix.core.arrays import Array, Floats
+from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.objective import Objective
+
+_LEAST_SHARE = 1e-12  # the least curvature, relative to the diagonal, that an unpenalised direction may hide
+_ROWS_PER_TERM = 8
+_ROWS_PER_SPARSE_TERM = 80
+_DAMPING = 1e-6  # above the rounding of a single-precision block
+
+
+class Diagonal:
+    """The Hessian's diagonal once each class's terms are centred on their curvature-weighted means.
+
+    That centring takes the intercept, which is often the worst-conditioned direction, out exactly.
+    ``sums`` are those of ``Hessian.diagonal_and_border``. A term whose curvature is infinite is held still.
+    """
+
+    def __init__(self, objective: Objective, sums: Floats) -> None:
+        self.raw, border = sums
+        self._l2, self._width = objective.penalty.l2, objective.census.width
+        self._means = None
+        bends = self.raw
+        if objective.intercept:
+            self._means = border * _reciprocal(border[-1])
+            self._means[-1] = 0
+            bends = np.maximum(self.raw - self._means * border, _LEAST_SHARE * self.raw)
+        self._bends, self._inverse = bends, _reciprocal(bends + self._l2)
+        self._worth = _reciprocal(_LEAST_SHARE * bends + self._l2)
+        self._worth[self._width :] = self._inverse[self._width :]
+
+    def solve(self, residual: Floats) -> Floats:
+        """M⁻¹·r."""
+        solution = self._centred(residual)
+        solution *= self._inverse
+        if self._means is not None:
+            solution[-1] -= np.einsum("jk,jk->k", self._means, solution)
+        return solution
+
+    def estimate(self, residual: Floats) -> float:
+        """The most that a gradient is worth, unless some direction has next to no curvature."""
+        centred = self._centred(residual)
+        return float(np.einsum("jk,jk,jk->", centred, centred, self._worth)) / 2
+
+    def proof(self, gradient: Floats) -> float:
+        """The most that a gradient is worth, from the penalty's curvature alone: a duality gap."""
+        strengths = self._l2[: self._width, 0]
+        if not strengths.all():
+            return np.inf
+        terms, intercept = np.split(self._centred(gradient), [self._width])
+        own = float((np.square(intercept) * self._inverse[self._width :]).sum())
+        return (own + float(np.einsum("jk,jk->j", terms, terms) @ (1 / strengths))) / 2
+
+    def trace(self) -> float:
+        """Of M⁻¹ times the loss's Hessian, for one score: about the number of terms."""
+        return float((np.where(self._inverse > 0, self._bends, 0) * self._inverse).sum(axis=0).max())
+
+    def stiffness(self) -> float:
+        """How many times more a typical term is bent by the loss than by its penalty."""
+        return float(np.median((self.raw * _reciprocal(self._l2))[: self._width]))
+
+    def _centred(self, residual: Floats) -> Floats:
+        if self._means is None:
+            return residual.copy()
+        centred: Floats = self._means * -residual[-1]
+        centred += residual
+        return centred
+
+
+def _reciprocal(values: Floats) -> Floats:
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 1e-300)
+
+
+class Preconditioner(Protocol):
+    """A positive definite M near the Hessian."""
+
+    def solve(self, residual: Floats) -> Floats:
+        """M⁻¹·r, shaped like θ."""
+
+
+class ClassBlocks:
+    """One dense block for each class, from rows sampled by that class's curvature.
+
+    With ``core`` the blocks cover only that many of the commonest terms, which is where sparse data
+    holds its correlations. The other terms get their diagonal. ``effort`` scales the sample.
+    """
+
+    def __init__(
+        self, hessian: Hessian, diagonal: Diagonal, core: int | None = None, effort: float = 1.0
+    ) -> None:
+        objective = hessian.objective
+        (size, outputs), strengths = objective.shape, hessian.ridge
+        terms = None if core is None else hessian.commonest_terms(core)
+        self._core = np.arange(size)
+        if terms is not None:
+            self._core = np.append(terms, self._core[objective.census.width :])
+        rows = int(effort * len(self._core) * (_ROWS_PER_TERM if core is None else _ROWS_PER_SPARSE_TERM))
+        self._outside = _reciprocal(diagonal.raw + strengths)
+        self._scales = np.empty((outputs, len(self._core)))
+        self._factors: list[Array] = []
+        for output in range(outputs):
+            block = hessian.class_block(output, rows, terms)
+            # The sample may miss a rare term, whose true diagonal is known.
+            bends = np.maximum(block.diagonal(), diagonal.raw[self._core, output] / 2)
+            self._scales[output] = np.sqrt(_reciprocal(bends + strengths[self._core, 0]))
+            block *= self._scales[output]
+            block *= self._scales[output][:, None]
+            self._factors.append(_lower_factor(block))
+
+    def solve(self, residual: Floats) -> Floats:
+        scaled = residual[self._core].T * self._scales
+        size = np.abs(scaled).max() or 1.0  # keeps a tiny residual within single precision's range
+        inside = (scaled / size).astype(np.float32, order="C")
+        for lower, line in zip(self._factors, inside, strict=True):
+            line[:] = blas.strsv(lower, blas.strsv(lower, line, lower=True), lower=True, trans=True)
+        solution = residual * self._outside
+        solution[self._core] = (inside * self._scales * size).T
+        return solution
+
+
+def _lower_factor(block: Floats) -> Array:
+    """The Cholesky factor of a block of unit diagonal, damped until it factorises."""
+    for damping in _DAMPING * 100.0 ** np.arange(4):
+        damped = block.astype(np.float32)
+        np.fill_diagonal(damped, 1 + damping)
+        lower, failed = lapack.spotrf(damped.T, lower=True, overwrite_a=True, clean=False)
+        if not failed:
+            return np.asarray(lower)
+    return np.eye(len(block), dtype=np.float32, order="F")

@@ -1,0 +1,135 @@
+"""Exact dependencies among the terms, and their names."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from separatrix.blocks import DenseBlock, SparseBlock
+from separatrix.core.arrays import Bools, Floats, Ints
+from separatrix.core.spelling import listing
+from separatrix.datasets import Census, Chunk, Dataset
+from separatrix.encoding import Encoding
+from separatrix.optimize.factor import Factor
+from separatrix.optimize.newton.plan import MOST_FACTORISED
+from separatrix.optimize.passes import add_in_place, bordered_gram, scores, sum_rows
+from separatrix.separation.null_space import NullSpace
+from separatrix.separation.pairs import Gathered, gather_sample, present
+
+_BATCH = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Aliasing:
+    """The changes of θ that change no row's score. The pivots of ``space`` are the aliased terms.
+
+    ``is_known`` is False when there were too many terms to look.
+    """
+
+    space: NullSpace
+    width: int
+    is_known: bool = True
+
+    @classmethod
+    def none(cls, width: int, intercept: bool, *, is_known: bool = True) -> "Aliasing":
+        """No dependency."""
+        return cls(NullSpace(np.zeros((width + intercept, 0)), np.zeros(0, np.intp)), width, is_known)
+
+    @property
+    def aliased(self) -> Bools:
+        """For each term, whether the intercept and earlier terms determine it."""
+        aliased = np.zeros(self.width, bool)
+        aliased[self.space.pivots] = True
+        return aliased
+
+    def redundant(self, outputs: int) -> Bools:
+        """Shaped like θ: parameters that can be fixed at no loss. Softmax can fix its first class."""
+        fixed = np.zeros((len(self.space.basis), outputs), bool)
+        fixed[self.space.pivots] = True
+        fixed[:, 0] |= outputs > 1
+        return fixed
+
+    def groups(self, encoding: Encoding) -> dict[tuple[str, ...], list[str]]:
+        """Each group of dependent columns, with its aliased terms. A constant column is a group of one."""
+        groups: dict[tuple[str, ...], list[str]] = {}
+        if not len(self.space.pivots):
+            return groups
+        terms, rank = encoding.terms, term_order(encoding).argsort()
+        for vector, pivot in zip(self.space.basis.T, self.space.pivots, strict=True):
+            members = [terms[j] for j in sorted(np.flatnonzero(vector[: self.width]), key=rank.__getitem__)]
+            names = (term.column if term.role in ("level", "word") else term.name for term in members)
+            groups.setdefault(tuple(dict.fromkeys(names)), []).append(terms[pivot].name)
+        return groups
+
+
+def dependency_phrase(group: tuple[str, ...], aliased: list[str]) -> str:
+    """One of ``Aliasing.groups`` in words."""
+    if len(group) > 1:
+        return f"{listing(group)} are exactly collinear"
+    return (
+        f"{group[0]!r} is constant"
+        if aliased == [group[0]]
+        else f"terms of {group[0]!r} are exactly collinear"
+    )
+
+
+def term_order(encoding: Encoding) -> Ints:
+    """The terms in the order of the user's columns, with basis terms last."""
+    if encoding.columns is None:
+        return np.arange(encoding.width)
+    places = {column.name: place for place, column in enumerate(encoding.columns)}
+    keys = [len(places) if term.role == "basis" else places[term.columns[0]] for term in encoding.terms]
+    return np.argsort(keys, kind="stable")
+
+
+def find_aliasing(
+    rows: Dataset[Chunk], census: Census, intercept: bool, encoding: Encoding | None = None
+) -> Aliasing:
+    """The dependencies, to ten digits, among the terms of centred rows.
+
+    As in R, the last term of each is the aliased one: last among the user's columns, given ``encoding``.
+    """
+    width = census.width
+    if width > MOST_FACTORISED:
+        return Aliasing.none(width, intercept, is_known=False)
+    sample = gather_sample(rows, census, 2 * width + 30)
+    if _has_full_rank(sample, intercept):
+        return Aliasing.none(width, intercept)
+    inverse_squares = sample.typical_sizes()[:, None] ** -2.0
+    gram = rows.reduce(
+        partial(_gram, inverse_squares=inverse_squares, intercept=intercept),
+        add_in_place,
+        result_bytes=8 * width**2,
+    )
+
+    def product(columns: Floats) -> Floats:
+        batches = np.split(columns, range(_BATCH, columns.shape[1], _BATCH), axis=1)
+        task = partial(_gram_times, inverse_squares=inverse_squares)
+        return np.hstack(
+            [rows.reduce(partial(task, columns=np.ascontiguousarray(batch))) for batch in batches]
+        )
+
+    space = NullSpace.of(gram, product)
+    order = np.arange(width) if encoding is None or not len(space.pivots) else term_order(encoding)
+    return Aliasing(space.pivoted_on_last(order), width)
+
+
+def _has_full_rank(sample: Gathered, intercept: bool) -> bool:
+    rows, width = sample.X.shape
+    X = DenseBlock(sample.X.toarray()) if 4 * sample.X.nnz > rows * width else SparseBlock(sample.X)
+    return rows > width and Factor(bordered_gram(X, np.ones(rows), intercept)).is_well_conditioned
+
+
+def _evening_weights(chunk: Chunk, inverse_squares: Floats) -> Floats:
+    """Weights that give every row the same length, so that one extreme row cannot fake a dependency."""
+    lengths = chunk.X.squared().times(inverse_squares)[:, 0]
+    return np.asarray(present(chunk) / (1 + lengths))
+
+
+def _gram(chunk: Chunk, inverse_squares: Floats, intercept: bool) -> Floats:
+    return bordered_gram(chunk.X, _evening_weights(chunk, inverse_squares), intercept)
+
+
+def _gram_times(chunk: Chunk, inverse_squares: Floats, columns: Floats) -> Floats:
+    weighted = scores(chunk.X, columns) * _evening_weights(chunk, inverse_squares)[:, None]
+    return sum_rows(chunk.X, weighted, len(columns) > chunk.X.shape[1])

@@ -1,0 +1,254 @@
+"""Splitting constraints ``A·w ≥ 0`` into those that some w makes strict and those that every w ties.
+
+The tied rows have weights λ > 0 with ``Aᵀλ = 0``. Both this and w come from non-negative least squares,
+which is exact to rounding where the simplex method stops at 1e-7, or from Newton's method when A is large.
+Nothing here is trusted: the callers check the result against the data.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy import linalg
+
+from separatrix.blocks import Block, DenseBlock, SparseBlock
+from separatrix.blocks.base import Csr
+from separatrix.core.arrays import Bools, Floats, Ints
+from separatrix.core.result import Iteration
+from separatrix.core.threads import thread_count
+from separatrix.datasets import Census, Chunk, RowsInMemory
+from separatrix.optimize.factor import Factor
+from separatrix.optimize.losses.base import LogisticLoss
+from separatrix.optimize.newton.loop import Stopping
+from separatrix.optimize.newton.plan import MOST_FACTORISED, minimise
+from separatrix.optimize.objective import Objective
+from separatrix.separation.null_space import NullSpace, cancelled
+
+TIE = 1e-12
+"""A sum counts as zero when it is under this share of the summed sizes of its terms."""
+
+FEW_PARAMETERS = 250
+_MOST_PEELS = 5
+_SATURATED = 8.0  # Newton's method leaves every separated row with a wider margin than this
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """``weights`` balance the rows ``core``; ``direction`` is strict on every row outside their span."""
+
+    direction: Floats
+    core: Ints
+    weights: Floats
+    freedom: "Freedom | None"
+
+
+@dataclass(frozen=True, eq=False)
+class Freedom:
+    """The null space of some rows, as a sparse ``basis`` that is the identity at ``pivots``."""
+
+    basis: Csr
+    pivots: Ints
+
+    @classmethod
+    def of(cls, A: Csr) -> "Freedom | None":
+        """None when the rows involve too many columns."""
+        is_used = _used_columns(A)
+        used, empty = np.flatnonzero(is_used), np.flatnonzero(~is_used)
+        if len(used) > MOST_FACTORISED:
+            return None
+        space = NullSpace(np.zeros((0, 0)), used)
+        if len(used):
+            X = _block(A[:, used])
+            space = NullSpace.of(X.gram(np.ones(A.shape[0])), lambda v: X.transpose_times(X.times(v)))
+        places, vectors = np.nonzero(space.basis)
+        values = np.concatenate([np.ones(len(empty)), space.basis[places, vectors]])
+        at = (
+            np.concatenate([empty, used[places]]),
+            np.concatenate([np.arange(len(empty)), len(empty) + vectors]),
+        )
+        pivots = np.concatenate([empty, used[space.pivots]])
+        return cls(sp.csr_array((values, at), (A.shape[1], len(pivots))), pivots)
+
+    def probes(self) -> list[Floats]:
+        """Two members in general position. A row that is zero on both is in the span of the rows."""
+        draws = np.random.default_rng(0).uniform(-1, 1, (2 * bool(len(self.pivots)), len(self.pivots)))
+        return [self.basis @ (draw + np.sign(draw)) for draw in draws]
+
+
+def rounding(direction: Floats) -> float:
+    """Twice the worst relative rounding of a margin, each of whose cells centring has already rounded."""
+    return float((np.count_nonzero(direction) + 3) * np.finfo(float).eps)
+
+
+def suits_least_squares(A: Csr, most: int = FEW_PARAMETERS) -> bool:
+    """Whether a dense active-set method will be quick."""
+    return bool(min(A.shape) <= most and A.shape[0] * A.shape[1] <= 5e6)
+
+
+def split(A: Csr, *, by_newton: bool) -> Split | None:
+    """Split rows of about unit length. None if rounding or size defeats the method."""
+    direction = _newton_direction(A) if by_newton else _widest_direction(A.toarray())
+    if _is_strict(A, direction):
+        return Split(direction, np.zeros(0, np.intp), np.zeros(0), None)
+    if by_newton:
+        reached = A @ direction
+        weights, is_tied = np.exp(-np.logaddexp(0, np.minimum(reached, 200))), reached < _SATURATED
+    else:
+        weights = _balancing_weights(A.toarray())
+        is_tied = weights > 0
+    if (found := _settled_core(A, is_tied, weights)) is None:
+        return None
+    core, weights, freedom, is_loose = found
+    direction = np.zeros(A.shape[1])
+    if is_loose.any():
+        rest = unit_rows(A[is_loose] @ freedom.basis)[0]
+        mix = _widest_direction(rest.toarray()) if suits_least_squares(rest) else _newton_direction(rest)
+        mix = cancelled(mix, np.abs(mix).max(keepdims=True), TIE)
+        if not _is_strict(rest, mix):
+            return None
+        direction = cancelled(freedom.basis @ mix, abs(freedom.basis) @ np.abs(mix), TIE)
+    return Split(direction, core, weights, freedom)
+
+
+def _settled_core(A: Csr, is_tied: Bools, weights: Floats) -> tuple[Ints, Floats, Freedom, Bools] | None:
+    """The rows that do balance, their weights, what they leave free, and which rows are outside their span.
+
+    A row with one extreme cell can look tied because its other cells vanish beside that one. Balancing
+    each column in its own units takes that row's weight away, and the others are tried again.
+    """
+    weights = weights.copy()
+    for _ in range(_MOST_PEELS):
+        if (freedom := Freedom.of(A[is_tied & (weights > 0)])) is None:
+            return None
+        is_loose = np.zeros(A.shape[0], bool)
+        for probe in freedom.probes():
+            is_loose |= cancelled(A @ probe, abs(A) @ np.abs(probe)) != 0
+        core = np.flatnonzero(~is_loose & (weights > 0))
+        balanced = rebalanced(A[core], weights[core])
+        is_kept = balanced > 1e-6 * weights[core]
+        if not is_kept.any():
+            return None
+        if is_kept.all():
+            return (core, balanced, freedom, is_loose) if is_balanced(A[core], balanced) else None
+        weights[core[~is_kept]] = 0
+    return None
+
+
+def unit_rows(A: Csr) -> tuple[Csr, Floats]:
+    """A with each row divided by its largest entry's power of two, and those divisors."""
+    lengths, largest = np.diff(A.indptr), np.ones(A.shape[0])
+    if A.nnz:
+        largest[lengths > 0] = np.maximum.reduceat(np.abs(A.data), A.indptr[:-1][lengths > 0])
+    divisors = np.ldexp(1.0, np.frexp(largest)[1])
+    return sp.csr_array((A.data / np.repeat(divisors, lengths), A.indices, A.indptr), A.shape), divisors
+
+
+def is_balanced(A: Csr, weights: Floats) -> bool:
+    """Whether the weights are positive and cancel the rows in every column, whatever its units."""
+    if not (np.isfinite(weights).all() and (weights > 0).all()):
+        return False
+    return bool((np.abs(A.T @ weights) <= TIE * (abs(A).T @ weights)).all())
+
+
+def rebalanced(A: Csr, weights: Floats) -> Floats:
+    """The nearest weights, in relative terms, that cancel the rows. Some may not be positive."""
+    used = np.flatnonzero(_used_columns(A))
+    if not 0 < len(used) <= MOST_FACTORISED:
+        return weights
+    X, column = _block(A[:, used]), weights[:, None]
+    factor = Factor(X.gram(weights), lambda v: X.transpose_times(column * X.times(v)))
+    result = column
+    for _ in range(3):
+        result = result - column * X.times(factor.solve(X.transpose_times(result)))
+    return result[:, 0]
+
+
+def fewest_balanced(A: Csr) -> tuple[Ints, Floats] | None:
+    """At most one row more than the rank, and weights that balance them; None if none were found."""
+    A = A[:, np.flatnonzero(_used_columns(A))]
+    keys = A @ np.random.default_rng(0).random(A.shape[1])
+    _, ours, theirs = np.intersect1d(keys, -keys, return_indices=True)
+    if len(ours) and is_balanced(A[twins := np.array([ours[0], theirs[0]])], np.ones(2)):
+        return twins, np.ones(2)  # the same cells under two labels
+    if not suits_least_squares(A, 2 * FEW_PARAMETERS):
+        return None
+    weights = _nearest_to_origin(A.toarray())
+    rows = np.flatnonzero(weights > TIE * weights.max())
+    weights = weights[rows]
+    if not is_balanced(A[rows], weights):
+        weights = rebalanced(A[rows], weights)
+    return (rows, weights) if len(rows) and is_balanced(A[rows], weights) else None
+
+
+def _used_columns(A: Csr) -> Bools:
+    return np.asarray(np.bincount(A.indices[A.data != 0], minlength=A.shape[1]) > 0)
+
+
+def _block(A: Csr) -> Block:
+    return DenseBlock(A.toarray()) if 16 * A.nnz > A.shape[0] * A.shape[1] else SparseBlock(A)
+
+
+def _is_strict(A: Csr, direction: Floats) -> bool:
+    return bool((A @ direction > rounding(direction) * (abs(A) @ np.abs(direction))).all())
+
+
+def _non_negative_fit(matrix: Floats, target: Floats) -> Floats:
+    from scipy.optimize import nnls
+
+    try:
+        return np.asarray(nnls(matrix, target, maxiter=20 * max(matrix.shape))[0])
+    except RuntimeError:  # it cycled; what is built on this fails its check
+        return np.zeros(matrix.shape[1])
+
+
+def _nearest_to_origin(A: Floats) -> Floats:
+    """Weights in proportion to those of the point of the rows' convex hull that is nearest the origin."""
+    target = np.zeros(A.shape[1] + 1)
+    target[-1] = 1
+    return _non_negative_fit(np.vstack([A.T, np.ones(len(A))]), target)
+
+
+def _widest_direction(A: Floats) -> Floats:
+    """The shortest w with ``A·w ≥ 1``, if any. Solving on the active rows keeps a thin margin's digits."""
+    active = A[_nearest_to_origin(A) > 0]
+    if not active.size:
+        return np.zeros(A.shape[1])
+    return np.asarray(linalg.lstsq(active, np.ones(len(active)), lapack_driver="gelsy")[0])
+
+
+def _balancing_weights(A: Floats) -> Floats:
+    """Weights of at least 1 on the tied rows, and 0 on the others.
+
+    The shortest ``w = Aᵀλ`` over λ ≥ 1 has ``A·w ≥ 0``. Rows that it makes strict leave, until w is zero.
+    """
+    live, weights = np.arange(len(A)), np.zeros(len(A))
+    while len(live):
+        rows = A[live]
+        found = 1 + _non_negative_fit(rows.T, -rows.sum(axis=0))
+        remainder, noise = found @ rows, 1e-13 * float((found @ np.abs(rows)).max())
+        reached = rows @ remainder
+        if np.abs(remainder).max() <= noise or not reached.max() > 0:
+            weights[live] = found
+            break
+        live = live[reached < min(max(1e-3 * reached.max(), noise), reached.max())]
+    return weights
+
+
+def _newton_direction(A: Csr) -> Floats:
+    """Where a logistic fit that wants every row positive ends."""
+    chunk = Chunk(_block(A), np.ones(A.shape[0], np.int32))
+    rows = RowsInMemory(chunk, thread_count())
+    objective = Objective.over(rows, Census.of(chunk, 2), LogisticLoss(), centre=None)
+    try:
+        return minimise(objective, Stopping(1e-12, observer=_stop_when_all_positive)).theta[:, 0]
+    except _AllPositiveError as early:
+        return np.asarray(early.args[0])
+
+
+class _AllPositiveError(Exception):
+    """Carries a direction out of the solver."""
+
+
+def _stop_when_all_positive(iteration: Iteration, theta: Floats) -> None:
+    if iteration.objective < 0.5:  # one row on the boundary would cost log 2
+        raise _AllPositiveError(theta[:, 0])

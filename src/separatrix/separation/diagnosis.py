@@ -1,0 +1,258 @@
+"""An unpenalised fit that checks itself for separation and dependent columns."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from separatrix.core.arrays import Bools, Floats
+from separatrix.core.spelling import listing
+from separatrix.datasets import Chunk
+from separatrix.datasets.sampling import uniforms
+from separatrix.learners.smooth import SmoothLearner
+from separatrix.optimize.factor import Factor
+from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
+from separatrix.optimize.newton.plan import MOST_FACTORISED, hessian_cost
+from separatrix.optimize.objective import Objective, Point
+from separatrix.separation.collinearity import Aliasing, dependency_phrase, find_aliasing
+from separatrix.separation.cones import FEW_PARAMETERS
+from separatrix.separation.culprits import find_culprits
+from separatrix.separation.null_space import NOISE, cancelled
+from separatrix.separation.pairs import margins
+from separatrix.separation.row_generation import Cone, Problem, find_cone
+from separatrix.training.problem import Training
+
+REMEDY = "Use a penalty (a finite C), or Firth's logistic regression (firth=True)."
+_OWN_PATH = ("gd", "sgd")  # the user chose these steps, so none is added
+_SMALL_MOVE = 0.02  # in scores; a Newton step this small leaves every row's multiplier positive, probit's too
+_SATURATED = {"logit": 36.0, "probit": 8.5}  # margins at which a row's slope is under 1e-15
+_SUSPICION = (
+    "Scores keep growing while the loss no longer falls, as they do when the classes are separated, "
+    "but no proof was found either way. Use a finite C."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedFit:
+    """A maximum-likelihood fit, and which of its estimates exist.
+
+    Attributes
+    ----------
+    solution : its status is "separated" only when that is proved, and its θ is always finite.
+    kind : "overlap", "quasi", "complete" or "undetermined".
+    aliased : for each term, whether earlier terms and the intercept determine it. Its row of θ is zero.
+    dependencies : for each group of exactly dependent columns, their names.
+    held : shaped like θ. Invert the loss's Hessian at θ over the other parameters, and give these no
+        variance: every finite estimate, and every finite contrast, then has its limiting standard error.
+        It covers aliased terms, separating directions and softmax's free direction.
+    directions : shape (M, *θ.shape), in the user's units (the intercept is the score at x = 0). The first
+        separates; a contrast is finite if it is exactly zero in all. M is 0 without separation.
+    warning : the text of the ``SeparationWarning``, or "".
+    notice : what to tell the user of aliased terms or an undetermined check (a ``DataWarning``), or "".
+    """
+
+    solution: Solution
+    kind: str
+    aliased: Bools
+    dependencies: tuple[tuple[str, ...], ...]
+    held: Bools
+    directions: Floats
+    warning: str = ""
+    notice: str = ""
+
+    def infinite(self, reference: int = 0) -> Floats:
+        """Shaped like θ: ±1 where the estimate is that infinity, else 0. Softmax needs ``reference``."""
+        directions = self.directions
+        if directions.shape[2] > 1:
+            directions = directions - directions[:, :, reference, None]
+        signs = np.zeros(directions.shape[1:])
+        for direction in directions[::-1]:
+            signs = np.where(direction != 0, np.sign(direction), signs)
+        return signs
+
+
+def checked_fit(
+    learner: SmoothLearner, training: Training, objective: Objective, start: Floats | None
+) -> CheckedFit:
+    """Minimise an unpenalised logistic, softmax or probit objective, and prove whether its optimum exists."""
+    solution = learner.solve(training, objective, start)
+    problem = Problem(
+        objective.rows, objective.census, Aliasing.none(objective.census.width, objective.intercept)
+    )
+    solution, is_proved = _newton_certificate(objective, solution, problem.free)
+    if is_proved:
+        return _report(training, objective, problem, solution, Cone(np.zeros(objective.shape), []))
+    may_separate = (
+        not solution.result.converged or (solution.result.objective or 0.0) < objective.census.lightest
+    )
+    is_complete = may_separate and not len(problem.objections(Cone(solution.theta)))
+    if not (is_complete and objective.census.class_rows.sum() <= objective.census.width):
+        # With fewer rows than terms the choice of aliased ones is arbitrary, and would spoil predictions.
+        aliasing = find_aliasing(objective.rows, objective.census, objective.intercept, training.encoding)
+        problem = replace(problem, aliasing=aliasing)
+    solution = _without_aliased(solution, problem)
+    if len(problem.aliasing.space.pivots) and not is_complete:
+        solution, is_proved = _newton_certificate(objective, solution, problem.free)
+    cone: Cone | None = Cone(solution.theta) if is_complete else Cone(np.zeros(objective.shape), [])
+    if not (is_complete or is_proved):
+        cone = find_cone(problem)
+    if learner.solver not in _OWN_PATH and cone is not None and not is_complete:
+        if cone.kind != "overlap":
+            solution = _at_the_limit(objective, solution, problem, cone, _SATURATED[learner.link])
+        elif solution.result.status == "separated":
+            solution = _without_aliased(_resumed(learner, training, objective, solution), problem)
+    return _report(training, objective, problem, solution, cone)
+
+
+class _HeldStep:
+    """Exact Newton steps in the parameters ``free`` alone."""
+
+    name = "newton-cholesky"
+    wants_hessian = True
+
+    def __init__(self, objective: Objective, free: Bools) -> None:
+        self.objective, self.free = objective, free
+
+    def factor(self, hessian: Floats) -> Factor:
+        places = np.flatnonzero(self.free.T)
+        return Factor(hessian if self.free.all() else hessian[np.ix_(places, places)])
+
+    def step(self, point: Point, factor: Factor) -> Step:
+        direction = np.zeros(point.theta.shape)
+        direction.T[self.free.T] = -factor.solve(point.gradient.T[self.free.T])
+        direction = self.objective.without_free_direction(direction)
+        return Step(direction, max(-float(np.vdot(point.gradient, direction)) / 2, 0.0))
+
+    def propose(self, point: Point, target: float) -> Step:
+        hessian = point.loss_hessian
+        if hessian is None:
+            hessian = self.objective.evaluate(point.theta, with_hessian=True).loss_hessian
+        assert hessian is not None
+        return self.step(point, self.factor(hessian))
+
+    def largest_move(self, point: Point, direction: Floats) -> float:
+        return float(self.objective.largest_moves(point.theta, [direction])[0])
+
+    def escalate(self) -> bool:
+        return False
+
+
+def _newton_certificate(objective: Objective, solution: Solution, free: Bools) -> tuple[Solution, bool]:
+    """Whether the Hessian has full rank and its step moves no score by much, which proves overlap.
+
+    The step turns the rows' slopes into positive multipliers that balance them. A Hessian that had to be
+    computed for this stays with the solution.
+    """
+    result, stepper = solution.result, _HeldStep(objective, free)
+    if not result.converged or objective.size > MOST_FACTORISED or not free.any():
+        return solution, False
+    if solution.loss_hessian is not None and result.solver == stepper.name:  # the solver has checked its step
+        return solution, stepper.factor(solution.loss_hessian).is_well_conditioned
+    is_dense = objective.census.entries > objective.census.rows * objective.census.width / 2
+    if (
+        is_dense
+        and objective.size <= FEW_PARAMETERS
+        and hessian_cost(objective) > 5e6 + 30 * objective.size**3
+    ):
+        return solution, False  # a few rows will prove it sooner
+    point = objective.evaluate(solution.theta, with_hessian=True)
+    if point.loss_hessian is None or not np.isfinite(point.loss_hessian).all():
+        return solution, False
+    factor = stepper.factor(point.loss_hessian)
+    direction = stepper.step(point, factor).direction if factor.is_well_conditioned else None
+    is_proved = direction is not None and stepper.largest_move(point, direction) <= _SMALL_MOVE
+    return solution._replace(loss_hessian=point.loss_hessian), is_proved
+
+
+def _without_aliased(solution: Solution, problem: Problem) -> Solution:
+    """The same scores, with zero for the aliased terms."""
+    return solution._replace(theta=problem.aliasing.space.reduced(solution.theta))
+
+
+def _resumed(learner: SmoothLearner, training: Training, objective: Objective, stopped: Solution) -> Solution:
+    """Go on past a false alarm, such as one extreme cell raises."""
+    stopping = learner.stopping(objective)
+    left = max(stopping.max_iter - stopped.result.iterations, 1)
+    solution = learner.solve(
+        training, objective, stopped.theta, replace(stopping, stop_on_runaway=False, max_iter=left)
+    )
+    history = stopped.result.history[:-1] + solution.result.history
+    message = solution.result.message.replace(f"max_iter={left} ", f"max_iter={stopping.max_iter} ")
+    return solution._replace(result=replace(solution.result, history=history, message=message))
+
+
+def _at_the_limit(
+    objective: Objective, solution: Solution, problem: Problem, cone: Cone, margin: float
+) -> Solution:
+    """Go along the cone until the separated rows pull on nothing, then settle the finite estimates."""
+    task = partial(_distance, cone=cone, theta=solution.theta, margin=margin)
+    theta = solution.theta + objective.rows.reduce(task, max) * objective.without_free_direction(
+        cone.direction
+    )
+    free = problem.free & ~cone.pivots if cone.pivots is not None else np.zeros(theta.shape, bool)
+    can_settle = bool(free.any()) and objective.size <= MOST_FACTORISED
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        point = objective.evaluate(theta, with_hessian=can_settle)
+        value, hessian = point.value, None
+        if can_settle:
+            stopping = Stopping(1e-15, stop_on_runaway=False)
+            theta, settled, hessian = newton(objective, point, _HeldStep(objective, free), stopping)
+            value = settled.objective or 0.0
+    return Solution(theta, replace(solution.result, objective=value, passes=objective.meter.passes), hessian)
+
+
+def _distance(chunk: Chunk, cone: Cone, theta: Floats, margin: float) -> float:
+    is_separated, _, gains = cone.judge(chunk)
+    return float(((margin - margins(chunk, theta)[is_separated]) / gains[is_separated]).max(initial=0.0))
+
+
+def _report(
+    training: Training, objective: Objective, problem: Problem, solution: Solution, cone: Cone | None
+) -> CheckedFit:
+    aliasing, result, held = problem.aliasing, solution.result, ~problem.free
+    groups = aliasing.groups(training.encoding)
+    notices = [_aliasing_notice(groups)] if groups else []
+    directions, warning = np.zeros((0, *objective.shape)), ""
+    if cone is None and result.status == "separated":
+        result = replace(result, status="stalled", message=_SUSPICION)
+    elif cone is None:
+        notices.append(
+            "Whether the classes are separated could not be determined, so some of these estimates may "
+            "stand for infinite ones. A finite C is safe either way."
+        )
+    elif cone.kind != "overlap":
+        warning = f"{find_culprits(problem, cone, training.encoding).sentence}. {REMEDY}"
+        result = replace(result, status="separated", message=warning)
+        held |= True if cone.pivots is None else cone.pivots
+        probes = cone.probes or [problem.as_theta(1 + uniforms(int(problem.free.sum()), 0))]
+        directions = np.array([_in_user_units(each, objective) for each in (cone.direction, *probes)])
+    kind = "undetermined" if cone is None else cone.kind
+    solution = solution._replace(result=result)
+    return CheckedFit(
+        solution, kind, aliasing.aliased, tuple(groups), held, directions, warning, " ".join(notices)
+    )
+
+
+def _aliasing_notice(groups: dict[tuple[str, ...], list[str]]) -> str:
+    shown = [dependency_phrase(*group) for group in list(groups.items())[:5]]
+    more = f"; and {len(groups) - 5:,} more groups are dependent" if len(groups) > 5 else ""
+    aliased = [term for terms in groups.values() for term in terms]
+    return (
+        f"Some columns add nothing to the others: {'; '.join(shown)}{more}. The fit went on with "
+        f"{listing(aliased)} aliased, at zero. Drop those columns, or use a finite C."
+    )
+
+
+def _in_user_units(direction: Floats, objective: Objective) -> Floats:
+    """With the intercept at x = 0, and with classes that differ only by rounding made equal."""
+    direction = direction.copy()
+    if objective.intercept:
+        slopes, centre = direction[:-1], objective.centre
+        direction[-1] = cancelled(direction[-1] - centre @ slopes, np.abs(centre) @ np.abs(slopes), 1e-13)
+    for later in range(1, direction.shape[1]):
+        for earlier in range(later):
+            is_same = np.abs(direction[:, later] - direction[:, earlier]) <= NOISE * np.abs(
+                direction[:, later]
+            )
+            direction[is_same, later] = direction[is_same, earlier]
+    return direction

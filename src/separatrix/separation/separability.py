@@ -1,0 +1,238 @@
+"""Whether a linear rule can separate the classes, with a proof."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
+from separatrix.core.threads import serial_blas
+from separatrix.datasets import Chunk
+from separatrix.encoding import Encoding, EncodingOptions
+from separatrix.model.scorers import LinearScorer
+from separatrix.optimize.losses.base import cross_entropy
+from separatrix.optimize.objective import Objective
+from separatrix.separation.collinearity import find_aliasing
+from separatrix.separation.culprits import find_culprits
+from separatrix.separation.pairs import present
+from separatrix.separation.proofs import Balance, checked_cone, checked_core, smallest_core
+from separatrix.separation.row_generation import Cone, Problem, find_cone
+from separatrix.training.problem import Training, prepare
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """What ``verify`` checks.
+
+    Attributes
+    ----------
+    weights, bias, centre : the scores ``(x − centre)·weightsᵀ + bias``, one for two classes and else one a
+        class. No row's own class scores less than another. All are zero under overlap.
+    meeting : a few rows whose convex combinations meet, so that separation is not complete.
+    tied : balanced rows that span all the rows left on the boundary, so that no more can be separated.
+    """
+
+    weights: Floats
+    bias: Floats
+    centre: Floats
+    meeting: Balance | None
+    tied: Balance | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Separability:
+    """The answer of ``separability``.
+
+    Attributes
+    ----------
+    kind : ``"complete"``, ``"quasi"``, ``"overlap"``, or ``"undetermined"`` when no proof was found.
+    columns : the terms whose unpenalised estimates are infinite. Under complete separation that is all of
+        them, so if some columns separate the classes alone, only those are named.
+    rows : the positions of the rows in which a class is ruled out.
+    classes_ : the labels.
+    proof : a ``Proof``, or None when undetermined.
+    message : the verdict in words.
+    """
+
+    kind: str
+    columns: list[str]
+    rows: Ints
+    classes_: Array
+    proof: Proof | None
+    message: str
+    _encoding: Encoding
+    _options: EncodingOptions
+    _sample_weight: Floats | None
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the columns of ``coef_`` and of the entries of ``point``."""
+        return [term.name for term in self._encoding.terms]
+
+    @property
+    def point(self) -> Floats | None:
+        """A point in the convex hulls of two classes, if the proof has one."""
+        return self.proof.meeting.point if self.proof and self.proof.meeting else None
+
+    @property
+    def coef_(self) -> Floats:
+        """The separating weights in the user's units, in scikit-learn's shape."""
+        return self._scorer().coefficients
+
+    @property
+    def intercept_(self) -> Floats:
+        """The separating rule's scores at x = 0."""
+        return self._scorer().intercepts
+
+    def decision_function(self, X: Any) -> Floats:
+        """The rule's scores: shape (N,) for two classes, positive for the second; else (N, K)."""
+        scores = self._scorer().scores(self._encoding.encode(X, owner="separability"))
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Classify by the separating rule, which under complete separation gets every training row right."""
+        scores = self.decision_function(X)
+        return np.asarray(
+            self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+        )
+
+    def verify(self, X: Any, y: Any) -> bool:
+        """Whether the proof, ``kind``, ``columns`` and ``rows`` hold for this data. It runs no solver."""
+        weights = self._sample_weight
+        if self.proof is None or (weights is not None and len(weights) != len(y)):
+            return False
+        with serial_blas():
+            training = prepare(X, y, weights, self._options)
+            training.require_finite()
+            if (
+                training.encoding.terms != self._encoding.terms
+                or training.classes.tolist() != self.classes_.tolist()
+            ):
+                return False
+            checked = _checked(training, self.proof)
+            if checked is None or checked[1].kind != self.kind:
+                return False
+            columns, rows, _ = _consequences(*checked, training.encoding)
+        return columns == list(self.columns) and np.array_equal(rows, self.rows)
+
+    def __repr__(self) -> str:
+        lines = [f"Separability: {self.kind}", f"{self.message}."]
+        if self.proof and (meeting := self.proof.meeting):
+            rows = listing(np.unique(meeting.rows).tolist())
+            where = ""
+            if meeting.point is not None and len(meeting.point) <= 8:
+                where = f" at ({', '.join(f'{value:.6g}' for value in meeting.point)})"
+            lines.append(
+                f"No linear rule gets all of rows {rows} right: their convex combinations meet{where}."
+            )
+        return "\n".join(lines)
+
+    def _scorer(self) -> LinearScorer:
+        if self.proof is None or self.kind == "overlap":
+            raise NoRuleError(
+                f"There is no separating rule: the verdict is {self.kind!r}. Fit LogisticRegression instead."
+            )
+        return LinearScorer(self.proof.weights, self.proof.bias, "none", self.proof.centre)
+
+
+class NoRuleError(InputError, AttributeError):
+    """Also an AttributeError, so that ``hasattr(answer, "coef_")`` works."""
+
+
+def separability(
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    missing: str = "error",
+    categorical: Any = None,
+    text: Any = None,
+    basis: str | None = None,
+) -> Separability:
+    """Decide whether a linear rule with an intercept separates the classes, and prove it.
+
+    Parameters
+    ----------
+    X, y : an array, sparse matrix or data frame, and labels of two or more classes.
+    sample_weight : rows of weight zero are left out. Other weights do not change the verdict.
+    missing, categorical, text, basis : how columns become terms, as in ``LogisticRegression``.
+
+    Examples
+    --------
+    >>> import separatrix as sx
+    >>> X, xor = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> answer = sx.separability(X, xor)
+    >>> answer.kind, answer.point.round(9).tolist(), answer.verify(X, xor)
+    ('overlap', [0.5, 0.5], True)
+    >>> sx.separability(X, xor, basis="products").predict(X).tolist()
+    [0, 1, 1, 0]
+    """
+    options = EncodingOptions(missing, categorical, text, basis, "all")
+    with serial_blas():
+        training = prepare(X, y, sample_weight, options)
+        training.require_finite()
+        return decide(training, centred_problem(training, training.offsets), options)
+
+
+def centred_problem(training: Training, centre: Floats) -> Problem:
+    """The rows less ``centre``, with their dependencies."""
+    census = training.census
+    rows = Objective.over(training.rows, census, cross_entropy(census.classes, False), centre=centre).rows
+    return Problem(rows, census, find_aliasing(rows, census, True, training.encoding))
+
+
+def decide(training: Training, problem: Problem, options: EncodingOptions) -> Separability:
+    """The answer for rows that are encoded, and centred on ``training.offsets``."""
+    cone, centre, proof = find_cone(problem), training.offsets, None
+    if cone is not None:
+        meeting = Balance.of(smallest_core(problem, cone.core), centre) if cone.core else None
+        tied = Balance.of(cone.core, centre) if cone.core else None
+        proof = Proof(cone.direction[:-1].T.copy(), cone.direction[-1].copy(), centre, meeting, tied)
+    columns, rows, sentence = _consequences(problem, cone, training.encoding)
+    whole = training.rows.in_memory()
+    weights = None if whole is None or whole.weights is None else whole.weights.copy()
+    kind = "undetermined" if cone is None else cone.kind
+    return Separability(
+        kind, columns, rows, training.classes, proof, sentence, training.encoding, options, weights
+    )
+
+
+def _consequences(problem: Problem, cone: Cone | None, encoding: Encoding) -> tuple[list[str], Ints, str]:
+    if cone is None:
+        return (
+            [],
+            np.zeros(0, np.intp),
+            "No proof was found: the data is too large, or within rounding of another verdict",
+        )
+    if cone.kind == "overlap":
+        return [], np.zeros(0, np.intp), "The classes overlap, so every unpenalised estimate is finite"
+    culprits = find_culprits(problem, cone, encoding)
+    rows = np.concatenate(problem.rows.reduce(partial(_separated_rows, cone=cone)))
+    return culprits.names, rows, culprits.sentence
+
+
+def _separated_rows(chunk: Chunk, cone: Cone) -> list[Ints]:
+    return [
+        chunk.start
+        + np.flatnonzero(present(chunk) if cone.probes is None else cone.judge(chunk)[0].any(axis=1))
+    ]
+
+
+def _checked(training: Training, proof: Proof) -> tuple[Problem, Cone] | None:
+    width, classes = training.census.width, training.census.classes
+    outputs, parts = 1 if classes == 2 else classes, (proof.weights, proof.bias, proof.centre)
+    if tuple(map(np.shape, parts)) != ((outputs, width), (outputs,), (width,)):
+        return None
+    if not all(np.isfinite(part).all() for part in parts) or (proof.meeting is None) != (proof.tied is None):
+        return None
+    problem, core = centred_problem(training, proof.centre), None
+    for balance in filter(None, (proof.meeting, proof.tied)):
+        if (core := checked_core(problem, balance, proof.centre)) is None:
+            return None
+    cone = checked_cone(
+        problem, np.vstack([np.transpose(proof.weights), proof.bias]).astype(np.float64), core
+    )
+    return None if cone is None else (problem, cone)

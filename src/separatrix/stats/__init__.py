@@ -1,1 +1,0 @@
-"""Statistics beside the fit: moments, separability, collinearity, inference and priors."""

@@ -1,0 +1,94 @@
+"""One part of the user's data before it is encoded, and its encoding."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from separatrix.blocks import Block
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.errors import InputError
+from separatrix.datasets import Chunk
+from separatrix.encoding import Encoding, match_labels
+from separatrix.encoding.series import is_from
+
+_ROW_OR_QUOTATION = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|\brow (\d+)""")
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """``index`` counts the parts, ``name`` is for messages, and ``place`` says where a row came from."""
+
+    X: Any
+    y: Any
+    weights: Floats | None
+    index: int
+    name: str
+    place: Callable[[int], str]
+    unlabelled: int = 0
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0])
+
+    def reweighted(self, classes: Array, factors: Floats) -> "Batch":
+        """With each row's weight multiplied by that of its class."""
+        if not len(self):
+            return self
+        more = factors[match_labels(self.y, classes, self.weights)]
+        return replace(self, weights=more if self.weights is None else more * self.weights)
+
+
+@contextmanager
+def placing(place: Callable[[int], str]) -> Iterator[None]:
+    """Within the block, errors name a row by where it came from, not by its position in the part."""
+    try:
+        yield
+    except InputError as error:
+        message = _ROW_OR_QUOTATION.sub(
+            lambda found: place(int(found[1])) if found[1] else found[0], str(error)
+        )
+        if message == str(error):
+            raise
+        raise InputError(message) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Turns batches into chunks. ``ends`` holds the number of rows before each batch, and then of all."""
+
+    encoding: Encoding
+    classes: Array
+    ends: Array
+    compiled: bool = False
+
+    def __call__(self, batch: Batch) -> Chunk | None:
+        start, end = self.ends[batch.index : batch.index + 2].tolist()
+        if len(batch) != end - start:
+            raise InputError(
+                f"{batch.name} changed between passes, from {end - start:,} rows to {len(batch):,}. "
+                "Fit to data that stays the same each time it is read."
+            )
+        return replace(self.encode(batch), start=start) if len(batch) else None
+
+    def encode(self, batch: Batch) -> Chunk:
+        """The chunk of any rows."""
+        with placing(batch.place):
+            block = self._block(batch.X)
+            labels = match_labels(batch.y, self.classes, batch.weights)
+        return Chunk(block.compiled() if self.compiled else block, labels, batch.weights)
+
+    def _block(self, X: Any) -> Block:
+        encoding = self.encoding
+        if is_from("polars", X, "DataFrame") and _holds_only_floats(X, encoding):
+            # One copy that keeps float32, where reading by column would make two in float64.
+            matrix = np.asfortranarray(X.to_numpy(order="fortran"))
+            return encoding.encode_numbers(matrix, 0, check=True, training=True)
+        return encoding.encode(X, training=True)
+
+
+def _holds_only_floats(frame: Any, encoding: Encoding) -> bool:
+    names = tuple(column.name for column in encoding.numeric_columns if column.unit == "number")
+    return tuple(frame.columns) == names and {str(dtype) for dtype in frame.dtypes} <= {"Float32", "Float64"}

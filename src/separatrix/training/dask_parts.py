@@ -1,0 +1,145 @@
+"""Dask arrays and frames as batches, with their labels and weights beside them."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import delayed
+
+from separatrix.core.errors import InputError
+from separatrix.datasets import Dataset
+from separatrix.datasets.dask import DaskDataset, opaque
+from separatrix.datasets.recipe import Reads
+from separatrix.encoding import check_weights
+from separatrix.encoding.inputs import as_array
+from separatrix.encoding.series import is_from
+from separatrix.training.batch import Batch, placing
+from separatrix.training.inputs import is_dask
+from separatrix.training.preparation import Parts
+
+
+@dataclass
+class _Partitions:
+    """A collection's runs of whole rows, and their lengths where those are known."""
+
+    blocks: list[Any]
+    sizes: list[int] | None
+
+    def measured(self, reads: Reads | None = None) -> list[int]:
+        if self.sizes is None:
+            self.sizes = list(dask.compute(*map(delayed(_length), self.blocks)))  # type: ignore[attr-defined,no-untyped-call]
+            if reads is not None:
+                reads.count()
+        return self.sizes
+
+
+class DaskParts(Parts):
+    """X as a Dask collection. y and the weights may be collections too, or in memory."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        if y is None:
+            raise InputError("A classifier requires y to be passed, but y is None. Pass one label a row.")
+        self.reads = Reads()
+        self._rows = _partitions(by_whole_rows(X))
+        self._labels = self._beside(y, "y")
+        self._weights = self._beside(sample_weight, "sample_weight")
+
+    def batches(self, threads: int) -> Dataset[Batch]:
+        columns = zip(self._rows.blocks, self._labels, self._weights, strict=True)
+        return DaskDataset(
+            [delayed(_batch)(index, *blocks) for index, blocks in enumerate(columns)], self.reads
+        )
+
+    def _beside(self, column: Any, name: str) -> list[Any]:
+        """The column, cut where X is."""
+        rows = self._rows
+        if column is None or (name == "sample_weight" and np.isscalar(column)):
+            return [column] * len(rows.blocks)
+        if not is_dask(column):
+            values = as_array(column, name)
+            if len(values.shape) == 0:
+                raise InputError(f"{name} should be a 1d array with one value a row. Pass one.")
+            ends = self._ends(len(values), name)
+            return [delayed(_unboxed)(opaque(values[start:end])) for start, end in pairwise(ends)]
+        theirs = _partitions(
+            column.rechunk({1: -1}) if hasattr(column, "rechunk") and column.ndim > 1 else column
+        )
+        is_known = rows.sizes is not None and theirs.sizes is not None
+        if len(theirs.blocks) == len(rows.blocks) and (not is_known or theirs.sizes == rows.sizes):
+            return theirs.blocks
+        edges = list(accumulate(theirs.measured(), initial=0))
+        return [_gathered(theirs.blocks, edges, *span) for span in pairwise(self._ends(edges[-1], name))]
+
+    def _ends(self, length: int, name: str) -> list[int]:
+        ends = list(accumulate(self._rows.measured(self.reads), initial=0))
+        if ends[-1] != length:
+            raise InputError(
+                f"X and {name} have inconsistent numbers of samples: {ends[-1]:,} and {length:,}. "
+                "Give one value a row."
+            )
+        return ends
+
+
+def by_whole_rows(X: Any) -> Any:
+    """X with all its columns in each block."""
+    if getattr(X, "ndim", None) != 2:
+        raise InputError("A Dask X must be a 2D array or a data frame. Use X.reshape(-1, 1) or X.to_frame().")
+    return X.rechunk({1: -1}) if hasattr(X, "rechunk") and X.numblocks[1] > 1 else X
+
+
+def _partitions(collection: Any) -> _Partitions:
+    # Optimised apart, X and y could each repeat a shuffle, and so disagree on the order of the rows.
+    blocks = collection.to_delayed(optimize_graph=False)
+    if not hasattr(collection, "chunks"):
+        return _Partitions(list(blocks), None)
+    sizes = collection.chunks[0]
+    return _Partitions(blocks.ravel().tolist(), None if np.isnan(sizes).any() else list(map(int, sizes)))
+
+
+def _gathered(blocks: list[Any], edges: list[int], start: int, end: int) -> Any:
+    first = min(int(np.searchsorted(edges, start, "right")), len(blocks)) - 1
+    last = max(int(np.searchsorted(edges, end, "left")), first + 1)
+    return delayed(_joined)(start - edges[first], end - edges[first], *blocks[first:last])
+
+
+def _joined(start: int, end: int, *blocks: Any) -> Any:
+    filled = [block for block in blocks if len(block)] or blocks
+    return np.concatenate([np.asarray(block) for block in filled])[start:end]
+
+
+def _unboxed(box: Any) -> Any:
+    return box.value
+
+
+def _length(block: Any) -> int:
+    return int(block.shape[0])
+
+
+def _batch(index: int, X: Any, y: Any, weights: Any) -> Batch:
+    name, rows = f"partition {index}", _length(X)
+    for what, column in (("y", y), ("sample_weight", weights)):
+        if column is None or np.isscalar(column):
+            continue
+        if len(column) != rows:
+            raise InputError(
+                f"X and {what} are not partitioned alike: {name} has {rows:,} rows in one and "
+                f"{len(column):,} in the other. Take both from one frame, or call compute_chunk_sizes() on "
+                "both arrays."
+            )
+        if _is_reordered(X, column):
+            raise InputError(
+                f"The rows of X and {what} are in different orders in {name}. Persist their frame first."
+            )
+    place = partial("{}, row {}".format, name)
+    with placing(place):
+        return Batch(X, y, check_weights(weights, rows, part=True), index, name, place)
+
+
+def _is_reordered(X: Any, column: Any) -> bool:
+    """Whether both have the same index in another order, which is never meant."""
+    if not (is_from("pandas", X, "DataFrame") and is_from("pandas", column, "Series", "DataFrame")):
+        return False
+    return not X.index.equals(column.index) and bool(X.index.isin(column.index).all())

@@ -1,0 +1,1 @@
+"""Files that are fitted without being loaded."""

@@ -1,0 +1,172 @@
+"""Parquet files read in place, a run of rows at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from separatrix.core import progress
+from separatrix.core.column_format import ColumnFormat, Kind
+from separatrix.core.errors import InputError
+from separatrix.core.spelling import listing
+from separatrix.tables import ReadOptions, Table
+from separatrix.tables.names import column_names
+from separatrix.tables.request import Request, Selection, select
+from separatrix.tables.sources import Source
+from separatrix.tables.survey import Survey
+from separatrix.tables.table import Cells, Origin
+from separatrix.training.scanning.stamps import Stamp
+
+PIECE_CELLS = 1 << 22
+_WORDS = (pl.String, pl.Categorical, pl.Enum)
+
+
+@dataclass(frozen=True)
+class ParquetPiece:
+    """Some rows of a file. ``words`` types the columns in ``worded``, as it would in a whole table."""
+
+    stamp: Stamp
+    start: int
+    rows: int
+    columns: tuple[str, ...]
+    target: str
+    worded: tuple[str, ...] = ()
+    words: Survey | None = None
+
+    def cells(self, columns: Sequence[str]) -> Cells:
+        """These columns as the file holds them."""
+        with _reading(self.stamp) as file:
+            frame = file.slice(self.start, self.rows).select(pl.selectors.by_name(columns)).collect()
+        lines = np.arange(self.start + 1, self.start + 1 + len(frame))
+        return Cells(frame, lines, Origin(self.stamp.name, "parquet"))
+
+    def read(self) -> Table:
+        """The typed rows. Numbers keep their width, which halves the work on float32."""
+        cells = self.cells(self.columns)
+        columns = {column.name: column for column in cells.frame}
+        formats = {name: ColumnFormat(name, _kind(column.dtype)) for name, column in columns.items()}
+        if self.words is not None:
+            typed = self.words.typed(_widened(cells, self.worded))
+            columns |= {column.name: column for column in typed.frame}
+            formats |= {form.name: form for form in typed.formats}
+        columns[self.target] = _as_labels(columns[self.target])
+        frame = pl.DataFrame(list(columns.values()))
+        return Table(frame, tuple(formats.values()), cells.lines, cells.origin, self.target)
+
+
+def parquet_pieces(
+    stamps: Sequence[Stamp], options: ReadOptions, request: Request
+) -> tuple[list[ParquetPiece], float] | None:
+    """The pieces, and the share of the columns read to type them. None if the files need the whole reader."""
+    pieces: list[ParquetPiece] = []
+    selections, schemas = [], []
+    for stamp in stamps:
+        source = Source(stamp.name, options)
+        with _reading(stamp) as file:
+            schema, height = file.collect_schema(), file.select(pl.len()).collect().item()
+        names = schema.names()
+        if pl.Struct in schema.dtypes() or column_names(names, source) != names:
+            return None
+        selections.append(selection := select(request, names, source))
+        if options.missing_values or not all(_is_plain(schema[name]) for name in selection.columns):
+            return None
+        require_same_columns(stamp.name, selection.columns, stamps[0].name, selections[0].columns)
+        schemas.append((stamp.name, schema))
+        pieces += _cut(stamp, height, selections[0])
+    wanted = selections[0].wanted
+    worded = Selection([each for each in wanted if each.forced or _holds_words(each.column, schemas)], [])
+    if not worded.wanted:
+        return pieces, 0.0
+    words, names = _survey(pieces, Source(stamps[0].name, options), worded), worded.columns
+    return [replace(piece, worded=tuple(names), words=words) for piece in pieces], len(names) / len(wanted)
+
+
+def _cut(stamp: Stamp, height: int, selection: Selection) -> list[ParquetPiece]:
+    columns = tuple(selection.columns)
+    target = next(wanted.column for wanted in selection.wanted if wanted.is_target)
+    # Writers mostly group rows by a power of two, and a piece that spans two groups reads both.
+    step = 1 << (max(PIECE_CELLS // max(len(columns), 8), 1).bit_length() - 1)
+    starts = range(0, max(height, 1), step)
+    return [ParquetPiece(stamp, start, min(step, height - start), columns, target) for start in starts]
+
+
+def _holds_words(column: str, schemas: Sequence[tuple[str, pl.Schema]]) -> bool:
+    examples = {schema[column] in _WORDS: name for name, schema in schemas if schema[column] != pl.Null}
+    if len(examples) == 2:
+        raise InputError(
+            f"Column {column!r} is text in {examples[True]} but not in {examples[False]}. Give it one type "
+            f"in every file, or pass categorical=[{column!r}]."
+        )
+    return True in examples
+
+
+def require_same_columns(name: str, columns: Sequence[str], first: str, expected: Sequence[str]) -> None:
+    """Name a part whose columns are not those of the first."""
+    lacking, extra = sorted(set(expected) - set(columns)), sorted(set(columns) - set(expected))
+    faults = [f"{verb} {listing(names)}" for verb, names in (("lacks", lacking), ("adds", extra)) if names]
+    if faults:
+        raise InputError(
+            f"{name} has other columns than {first}: it {' and '.join(faults)}. Give every file the same "
+            "columns, or choose those that they share with --features (columns= in Python)."
+        )
+
+
+def _survey(pieces: Sequence[ParquetPiece], source: Source, selection: Selection) -> Survey:
+    """How words are read (as dates, as missing, as spellings of one level) depends on the whole column."""
+    survey = Survey(source)
+    for done, piece in enumerate(pieces):
+        progress.report(f"reading text columns: {done / len(pieces):.0%}")
+        survey.add(_widened(piece.cells(selection.columns), selection.columns), selection)
+    survey.settle()
+    return survey
+
+
+@contextmanager
+def _reading(stamp: Stamp) -> Iterator[pl.LazyFrame]:
+    stamp.require_unchanged()
+    try:
+        yield pl.scan_parquet(stamp.path, glob=False, hive_partitioning=False)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        stamp.require_unchanged()
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{stamp.name} is not a whole Parquet file ({reason}). Copy it again.") from error
+    stamp.require_unchanged()
+
+
+def _is_plain(dtype: pl.DataType) -> bool:
+    if isinstance(dtype, pl.Datetime):
+        return dtype.time_zone is None
+    is_number = dtype.is_numeric() and dtype not in (pl.Int128, pl.UInt128, pl.UInt64)
+    return is_number or dtype in (pl.Boolean, pl.Date, pl.Null, *_WORDS)
+
+
+def _kind(dtype: pl.DataType) -> Kind:
+    if dtype.is_numeric():
+        return "integer" if dtype.is_integer() else "number"
+    if dtype.is_temporal():
+        return "date" if dtype == pl.Date else "datetime"
+    return "boolean" if dtype == pl.Boolean else "empty"
+
+
+def _widened(cells: Cells, names: Sequence[str]) -> Cells:
+    """These columns, in the few types that the reader knows."""
+
+    def widen(column: pl.Series) -> pl.Series:
+        if column.dtype.is_numeric():
+            return column.cast(pl.Int64 if column.dtype.is_integer() else pl.Float64)
+        return column.cast(pl.String) if column.dtype in _WORDS else column
+
+    return replace(cells, frame=pl.DataFrame([widen(cells.frame[name]) for name in names]))
+
+
+def _as_labels(labels: pl.Series) -> pl.Series:
+    """Labels stored as 1.0 and 0.0 are the labels 1 and 0, and NaN is no label."""
+    if not labels.dtype.is_numeric():
+        return labels
+    if labels.dtype.is_integer():
+        return labels.cast(pl.Int64)
+    labels = labels.cast(pl.Float64).fill_nan(None)
+    whole = labels.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.Float64).equals(labels) else labels

@@ -1,0 +1,124 @@
+"""Kernels against the NumPy that they replace, at every width and length that takes its own branch."""
+
+import mpmath
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+from separatrix.blocks import CategoricalBlock, DenseBlock, SparseBlock, side_by_side
+from separatrix.datasets import Chunk
+from separatrix.optimize.losses.base import LogisticLoss
+from separatrix.optimize.losses.probit import ProbitLoss
+from separatrix.optimize.losses.squared_hinge import SquaredHingeLoss
+from separatrix.optimize.passes import BentRows, RowValues, is_fused, loss_sums, loss_terms
+
+ROWS = 1103
+
+
+def fenced(values, order):
+    """The same values as a view amid NaN, so that a read beyond a row or a column spoils the result."""
+    fence = np.full(np.add(values.shape, 18), np.nan, values.dtype, order)
+    fence[9:-9, 9:-9] = values
+    return fence[9:-9, 9:-9]
+
+
+@pytest.mark.parametrize(("order", "dtype"), [("C", np.float64), ("F", np.float64), ("C", np.float32)])
+def test_dense_products_of_every_shape(order, dtype):
+    rng = np.random.default_rng(0)
+    for width in [*range(1, 26), 131, 1700]:
+        rows = int(rng.choice([1, 2, 3, 4, 5, 66, 259, 515]))
+        values, centre = rng.standard_normal((rows, width)).astype(dtype), rng.standard_normal(width)
+        block, matrix = DenseBlock(fenced(values, order)).compiled().shifted(centre), values - centre
+        assert block.lines is not None
+        weights, chosen = rng.integers(0, 3, rows).astype(float), rng.integers(rows, size=7)
+        for outputs in (1, 2, 5):
+            W, R = rng.standard_normal((width, outputs)), rng.standard_normal((rows, outputs))
+            assert_allclose(block.times(W), matrix @ W, atol=1e-11)
+            assert_allclose(block.square_times(W), matrix**2 @ W, atol=1e-10)
+            assert_allclose(block.transpose_times(R), matrix.T @ R, atol=1e-11)
+            assert_allclose(block.power_sums(R), (matrix.T @ R, (matrix**2).T @ R), atol=1e-10)
+            rough = block.rough(chosen, outputs)
+            assert_allclose(rough.times(W), matrix[chosen] @ W, atol=1e-3)
+            assert_allclose(rough.take(slice(2, 5)).to_dense(), matrix[chosen[2:5]], atol=1e-5)
+        residuals = weights * (matrix @ W[:, 0] + 0.5)
+        product, total = block.gram_times(weights, W[:, :1], 0.5)
+        assert_allclose([*product[:, 0], total], [*matrix.T @ residuals, residuals.sum()], atol=1e-9)
+        bordered = np.column_stack([matrix, np.ones(rows)])
+        assert_allclose(block.bordered_gram(weights), (bordered.T * weights) @ bordered, atol=1e-10)
+        assert_allclose(
+            block.rough_gram(chosen, np.ones(7)), bordered[chosen].T @ bordered[chosen], atol=1e-3
+        )
+        assert_array_equal(block.take(chosen).to_dense(), matrix[chosen])
+
+
+def test_rows_out_of_range_never_reach_a_kernel():
+    values = np.arange(12.0).reshape(4, 3)
+    block = DenseBlock(values).compiled()
+    assert_array_equal(block.take(np.array([-1, 0])).to_dense(), values[[-1, 0]])
+    with pytest.raises(IndexError):
+        block.take(np.array([4]))
+
+
+@pytest.mark.parametrize("count", [1, 3, 4, 7, 15, 16])
+def test_gram_of_numbers_and_levels(count):
+    rng = np.random.default_rng(count)
+    codes = np.column_stack([rng.choice(levels, ROWS) for levels in ([0, 1, 7], [2, 3, 7], [4, 5, 6])])
+    numbers = DenseBlock(fenced(rng.standard_normal((ROWS, count)) + 1e6, "CF"[count % 2]))
+    X = side_by_side([numbers.shifted(np.full(count, 1e6)), CategoricalBlock(codes.astype(np.int32), 7)])
+    weights, bordered = rng.random(ROWS), np.column_stack([X.to_dense(), np.ones(ROWS)])
+    assert_allclose(X.compiled().bordered_gram(weights), (bordered.T * weights) @ bordered, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("layout", "loss"),
+    [
+        ("rows", LogisticLoss),
+        ("rows", SquaredHingeLoss),
+        ("rows", ProbitLoss),
+        ("columns", LogisticLoss),
+        ("columns levels", LogisticLoss),
+        ("columns levels sparse", LogisticLoss),
+        ("sparse", SquaredHingeLoss),
+    ],
+)
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_the_fused_pass_equals_the_composed_one(layout, loss, intercept, weighted):
+    rng = np.random.default_rng(0)
+    values, centre, weights = rng.standard_normal((ROWS, 5)) + 1e6, np.full(5, 1e6), None
+    if weighted:
+        weights = rng.integers(0, 3, ROWS).astype(float)
+        values[weights == 0] = 1e100
+    codes = np.column_stack([rng.choice([0, 1, 5, 6], ROWS), rng.choice([2, 3, 4, 5], ROWS)]).astype(np.int32)
+    parts = {
+        "rows": DenseBlock(fenced(values, "C")).shifted(centre),
+        "columns": DenseBlock(fenced(values, "F")).shifted(centre),
+        "levels": CategoricalBlock(codes, 5, sp.csr_array([[0.3, 0.7, 0, 0, 0]])),
+        "sparse": SparseBlock(sp.csr_array(rng.standard_normal((ROWS, 6)) * (rng.random((ROWS, 6)) < 0.3))),
+    }
+    X, labels = side_by_side([parts[name] for name in layout.split()]), rng.integers(0, 2, ROWS)
+    theta = rng.standard_normal((X.shape[1] + intercept, 1))
+    plain, fused = (Chunk(block, labels, weights).take(slice(1, None)) for block in (X, X.compiled()))
+    assert is_fused(fused.X, loss(True))
+    kept = [RowValues(np.zeros((ROWS, 1)), 0) for _ in range(2)]
+    wanted = loss_sums(plain, loss(False), theta, True, kept[0])
+    found = loss_sums(fused, loss(True), theta, True, kept[1])
+    assert found.value == pytest.approx(wanted.value, rel=1e-13)
+    assert_allclose(found.gradient, wanted.gradient, atol=1e-10)
+    assert_allclose(found.hessian, wanted.hessian, atol=1e-10)
+    assert_allclose(kept[1].values, kept[0].values, atol=1e-12)
+    bent = BentRows(fused.X, loss_terms(fused, loss(True), theta).curvature, intercept)
+    assert_allclose(bent.hessian_times(theta[:, None])[:, 0], wanted.hessian @ theta, atol=1e-9)
+
+
+def test_the_probit_kernel_keeps_its_digits_in_both_tails():
+    margins = np.concatenate([np.linspace(-37, 37, 297), -np.logspace(1.6, 8, 20), [1e-300, -1e-9]])
+    found = ProbitLoss(True).on_rows(margins, np.ones(len(margins), np.int32))
+    with mpmath.workdps(400):
+        for margin, value, slope, bend in zip(margins, *found, strict=True):
+            m = mpmath.mpf(margin)
+            pull, rounding = mpmath.npdf(m) / mpmath.ncdf(m), 1e-15 * max(margin, 0) ** 2  # from squaring m
+            assert value == pytest.approx(float(-mpmath.log(mpmath.ncdf(m))), rel=2e-13 + rounding, abs=0)
+            assert slope == pytest.approx(float(-pull), rel=2e-13 + rounding, abs=0)
+            assert bend == pytest.approx(float(pull * (pull + m)), rel=1e-11, abs=0)

@@ -1,1 +1,0 @@
-from tests.cli.conftest import fitted, loans, refused, run  # noqa: F401
