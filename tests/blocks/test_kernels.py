@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from separatrix.blocks import CategoricalBlock, DenseBlock, SparseBlock, side_by_side
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.optimize.losses.base import LogisticLoss
 from separatrix.optimize.losses.probit import ProbitLoss
 from separatrix.optimize.losses.squared_hinge import SquaredHingeLoss
@@ -99,7 +99,9 @@ def test_the_fused_pass_equals_the_composed_one(layout, loss, intercept, weighte
     }
     X, labels = side_by_side([parts[name] for name in layout.split()]), rng.integers(0, 2, ROWS)
     theta = rng.standard_normal((X.shape[1] + intercept, 1))
-    plain, fused = (Chunk(block, labels, weights).take(slice(1, None)) for block in (X, X.compiled()))
+    plain, fused = (
+        Chunk(block, Response(labels, weights)).take(slice(1, None)) for block in (X, X.compiled())
+    )
     assert is_fused(fused.X, loss(True))
     kept = [RowValues(np.zeros((ROWS, 1)), 0) for _ in range(2)]
     wanted = loss_sums(plain, loss(False), theta, True, kept[0])

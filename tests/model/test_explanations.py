@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 import separatrix as sx
 from separatrix.blocks import DenseBlock
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.training.sample import sampled_means
 from tests.evaluation.populations import gaussian_rows, reloaded
 
@@ -64,7 +64,7 @@ def test_plain_matrices_are_measured_from_their_weighted_means(kind, container):
 def test_sampled_means_survive_sorted_and_periodic_rows(weighted):
     rows = np.arange(8192 * 64)
     X, weights = np.c_[rows, rows % 2].astype(float), 1.0 * (rows > 300_000) if weighted else None
-    means = sampled_means(Chunk(DenseBlock(X), rows % 2, weights))
+    means = sampled_means(Chunk(DenseBlock(X), Response(rows % 2, weights)))
     assert (abs(means - np.average(X, 0, weights)) < 0.04 * X.std(axis=0)).all()
 
 

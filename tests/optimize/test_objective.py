@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from separatrix.blocks import DenseBlock
-from separatrix.datasets import Census, Chunk, MemoryDataset, RowsInMemory
+from separatrix.datasets import Census, Chunk, MemoryDataset, Response, RowsInMemory
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.losses.base import LogisticLoss, SoftmaxLoss, cross_entropy
@@ -31,7 +31,7 @@ def test_cross_entropies_keep_their_digits_in_the_tails(compiled):
 def problem(classes, compiled=False, intercept=True, rows=60):
     rng = np.random.default_rng(classes)
     labels = (np.arange(rows) % classes).astype(np.int32)
-    chunk = Chunk(DenseBlock(rng.standard_normal((rows, 3)) + 2), labels, rng.random(rows))
+    chunk = Chunk(DenseBlock(rng.standard_normal((rows, 3)) + 2), Response(labels, rng.random(rows)))
     dataset = MemoryDataset(
         [chunk.take(slice(0, 25)), chunk.take(slice(25, 25)), chunk.take(slice(25, None))], 2
     )
@@ -64,7 +64,7 @@ def test_derivatives(classes, compiled, intercept):
 def test_a_sample_is_unbiased_and_keeps_a_rare_class():
     rng = np.random.default_rng(0)
     labels = (np.arange(200_000) >= 199_980).astype(np.int32)
-    chunk = Chunk(DenseBlock(np.sort(rng.standard_normal((200_000, 1)), axis=0)), labels)
+    chunk = Chunk(DenseBlock(np.sort(rng.standard_normal((200_000, 1)), axis=0)), Response(labels))
     objective = Objective.over(
         RowsInMemory(chunk, 2), Census.of(chunk, 2), LogisticLoss(), centre=np.zeros(1)
     )

@@ -67,7 +67,7 @@ class Block(ABC):
         """
 
     @abstractmethod
-    def offsets(self) -> Floats:
+    def centring(self) -> Floats:
         """A centre for ``shifted``: the median of columns that lie far from zero, else zero."""
 
     @abstractmethod

@@ -69,7 +69,7 @@ class CategoricalBlock(Block):
     def shifted(self, centre: Floats) -> Block:
         return SparseBlock(self.to_sparse()).shifted(centre) if centre.any() else self
 
-    def offsets(self) -> Floats:
+    def centring(self) -> Floats:
         return np.zeros(self.width)
 
     def to_dense(self) -> Floats:

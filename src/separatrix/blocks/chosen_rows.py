@@ -78,8 +78,8 @@ class ChosenRows(Block):
     def shifted(self, centre: Floats) -> Block:
         return self._copy().shifted(centre)
 
-    def offsets(self) -> Floats:
-        return self._copy().offsets()
+    def centring(self) -> Floats:
+        return self._copy().centring()
 
     def to_dense(self) -> Floats:
         return self._copy().to_dense()

@@ -76,7 +76,7 @@ class DenseBlock(Block):
             return self
         return replace(self, centre=centre if self.centre is None else self.centre + centre)
 
-    def offsets(self) -> Floats:
+    def centring(self) -> Floats:
         return far_medians(self.to_dense())
 
     def to_dense(self) -> Floats:

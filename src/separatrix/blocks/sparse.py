@@ -79,7 +79,7 @@ class SparseBlock(Block):
         every_row.sort_indices()
         return replace(self, matrix=self.to_sparse() - every_row)
 
-    def offsets(self) -> Floats:
+    def centring(self) -> Floats:
         counts = np.bincount(self.matrix.indices[: self.entries], minlength=self.shape[1])
         mostly_stored = np.flatnonzero(2 * counts > self.shape[0])
         centre = np.zeros(self.shape[1])

@@ -81,8 +81,8 @@ class StackedBlock(Block):
     def shifted(self, centre: Floats) -> Block:
         return replace(self, parts=tuple(part.shifted(centre[terms]) for part, terms in self.spans))
 
-    def offsets(self) -> Floats:
-        return np.concatenate([part.offsets() for part in self.parts])
+    def centring(self) -> Floats:
+        return np.concatenate([part.centring() for part in self.parts])
 
     def to_dense(self) -> Floats:
         return np.hstack([part.to_dense() for part in self.parts])

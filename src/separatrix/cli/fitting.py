@@ -15,7 +15,7 @@ from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.encoding import match_labels
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
@@ -66,4 +66,4 @@ def _encoded(model: Model, rows: LabelledRows) -> Training:
     labels = match_labels(rows.classes, model.classes, totals)[rows.labels]
     with quiet_folds():
         block = model.encoding.encode(rows.X, check=False)
-    return Training.of(Chunk(block, labels, weights), model.encoding, model.classes)
+    return Training.of(Chunk(block, Response(labels, weights)), model.encoding, model.classes)

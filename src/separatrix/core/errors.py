@@ -2,12 +2,40 @@
 
 import os
 import warnings
+from typing import Any
+
+from separatrix.core.messages import Message, Option, Row
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-class InputError(ValueError):
+class Facts(Exception):
+    """The fields of our errors and warnings. ``row`` and ``option`` are the first that the message names."""
+
+    def __init__(self, message: str = "", *, kind: str | None = None, column: str | None = None) -> None:
+        super().__init__(Message(message))
+        self.kind, self.column = kind, column
+
+    @property
+    def message(self) -> Message:
+        """The words, with their facts."""
+        return Message(self.args[0])
+
+    @property
+    def row(self) -> int | None:
+        """The position of the row at fault, from 0."""
+        return next((part.index for part in self.message.parts if isinstance(part, Row)), None)
+
+    @property
+    def option(self) -> str | None:
+        """The argument that is at fault, or that would help."""
+        return next((part.name for part in self.message.parts if isinstance(part, Option)), None)
+
+
+class InputError(Facts, ValueError):
     """The data, a file or an option cannot be used. The message gives the place and the remedy.
+
+    ``kind``, ``column``, ``row`` and ``option`` hold its facts, and are None where they do not apply.
 
     >>> import separatrix as sx
     >>> try:
@@ -18,7 +46,7 @@ class InputError(ValueError):
     """
 
 
-class DataWarning(UserWarning):
+class DataWarning(Facts, UserWarning):
     """The data was usable, but only under an assumption that the message states.
 
     >>> import warnings, separatrix as sx
@@ -27,7 +55,7 @@ class DataWarning(UserWarning):
     """
 
 
-class SeparationWarning(UserWarning):
+class SeparationWarning(Facts, UserWarning):
     """The classes are separated, so some unpenalised coefficients are infinite.
 
     >>> import warnings, separatrix as sx
@@ -39,14 +67,14 @@ class SeparationWarning(UserWarning):
     """
 
 
-def warn(message: str, category: type[Warning] = DataWarning) -> None:
-    """Warn, pointing at the first line outside this package."""
+def warn(message: str, category: type[Warning] = DataWarning, **facts: Any) -> None:
+    """Warn, pointing at the first line outside this package. ``facts`` are the fields of ``Facts``."""
     import inspect
 
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(category(message, **facts), stacklevel=level)
 
 
 def warn_unconverged(message: str) -> None:

@@ -1,8 +1,26 @@
 """What a solver reports."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from separatrix.core.arrays import Floats
+
+
+class Status(StrEnum):
+    """How a fit ended. Each member is equal to its string.
+
+    >>> Status.CONVERGED == "converged"
+    True
+    """
+
+    CONVERGED = "converged"
+    SEPARATED = "separated"
+    MAX_ITER = "max_iter"
+    STALLED = "stalled"
+    DIVERGED = "diverged"
+    CONVERTED = "converted"
+
+    __repr__ = str.__repr__
 
 
 @dataclass(frozen=True)
@@ -47,6 +65,9 @@ class FitResult:
     solver: str
     message: str = ""
     history: tuple[Iteration, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "status", Status(self.status))
 
     @property
     def converged(self) -> bool:

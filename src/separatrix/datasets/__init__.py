@@ -3,5 +3,6 @@
 from separatrix.datasets.base import Chunk, Dataset
 from separatrix.datasets.census import Census
 from separatrix.datasets.memory import MemoryDataset, RowsInMemory
+from separatrix.datasets.response import Response, Weighting
 
-__all__ = ["Census", "Chunk", "Dataset", "MemoryDataset", "RowsInMemory"]
+__all__ = ["Census", "Chunk", "Dataset", "MemoryDataset", "Response", "RowsInMemory", "Weighting"]

@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from separatrix.blocks import Block, Rows
 from separatrix.core.arrays import Floats, Ints
+from separatrix.datasets.response import Response
 
 Part = TypeVar("Part")
 Derived = TypeVar("Derived")
@@ -19,44 +20,56 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """Consecutive rows: features, class codes, and weights (None when all are 1).
+    """Consecutive rows: their features and their response.
 
     ``start`` is the position of the first row in the whole data. It locates errors and seeds sampling.
     """
 
     X: Block
-    labels: Ints
-    weights: Floats | None = None
+    response: Response
     start: int = 0
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.response)
+
+    @property
+    def labels(self) -> Ints:
+        """Each row's class code."""
+        return self.response.labels
+
+    @property
+    def weights(self) -> Floats | None:
+        """Each row's weight; None when all are 1."""
+        return self.response.weights
 
     @property
     def row_weights(self) -> Floats:
         """The weights, with ones written out."""
-        return np.ones(len(self)) if self.weights is None else self.weights
+        return self.response.row_weights
 
-    def offsets(self) -> Floats:
+    def responding(self, **changes: Any) -> Self:
+        """The same features, with these fields of the response changed."""
+        return replace(self, response=replace(self.response, **changes))
+
+    def centring(self) -> Floats:
         """A centre for the columns that lie far from zero, judged from a few rows that have weight."""
         present = None if self.weights is None else np.flatnonzero(self.weights)
         count = len(self) if present is None else len(present)
         if not count:
             return np.zeros(self.X.shape[1])
         probes = np.arange(min(count, 63)) * count // min(count, 63)
-        return self.X.take(probes if present is None else present[probes]).offsets()
+        return self.X.take(probes if present is None else present[probes]).centring()
 
     def take(self, rows: Rows) -> Self:
         """The given rows."""
-        weights = None if self.weights is None else self.weights[rows]
         start = self.start + ((rows.start or 0) if isinstance(rows, slice) else 0)
-        return replace(self, X=self.X.take(rows), labels=self.labels[rows], weights=weights, start=start)
+        return replace(self, X=self.X.take(rows), response=self.response.take(rows), start=start)
 
 
 class Dataset(ABC, Generic[Part]):
     """Parts that a function can be run over. Functions must be pure and picklable."""
 
-    dear_passes = False
+    out_of_core = False
     """Whether a pass costs far more than its arithmetic, so that solvers should take few, thorough ones."""
 
     threads = 1

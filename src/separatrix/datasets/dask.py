@@ -53,7 +53,7 @@ class DaskDataset(Dataset[Part]):
     recipe: Recipe = Recipe()  # noqa: RUF009  (it is immutable)
     share: float = 1.0
 
-    dear_passes = True
+    out_of_core = True
 
     def reduce(
         self,

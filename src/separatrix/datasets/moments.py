@@ -50,7 +50,7 @@ def _centred_sums(chunk: Chunk) -> tuple[Floats, Floats]:
     heaviest = int(weights.argmax())
     origin = X.take(slice(heaviest, heaviest + 1)).to_dense()[0]
     if not isinstance(X, DenseBlock):  # shifting a sparse column fills it in
-        origin = np.where(chunk.offsets() != 0, origin, 0)
+        origin = np.where(chunk.centring() != 0, origin, 0)
     centred, column = X.shifted(origin), weights[:, None]
     if isinstance(X, DenseBlock):
         sums, raw = (total[:, 0] for total in centred.power_sums(column))

@@ -1,7 +1,5 @@
 """Seeded, unbiased samples of rows."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
@@ -36,7 +34,7 @@ def sample_rows(chunk: Chunk, rates: Floats) -> Chunk:
     else:
         rows = np.flatnonzero(generator.random(len(chunk)) < rates[chunk.labels] * chunk.row_weights)
     kept = chunk.take(rows)
-    return replace(kept, weights=np.maximum(kept.row_weights, 1 / rates[kept.labels]))
+    return kept.responding(weights=np.maximum(kept.row_weights, 1 / rates[kept.labels]))
 
 
 def sample_by_importance(importance: Floats, budget: float, draws: Floats) -> tuple[Ints, Floats]:

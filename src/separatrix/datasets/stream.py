@@ -34,7 +34,7 @@ class StreamDataset(Dataset[Part]):
     recipe: Recipe = Recipe()  # noqa: RUF009  (it is immutable)
     held: Chunk | None = None
 
-    dear_passes = True
+    out_of_core = True
 
     def reduce(
         self,

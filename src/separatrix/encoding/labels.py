@@ -17,16 +17,21 @@ from separatrix.encoding.target import read_target, require_class_labels
 class UnknownLabelsError(InputError):
     """Labels that the model never saw. ``nearest`` maps each to the closest class, where one is close."""
 
-    def __init__(self, unknown: list[Any], nearest: dict[Any, Any], classes: list[Any]) -> None:
-        super().__init__(unknown, nearest, classes)
-        self.unknown, self.nearest, self.classes = unknown, nearest, classes
+    unknown: list[Any]
+    nearest: dict[Any, Any]
+    classes: list[Any]
 
-    def __str__(self) -> str:
-        hints = "".join(f" The nearest to {a!r} is {b!r}." for a, b in list(self.nearest.items())[:8])
-        return (
-            f"The labels {listing(self.unknown)} are not among the model's classes, {listing(self.classes)}."
-            f"{hints} Map them to those classes, or leave their rows out."
+    @classmethod
+    def of(cls, unknown: list[Any], nearest: dict[Any, Any], classes: list[Any]) -> "UnknownLabelsError":
+        """The error with its words."""
+        hints = "".join(f" The nearest to {a!r} is {b!r}." for a, b in list(nearest.items())[:8])
+        error = cls(
+            f"The labels {listing(unknown)} are not among the model's classes, {listing(classes)}."
+            f"{hints} Map them to those classes, or leave their rows out.",
+            kind="unknown-labels",
         )
+        error.unknown, error.nearest, error.classes = unknown, nearest, classes
+        return error
 
 
 @dataclass(frozen=True)
@@ -128,7 +133,7 @@ def match_labels(y: Any, classes: Array, weights: Floats | None = None, first_ro
         unknown.sort(key=spell)
         by_text = dict(zip(spellings.known, known, strict=True))
         close = {label: by_text[text] for label in unknown[:100] for text in nearest(spell(label), by_text)}
-        raise UnknownLabelsError(unknown, close, known)
+        raise UnknownLabelsError.of(unknown, close, known)
     warn_respelled("Labels", respelled)
     return _recode(cells, positions)
 

@@ -8,7 +8,7 @@ import numpy as np
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.core.threads import serial_blas
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.encoding import check_weights, class_factors, match_labels
 from separatrix.inference.contrasts import Part
 from separatrix.inference.covariance import with_covariance
@@ -73,7 +73,7 @@ def _training(model: Model, request: Request) -> tuple[Training, Floats]:
     if (class_weight := settings_from_json(model.settings).get("class_weight")) is not None:
         totals = np.bincount(labels, frequencies, len(model.classes)).astype(float)
         weights = frequencies * class_factors(class_weight, model.classes, totals)[labels]
-    return Training.of(Chunk(block, labels, weights), model.encoding, model.classes), frequencies
+    return Training.of(Chunk(block, Response(labels, weights)), model.encoding, model.classes), frequencies
 
 
 def _streamed(model: Model, inference: Inference, request: Request) -> Training:

@@ -8,7 +8,7 @@ import numpy as np
 from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.encoding import check_weights, count_labels, encode_labels, learn_encoding, match_labels
 from separatrix.learners.base import Learner
 from separatrix.model.model import Model
@@ -35,7 +35,7 @@ def batch(
         )
     if model is None and not len(labels):
         raise InputError("The first call to partial_fit has no rows. Give it at least one.")
-    return Training.of(Chunk(block, labels, weights), encoding, known)
+    return Training.of(Chunk(block, Response(labels, weights)), encoding, known)
 
 
 def with_decisions_of(earlier: Model, updated: Model) -> Model:

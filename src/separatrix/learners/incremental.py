@@ -10,7 +10,7 @@ from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError, warn_unconverged
 from separatrix.core.result import FitResult, Iteration
 from separatrix.core.threads import serial_blas
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.datasets.moments import ColumnMoments
 from separatrix.encoding import class_factors
 from separatrix.learners.batches import batch, with_decisions_of
@@ -64,7 +64,7 @@ def partial_fit(
     else:
         past = past or Experience.of(model, learner.batch_size)
         centre = model.linear.centre
-        training = replace(training, offsets=np.zeros(training.census.width) if centre is None else centre)
+        training = replace(training, centre=np.zeros(training.census.width) if centre is None else centre)
     # The rows come at the training prior, so the steps start from the weights before any correction.
     start = model if model is None or model.prior is None else model.with_prior(model.training_prior)
     is_split = len(training.classes) > 2 and learner.loss_for(training).outputs == 1
@@ -106,7 +106,7 @@ def _one_row_each(training: Training) -> Training:
     """A stand-in with every class, which a model must have although a part of the data need not."""
     labels = np.arange(len(training.classes), dtype=np.int32)
     X = training.whole("partial_fit", "fit").X.take(0 * labels)
-    return Training.of(Chunk(X, labels), training.encoding, training.classes)
+    return Training.of(Chunk(X, Response(labels)), training.encoding, training.classes)
 
 
 def _prepare(
@@ -124,7 +124,7 @@ def _prepare(
         return training
     rows = training.whole("partial_fit", "fit")
     factors = class_factors(learner.class_weight, training.classes, np.ones(len(training.classes)))
-    weighted = replace(rows, weights=rows.row_weights * factors[rows.labels])
+    weighted = rows.responding(weights=rows.row_weights * factors[rows.labels])
     return Training.of(weighted, training.encoding, training.classes)
 
 

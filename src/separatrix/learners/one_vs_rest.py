@@ -123,7 +123,7 @@ def _bias_at(scorer: LinearScorer, centre: Array | None) -> Array:
 
 
 def _relabelled(chunk: Chunk, position: int) -> Chunk:
-    return replace(chunk, labels=(chunk.labels == position).astype(chunk.labels.dtype))
+    return chunk.responding(labels=(chunk.labels == position).astype(chunk.labels.dtype))
 
 
 def _row_of(model: Model, position: int, binary: Training) -> Model:

@@ -84,7 +84,7 @@ class PerceptronLearner(Learner):
             raise InputError(_NO_WEIGHTS)
         rows = PerceptronRows.of(whole.X, intercept=self.fit_intercept, condition=self.condition)
         outputs = 1 if len(training.classes) == 2 else len(training.classes)
-        fit = _Fit(self, whole, training.offsets, np.random.default_rng(self.random_state))
+        fit = _Fit(self, whole, training.centre, np.random.default_rng(self.random_state))
         run = PerceptronRun(rows, whole.labels, outputs)
         fit.note(run, len(whole))  # zero weights are right about no row
         scorer = fit.run_epochs(run)
@@ -99,7 +99,7 @@ class _Fit:
 
     options: PerceptronLearner
     whole: Chunk
-    offsets: Floats
+    centre: Floats
     generator: np.random.Generator
     history: list[Iteration] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
@@ -176,7 +176,7 @@ class _Fit:
         return min(mistakes[-patience:]) >= min(mistakes[:-patience]) - tol * rows
 
     def _scorer(self, run: PerceptronRun, weights: Floats) -> LinearScorer:
-        return recentred_scorer(*run.rows.in_user_units(self.options.eta0 * weights), self.offsets)
+        return recentred_scorer(*run.rows.in_user_units(self.options.eta0 * weights), self.centre)
 
     def _errors(self, run: PerceptronRun, weights: Floats) -> float:
         return training_error(self.whole, self._scorer(run, weights))

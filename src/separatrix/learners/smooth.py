@@ -121,7 +121,7 @@ class SmoothLearner(Learner):
             training.rows,
             training.census,
             self.loss_for(training),
-            centre=training.offsets if self.fit_intercept else None,
+            centre=training.centre if self.fit_intercept else None,
             C=C,
             l1_ratio=l1_ratio,
             scales=training.penalty_scales() if self.standardize and np.isfinite(C) else None,

@@ -8,7 +8,7 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import warn
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.encoding import EncodingOptions, class_factors
 from separatrix.learners.base import Learner
 from separatrix.learners.one_vs_rest import joined_result
@@ -120,4 +120,6 @@ def _contest(
     names: Array = np.array(
         ["the rest" if side is None else str(training.classes[side]) for side in (negative, positive)]
     )
-    return Training.of(Chunk(part.X, labels, weights), training.encoding, names, training.rows.threads)
+    return Training.of(
+        Chunk(part.X, Response(labels, weights)), training.encoding, names, training.rows.threads
+    )

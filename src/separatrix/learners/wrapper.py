@@ -21,7 +21,7 @@ class WrapperLearner(Learner):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, start: Model | None = None) -> Model:
         if comes_in_parts(X):
-            raise InputError(self.unstreamable())
+            raise InputError(self.unstreamable() or "")
         return self.wrap(self.fit_rows(LabelledRows.of(X, y, sample_weight)))
 
     @abstractmethod

@@ -59,7 +59,7 @@ class ZeroOneLearner(Learner):
         def scorer(weights: Floats) -> LinearScorer:
             rows = np.pad(weights.reshape(classes - 1, -1), ((int(classes > 2), 0), (0, 0)))
             coefficients, bias = rows[:, : len(units)] / units, rows[:, len(units) :].sum(axis=1)
-            return recentred_scorer(coefficients, bias, centre, training.offsets)
+            return recentred_scorer(coefficients, bias, centre, training.centre)
 
         def error(weights: Floats) -> float:
             return training_error(whole, scorer(weights))

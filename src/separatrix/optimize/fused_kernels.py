@@ -16,7 +16,7 @@ from separatrix.blocks.lanes import WIDTH
 from separatrix.blocks.line_kernels import Lines, padded, score_run, sum_run
 from separatrix.blocks.sparse_kernels import Buffers, CompiledSparseBlock, add_row_sums, add_scores, unsigned
 from separatrix.core.arrays import Array, Floats, Ints
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.optimize.losses.margin_kernels import TAGS, Tag, weighted_terms
 
 _RUN = 256
@@ -123,5 +123,5 @@ def fused_sums(chunk: Chunk, loss: str, theta: Floats, kept: RowOutputs) -> tupl
 
 def fused_product(X: Block, bends: Floats, vector: Floats) -> Floats:
     """X̃ᵀ·diag(bends)·X̃·vector, for rows that ``can_fuse``."""
-    rows = Chunk(X, np.zeros(len(bends), np.int32), bends)
+    rows = Chunk(X, Response(np.zeros(len(bends), np.int32), bends))
     return fused_sums(rows, "parabola", vector, RowOutputs(np.empty(0), np.empty(0)))[1]

@@ -40,7 +40,7 @@ class Hessian:
             partial(_bend, loss=objective.loss, theta=theta, rough=rough, kept=kept)
         )
         self.entries = objective.census.entries if rough is None else self.rows.reduce(_entries)
-        if not objective.rows.dear_passes and kept is None:
+        if not objective.rows.out_of_core and kept is None:
             objective.meter.charge(objective.census.entries)
 
     def times(self, vector: Floats) -> Floats:

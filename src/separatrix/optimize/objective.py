@@ -163,7 +163,7 @@ class Objective:
     def on(self, kept: Dataset[Chunk]) -> "Objective":
         """The same function of a reweighted sample of the rows."""
         census = kept.coarse().reduce(partial(Census.of, classes=self.census.classes))
-        self.meter.charge(self.census.entries if self.rows.dear_passes else census.entries)
+        self.meter.charge(self.census.entries if self.rows.out_of_core else census.entries)
         return replace(self, rows=kept, census=census)
 
 

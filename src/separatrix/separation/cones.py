@@ -16,7 +16,7 @@ from separatrix.blocks.base import Csr
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.result import Iteration
 from separatrix.core.threads import thread_count
-from separatrix.datasets import Census, Chunk, RowsInMemory
+from separatrix.datasets import Census, Chunk, Response, RowsInMemory
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.losses.base import LogisticLoss
 from separatrix.optimize.newton.loop import Stopping
@@ -236,7 +236,7 @@ def _balancing_weights(A: Floats) -> Floats:
 
 def _newton_direction(A: Csr) -> Floats:
     """Where a logistic fit that wants every row positive ends."""
-    chunk = Chunk(_block(A), np.ones(A.shape[0], np.int32))
+    chunk = Chunk(_block(A), Response(np.ones(A.shape[0], np.int32)))
     rows = RowsInMemory(chunk, thread_count())
     objective = Objective.over(rows, Census.of(chunk, 2), LogisticLoss(), centre=None)
     try:

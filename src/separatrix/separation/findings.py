@@ -65,7 +65,7 @@ def examine(
         training = prepare(X, y, sample_weight, options)
         training.require_finite()
         whole = training.whole("Checking a table", "a sample of its rows")
-        problem = centred_problem(training, training.offsets)
+        problem = centred_problem(training, training.centre)
         answer = decide(training, problem, options)
         levels = _level_tables(training)
         identifiers = [column.name for column, counts in levels if _is_identifier(counts)]

@@ -174,7 +174,7 @@ def separability(
     with serial_blas():
         training = prepare(X, y, sample_weight, options)
         training.require_finite()
-        return decide(training, centred_problem(training, training.offsets), options)
+        return decide(training, centred_problem(training, training.centre), options)
 
 
 def centred_problem(training: Training, centre: Floats) -> Problem:
@@ -185,8 +185,8 @@ def centred_problem(training: Training, centre: Floats) -> Problem:
 
 
 def decide(training: Training, problem: Problem, options: EncodingOptions) -> Separability:
-    """The answer for rows that are encoded, and centred on ``training.offsets``."""
-    cone, centre, proof = find_cone(problem), training.offsets, None
+    """The answer for rows that are encoded, and centred on ``training.centre``."""
+    cone, centre, proof = find_cone(problem), training.centre, None
     if cone is not None:
         meeting = Balance.of(smallest_core(problem, cone.core), centre) if cone.core else None
         tied = Balance.of(cone.core, centre) if cone.core else None

@@ -11,7 +11,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.encoding import Encoding, match_labels
 from separatrix.encoding.series import is_from
 
@@ -78,7 +78,7 @@ class Encoder:
         with placing(batch.place):
             block = self._block(batch.X)
             labels = match_labels(batch.y, self.classes, batch.weights)
-        return Chunk(block.compiled() if self.compiled else block, labels, batch.weights)
+        return Chunk(block.compiled() if self.compiled else block, Response(labels, batch.weights))
 
     def _block(self, X: Any) -> Block:
         encoding = self.encoding

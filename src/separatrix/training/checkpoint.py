@@ -143,7 +143,7 @@ def resumed(
             stage = {"objective": iteration.objective, "theta": theta.tolist()}
             journal.stages[position] = stage | {"centre": objective.centre.tolist()}
             journal.is_behind = True
-            if objective.rows.dear_passes or time.monotonic() > journal.written + _SECONDS_APART:
+            if objective.rows.out_of_core or time.monotonic() > journal.written + _SECONDS_APART:
                 journal.write()
         if stopping.observer is not None:
             stopping.observer(iteration, theta)

@@ -43,16 +43,16 @@ class _Sketch:
     """The cost of some encoded rows, with a centre and sums that need not be exact."""
 
     census: Census
-    offsets: Floats
+    centre: Floats
     sums: Floats
-    weight: float  # of the chunk that gave the offsets
+    weight: float  # of the chunk that gave the centre
 
     @classmethod
     def of(cls, chunk: Chunk, classes: int) -> "_Sketch":
         census = Census.of(chunk, classes)
         weight = float(census.class_weights.sum())
         sums = weight * sampled_means(chunk) if weight else np.zeros(census.width)
-        return cls(census, chunk.offsets(), sums, weight)
+        return cls(census, chunk.centring(), sums, weight)
 
     def __add__(self, other: "_Sketch") -> "_Sketch":
         heavier = other if other.weight > self.weight else self
@@ -77,7 +77,7 @@ def prepare_parts(
     rows, sketch, compiled = (_streamed if is_local else _distributed)(batches, encoder, found)
     means = sketch.sums / sketch.census.class_weights.sum()
     census = _census(found, sketch.census)
-    training = Training(rows, census, encoding, encoder.classes, sketch.offsets, compiled, parts.reads, means)
+    training = Training(rows, census, encoding, encoder.classes, sketch.centre, compiled, parts.reads, means)
     moments = term_moments(found.profile, encoding, float(census.class_weights.sum()))
     return training if moments is None else training.knowing(moments)
 

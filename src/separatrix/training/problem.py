@@ -12,7 +12,7 @@ import numpy as np
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.threads import thread_count
-from separatrix.datasets import Census, Chunk, Dataset, RowsInMemory
+from separatrix.datasets import Census, Chunk, Dataset, Response, RowsInMemory
 from separatrix.datasets.moments import ColumnMoments
 from separatrix.datasets.recipe import Reads
 from separatrix.encoding import (
@@ -53,7 +53,7 @@ def one_shot() -> Iterator[None]:
 class Training:
     """Encoded rows. Their weights include the class weights, and every class has some.
 
-    ``offsets`` is a centre for the terms that lie far from zero, and is zero for the others.
+    ``centre`` is a centre for the terms that lie far from zero, and is zero for the others.
     ``compiled`` says whether the rows' blocks use kernels, so that a loss may as well.
     Rows outside memory count their ``reads``, and come with an estimate of each term's mean.
     """
@@ -62,7 +62,7 @@ class Training:
     census: Census
     encoding: Encoding
     classes: Array
-    offsets: Floats
+    centre: Floats
     compiled: bool
     reads: Reads | None = None
     means: Floats | None = None
@@ -71,11 +71,11 @@ class Training:
     def of(cls, whole: Chunk, encoding: Encoding, classes: Array, threads: int | None = None) -> "Training":
         """Rows in memory that are already encoded."""
         compiled = is_worth_compiling(whole.X.entries, len(whole) * whole.X.shape[1], len(classes))
-        offsets = whole.offsets()
+        centre = whole.centring()
         if compiled:
             whole = replace(whole, X=whole.X.compiled())
         rows = RowsInMemory(whole, threads or thread_count())
-        return cls(rows, Census.of(whole, len(classes)), encoding, classes, offsets, compiled)
+        return cls(rows, Census.of(whole, len(classes)), encoding, classes, centre, compiled)
 
     def whole(self, method: str, alternative: str) -> Chunk:
         """All rows at once, for a ``method`` that must visit them in order."""
@@ -139,7 +139,7 @@ def prepare(
     encoding, block = learn_encoding(X, weights, options)
     if block.shape[0] != len(labels):
         raise _mismatch(block.shape[0], len(labels))
-    return Training.of(Chunk(block, labels, weights), encoding, classes, threads)
+    return Training.of(Chunk(block, Response(labels, weights)), encoding, classes, threads)
 
 
 def _length(values: Any) -> int | None:

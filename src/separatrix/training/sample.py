@@ -3,7 +3,7 @@
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.datasets.sampling import uniforms
 from separatrix.training.problem import Training
 
@@ -28,7 +28,7 @@ def sampled_means(chunk: Chunk) -> Floats:
         else:
             running = np.cumsum(chunk.weights)
             rows = np.searchsorted(running, places * running[-1])
-        chunk = Chunk(chunk.X.take(rows), chunk.labels[rows])
+        chunk = Chunk(chunk.X.take(rows), Response(chunk.labels[rows]))
     elif chunk.weights is not None and not chunk.weights.all():
         chunk = chunk.take(np.flatnonzero(chunk.weights))
     weights = chunk.row_weights

@@ -16,7 +16,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import separatrix as sx
 from separatrix.blocks import DenseBlock, SparseBlock
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.learners.closed_form.scatter import ClassScatter
 
 LDA, QDA = sx.LinearDiscriminantAnalysis, sx.QuadraticDiscriminantAnalysis
@@ -166,7 +166,9 @@ def test_too_wide_is_refused_with_its_size(kind):
 def test_scatter_merges_over_empty_and_one_class_chunks(blobs, pooled, block):
     X, y = blobs
     parts = [np.arange(0), np.flatnonzero(y == 1), np.arange(0), *np.array_split(np.flatnonzero(y != 1), 2)]
-    first, *rest = (ClassScatter.of(Chunk(block(X[at]), y[at]), np.zeros(4), 3, pooled) for at in parts)
+    first, *rest = (
+        ClassScatter.of(Chunk(block(X[at]), Response(y[at])), np.zeros(4), 3, pooled) for at in parts
+    )
     each = np.array([np.cov(X[y == k].T, bias=True) * (y == k).sum() for k in range(3)])
     assert_allclose(sum(rest, first).scatters, each.sum(axis=0, keepdims=True) if pooled else each)
 

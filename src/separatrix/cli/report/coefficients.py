@@ -49,7 +49,7 @@ def _spreads(subject: Subject, rows: int) -> Floats:
     """Each term's standard deviation, after a zero for the intercept if the table has ``rows`` for one."""
     block = subject.model.encoding.encode(subject.X, training=True)
     weights = np.ones(len(subject.y)) if subject.weights is None else subject.weights
-    means, squares = block.shifted(block.offsets()).power_sums((weights / weights.sum())[:, None])
+    means, squares = block.shifted(block.centring()).power_sums((weights / weights.sum())[:, None])
     spreads = np.sqrt(np.maximum(squares - means**2, 0)).ravel()
     return np.pad(spreads, (rows - len(spreads), 0))
 

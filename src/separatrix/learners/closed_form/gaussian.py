@@ -19,7 +19,7 @@ from separatrix.core.errors import InputError, warn
 from separatrix.core.result import FitResult
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.encoding.limits import memory_bytes
 from separatrix.learners.base import Learner
 from separatrix.learners.batches import batch, with_decisions_of
@@ -94,7 +94,7 @@ class GaussianLearner(Learner):
             )
             # One weighted row for each class stands in for all the rows so far.
             shares = np.maximum(gaussians.moments.shares, _NO_SHARE)
-            summary = Chunk(DenseBlock(gaussians.means), np.arange(len(shares)), shares)
+            summary = Chunk(DenseBlock(gaussians.means), Response(np.arange(len(shares)), shares))
             updated = self._model(
                 Training.of(summary, training.encoding, training.classes), gaussians, passes
             )
@@ -108,7 +108,7 @@ class GaussianLearner(Learner):
 
     def _estimate(self, training: Training, known: ClassMoments | None) -> tuple[Gaussians, float]:
         self._require_room(training)
-        centre = training.offsets if known is None else known.centre
+        centre = training.centre if known is None else known.centre
         moments, passes = measure(training, centre, pooled=self.pooled)
         moments = moments if known is None else merged(known, moments)
         priors = self._priors(moments, training.classes)

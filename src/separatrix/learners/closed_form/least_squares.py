@@ -57,7 +57,7 @@ class LeastSquaresLearner(Learner):
         census = training.census
         is_heavy = census.rows > census.width and 8 * census.entries > census.width**2
         if census.width <= (_MOST_FACTORISED if is_heavy else _ALWAYS_FACTORISED):
-            moments, passes = measure(training, training.offsets, pooled=True)
+            moments, passes = measure(training, training.centre, pooled=True)
             weights, objective = solve_moments(moments, float(self.alpha))
             mean, result = moments.mean, FitResult("converged", objective, 0.0, passes, "moments")
         else:
@@ -66,8 +66,8 @@ class LeastSquaresLearner(Learner):
         coefficients, bias = weights.T, census.prior - mean @ weights
         if census.classes == 2:
             coefficients, bias = np.diff(coefficients, axis=0), np.diff(bias)
-        scorer = LinearScorer(coefficients, bias, "none", training.offsets)
-        return self.assemble(replace(training, means=training.offsets + mean), scorer, result)
+        scorer = LinearScorer(coefficients, bias, "none", training.centre)
+        return self.assemble(replace(training, means=training.centre + mean), scorer, result)
 
 
 def solve_moments(moments: ClassMoments, alpha: float) -> tuple[Floats, float]:

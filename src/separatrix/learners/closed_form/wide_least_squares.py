@@ -75,7 +75,7 @@ class _Problem:
     def __init__(self, training: Training, alpha: float) -> None:
         census, squares = training.census, training.moments.squares
         self._alpha, self.passes = alpha, 1.0
-        self._rows = training.rows.coarse().derive(partial(_shifted, centre=training.offsets))
+        self._rows = training.rows.coarse().derive(partial(_shifted, centre=training.centre))
         self._targets = (np.eye(census.classes) - census.prior)[:, int(census.classes == 2) :]
         self.scales = np.divide(1, squares + alpha, out=np.zeros(census.width), where=squares > 0)
         self.mean = np.zeros(census.width)

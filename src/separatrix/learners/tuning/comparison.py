@@ -156,7 +156,7 @@ def compare(
         else:
             trials.append(cross_validate(name, learner, rows, folds))
     if all(trial.failure for trial in trials):
-        raise InputError(trials[0].failure)
+        raise InputError(trials[0].failure or "")
     return Comparison([*trials, baseline(BASELINE, rows, folds)], by, len(folds), learners, rows)
 
 

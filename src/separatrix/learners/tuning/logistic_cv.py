@@ -12,7 +12,7 @@ from separatrix.core.arrays import Floats, Ints
 from separatrix.core.checks import require_count, require_flag, require_fraction, require_positive
 from separatrix.core.errors import InputError, warn, warn_unconverged
 from separatrix.core.threads import serial_blas
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.encoding import class_factors
 from separatrix.learners.base import Learner
 from separatrix.learners.logistic import LogisticLearner
@@ -142,7 +142,7 @@ class LogisticCVLearner(Learner):
         weights = test.weights if self.class_weight is None else test.row_weights * factors[test.labels]
         labels = np.maximum(np.cumsum(factors > 0) - 1, 0)[test.labels]  # a class of no weight is left out
         block = block.compiled() if training.compiled else block
-        return training, Chunk(block, labels.astype(np.int32), weights)
+        return training, Chunk(block, Response(labels.astype(np.int32), weights))
 
     def _learners(self) -> list[LogisticLearner]:
         """One for each mix of L1 and L2, at C = 1."""

@@ -70,7 +70,7 @@ class ConjugateGradientStep:
         if hessian.damping:  # the gap is that of the undamped model
             pull = hessian.damping * self.objective.penalty.l2 * direction
             decrease, residual = decrease + float(np.vdot(pull, direction)) / 2, residual + pull
-        if self._block_cost is None and products >= _LONG_STEP and not self.objective.rows.dear_passes:
+        if self._block_cost is None and products >= _LONG_STEP and not self.objective.rows.out_of_core:
             self._block_cost = 2 * _LONG_STEP
             self._core = min(_CORE, int(math.sqrt(4e6 / self.objective.loss.outputs)))
         is_lagging = decrease > self._decrease / (2 if rough is None else 4) and decrease < 1e-4 * point.value

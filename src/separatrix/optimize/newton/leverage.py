@@ -5,7 +5,6 @@ the row's leverage, as nearly as one read of X can tell.
 """
 
 import operator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -44,7 +43,7 @@ def resample(objective: Objective, theta: Floats, diagonal: Floats, count: int) 
     if not len(rows):
         return None
     kept = whole.take(rows)
-    kept = replace(kept, weights=kept.row_weights * factors)
+    kept = kept.responding(weights=kept.row_weights * factors)
     return objective.on(RowsInMemory(kept, objective.rows.threads))
 
 

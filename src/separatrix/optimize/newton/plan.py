@@ -56,7 +56,7 @@ def minimise(
     A ``start`` that is worse than ignoring X is dropped, unless ``keep_start``.
     """
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        sample = _sample(objective, stopping) if start is None or not objective.rows.dear_passes else None
+        sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
         if start is None and sample is not None:
             start = _start_from(sample, objective, step)
         if start is None and not _is_dense(objective) and not _prefers_direct(objective, None):
@@ -117,18 +117,18 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
     is_dense = _is_dense(objective)
     if not is_dense or whole < 2 * one_pass:
         sample = None
-    if objective.rows.dear_passes and sample is not None:
+    if objective.rows.out_of_core and sample is not None:
         # Only a large sample needs no more passes than whole Hessians, which standard errors need anyway.
         is_enough = sample.census.rows >= 1000 * objective.size and not objective.penalty.is_zero
         sample = sample if is_enough else None
     if step == "cholesky" or (step == "auto" and fits and _prefers_direct(objective, sample)):
-        thrifty = sample is not None if objective.rows.dear_passes else whole > 1e6
+        thrifty = sample is not None if objective.rows.out_of_core else whole > 1e6
         return DirectStep(objective, sample if thrifty else None, thrifty=thrifty)
     patience = int(np.clip(whole / one_pass, 50, 1000)) if step == "auto" and fits else None
     size, outputs = objective.shape
     block_cost = outputs * (4 * size * census.gram_cost / census.rows + size**3 / 100) / one_pass
     has_blocks = block_cost < 200 and outputs * size**2 <= max(census.entries / 2, 4e6)
-    if objective.rows.dear_passes or not has_blocks:
+    if objective.rows.out_of_core or not has_blocks:
         return ConjugateGradientStep(objective, patience=patience)
     is_rough = is_dense and one_pass > _NEGLIGIBLE / 2 and census.rows > 20 * size
     is_rough &= not objective.penalty.is_zero  # only a penalty makes the last gradient a proof
@@ -141,7 +141,7 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
 def _prefers_direct(objective: Objective, sample: Objective | None) -> bool:
     whole = hessian_cost(sample or objective)
     # Without a penalty only a factor can tell dependent columns from nearly dependent ones quickly.
-    is_worth_more = objective.rows.dear_passes or (
+    is_worth_more = objective.rows.out_of_core or (
         objective.penalty.is_zero and objective.census.rows > objective.size
     )
     return whole < _NEGLIGIBLE or whole < (300 if is_worth_more else 15) * pass_cost(objective)
