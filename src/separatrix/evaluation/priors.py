@@ -7,8 +7,8 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError, warn, warn_unconverged
+from separatrix.core.text_table import TextTable
 from separatrix.encoding import check_weights
-from separatrix.evaluation.text import text_table
 from separatrix.model.calibration import Isotonic
 from separatrix.model.model import Model, model_of
 from separatrix.model.scorers import LinearScorer
@@ -36,7 +36,7 @@ class PriorEstimate:
 
     def __repr__(self) -> str:
         rows = [[str(row["class"]), row["prior"], row["lower"], row["upper"]] for row in self.to_dicts()]
-        return text_table([["class", "prior", "lower 95%", "upper 95%"], *rows])
+        return TextTable(["class", "prior", "lower 95%", "upper 95%"], rows).text()
 
 
 def estimate_prior(model: Any, X: Any, sample_weight: Any = None) -> PriorEstimate:

@@ -1,7 +1,8 @@
 """An evaluation in plain text."""
 
-from collections.abc import Sequence
 from typing import Any
+
+from separatrix.core.text_table import TextTable
 
 _WIDEST_CONFUSION = 20
 
@@ -37,19 +38,6 @@ def evaluation_notes(figures: dict[str, Any]) -> list[str]:
     return notes
 
 
-def text_table(rows: Sequence[Sequence[object]]) -> str:
-    """The first column to the left and the others to the right. None is a dash."""
-    cells = [[_cell(value) for value in row] for row in rows]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells)
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.2e}" if 0 < abs(value) < 5e-5 or abs(value) >= 1e9 else f"{value:.4f}"
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
-
-
 def _overall(figures: dict[str, Any]) -> str:
     baseline, positive = figures["baseline"], figures["positive"]
     present = [entry for entry in figures["per_class"] if entry["support"]]
@@ -69,7 +57,7 @@ def _overall(figures: dict[str, Any]) -> str:
         ("expected cost", figures["expected_cost"], baseline["expected_cost"]),
     ]
     heading = (f"{figures['rows']:,} row{'s' * (figures['rows'] != 1)}", "model", "baseline")
-    return text_table([heading, *(line for line in lines if line[1] is not None)])
+    return TextTable(heading, [line for line in lines if line[1] is not None]).text()
 
 
 def _by_class(figures: dict[str, Any]) -> str:
@@ -78,7 +66,7 @@ def _by_class(figures: dict[str, Any]) -> str:
     entries = figures["per_class"]
     shown = [key for key in titles if any(entry[key] is not None for entry in entries)]
     lines = [[str(entry["class"]), *(entry[key] for key in shown)] for entry in entries]
-    return text_table([["class", *(titles[key] for key in shown)], *lines])
+    return TextTable(["class", *(titles[key] for key in shown)], lines).text()
 
 
 def _confusion(figures: dict[str, Any]) -> str:
@@ -89,4 +77,9 @@ def _confusion(figures: dict[str, Any]) -> str:
         [name, *(count if isinstance(count, int) else f"{count:,.6g}" for count in row)]
         for name, row in zip(names, figures["confusion"], strict=True)
     ]
-    return text_table([["true \\ predicted", *names], *lines])
+    return TextTable(["true \\ predicted", *names], lines).text()
+
+
+def text_table(rows: list[Any]) -> str:
+    """A header and its rows, aligned."""
+    return TextTable(rows[0], rows[1:]).text()

@@ -1,6 +1,5 @@
 """A table of estimates with its statistics and notes, and the forms it can take."""
 
-import html
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.text_table import TextTable
 
 _MOST_SHOWN = 400
 _STATISTICS = {
@@ -75,33 +75,10 @@ class Summary:
         return polars.DataFrame(self._lists(), schema_overrides=figures)
 
     def __repr__(self) -> str:
-        import textwrap
-
-        table = [list(map(_printable, row)) for row in self._cells()]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        pads = [str.ljust if heading in ("term", "class", "") else str.rjust for heading in table[0]]
-        lines = [
-            "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
-            for row in table
-        ]
-        notes = [textwrap.fill(_printable(note), 100) for note in self._remarks()]
-        return "\n".join([_printable(self.title), "", *lines, "", *notes]).rstrip()
+        return self._table().text()
 
     def _repr_html_(self) -> str:
-        headings, *rows = self._cells()
-        sides = ["left" if heading in ("term", "class", "") else "right" for heading in headings]
-
-        def line(tag: str, cells: list[str]) -> str:
-            pairs = zip(sides, map(html.escape, cells), strict=True)
-            return "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in pairs)
-
-        body = "".join(f"<tr>{line('td', row)}</tr>" for row in rows)
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._remarks())
-        # The classes stop notebooks from reading dollar signs in names as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(self.title)}</b></p><table>'
-            f"<thead><tr>{line('th', headings)}</tr></thead><tbody>{body}</tbody></table>{notes}</div>"
-        )
+        return self._table().html()
 
     def _lists(self) -> dict[str, list[Any]]:
         return {
@@ -109,8 +86,8 @@ class Summary:
             for name, column in self._columns.items()
         }
 
-    def _cells(self) -> list[list[str]]:
-        """The headings, then the rows. Columns with nothing in them are left out."""
+    def _table(self) -> TextTable:
+        """Columns with nothing in them are left out."""
         shown = {name: column[:_MOST_SHOWN] for name, column in self._columns.items()}
         share = f"{100 * self.level:g}%"
         columns = [["term", *shown["term"]]]
@@ -129,7 +106,9 @@ class Summary:
                 columns.append([heading, *(_figure(name, value, form) for value in shown[name].tolist())])
         if any(shown["note"]):
             columns.append(["", *shown["note"]])
-        return [list(row) for row in zip(*columns, strict=True)]
+        header, *rows = zip(*columns, strict=True)
+        words = [at for at, heading in enumerate(header) if heading in ("term", "class", "")]
+        return TextTable(header, rows, words, list(self._remarks()), self.title)
 
     def _remarks(self) -> Iterator[str]:
         if (hidden := len(self._columns["term"]) - _MOST_SHOWN) > 0:
@@ -154,11 +133,6 @@ def _statistic(name: str, value: float) -> str:
     if name in ("rows", "total_weight"):
         return f"{value:,.12g}"
     return f"{value:.4f}" if name == "mcfadden_r2" else f"{value:z.3f}"
-
-
-def _printable(text: str) -> str:
-    """Users' text with line breaks and terminal controls spelled out."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def critical_value(level: float) -> float:
