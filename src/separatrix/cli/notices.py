@@ -18,7 +18,7 @@ def showing_notices() -> Iterator[None]:
     said: list[str] = []
 
     def show(message: Warning | str, *_: object) -> None:
-        text = as_flags(" ".join(str(message).splitlines()))
+        text = " ".join(as_flags(str(message)).splitlines())
         if text not in said:
             said.append(text)
             complain("notice", text)
@@ -48,6 +48,6 @@ def rewording(reword: Callable[[str], str]) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(reword(str(error))) from None
+        raise error.saying(reword(error.message)) from None
     finally:
         warnings.showwarning = show

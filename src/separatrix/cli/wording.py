@@ -5,6 +5,8 @@ import re
 import shlex
 from collections.abc import Callable
 
+from separatrix.core.messages import Either, Fact, Message, Option, Row
+
 # Quoted text is the user's, and is left as it is. An apostrophe within a word opens no quotation.
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _NUMBER = r"(?:np\.)?inf|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?"
@@ -76,10 +78,10 @@ def _outside_quotes(pattern: str, replace: Callable[[re.Match[str]], str], messa
     return re.sub(skipping, lambda match: match["quoted"] or replace(match), message)
 
 
-def as_flags(message: str) -> str:
+def _old_flags(message: str) -> str:
     """Write Python arguments as the flags that set them.
 
-    >>> as_flags("Column 'C=1' has gaps. Use missing='indicate' or firth=True, or raise max_iter.")
+    >>> _old_flags("Column 'C=1' has gaps. Use missing='indicate' or firth=True, or raise max_iter.")
     "Column 'C=1' has gaps. Use --missing indicate or --firth, or raise --max-iter."
     """
     message = _outside_quotes(_PYTHON_ASIDE, lambda _: "", message)
@@ -101,10 +103,10 @@ def _flag(match: re.Match[str]) -> str:
     return f"{flag} {'inf' if 'inf' in value else value}"
 
 
-def in_file(message: str, place: Callable[[int], str], target: str | None, weight: str | None) -> str:
+def _old_in_file(message: str, place: Callable[[int], str], target: str | None, weight: str | None) -> str:
     """Name the file's lines and columns where a message about arrays has rows from 0, y and sample_weight.
 
-    >>> in_file("y has 'row 1' in row 0.", lambda row: f"line {row + 2}", "paid", None)
+    >>> _old_in_file("y has 'row 1' in row 0.", lambda row: f"line {row + 2}", "paid", None)
     "The target 'paid' has 'row 1' in line 2."
     """
     names = {"y": f"the target {target!r}", "X": "the data", "sample_weight": f"the weight {weight!r}"}
@@ -120,3 +122,70 @@ def in_file(message: str, place: Callable[[int], str], target: str | None, weigh
 
     pattern = r"\brow (?P<row>\d+(?:,\d{3})*)|(?<!\S)(?P<array>[yX](?= has | mixes )|sample_weight\b)"
     return _outside_quotes(pattern, replace, message)
+
+
+_OTHER_NAMES = {
+    "cv": "folds",
+    "eta0": "learning_rate",
+    "fit_intercept": "intercept",
+    "groups": "group",
+    "random_state": "seed",
+    "reg_param": "shrinkage",
+}
+_ARRAYS = {"X": "the data", "y": "the target", "sample_weight": "the weight"}
+_HYPHENATED = ("by", "kind", "loss")  # their values are our own names, not the user's text
+
+
+def as_flags(message: str) -> str:
+    """A message in the command line's words.
+
+    >>> from separatrix.core.messages import option
+    >>> as_flags("Column 'C=1' has gaps. Use " + option("missing", "indicate") + ".")
+    "Column 'C=1' has gaps. Use --missing indicate."
+    """
+    text = ""
+    for part in _for_commands(message).parts:
+        words = _typed(part) if isinstance(part, Option) else str(part)
+        opens_sentence = isinstance(part, Option) and text[-2:] in ("", ". ")
+        text = "".join([text, words[0].upper() + words[1:] if opens_sentence else words])
+    return _old_flags(text)
+
+
+def in_file(message: str, place: Callable[[int], str], target: str | None, weight: str | None) -> Message:
+    """A message about arrays, with the file's lines for its rows and the file's columns for y and weights.
+
+    >>> from separatrix.core.messages import option, row
+    >>> as_flags(in_file(option("y") + " has a gap in " + row(0), lambda i: f"line {i + 2}", "paid", None))
+    "The target 'paid' has a gap in line 2"
+    """
+    columns = {"y": target, "sample_weight": weight}
+
+    def placed(fact: Fact) -> Fact:
+        if isinstance(fact, Row):
+            return Row(fact.index, fact.place or place(fact.index))
+        return (
+            Option(fact.name, columns[fact.name])
+            if isinstance(fact, Option) and columns.get(fact.name)
+            else fact
+        )
+
+    parts = Message(message).parts
+    message = Message(*(_old_in_file(p, place, target, weight) if isinstance(p, str) else p for p in parts))
+    return _for_commands(message).reworded(placed)
+
+
+def _for_commands(message: str) -> Message:
+    return Message(message).reworded(lambda f: _for_commands(f.command) if isinstance(f, Either) else f)
+
+
+def _typed(option: Option) -> str:
+    name, value = option.name, option.value
+    if name in _ARRAYS:
+        return _ARRAYS[name] + ("" if value is ... else f" {value!r}")
+    flag = _OTHER_NAMES.get(name, name).removeprefix("--").replace("_", "-")
+    if value is ... or value is True:
+        return f"--{flag}"
+    if value is False or value is None:
+        return f"--no-{flag}" if value is False else f"no --{flag}"
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return f"--{flag} {shlex.quote(text.replace('_', '-') if name in _HYPHENATED else text)}"

@@ -1,8 +1,9 @@
 """The errors and warnings that users can catch or filter."""
 
+import copy
 import os
 import warnings
-from typing import Any
+from typing import Any, Self
 
 from separatrix.core.messages import Message, Option, Row
 
@@ -15,6 +16,16 @@ class Facts(Exception):
     def __init__(self, message: str = "", *, kind: str | None = None, column: str | None = None) -> None:
         super().__init__(Message(message))
         self.kind, self.column = kind, column
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default would call a subclass's __init__ with the message, whatever its parameters are.
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
+    def saying(self, message: str) -> Self:
+        """The same error or warning, with its fields, in other words."""
+        twin = copy.copy(self)
+        twin.args = (Message(message),)
+        return twin
 
     @property
     def message(self) -> Message:

@@ -7,7 +7,7 @@
 "There is a gap in line 5. Use missing='indicate'."
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -49,7 +49,7 @@ Fact: TypeAlias = Row | Option | Either
 
 
 class Message(str):
-    """The words for Python. Adding to it keeps its ``parts``; putting it in an f-string loses them."""
+    """The words for Python. ``+``, ``join`` and ``str`` keep its ``parts``; an f-string loses them."""
 
     parts: tuple[str | Fact, ...]
 
@@ -61,11 +61,18 @@ class Message(str):
     def __getnewargs__(self) -> tuple[Any, ...]:
         return self.parts
 
+    def __str__(self) -> Self:
+        return self  # so the text of any error or warning that holds it has the facts too
+
     def __add__(self, other: str) -> "Message":
         return Message(self, other)
 
     def __radd__(self, other: str) -> "Message":
         return Message(other, self)
+
+    def join(self, messages: Iterable[str]) -> "Message":
+        """As ``str.join``."""
+        return Message(*[part for message in messages for part in (self, message)][1:])
 
     def reworded(self, word: Callable[[Fact], str | Fact]) -> "Message":
         """With each fact replaced by ``word(fact)``."""

@@ -72,7 +72,7 @@ class FitResult:
     @property
     def converged(self) -> bool:
         """Whether the optimum was reached to the tolerance."""
-        return self.status == "converged"
+        return self.status is Status.CONVERGED
 
     @property
     def iterations(self) -> int:
