@@ -6,4 +6,18 @@ from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.sparse import SparseBlock
 from separatrix.blocks.stacked import StackedBlock, side_by_side
 
-__all__ = ["Block", "CategoricalBlock", "DenseBlock", "Rows", "SparseBlock", "StackedBlock", "side_by_side"]
+__all__ = [
+    "Block",
+    "CategoricalBlock",
+    "DenseBlock",
+    "Rows",
+    "SparseBlock",
+    "StackedBlock",
+    "side_by_side",
+    "with_kernels",
+]
+
+
+def with_kernels(X: Block) -> Block:
+    """The same matrix, with products that run in compiled kernels. This is what loads Numba."""
+    return X.compiled()

@@ -1,11 +1,13 @@
 """The interface of a matrix of features."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
 
 Rows: TypeAlias = slice | Ints
 Csr: TypeAlias = Any
@@ -23,6 +25,16 @@ class Block(ABC):
     @abstractmethod
     def entries(self) -> int:
         """How many values are stored: the cost of one product with a vector."""
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether every cell is stored, so that ``to_dense`` and ``shifted`` fill nothing in."""
+        return False
+
+    @property
+    def spans(self) -> Sequence[tuple["Block", Rows]]:
+        """Each part that has one kind of storage, with the terms that it holds."""
+        return [(self, slice(0, self.shape[1]))]
 
     @property
     def is_compiled(self) -> bool:
@@ -55,6 +67,16 @@ class Block(ABC):
     def squared(self) -> "Block":
         """X with every value squared."""
 
+    def absolute(self) -> "Block":
+        """X without its signs."""
+        return replace(self, parts=tuple(part.absolute() for part, _ in self.spans))  # type: ignore[type-var]
+
+    def take_terms(self, terms: Ints) -> "Block":
+        """A copy of the given columns."""
+        from separatrix.blocks.sparse import SparseBlock
+
+        return SparseBlock(self.stored()[:, terms])
+
     @abstractmethod
     def take(self, rows: Rows) -> "Block":
         """The given rows; a slice shares memory with this block."""
@@ -81,6 +103,35 @@ class Block(ABC):
     @abstractmethod
     def compiled(self) -> "Block":
         """The same matrix, with products that run in compiled kernels."""
+
+    def stored(self) -> Array | Csr:
+        """The matrix at the least cost, not to be written to: an array if ``is_dense``, else CSR.
+
+        It may be float32, and CSR may have unsorted indices and cells stored in parts.
+        """
+        return self.to_sparse()
+
+    def extremes(self) -> tuple[Floats, Floats]:
+        """Each term's least and greatest value."""
+        least, greatest = np.empty((2, self.shape[1]))
+        for part, terms in self.spans:
+            if part.is_dense:
+                values = part.to_dense()
+                least[terms], greatest[terms] = values.min(axis=0), values.max(axis=0)
+            else:
+                matrix = part.to_sparse().tocsc()
+                least[terms], greatest[terms] = (m.toarray().ravel() for m in (matrix.min(0), matrix.max(0)))
+        return least, greatest
+
+    def centred_times(self, centre: Floats, weights: Csr) -> Floats:
+        """(X − centre)·W for a sparse W, without filling in sparse storage."""
+        total = np.zeros((self.shape[0], weights.shape[1]))
+        for part, terms in self.spans:
+            if part.is_dense:
+                total += part.shifted(centre[terms]).to_dense() @ weights[terms]
+            else:
+                total += (part.to_sparse() @ weights[terms]).toarray() - centre[terms] @ weights[terms]
+        return total
 
     def bordered_gram(self, row_weights: Floats) -> Floats:
         """``gram``, as if X had a last column of ones."""

@@ -62,6 +62,12 @@ class CategoricalBlock(Block):
     def squared(self) -> Block:
         return self if self.blends is None else replace(self, blends=self.blends.power(2))
 
+    def absolute(self) -> Block:
+        return self
+
+    def take_terms(self, terms: Ints) -> Block:
+        return SparseBlock(self.to_sparse()[:, terms])
+
     def take(self, rows: Rows) -> Block:
         codes = self.codes[rows] if isinstance(rows, slice) else self.codes.take(rows, axis=0)
         return replace(self, codes=codes)

@@ -8,7 +8,7 @@ from separatrix.blocks import row_kernels
 from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.blocks.jit import packed
 from separatrix.blocks.line_kernels import ByRows
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
 
 _MOST_OUTPUTS = 20
 _LEAST_WIDTH = 16
@@ -28,6 +28,7 @@ class ChosenRows(Block):
     rows: Ints
 
     is_compiled = True
+    is_dense = True
     reads_once = True
 
     @property
@@ -74,6 +75,15 @@ class ChosenRows(Block):
 
     def squared(self) -> Block:
         return self._copy().squared()
+
+    def absolute(self) -> Block:
+        return self._copy().absolute()
+
+    def take_terms(self, terms: Ints) -> Block:
+        return self._copy().take_terms(terms)
+
+    def stored(self) -> Array:
+        return self.to_dense()
 
     def shifted(self, centre: Floats) -> Block:
         return self._copy().shifted(centre)

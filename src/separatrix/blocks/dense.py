@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from separatrix.blocks.base import Block, Csr, Rows
-from separatrix.core.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats, Ints
 
 _TILE_VALUES = 15_000  # a converted or scaled tile stays in cache, and malloc need not map it afresh
 _FAR = 4.0  # an offset under this many spreads costs about one digit of curvature
@@ -26,6 +26,8 @@ class DenseBlock(Block):
 
     values: Array
     centre: Floats | None = None
+
+    is_dense = True
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -66,6 +68,12 @@ class DenseBlock(Block):
     def squared(self) -> Block:
         return replace(self, values=np.square(self.to_dense()), centre=None)
 
+    def absolute(self) -> Block:
+        return DenseBlock(np.abs(self.to_dense()))
+
+    def take_terms(self, terms: Ints) -> Block:
+        return DenseBlock(self.values[:, terms], None if self.centre is None else self.centre[terms])
+
     def take(self, rows: Rows) -> Block:
         if isinstance(rows, slice) or rows.dtype == bool or not self.values.flags.c_contiguous:
             return replace(self, values=self.values[rows])
@@ -85,7 +93,14 @@ class DenseBlock(Block):
     def to_sparse(self) -> Csr:
         from scipy.sparse import csr_array
 
-        return csr_array(self.to_dense())
+        values = self.to_dense()  # SciPy would go by way of coordinates, which is slow beside a small solve
+        is_set, index_type = values != 0, np.int32 if values.size < 2**31 else np.int64
+        terms = np.broadcast_to(np.arange(values.shape[1], dtype=index_type), values.shape)[is_set]
+        pointers = np.append(0, is_set.sum(axis=1).cumsum()).astype(index_type)
+        return csr_array((values[is_set], terms, pointers), values.shape)
+
+    def stored(self) -> Array:
+        return self.values if self.centre is None else self.to_dense()
 
     def compiled(self) -> Block:
         from separatrix.blocks.dense_kernels import CompiledDenseBlock

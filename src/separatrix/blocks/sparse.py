@@ -7,7 +7,7 @@ import numpy as np
 
 from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.blocks.dense import far_medians
-from separatrix.core.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats, Ints
 
 
 def csr_view(data: Array, indices: Array, pointers: Array, width: int) -> Csr:
@@ -61,6 +61,13 @@ class SparseBlock(Block):
         tidy = self.canonical
         return replace(self, matrix=tidy._with_values(np.square(tidy.matrix.data, dtype=np.float64)))
 
+    def absolute(self) -> Block:
+        tidy = self.canonical
+        return SparseBlock(tidy._with_values(np.abs(tidy.matrix.data, dtype=np.float64)))
+
+    def take_terms(self, terms: Ints) -> Block:
+        return SparseBlock(self.matrix[:, terms])
+
     def take(self, rows: Rows) -> Block:
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             return replace(self, matrix=self.matrix[rows])
@@ -93,6 +100,9 @@ class SparseBlock(Block):
     def to_sparse(self) -> Csr:
         tidy = self.canonical
         return tidy._with_values(tidy.matrix.data.astype(np.float64, copy=False))
+
+    def stored(self) -> Csr:
+        return self.matrix
 
     def compiled(self) -> Block:
         from separatrix.blocks.sparse_kernels import CompiledSparseBlock
