@@ -11,11 +11,16 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Facts(Exception):
-    """The fields of our errors and warnings. ``row`` and ``option`` are the first that the message names."""
+    """The fields of our errors and warnings. ``row`` and ``option`` are the first that the message names.
 
-    def __init__(self, message: str = "", *, kind: str | None = None, column: str | None = None) -> None:
+    ``counts`` tallies the cells that a notice is about, so that the notices of several batches can be added.
+    """
+
+    def __init__(
+        self, message: str = "", *, kind: str | None = None, column: str | None = None, counts: Any = None
+    ) -> None:
         super().__init__(Message(message))
-        self.kind, self.column = kind, column
+        self.kind, self.column, self.counts = kind, column, counts
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The default would call a subclass's __init__ with the message, whatever its parameters are.
