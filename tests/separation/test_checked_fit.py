@@ -24,6 +24,17 @@ def checked(X, y, start=None, parts=0, **options):
     return diagnosis.checked_fit(learner, training, learner.objective(training), start)
 
 
+def infinite(fit, reference=0):
+    """Shaped like θ: ±1 where the estimate is that infinity, else 0."""
+    directions = fit.directions
+    if directions.shape[2] > 1:
+        directions = directions - directions[:, :, reference, None]
+    signs = np.zeros(directions.shape[1:])
+    for direction in directions[::-1]:
+        signs = np.where(direction != 0, np.sign(direction), signs)
+    return signs
+
+
 def noisy(rows=400, classes=2):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, 3))
@@ -41,7 +52,7 @@ def test_agrees_with_a_plain_lp(seed):
     fit = checked(X, y, parts=seed % 3)
     assert (fit.kind, fit.solution.result.status) == (kind, "converged" if kind == "overlap" else "separated")
     if columns is not None:
-        assert [f"x{j}" for j in np.flatnonzero(fit.infinite()[:-1].any(axis=1))] == columns
+        assert [f"x{j}" for j in np.flatnonzero(infinite(fit)[:-1].any(axis=1))] == columns
 
 
 @pytest.mark.parametrize("seed", range(200, 230))
@@ -62,7 +73,7 @@ def test_finite_estimates_and_errors_are_those_of_the_other_rows(options):
     rest = flagged[:, 3] == 0
     peer = sm.Logit(y[rest], sm.add_constant(X[rest], prepend=False)).fit(disp=0, tol=1e-12)
     fit = checked(flagged, y, **options)
-    assert fit.infinite()[:, 0].tolist() == [0, 0, 0, 1, 0]
+    assert infinite(fit)[:, 0].tolist() == [0, 0, 0, 1, 0]
     free = ~fit.held[:, 0]
     assert fit.solution.theta[free, 0] == pytest.approx(peer.params, abs=1e-8)
     covariance = np.linalg.inv(fit.solution.loss_hessian[np.ix_(free, free)])
@@ -78,12 +89,12 @@ def test_a_start_that_saturates_the_rows_hides_nothing():
 def test_softmax_answers_for_any_reference():
     X, y = noisy(classes=3)
     fit = checked(np.column_stack([X, (y != 1) & (np.arange(400) % 10 == 0)]), y)
-    assert [fit.infinite(reference)[3].tolist() for reference in range(3)] == [
+    assert [infinite(fit, reference)[3].tolist() for reference in range(3)] == [
         [0, -1, 0],
         [1, 0, 1],
         [0, -1, 0],
     ]
-    assert not fit.infinite(2)[[0, 1, 2, 4]].any()
+    assert not infinite(fit, 2)[[0, 1, 2, 4]].any()
 
 
 @pytest.mark.parametrize("sentinel", [1e12, 1e18])

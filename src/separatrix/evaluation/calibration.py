@@ -4,6 +4,7 @@ import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import warn_unconverged
+from separatrix.core.messages import either
 from separatrix.model.calibration import Calibration, Isotonic, Sigmoids, Steps, Temperature, leads
 from separatrix.model.scorers import normalised
 
@@ -73,7 +74,8 @@ def _descend(scores: Floats, targets: Floats, shares: Floats) -> Floats:
         while not (trial := evaluate(theta + length * step))[0] <= value - 1e-4 * length * gain:
             length /= 2
         theta, (value, chances) = theta + length * step, trial
-    warn_unconverged("The calibration did not converge. Look for extreme scores, or use method='isotonic'.")
+    other = either("method='isotonic'", "--calibrate isotonic")
+    warn_unconverged("The calibration did not converge. Look for extreme scores, or use " + other + ".")
     return np.asarray(theta)
 
 

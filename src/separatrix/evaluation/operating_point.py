@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from separatrix.core.arrays import Floats
 from separatrix.core.checks import require_fraction
 from separatrix.core.errors import InputError
+from separatrix.datasets import Response
 from separatrix.evaluation.ranking import Ranking
 from separatrix.model.model import Model
 
@@ -27,13 +29,33 @@ def reaching(
     k = model.position_of_positive(positive)
     label = model.classes.tolist()[k]
     scores, truth, weights = model.labelled_scores(X, y, sample_weight)
-    weights = np.ones(len(truth)) if weights is None else weights
-    kept = weights > 0
-    if not (truth[kept] == k).any():
+    value = threshold_reaching(
+        measure, goal, model.evidence(scores)[:, k], Response(truth, weights), k, label
+    )
+    return model.with_threshold(value, positive=label)
+
+
+def threshold_reaching(
+    measure: Literal["precision", "recall"],
+    goal: float,
+    evidence: Floats,
+    response: Response,
+    k: int,
+    label: Any,
+) -> float:
+    """That threshold, from each row's probability or score for the class ``label``, whose code is ``k``.
+
+    >>> evidence, response = np.array([0.125, 0.25, 0.5, 0.75]), Response(np.array([0, 1, 0, 1]))
+    >>> threshold_reaching("precision", 0.9, evidence, response, 1, "yes")
+    0.625
+    """
+    kept = response.row_weights > 0
+    is_hit = response.labels[kept] == k
+    if not is_hit.any():
         raise InputError(
             f"These rows have none of the class {label!r}. Choose the threshold on rows that do."
         )
-    ranking = Ranking.of(model.evidence(scores[kept])[:, k], (truth[kept] == k) * 1.0, weights[kept])
+    ranking = Ranking.of(evidence[kept], is_hit * 1.0, response.row_weights[kept])
     precisions, recalls = ranking.precisions, ranking.recalls
     reached, other = (precisions, recalls) if measure == "precision" else (recalls, precisions)
     is_enough = reached >= goal - _ROUNDING
@@ -46,4 +68,4 @@ def reaching(
     at = int(np.where(is_enough, other, -1).argmax())
     last_in, first_out = ranking.scores[at], ranking.scores[min(at + 1, len(ranking.scores) - 1)]
     middle = last_in / 2 + first_out / 2  # so that rounding in another batch moves no row across
-    return model.with_threshold(middle if middle > first_out else last_in, positive=label)
+    return float(middle if middle > first_out else last_in)

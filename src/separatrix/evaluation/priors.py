@@ -7,6 +7,7 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError, warn, warn_unconverged
+from separatrix.core.messages import either
 from separatrix.core.text_table import TextTable
 from separatrix.encoding import check_weights
 from separatrix.model.calibration import Isotonic
@@ -91,11 +92,11 @@ class _Mixture:
                 return prior
             once = _on_simplex(prior * growth)
             twice = _on_simplex(once * self._growth(once))
-            step, bend = once - prior, twice - 2 * once + prior
-            length = max(float(np.linalg.norm(step)) / max(float(np.linalg.norm(bend)), 1e-17), 1.0)
-            while length > 1.01 and (prior + 2 * length * step + length**2 * bend <= 0).any():
+            step, change = once - prior, twice - 2 * once + prior
+            length = max(float(np.linalg.norm(step)) / max(float(np.linalg.norm(change)), 1e-17), 1.0)
+            while length > 1.01 and (prior + 2 * length * step + length**2 * change <= 0).any():
                 length = (length + 1) / 2
-            leap = _on_simplex(prior + 2 * length * step + length**2 * bend)
+            leap = _on_simplex(prior + 2 * length * step + length**2 * change)
             leap = _on_simplex(leap * self._growth(leap))
             prior = leap if self.fall(twice, leap) <= 1e-16 else twice
         if self._growth(prior).max() > 1 + 1e-3 / self.size:
@@ -183,10 +184,12 @@ def _interval(model: Model, mixture: _Mixture, prior: Floats) -> tuple[Floats, F
     noise = _parameters(model, is_calibrated) * float((np.square(learned_at) / sizes).sum())
     shrinkage = mixture.shrinkage(prior, learned_at, noise)
     if shrinkage > _WORST_SHRINKAGE:
-        remedy = "Train it on more rows" if is_calibrated else "Calibrate it first, or train it on more rows"
+        calibrate = either("Calibrate it first", "Fit it with --calibrate platt")
         warn(
             "This model learned too little for its number of coefficients, so the estimate may be far off: "
-            f"the interval is 0 to 1. {remedy}."
+            "the interval is 0 to 1. "
+            + ("Train" if is_calibrated else calibrate + ", or train")
+            + " it on more rows."
         )
         return unknown
     variances = mixture.variances(prior, sizes)

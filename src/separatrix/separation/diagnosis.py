@@ -1,14 +1,18 @@
 """An unpenalised fit that checks itself for separation and dependent columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from separatrix.core.arrays import Bools, Floats
+from separatrix.core.messages import option
+from separatrix.core.result import Status
 from separatrix.core.spelling import listing
 from separatrix.datasets import Chunk
 from separatrix.datasets.sampling import uniforms
+from separatrix.encoding import Encoding
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
@@ -22,13 +26,15 @@ from separatrix.separation.pairs import margins
 from separatrix.separation.row_generation import Cone, Problem, find_cone
 from separatrix.training.problem import Training
 
-REMEDY = "Use a penalty (a finite C), or Firth's logistic regression (firth=True)."
-_OWN_PATH = ("gd", "sgd")  # the user chose these steps, so none is added
+_FINITE_C = "finite " + option("C")
+_REMEDY = (
+    "Use a penalty (a " + _FINITE_C + "), or Firth's logistic regression (" + option("firth", True) + ")."
+)
 _SMALL_MOVE = 0.02  # in scores; a Newton step this small leaves every row's multiplier positive, probit's too
 _SATURATED = {"logit": 36.0, "probit": 8.5}  # margins at which a row's slope is under 1e-15
 _SUSPICION = (
     "Scores keep growing while the loss no longer falls, as they do when the classes are separated, "
-    "but no proof was found either way. Use a finite C."
+    "but no proof was found either way. Use a " + _FINITE_C + "."
 )
 
 
@@ -60,35 +66,42 @@ class CheckedFit:
     warning: str = ""
     notice: str = ""
 
-    def infinite(self, reference: int = 0) -> Floats:
-        """Shaped like θ: ±1 where the estimate is that infinity, else 0. Softmax needs ``reference``."""
-        directions = self.directions
-        if directions.shape[2] > 1:
-            directions = directions - directions[:, :, reference, None]
-        signs = np.zeros(directions.shape[1:])
-        for direction in directions[::-1]:
-            signs = np.where(direction != 0, np.sign(direction), signs)
-        return signs
-
 
 def checked_fit(
     learner: SmoothLearner, training: Training, objective: Objective, start: Floats | None
 ) -> CheckedFit:
-    """Minimise an unpenalised logistic, softmax or probit objective, and prove whether its optimum exists."""
+    """Minimise, then ``diagnose``."""
+    resume = None if learner.solver in ("gd", "sgd") else partial(_resumed, learner, training, objective)
     solution = learner.solve(training, objective, start)
+    return diagnose(objective, solution, training.encoding, link=learner.link, resume=resume)
+
+
+def diagnose(
+    objective: Objective,
+    solution: Solution,
+    encoding: Encoding,
+    *,
+    link: str,
+    resume: Callable[[Solution], Solution] | None,
+) -> CheckedFit:
+    """Prove whether an unpenalised logistic, softmax or probit objective has an optimum, given a fit to it.
+
+    ``resume`` goes on with a fit that was wrongly stopped as separated, as one extreme cell can cause.
+    Without it no step is added to the solver's own.
+    """
     problem = Problem(
         objective.rows, objective.census, Aliasing.none(objective.census.width, objective.intercept)
     )
     solution, is_proved = _newton_certificate(objective, solution, problem.free)
     if is_proved:
-        return _report(training, objective, problem, solution, Cone(np.zeros(objective.shape), []))
+        return _report(encoding, objective, problem, solution, Cone(np.zeros(objective.shape), []))
     may_separate = (
         not solution.result.converged or (solution.result.objective or 0.0) < objective.census.lightest
     )
     is_complete = may_separate and not len(problem.objections(Cone(solution.theta)))
     if not (is_complete and objective.census.class_rows.sum() <= objective.census.width):
         # With fewer rows than terms the choice of aliased ones is arbitrary, and would spoil predictions.
-        aliasing = find_aliasing(objective.rows, objective.census, objective.intercept, training.encoding)
+        aliasing = find_aliasing(objective.rows, objective.census, objective.intercept, encoding)
         problem = replace(problem, aliasing=aliasing)
     solution = _without_aliased(solution, problem)
     if len(problem.aliasing.space.pivots) and not is_complete:
@@ -96,12 +109,12 @@ def checked_fit(
     cone: Cone | None = Cone(solution.theta) if is_complete else Cone(np.zeros(objective.shape), [])
     if not (is_complete or is_proved):
         cone = find_cone(problem)
-    if learner.solver not in _OWN_PATH and cone is not None and not is_complete:
+    if resume is not None and cone is not None and not is_complete:
         if cone.kind != "overlap":
-            solution = _at_the_limit(objective, solution, problem, cone, _SATURATED[learner.link])
-        elif solution.result.status == "separated":
-            solution = _without_aliased(_resumed(learner, training, objective, solution), problem)
-    return _report(training, objective, problem, solution, cone)
+            solution = _at_the_limit(objective, solution, problem, cone, _SATURATED[link])
+        elif solution.result.status == Status.SEPARATED:
+            solution = _without_aliased(resume(solution), problem)
+    return _report(encoding, objective, problem, solution, cone)
 
 
 class _HeldStep:
@@ -184,7 +197,7 @@ def _resumed(learner: SmoothLearner, training: Training, objective: Objective, s
 def _at_the_limit(
     objective: Objective, solution: Solution, problem: Problem, cone: Cone, margin: float
 ) -> Solution:
-    """Go along the cone until the separated rows pull on nothing, then settle the finite estimates."""
+    """Go along the cone until the separated rows have no slope, then settle the finite estimates."""
     task = partial(_distance, cone=cone, theta=solution.theta, margin=margin)
     theta = solution.theta + objective.rows.reduce(task, max) * objective.without_free_direction(
         cone.direction
@@ -207,30 +220,28 @@ def _distance(chunk: Chunk, cone: Cone, theta: Floats, margin: float) -> float:
 
 
 def _report(
-    training: Training, objective: Objective, problem: Problem, solution: Solution, cone: Cone | None
+    encoding: Encoding, objective: Objective, problem: Problem, solution: Solution, cone: Cone | None
 ) -> CheckedFit:
     aliasing, result, held = problem.aliasing, solution.result, ~problem.free
-    groups = aliasing.groups(training.encoding)
-    notices = [_aliasing_notice(groups)] if groups else []
+    groups = aliasing.groups(encoding)
+    notice = _aliasing_notice(groups) if groups else ""
     directions, warning = np.zeros((0, *objective.shape)), ""
-    if cone is None and result.status == "separated":
-        result = replace(result, status="stalled", message=_SUSPICION)
+    if cone is None and result.status == Status.SEPARATED:
+        result = replace(result, status=Status.STALLED, message=_SUSPICION)
     elif cone is None:
-        notices.append(
+        notice += " " * bool(notice) + (
             "Whether the classes are separated could not be determined, so some of these estimates may "
-            "stand for infinite ones. A finite C is safe either way."
+            "stand for infinite ones. A " + _FINITE_C + " is safe either way."
         )
     elif cone.kind != "overlap":
-        warning = f"{find_culprits(problem, cone, training.encoding).sentence}. {REMEDY}"
-        result = replace(result, status="separated", message=warning)
+        warning = f"{find_culprits(problem, cone, encoding).sentence}. " + _REMEDY
+        result = replace(result, status=Status.SEPARATED, message=warning)
         held |= True if cone.pivots is None else cone.pivots
         probes = cone.probes or [problem.as_theta(1 + uniforms(int(problem.free.sum()), 0))]
         directions = np.array([_in_user_units(each, objective) for each in (cone.direction, *probes)])
     kind = "undetermined" if cone is None else cone.kind
     solution = solution._replace(result=result)
-    return CheckedFit(
-        solution, kind, aliasing.aliased, tuple(groups), held, directions, warning, " ".join(notices)
-    )
+    return CheckedFit(solution, kind, aliasing.aliased, tuple(groups), held, directions, warning, notice)
 
 
 def _aliasing_notice(groups: dict[tuple[str, ...], list[str]]) -> str:
@@ -239,7 +250,7 @@ def _aliasing_notice(groups: dict[tuple[str, ...], list[str]]) -> str:
     aliased = [term for terms in groups.values() for term in terms]
     return (
         f"Some columns add nothing to the others: {'; '.join(shown)}{more}. The fit went on with "
-        f"{listing(aliased)} aliased, at zero. Drop those columns, or use a finite C."
+        f"{listing(aliased)} aliased, at zero. Drop those columns, or use a " + _FINITE_C + "."
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.arrays import Floats
+from separatrix.core.messages import either, option, row
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
 from separatrix.datasets import Chunk
@@ -19,6 +20,7 @@ from separatrix.separation.pairs import present
 from separatrix.separation.separability import Separability, centred_problem, decide
 from separatrix.training.problem import Training, prepare
 
+_FINITE_C = "finite " + option("C")
 _RARE_ROWS = 5
 _RARE_SHARE = 0.01
 _LOPSIDED = 20  # the commonest class's weight over the rarest's
@@ -51,10 +53,8 @@ class Findings:
         return asdict(self) | {"findings": findings}
 
 
-def examine(
-    X: Any, y: Any, sample_weight: Any = None, options: EncodingOptions | None = None, *, first_row: int = 0
-) -> Findings:
-    """Check a table in memory. Rows are counted from ``first_row``.
+def examine(X: Any, y: Any, sample_weight: Any = None, options: EncodingOptions | None = None) -> Findings:
+    """Check a table in memory.
 
     >>> found = examine({"dose": [1, 2, 3, 4], "site": [7, 7, 7, 7]}, ["no", "yes", "no", "yes"])
     >>> found.separation, [finding.message for finding in found.findings]
@@ -72,7 +72,7 @@ def examine(
         groups = [list(group) for group in problem.aliasing.groups(training.encoding)]
         findings = [
             *_separation(answer),
-            *_numeric_findings(training, whole, first_row),
+            *_numeric_findings(training, whole),
             *(found for column, counts in levels for found in _level_findings(column, counts, training)),
             *_dependencies(problem.aliasing, training, identifiers),
             *_balance(training),
@@ -83,16 +83,14 @@ def examine(
 
 def _separation(answer: Separability) -> Iterator[Finding]:
     if answer.kind == "undetermined":
-        message = (
-            "Whether the classes are separated could not be determined: fit with a penalty (a finite C)."
-        )
-        yield Finding("unchecked", (), message)
+        message = "Whether the classes are separated could not be determined: fit with a penalty (a "
+        yield Finding("unchecked", (), message + _FINITE_C + ").")
     elif answer.kind != "overlap":
-        message = f"{answer.message}: fit with a finite C, or with Firth's method."
-        yield Finding("separation", tuple(answer.columns), message)
+        remedy = "fit with a " + _FINITE_C + ", or with " + either("Firth's method", "--firth")
+        yield Finding("separation", tuple(answer.columns), f"{answer.message}: " + remedy + ".")
 
 
-def _numeric_findings(training: Training, whole: Chunk, first_row: int) -> Iterator[Finding]:
+def _numeric_findings(training: Training, whole: Chunk) -> Iterator[Finding]:
     encoding, census = training.encoding, training.census
     rows = np.flatnonzero(present(whole))
     labels = whole.labels[rows]
@@ -107,15 +105,17 @@ def _numeric_findings(training: Training, whole: Chunk, first_row: int) -> Itera
         if encoding.imputation and j in encoding.imputation.indicated:
             is_real = values != encoding.imputation.means[j]
         if len(extreme := suspects.extreme_rows(values[is_real])):
-            real, row = values[is_real], first_row + int(rows[is_real][extreme[0]])
+            real, first = values[is_real], int(rows[is_real][extreme[0]])
             rest = np.delete(real, extreme)
             more = f" and {len(extreme) - 1:,} more like it" if len(extreme) > 1 else ""
             message = (
-                f"{name!r} has {real[extreme[0]]:.15g} in row {row}{more}, while its other cells lie "
+                f"{name!r} has {real[extreme[0]]:.15g} in "
+                + row(first)
+                + f"{more}, while its other cells lie "
                 f"between {rest.min():.6g} and {rest.max():.6g}: if that is a code or a mistake, make it a "
                 "missing value."
             )
-            yield Finding("extreme", (name,), message, row)
+            yield Finding("extreme", (name,), message, first)
 
 
 def _leak(name: str, errors: float, rows: int) -> Finding:
