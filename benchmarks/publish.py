@@ -35,7 +35,6 @@ def publish(fresh, order, root=ROOT):
     if plotted := {name: results[name] for name in PLOTTED if name in results}:
         _plot(plotted, page.parent / IMAGE)
         parts.append(f"![Gap to the optimum against time, for each contender]({IMAGE})")
-    parts += ["### Every peer", tables.details(results)]
     _write(page, "\n\n".join([text[: text.index(START)] + START, *parts, text[text.index(END) :]]))
 
 

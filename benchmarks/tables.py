@@ -9,10 +9,6 @@ def _time(timing):
     return f"{'over ' * timing.over}{float(f'{seconds * scale:.3g}'):g} {unit}"
 
 
-def _optional(value, style):
-    return "" if value is None else style.format(value)
-
-
 def _gap(timing):
     return "" if timing.gap is None else "< 1e-12" if abs(timing.gap) < 1e-12 else f"{timing.gap:.1e}"
 
@@ -25,10 +21,14 @@ def _ratio(peer, ours):
     return f"{'over ' * peer.over}{peer.seconds / ours.seconds:.1f}×" if ours and peer is not ours else ""
 
 
+def _figure(target):
+    return f"{target.what} {target.style.format(target.value)}"
+
+
 def _target(target):
-    value, bound = (target.style.format(number) for number in (target.value, target.bound))
+    bound = target.style.format(target.bound)
     verdict = "met" if target.met else "MISSED"
-    return f"{target.what} {value} ({'≥' if target.at_least else '≤'} {bound}): {verdict}"
+    return f"{_figure(target)} ({'≥' if target.at_least else '≤'} {bound}): {verdict}"
 
 
 def _brief(timing):
@@ -55,42 +55,23 @@ def _markdown(header, rows):
 
 
 def summary(results):
-    """The table: one row for each workload."""
-    header = [
-        "Workload",
-        OURS,
-        "Fastest peer",
-        "Ratio",
-        "Gap",
-        "Extra memory",
-        "Passes",
-        "Reads of X",
-        "Targets",
-    ]
+    """The page's table: what was measured. The targets and the slower peers are on the terminal."""
+    header = ["Workload", OURS, "Fastest peer", "Ratio", "Extra memory", "Also"]
     rows = [
         [
             f"`{name}`: {result.title}",
             _time(result.ours),
             f"{result.fastest.who}, {_time(result.fastest)}" if result.peers else "",
             _ratio(result.fastest, result.ours) if result.peers else "",
-            _gap(result.ours),
             _memory(result.ours),
-            _optional(result.passes, "{:.3g}"),
-            _optional(result.reads, "{:,.0f}"),
-            "; ".join(_target(each) for each in result.targets if each.what != "gap" or not each.met),
+            "; ".join(_figure(each) for each in result.targets if _is_news(each)),
         ]
         for name, result in results.items()
     ]
-    return _markdown(header, rows)
-
-
-def details(results):
-    """Every peer's figures, and the notes."""
-    rows = [
-        [f"`{name}`", *("; ".join(map(_brief, timings)) for timings in (result.peers, result.skipped))]
-        for name, result in results.items()
-        if result.peers
-    ]
     notes = [f"- `{name}`: {note}" for name, result in results.items() for note in result.notes]
-    table = _markdown(["Workload", "Peers timed", "Peers skipped, with their calibration figures"], rows)
-    return "\n".join([table, "", *notes]).rstrip()
+    return "\n".join([_markdown(header, rows), "", *notes]).rstrip()
+
+
+def _is_news(target):
+    """The ratio has its own column, and the method promises the gap."""
+    return target.what != "ratio" and not (target.what == "gap" and target.met)

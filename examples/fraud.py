@@ -1,6 +1,6 @@
 """What rebalancing does to a fraud model's probabilities and costs, on simulated payments.
 
-Run it as ``python examples/fraud.py``. docs/imbalance.md discusses what it prints.
+Run it as ``python examples/fraud.py``. docs/decisions.md discusses what it prints.
 """
 
 import numpy as np

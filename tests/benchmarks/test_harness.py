@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.svm import LinearSVC
 
-from benchmarks import calibration, measure, pandas_script, publish, race, workloads
+from benchmarks import calibration, measure, pandas_script, publish, race, tables, workloads
 from benchmarks.__main__ import main, run
 from benchmarks.needs import Unavailable
 from benchmarks.peers import PEERS
@@ -131,8 +131,11 @@ def test_writing_keeps_the_prose_and_the_rows_not_rerun(tmp_path):
     for fresh in ({"tall": tall}, {"other": other}):
         publish.publish(fresh, ["tall", "other"], tmp_path)
     text = page.read_text(encoding="utf-8")
-    for expected in ("before\n", "after\n", "over 8.0×", "ratio 8× (≥ 10×): MISSED", "(≤ 15×): met"):
+    for expected in ("before\n", "after\n", "over 8.0×", "wait 2×"):
         assert expected in text
+    assert "MISSED" not in text
+    assert "ratio 8× (≥ 10×): MISSED" in tables.console(tall)
+    assert "wait 2× (≤ 15×): met" in tables.console(other)
     assert "stale" not in text
     assert (tmp_path / "docs" / publish.IMAGE).stat().st_size > 1000
     assert list(json.loads((tmp_path / "benchmarks" / "results.json").read_text())) == ["tall", "other"]

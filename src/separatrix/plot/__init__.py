@@ -1,10 +1,9 @@
 """Pictures of classifiers and their data. Each function takes ``ax`` and returns it."""
 
-from separatrix.plot.curves import cost, precision_recall, reliability, roc
+from separatrix.plot.curves import confusion, cost, precision_recall, reliability, roc
 from separatrix.plot.densities import gaussians
 from separatrix.plot.estimates import coefficients, path
 from separatrix.plot.learning import convergence, losses
-from separatrix.plot.matrix import confusion
 from separatrix.plot.proofs import hulls, lifted
 from separatrix.plot.schemes import multiclass
 from separatrix.plot.space import data_space

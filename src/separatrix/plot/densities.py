@@ -1,6 +1,5 @@
 """The Gaussians that a generative model has fitted, and rows drawn from them."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from separatrix.core.arrays import Floats
+from separatrix.core.checks import require_count
 from separatrix.core.errors import InputError
 from separatrix.model.generation import gaussians_of
 from separatrix.model.model import model_of
-from separatrix.plot.lettering import label, legend
-from separatrix.plot.plane import axis_names, numeric_positions
-from separatrix.plot.points import class_entries, draw_points, frame, window_of
-from separatrix.plot.style import INK, axes, colour, line_style
+from separatrix.plot.plane import axis_names, class_entries, draw_points, frame, numeric_positions, window_of
+from separatrix.plot.style import INK, axes, colour, label, legend, line_style
 
 _MASSES = {0.5: "-", 0.95: "--"}
 
@@ -34,8 +32,7 @@ def gaussians(
     """
     fitted = model_of(model)
     densities, encoding = gaussians_of(fitted), fitted.encoding
-    if isinstance(samples, bool) or not isinstance(samples, Integral) or samples < 0:
-        raise InputError(f"samples must be a whole number of rows, 0 or more, not {samples!r}.")
+    require_count("samples", samples)
     if not encoding.n_numeric:
         raise InputError(
             "Gaussians are drawn over numeric columns, and this model has none. Draw data_space."

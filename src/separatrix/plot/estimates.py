@@ -1,6 +1,5 @@
 """Pictures of coefficients: with their intervals, and along the regularisation path."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,24 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from separatrix.core.arrays import Floats, Ints
+from separatrix.core.checks import require_choice, require_count
 from separatrix.core.errors import InputError
+from separatrix.core.messages import either
 from separatrix.inference.summary import Summary, summarise
 from separatrix.model.model import model_of
-from separatrix.plot.lettering import as_typed, label, legend, name_of
-from separatrix.plot.style import FAINT, INK, axes, colour, line_style, marker, open_frame
+from separatrix.plot.style import (
+    FAINT,
+    INK,
+    as_typed,
+    axes,
+    colour,
+    label,
+    legend,
+    line_style,
+    marker,
+    name_of,
+    open_frame,
+)
 
 _MOST_MARKS = 120
 _MOST_NAMED_PATHS = 8
@@ -31,8 +43,7 @@ def coefficients(
     >>> [name.get_text() for name in sx.plot.coefficients(model).get_yticklabels()]
     ['dose']
     """
-    if isinstance(top, bool) or not isinstance(top, Integral) or top < 1:
-        raise InputError(f"top must be a whole number of terms, 1 or more, not {top!r}.")
+    require_count("top", top, 1)
     fitted = model_of(model)
     summary, terms = summarise(fitted, level=level, reference=reference), fitted.encoding.terms
     classes = list(dict.fromkeys(summary._columns["class"].tolist()))
@@ -108,11 +119,11 @@ def path(model: Any, *, show: str = "coefficients", ax: Axes | None = None) -> A
     >>> sx.plot.path(model).get_xscale()
     'log'
     """
-    if show not in ("coefficients", "loss"):
-        raise InputError(f"show must be 'coefficients' or 'loss', not {show!r}.")
+    require_choice("show", show, ("coefficients", "loss"))
     fitted = model_of(model)
     if (found := fitted.path) is None:
-        raise InputError(f"This {fitted.estimator} holds no regularisation path. Fit LogisticRegressionCV.")
+        remedy = either("Fit LogisticRegressionCV.", "Fit it with --C auto.")
+        raise InputError(f"This {fitted.estimator} holds no regularisation path. " + remedy)
     ax, notes = axes(ax, (7, 4.4)), []
     if show == "loss":
         low, high = found.mean_loss - found.loss_error, found.mean_loss + found.loss_error

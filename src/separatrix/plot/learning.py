@@ -13,8 +13,7 @@ from separatrix.core.errors import InputError
 from separatrix.core.result import FitResult
 from separatrix.core.spelling import listing
 from separatrix.model.model import model_of
-from separatrix.plot.lettering import label, legend, name_of
-from separatrix.plot.style import axes, line_style, marker, open_frame, panels
+from separatrix.plot.style import axes, label, legend, line_style, marker, name_of, open_frame, panels
 
 _USUAL = ("cross_entropy", "squared", "sigmoid_squared", "hinge", "probit", "zero_one")
 _NAMES = (*_USUAL, "squared_hinge", "perceptron")

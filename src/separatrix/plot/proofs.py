@@ -10,11 +10,9 @@ from matplotlib.patches import Patch
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
-from separatrix.plot.lettering import as_typed, label, legend
-from separatrix.plot.plane import plane_of
-from separatrix.plot.points import draw_points, frame, thinned, window_of
-from separatrix.plot.polygons import chord, class_hulls, clipped
-from separatrix.plot.style import FAINT, INK, axes, colour
+from separatrix.plot.plane import draw_points, frame, plane_of, thinned, window_of
+from separatrix.plot.regions import chord, class_hulls, clipped
+from separatrix.plot.style import FAINT, INK, as_typed, axes, colour, label, legend
 
 _MOST_LIFTED = 20_000
 

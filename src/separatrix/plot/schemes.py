@@ -12,12 +12,9 @@ from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.model.model import Model
 from separatrix.model.voting import VotingScorer, ambiguous
-from separatrix.plot.lettering import label, legend
-from separatrix.plot.plane import plane_of
-from separatrix.plot.points import draw_points, frame, thinned, window_of
-from separatrix.plot.polygons import chord
-from separatrix.plot.regions import Grid, draw_regions, leads
-from separatrix.plot.style import INK, panels
+from separatrix.plot.plane import draw_points, frame, plane_of, thinned, window_of
+from separatrix.plot.regions import Grid, chord, draw_regions, leads
+from separatrix.plot.style import INK, label, legend, panels
 
 _MOST_FITTED = 30_000
 _MOST_CLASSES = 30

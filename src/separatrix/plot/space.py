@@ -11,12 +11,9 @@ from matplotlib.lines import Line2D
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.model.model import Model, model_of
-from separatrix.plot.lettering import label, legend, name_of
-from separatrix.plot.plane import Plane, plane_of
-from separatrix.plot.points import draw_points, frame, thinned, window_of
-from separatrix.plot.polygons import chord
-from separatrix.plot.regions import Grid, draw_regions, flat_scores, is_flat, leads, scores_at
-from separatrix.plot.style import FAINT, INK, axes, colour, line_style
+from separatrix.plot.plane import Plane, draw_points, frame, plane_of, thinned, window_of
+from separatrix.plot.regions import Grid, chord, draw_regions, flat_scores, is_flat, leads, scores_at
+from separatrix.plot.style import FAINT, INK, axes, colour, label, legend, line_style, name_of
 
 _Entries = list[tuple[Artist, str]]
 _CONTOUR_DASHES = (":", "-.", "--")

@@ -11,12 +11,10 @@ from matplotlib.lines import Line2D
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.model.model import Model, model_of
-from separatrix.plot.lettering import label, legend, name_of
-from separatrix.plot.plane import Plane, plane_of
-from separatrix.plot.points import frame, window_of
-from separatrix.plot.polygons import chord, class_hulls, clipped, corners
+from separatrix.plot.plane import Plane, frame, plane_of, window_of
 from separatrix.plot.proofs import parting_weights
-from separatrix.plot.style import INK, axes, colour, line_style
+from separatrix.plot.regions import chord, class_hulls, clipped, corners
+from separatrix.plot.style import INK, axes, colour, label, legend, line_style, name_of
 
 _Entries = list[tuple[Artist, str]]
 _MOST_LINES = 30

@@ -13,7 +13,7 @@ from separatrix import plot
 from separatrix.cli.report.subject import Subject
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
-from separatrix.plot import curves, matrix
+from separatrix.plot import curves
 from separatrix.tables import find_columns
 
 
@@ -56,7 +56,7 @@ OF_ROWS: dict[str, Callable[[Subject, View], Any]] = {
     "roc": lambda subject, _: curves.draw_roc(subject.evaluation),
     "precision-recall": lambda subject, _: curves.draw_precision_recall(subject.evaluation),
     "reliability": lambda subject, _: curves.draw_reliability(subject.evaluation),
-    "confusion": lambda subject, _: matrix.draw_confusion(subject.evaluation),
+    "confusion": lambda subject, _: curves.draw_confusion(subject.evaluation),
     "cost": lambda subject, _: curves.draw_cost(subject.evaluation, subject.model),
     "weight-space": _weight_space,
     "hulls": partial(_of_rows_alone, plot.hulls),
