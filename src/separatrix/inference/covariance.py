@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
-from separatrix.inference.contrasts import in_user_units, lengths
+from separatrix.inference.evidence import in_user_units
+from separatrix.inference.summary_table import standard_errors
 from separatrix.model.inference import Likelihood
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.hessian import Hessian
@@ -66,7 +67,11 @@ def trimmed(fit: Likelihood, centre: Floats) -> Likelihood:
         return fit
     absent = f"the covariance of {count:,} parameters is too large to keep in the model"
     return replace(
-        fit, root=None, errors=lengths(in_user_units(fit.root, centre)), absent=absent, recoverable=True
+        fit,
+        root=None,
+        errors=standard_errors(in_user_units(fit.root, centre)),
+        absent=absent,
+        recoverable=True,
     )
 
 

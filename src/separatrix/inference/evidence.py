@@ -1,42 +1,89 @@
-"""What is known of a model's uncertainty: what it kept, or more if its training rows are given again."""
+"""What is known of a model's uncertainty, and the way from its parameters to the user's units and classes."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
+import numpy as np
+
+from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
-from separatrix.inference.contrasts import Part, parts_of
-from separatrix.model.inference import Inference
+from separatrix.core.messages import option
+from separatrix.core.result import Status
+from separatrix.model.inference import Inference, Likelihood
 from separatrix.model.model import Model
+
+_INTERVALS = {
+    "wald": "Wald intervals and p-values, from the inverse information.",
+    "profile": "Profile-likelihood intervals and penalised likelihood-ratio p-values.",
+    "sandwich": "Sandwich (HC0) standard errors, with Wald intervals and p-values.",
+    "cluster": "Cluster-robust standard errors over {:,} groups, with Wald intervals and p-values.",
+    "laplace": "Laplace posterior intervals, which read the penalty as a normal prior. They are not "
+    "confidence intervals, and there are no p-values: fit with " + option("C", math.inf) + " for those.",
+}
+_FEW_CLUSTERS = 30
+
+
+def in_user_units(theta: Floats, centre: Floats) -> Floats:
+    """θ, or changes of it, with the bias at the centre turned into the intercept at zero."""
+    if len(theta) == len(centre) or not centre.any():
+        return theta
+    return np.concatenate([theta[:-1], theta[-1:] - np.tensordot(centre, theta[:-1], 1)])
+
+
+def against(values: Floats, reference: int | None) -> Floats:
+    """Each other class less the reference, along the second axis. A single score is left as it is."""
+    if reference is None:
+        return values
+    if values.shape[1] == 1:
+        return -values if reference else values
+    return np.asarray(np.delete(values, reference, axis=1) - values[:, reference, None])
+
+
+def infinite_signs(fit: Likelihood, reference: int | None) -> Floats | None:
+    """+1 or −1 for each estimate that is that infinity, else 0; None without separation."""
+    signs = None
+    for direction in () if fit.directions is None else fit.directions:
+        found = np.sign(against(direction, reference))
+        signs = found if signs is None else np.where(signs != 0, signs, found)
+    return signs
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
-    """The training rows, if they were given, and the covariance asked for."""
+class Part:
+    """One likelihood with its parameters. ``positive`` is its class, if it was fitted against the rest."""
 
-    X: Any = None
-    y: Any = None
-    sample_weight: Any = None
-    cov: str = "model"
-    groups: Any = None
+    fit: Likelihood
+    theta: Floats
+    centre: Floats
+    positive: int | None = None
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.cov, str) or self.cov not in ("model", "sandwich", "cluster"):
-            raise InputError(f"cov must be 'model', 'sandwich' or 'cluster', not {self.cov!r}.")
-        if (self.cov == "cluster") != (self.groups is not None):
-            raise InputError("cov='cluster' and groups go together. Give both, with one group for each row.")
-        needs_rows = self.cov != "model" or self.y is not None or self.sample_weight is not None
-        if needs_rows and self.X is None:
-            raise InputError("The model keeps no training rows. Pass X and y as they were given to fit.")
+    @property
+    def fitted_theta(self) -> Floats:
+        """θ before any change of prior."""
+        width = len(self.centre)
+        return np.vstack([self.theta[:width], self.fit.bias])[: len(self.theta)]
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The likelihoods behind a table, and the kind of covariance that they carry."""
+    """The likelihoods behind a table of ``model``, and the kind of covariance that they carry."""
 
+    model: Model
     inference: Inference
     parts: list[Part]
     cov: str = "model"
     clusters: int = 0
+
+    @classmethod
+    def of(cls, model: Model) -> "Evidence":
+        """What the model kept."""
+        if (inference := model.inference) is None:
+            raise InputError(
+                f"This {model.estimator} has no standard errors, since its coefficients did not come from "
+                "maximising a likelihood over all its rows. Use fit on a logistic or probit model."
+            )
+        return cls(model, inference, _parts_of(model, inference))
 
     @property
     def interval(self) -> str:
@@ -45,17 +92,61 @@ class Evidence:
             return self.cov
         return "laplace" if self.inference.method == "ridge" else "wald"
 
+    def single_part(self, what: str) -> Part:
+        """The one likelihood behind the probabilities, which ``what`` needs."""
+        if len(self.parts) > 1 or self.model.calibration is not None:
+            raise InputError(
+                f"{what} need probabilities from one likelihood, and this {self.model.estimator} has "
+                "calibrated or one-vs-rest ones. Use LogisticRegression, or two classes."
+            )
+        return self.parts[0]
 
-def gather(model: Model, request: Request, profile: tuple[int, float] | None = None) -> Evidence:
-    """The evidence asked for. ``profile`` is the reference and level wanted of a Firth fit."""
-    if (inference := model.inference) is None:
-        raise InputError(
-            f"This {model.estimator} has no standard errors, since its coefficients did not come from "
-            "maximising a likelihood over all its rows. Use fit on a logistic or probit model."
-        )
-    evidence = Evidence(inference, parts_of(model, inference))
-    if request.X is None:
-        return evidence
-    from separatrix.inference.revisit import revisited
+    def notes(self, interval: str | None) -> Iterator[str]:
+        """How the errors were found or why they were not, and what is assumed of weights."""
+        if self.model.result.status not in (Status.CONVERGED, Status.SEPARATED):
+            yield "The fit did not converge, so these are not the optimum. " + self.model.result.message
+        if any(part.fit.is_undetermined for part in self.parts):
+            yield (
+                "The check for separation proved nothing either way, so a very large estimate may be "
+                "infinite."
+            )
+        if interval is not None:
+            yield (
+                _INTERVALS[interval].format(self.clusters) if interval == "cluster" else _INTERVALS[interval]
+            )
+        if interval == "cluster" and self.clusters < _FEW_CLUSTERS:
+            yield "With so few groups these errors tend to be too small."
+        for part in self.parts:
+            if part.fit.absent and (interval is None or part.fit.errors is None):
+                which = (
+                    ""
+                    if part.positive is None
+                    else f" for class {self.model.classes.tolist()[part.positive]!r}"
+                )
+                remedy = " Pass the training rows, X and y, to compute them." * part.fit.recoverable
+                yield f"There are no standard errors or intervals{which}: " + part.fit.absent + f".{remedy}"
+        if interval is not None and self.inference.weighted:
+            yield "Weights count as frequencies: a row of weight 2 is two independent rows."
+            if self.model.settings.get("class_weight") is not None and self.cov == "model":
+                yield "So do class weights here, which misstates the errors. cov='sandwich' allows for them."
 
-    return revisited(model, evidence, request, profile)
+
+def _parts_of(model: Model, inference: Inference) -> list[Part]:
+    """The model's likelihoods: one, or one for each class."""
+    scorer = model.linear
+    centre = np.zeros(model.encoding.width) if scorer.centre is None else scorer.centre
+    theta = np.vstack([scorer.coefficients.T, scorer.bias])[: len(centre) + inference.intercept]
+    if len(inference.fits) == theta.shape[1] > 1:
+        parts = [Part(fit, theta[:, [k]], centre, k) for k, fit in enumerate(inference.fits)]
+    else:
+        parts = [Part(fit, theta, centre) for fit in inference.fits]
+    is_counted = len(parts) in (1, theta.shape[1])
+    if not (is_counted and all(part.fit.fits(*part.theta.shape) for part in parts)):
+        raise InputError("The model's standard errors do not match its coefficients. Fit it again.")
+    return parts
+
+
+def row_tiles(rows: int, width: int) -> list[slice]:
+    """Runs of rows short enough that ``width`` numbers for each take little memory."""
+    height = max(64, 1_000_000 // max(width, 1))
+    return [slice(start, start + height) for start in range(0, rows, height)]

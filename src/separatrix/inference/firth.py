@@ -12,6 +12,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Floats, Ints
+from separatrix.core.result import Status
 from separatrix.model.scorers import normalised
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import scores
@@ -151,7 +152,7 @@ class Descent(NamedTuple):
 
     point: FirthPoint
     gap: float
-    status: str
+    status: Status
 
 
 def descend(
@@ -173,18 +174,20 @@ def descend(
         if observe is not None:
             observe(point, gap)
         if gap <= target:
-            return Descent(point, gap, "converged")
+            return Descent(point, gap, Status.CONVERGED)
         if iteration == max_iter:
             break
         if (trial := _backtrack(problem, point, direction, gap)) is None:
             if not memory:
-                return Descent(point, gap, "converged" if gap < 1e-10 * (1 + point.loss) else "stalled")
+                return Descent(
+                    point, gap, Status.CONVERGED if gap < 1e-10 * (1 + point.loss) else Status.STALLED
+                )
             memory = []
             continue
         step, change = trial.phi - point.phi, trial.gradient - point.gradient
         is_informative = gap < _NEAR and step @ change > 0
         memory, point = [*memory[1 - _MEMORY :], (step, change)] if is_informative else [], trial
-    return Descent(point, gap, "max_iter")
+    return Descent(point, gap, Status.MAX_ITER)
 
 
 def _corrected_step(point: FirthPoint, memory: list[tuple[Floats, Floats]], fixed: Floats | None) -> Floats:

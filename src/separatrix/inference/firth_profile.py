@@ -13,6 +13,7 @@ from scipy.linalg import solve_triangular
 
 from separatrix.core import progress
 from separatrix.core.arrays import Floats
+from separatrix.core.result import Status
 from separatrix.inference.firth import FirthPoint, FirthProblem, descend
 from separatrix.inference.summary_table import critical_value
 from separatrix.model.inference import Profile
@@ -27,22 +28,22 @@ _OVERRUN = 1.5
 
 
 class _OverBudgetError(Exception):
-    """A ``_Rationed`` problem has no evaluation left."""
+    """A ``_Budgeted`` problem has no evaluation left."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Rationed(FirthProblem):
+class _Budgeted(FirthProblem):
     """A problem that allows only so many evaluations: a limit that, unlike time, is reproducible."""
 
-    ration: Iterator[int] = field(kw_only=True)
+    budget: Iterator[int] = field(kw_only=True)
 
     @classmethod
-    def to(cls, problem: FirthProblem, evaluations: int) -> "_Rationed":
+    def to(cls, problem: FirthProblem, evaluations: int) -> "_Budgeted":
         parts = {part.name: getattr(problem, part.name) for part in fields(problem)}
-        return cls(**parts, ration=iter(range(evaluations)))
+        return cls(**parts, budget=iter(range(evaluations)))
 
     def evaluate(self, phi: Floats) -> FirthPoint:
-        if next(self.ration, None) is None:
+        if next(self.budget, None) is None:
             raise _OverBudgetError
         return super().evaluate(phi)
 
@@ -61,7 +62,7 @@ def affordable_profile(problem: FirthProblem) -> Profile | None:
             # Separated classes make branching profiles, which cost many times that estimate.
             with suppress(_OverBudgetError):
                 return profile_likelihood(
-                    _Rationed.to(problem, int(_OVERRUN * budget / evaluation)), pairs, levels
+                    _Budgeted.to(problem, int(_OVERRUN * budget / evaluation)), pairs, levels
                 )
     return None
 
@@ -90,8 +91,8 @@ def profile_likelihood(
                 reading = np.outer(contrast[1:], readings[term]).ravel()
                 scale = float(np.hypot.reduce(reading, initial=0.0))
                 rising, falling = (
-                    _Walk(problem, best, reading / scale),
-                    _Walk(problem, best, -reading / scale),
+                    _Profiler(problem, best, reading / scale),
+                    _Profiler(problem, best, -reading / scale),
                 )
                 p_values[at, term] = rising.p_value()
                 bounds[at, term] = scale * np.column_stack(
@@ -100,7 +101,7 @@ def profile_likelihood(
     return Profile(levels, pairs, p_values, bounds)
 
 
-class _Stop(NamedTuple):
+class _ProfilePoint(NamedTuple):
     """The best fit at some distance above the estimate, with its height and that height's slope.
 
     The height is the root of the likelihood-ratio statistic, or NaN if the fit failed.
@@ -113,7 +114,7 @@ class _Stop(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Walk:
+class _Profiler:
     """The best fits with ``reading·φ`` held away from its estimate."""
 
     problem: FirthProblem
@@ -135,7 +136,7 @@ class _Walk:
 
     def crossings(self, heights: list[float]) -> Floats:
         """The values above the estimate at which the profile reaches each height."""
-        stop, found = _Stop(self.best, 0.0, 0.0, 1 / self._error), np.full(len(heights), np.nan)
+        stop, found = _ProfilePoint(self.best, 0.0, 0.0, 1 / self._error), np.full(len(heights), np.nan)
         for at, wanted in enumerate(heights):
             for _ in range(_MOST_BRANCHES):
                 if (reached := self._climb(stop, wanted)) is None:
@@ -146,7 +147,7 @@ class _Walk:
                     break
         return found
 
-    def _climb(self, stop: _Stop, wanted: float) -> _Stop | None:
+    def _climb(self, stop: _ProfilePoint, wanted: float) -> _ProfilePoint | None:
         """A stop within one tiny step of the height wanted, by bracketed Newton."""
         low, high = stop.distance if stop.height < wanted else 0.0, math.inf
         for _ in range(60):
@@ -160,7 +161,7 @@ class _Walk:
             low, high = (goal, high) if trial.height < wanted else (low, goal)
         return None
 
-    def _lowest(self, stop: _Stop) -> _Stop:
+    def _lowest(self, stop: _ProfilePoint) -> _ProfilePoint:
         """``stop``, or a better fit from other starts. Far from a parabola, a profile can have branches."""
         if abs(stop.height * self._error - abs(stop.distance)) <= _PARABOLIC * abs(stop.distance):
             return stop
@@ -177,16 +178,16 @@ class _Walk:
         along = point.solve(self.reading)
         return np.asarray(along / (self.reading @ along))
 
-    def _settle(self, guide: FirthPoint, phi: Floats, distance: float) -> _Stop:
+    def _settle(self, guide: FirthPoint, phi: Floats, distance: float) -> _ProfilePoint:
         """Refit at this distance, starting from φ moved there along the path at ``guide``."""
         point = self.problem.evaluate(
             phi + self._path(guide) * (self._estimate + distance - self.reading @ phi)
         )
         if math.isfinite(point.value):
             point, gap, status = descend(self.problem, point, _GAP, _MOST_STEPS, self.reading)
-            if status == "converged":
+            if status == Status.CONVERGED:
                 height = math.sqrt(2 * max(point.value - gap - self.best.value, 0.0))
-                return _Stop(
+                return _ProfilePoint(
                     point, distance, height, float(point.gradient @ self._path(point)) / (height or math.inf)
                 )
-        return _Stop(point, distance, math.nan, math.nan)
+        return _ProfilePoint(point, distance, math.nan, math.nan)

@@ -1,5 +1,6 @@
-"""Average marginal effects: each column's pull on the probabilities, with errors by the delta method."""
+"""Average marginal effects: each column's effect on the probabilities, with errors by the delta method."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,15 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.blocks import Block, DenseBlock
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.encoding import CategoricalColumn, check_weights
 from separatrix.encoding.basis import widen
-from separatrix.inference.contrasts import Part, infinite_signs, lengths
-from separatrix.inference.derivatives import Response, single_part
-from separatrix.inference.evidence import Request, gather
-from separatrix.inference.summary_notes import effect_notes
-from separatrix.inference.summary_table import Summary, critical_value, flattened, wald_columns
+from separatrix.inference.evidence import Evidence, Part, infinite_signs
+from separatrix.inference.revisit import Request, gather
+from separatrix.inference.summary_table import Estimates, Summary, critical_value, flattened, standard_errors
 from separatrix.model.model import Model
 from separatrix.optimize.passes import sum_rows
 
@@ -47,7 +47,7 @@ def marginal_effects(
     critical_value(level)
     is_plain = y is None and cov == "model" and groups is None
     evidence = gather(model, Request() if is_plain else Request(X, y, sample_weight, cov, groups))
-    part = single_part(model, evidence, "Marginal effects")
+    part = evidence.single_part("Marginal effects")
     block = model.encoding.encode(X, owner=model.estimator, training=y is not None)
     weights = check_weights(sample_weight, block.shape[0])
     if weights is None:
@@ -55,7 +55,7 @@ def marginal_effects(
     elif not weights.all():
         block, weights = block.take(np.flatnonzero(weights)), weights[weights > 0]
     if not len(weights):
-        raise InputError("X has no rows to average over. Pass one or more.")
+        raise InputError(option("X") + " has no rows to average over. Pass one or more.")
     root = part.fit.covariance_root()
     terms, values, errors, notes = [], [], [], []
     for effect in _Averager(model, part, block, weights / weights.sum(), root is not None).effects():
@@ -67,17 +67,35 @@ def marginal_effects(
         if note or root is None or effect.gradient is None:
             errors.append(blank)
         else:
-            errors.append(lengths(np.tensordot(effect.gradient, root, ([0, 1], [0, 1]))))
+            errors.append(standard_errors(np.tensordot(effect.gradient, root, ([0, 1], [0, 1]))))
     classes = model.classes[-part.theta.shape[1] :]
     shape, interval = (len(terms), len(classes)), None if root is None else evidence.interval
-    figures = wald_columns(
-        np.reshape(values, shape), np.reshape(errors, shape), level, tested=interval != "laplace"
+    estimates = Estimates(
+        np.reshape(values, shape), np.reshape(errors, shape), np.array(notes, object).reshape(shape)
     )
-    columns = flattened(terms, classes, figures | {"note": np.array(notes, object).reshape(shape)})
+    columns = flattened(terms, classes, estimates.wald(level, tested=interval != "laplace"))
     subject = repr(classes.tolist()[0]) if len(classes) == 1 else "each class"
     title = f"{model.estimator}: average marginal effects on the probability of {subject}"
-    remarks = tuple(effect_notes(model, evidence, interval, columns["note"]))
+    remarks = tuple(_notes(evidence, interval, columns["note"]))
     return Summary(title, level, interval, None, {"rows": len(weights)}, remarks, columns)
+
+
+def _notes(evidence: Evidence, interval: str | None, caveats: Array) -> Iterator[str]:
+    """The notes under a table of marginal effects."""
+    model = evidence.model
+    yield (
+        "A number's effect is the slope of the probability for each unit. A level's is the change from the "
+        "column's first level."
+    )
+    if model.encoding.basis is not None:
+        yield "Slopes include the column's basis terms, and true-or-false columns count as numbers."
+    yield from evidence.notes(interval)
+    if (caveats == "separated").any():
+        yield "An effect marked separated rests on an infinite coefficient, so it has no standard error."
+    if evidence.parts[0].fit.aliased is not None and len(evidence.parts[0].fit.aliased):
+        yield "The terms that determine an aliased one cannot change alone: read their effects with care."
+    if model.prior is not None:
+        yield "The probabilities are under the model's new prior, which is treated as known."
 
 
 def _caveat(part: Part, effect: _Effect) -> str:
@@ -85,6 +103,51 @@ def _caveat(part: Part, effect: _Effect) -> str:
         return "aliased"
     signs = infinite_signs(part.fit, 0)
     return "separated" if signs is not None and signs[effect.moved].any() else ""
+
+
+@dataclass(frozen=True, eq=False)
+class _Probabilities:
+    """The probabilities of the classes shown (the second of two, else all), with shape (N, outputs).
+
+    ``slope`` and ``curvature`` are the derivatives of two classes' log-odds in the score.
+    """
+
+    probabilities: Floats
+    rest: Floats
+    slope: Floats | float = 1.0
+    curvature: Floats | float = 0.0
+
+    @classmethod
+    def at(cls, model: Model, scores: Floats) -> "_Probabilities":
+        """At these scores, under the prior in force."""
+        probabilities = model.probabilities(scores)
+        if scores.shape[1] > 1:
+            return cls(probabilities, 1 - probabilities)
+        if model.linear.link == "logit":
+            return cls(probabilities[:, 1:], probabilities[:, :1])
+        from scipy.special import erfcx
+
+        rising, falling = (math.sqrt(2 / math.pi) / erfcx(sign * scores / math.sqrt(2)) for sign in (-1, 1))
+        curvature = falling * (falling - scores) - rising * (rising + scores)
+        return cls(probabilities[:, 1:], probabilities[:, :1], rising + falling, curvature)
+
+    def jacobian(self) -> Floats:
+        """Each probability's derivative in each score: symmetric, of shape (N, outputs, outputs)."""
+        outputs = np.arange(self.probabilities.shape[1])
+        jacobian = -self.probabilities[:, :, None] * self.probabilities[:, None, :]
+        jacobian[:, outputs, outputs] = self.probabilities * self.rest * self.slope
+        return jacobian
+
+    def along(self, changes: Floats) -> tuple[Floats, Floats]:
+        """The probabilities' slopes as the scores move by ``changes``, and those slopes' own Jacobian."""
+        p = self.probabilities
+        if p.shape[1] == 1:
+            spread = p * self.rest * changes
+            second = (self.rest - p) * self.slope**2 + self.curvature
+            return spread * self.slope, (spread * second)[:, :, None]
+        relative = changes - (p * changes).sum(axis=1, keepdims=True)
+        slopes = p * relative
+        return slopes, self.jacobian() * relative[:, None, :] - slopes[:, :, None] * p[:, None, :]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,12 +180,12 @@ class _Averager:
         return self.block.shifted(self.part.centre)
 
     @cached_property
-    def _response(self) -> Response:
-        return Response.at(self.model, self.model.linear.scores(self.block))
+    def _fitted(self) -> _Probabilities:
+        return _Probabilities.at(self.model, self.model.linear.scores(self.block))
 
     @cached_property
     def _jacobian(self) -> Floats:
-        return self._response.jacobian() * self.shares[:, None, None]
+        return self._fitted.jacobian() * self.shares[:, None, None]
 
     def _summed(self, by_score: Floats) -> Floats:
         """The gradient in θ of what has these derivatives in each row's scores."""
@@ -134,7 +197,7 @@ class _Averager:
     def _slope(self, term: int) -> _Effect:
         coefficients, (others, slopes) = self.model.linear.coefficients.T, self._basis_slopes(term)
         changes = coefficients[term, None] + (0 if slopes is None else slopes.times(coefficients[others]))
-        values, by_score = self._response.along(changes)
+        values, by_score = self._fitted.along(changes)
         gradient = None
         if self.with_gradients:
             gradient = self._summed(by_score * self.shares[:, None, None])
@@ -183,10 +246,10 @@ class _Averager:
     def _averages(self, rest: Floats, terms: list[int], ones: list[int]) -> tuple[Floats, Floats | None]:
         """The mean probabilities and their gradient, with ``terms`` zero on every row except for ``ones``."""
         setting = np.isin(terms, ones) - self.part.centre[terms]
-        response = Response.at(self.model, rest + self.model.linear.coefficients[:, terms] @ setting)
+        changed = _Probabilities.at(self.model, rest + self.model.linear.coefficients[:, terms] @ setting)
         if not self.with_gradients:
-            return self.shares @ response.probabilities, None
-        by_score = response.jacobian() * self.shares[:, None, None]
+            return self.shares @ changed.probabilities, None
+        by_score = changed.jacobian() * self.shares[:, None, None]
         gradient = self._summed(by_score)
         gradient[terms] = setting[:, None, None] * by_score.sum(axis=0)
-        return self.shares @ response.probabilities, gradient
+        return self.shares @ changed.probabilities, gradient

@@ -7,9 +7,8 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError
-from separatrix.inference.contrasts import Part, against, row_tiles
-from separatrix.inference.derivatives import single_part
-from separatrix.inference.evidence import Request, gather
+from separatrix.inference.evidence import Part, against, row_tiles
+from separatrix.inference.revisit import Request, gather
 from separatrix.inference.summary_table import critical_value
 from separatrix.model.model import Model
 from separatrix.model.scorers import normalised
@@ -23,7 +22,7 @@ def probability_intervals(
     height = critical_value(level)
     if training is not None and not (isinstance(training, tuple) and len(training) in (2, 3)):
         raise InputError("training must be (X, y) or (X, y, sample_weight), as they were given to fit.")
-    part = single_part(model, gather(model, Request(*training or ())), "Intervals for probabilities")
+    part = gather(model, Request(*training or ())).single_part("Intervals for probabilities")
     if (root := part.fit.covariance_root()) is None:
         remedy = "Pass training=(X, y)" if part.fit.recoverable else "Fit a smaller or unpenalised model"
         raise InputError(f"There are no intervals: {part.fit.absent}. {remedy} to get them.")

@@ -1,18 +1,19 @@
 """Going back to the training rows for what a model lacks: large covariances, robust errors, profiles."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.threads import serial_blas
 from separatrix.datasets import Chunk, Response
 from separatrix.encoding import check_weights, class_factors, match_labels
-from separatrix.inference.contrasts import Part
 from separatrix.inference.covariance import with_covariance
-from separatrix.inference.evidence import Evidence, Request
+from separatrix.inference.evidence import Evidence, Part
 from separatrix.inference.firth import FirthProblem
 from separatrix.inference.firth_profile import profile_likelihood
 from separatrix.inference.sandwich import Clusters, sandwiched
@@ -29,15 +30,44 @@ from separatrix.training.problem import Training
 _SAME_DATA = 1e-6  # relative difference in the log-likelihood
 
 
-def revisited(
-    model: Model, evidence: Evidence, request: Request, profile: tuple[int, float] | None
-) -> Evidence:
-    """``evidence`` completed from the rows in ``request``, which must be those of the fit."""
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The training rows, if they were given, and the covariance asked for."""
+
+    X: Any = None
+    y: Any = None
+    sample_weight: Any = None
+    cov: str = "model"
+    groups: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.cov, str) or self.cov not in ("model", "sandwich", "cluster"):
+            raise InputError(option("cov") + f" must be 'model', 'sandwich' or 'cluster', not {self.cov!r}.")
+        if (self.cov == "cluster") != (self.groups is not None):
+            raise InputError(
+                option("cov", "cluster")
+                + " and "
+                + option("groups")
+                + " go together. Give both, with one group for each row."
+            )
+        needs_rows = self.cov != "model" or self.y is not None or self.sample_weight is not None
+        if needs_rows and self.X is None:
+            raise InputError("The model keeps no training rows. Pass X and y as they were given to fit.")
+
+
+def gather(model: Model, request: Request, profile: tuple[int, float] | None = None) -> Evidence:
+    """What the model kept, completed from the rows in ``request``, which must be those of the fit.
+
+    ``profile`` is the reference and level wanted of a Firth fit.
+    """
+    evidence = Evidence.of(model)
+    if request.X is None:
+        return evidence
     inference = evidence.inference
     if request.cov != "model" and inference.method != "likelihood":
         raise InputError(
-            f"cov={request.cov!r} is for maximum-likelihood fits, and this one is penalised. "
-            "Fit with C=inf and without firth."
+            option("cov", request.cov) + " is for maximum-likelihood fits, and this one is penalised. "
+            "Fit with " + option("C", math.inf) + " and without " + option("firth") + "."
         )
     parts = []
     with serial_blas():
@@ -57,7 +87,7 @@ def revisited(
             if inference.method == "firth" and profile is not None and model.result.converged:
                 fit = _profiled(fit, objective, part.fitted_theta, *profile)
             parts.append(replace(part, fit=fit))
-    return Evidence(inference, parts, request.cov, 0 if clusters is None else clusters.count)
+    return Evidence(model, inference, parts, request.cov, 0 if clusters is None else clusters.count)
 
 
 def _training(model: Model, request: Request) -> tuple[Training, Floats]:

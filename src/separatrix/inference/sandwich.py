@@ -9,9 +9,10 @@ import scipy.sparse as sp
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option, row
 from separatrix.datasets import Chunk
 from separatrix.encoding.inputs import as_array
-from separatrix.inference.contrasts import row_tiles
+from separatrix.inference.evidence import row_tiles
 from separatrix.model.inference import Likelihood
 from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.objective import Objective
@@ -31,7 +32,10 @@ class Clusters:
         values = as_array(_column(X, groups) if isinstance(groups, str) else groups, "groups")
         if values.shape != frequencies.shape:
             raise InputError(
-                f"groups has shape {values.shape}, but X has {len(frequencies):,} rows. Give one group a row."
+                option("groups")
+                + f" has shape {values.shape}, but "
+                + option("X")
+                + f" has {len(frequencies):,} rows. Give one group a row."
             )
         known: dict[Any, int] = {}
         codes = np.array([known.setdefault(value, len(known)) for value in values.tolist()])
@@ -39,10 +43,15 @@ class Clusters:
             # pandas' own missing value is neither equal nor unequal to itself.
             if value is None or not isinstance(same := value == value, bool | np.bool_) or not same:
                 raise InputError(
-                    f"groups is missing in row {np.argmax(codes == code)}. Give every row a group."
+                    option("groups")
+                    + " is missing in "
+                    + row(int(np.argmax(codes == code)))
+                    + ". Give every row a group."
                 )
         if (count := len(np.unique(codes[frequencies > 0]))) < 2:
-            raise InputError("groups has only one group. Cluster-robust errors need two or more.")
+            raise InputError(
+                option("groups") + " has only one group. Cluster-robust errors need two or more."
+            )
         return cls(codes, count)
 
 
@@ -50,7 +59,10 @@ def _column(X: Any, name: str) -> Any:
     try:
         return X[name]
     except Exception:  # each frame library has its own
-        raise InputError(f"groups={name!r} is not a column of X. Pass one group for each row.") from None
+        raise InputError(
+            option("groups", name) + " is not a column of " + option("X") + ". Pass one group for each row.",
+            column=name,
+        ) from None
 
 
 def sandwiched(

@@ -1,22 +1,30 @@
 """The table of a model's coefficients, with their uncertainty and the fit's statistics."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.encoding import UnknownLabelsError, match_labels
-from separatrix.inference.contrasts import Part, against, in_user_units, infinite_signs, lengths
-from separatrix.inference.evidence import Evidence, Request, gather
-from separatrix.inference.summary_notes import coefficient_notes, coefficient_title
-from separatrix.inference.summary_table import Summary, critical_value, flattened, wald_columns
+from separatrix.inference.evidence import Evidence, Part, against, in_user_units, infinite_signs
+from separatrix.inference.revisit import Request, gather
+from separatrix.inference.summary_table import Estimates, Summary, critical_value, flattened, standard_errors
 from separatrix.model.inference import Inference
 from separatrix.model.model import Model
 
 __all__ = ["Summary", "summarise"]
+
+_METHODS = {
+    "likelihood": "maximum likelihood",
+    "firth": "Firth's penalised likelihood",
+    "ridge": "L2 penalty, C={:g}",
+    "lasso": "L1 penalty, C={:g}",
+}
 
 
 def summarise(
@@ -44,12 +52,12 @@ def summarise(
     figures = {name: np.hstack([table[name] for table, _ in tables]) for name in tables[0][0]}
     interval = next((kind for _, kind in tables if kind), None)
     return Summary(
-        coefficient_title(model, position),
+        _title(model, position),
         level,
         interval,
         None if position is None else model.classes.tolist()[position],
         _statistics(model, evidence.inference, evidence.parts),
-        tuple(coefficient_notes(model, evidence, interval, figures)),
+        tuple(_notes(evidence, interval, figures)),
         _columns(model, figures, position),
     )
 
@@ -64,22 +72,25 @@ def _reference(model: Model, label: Any) -> int | None:
         # Differences would hide the zeros that a lasso is fitted for.
         return 0 if is_binary or (has_contrasts and inference and inference.method != "lasso") else None
     if not has_contrasts:
-        raise InputError(f"This {model.estimator} has no reference class. Leave reference out.")
+        raise InputError(
+            f"This {model.estimator} has no reference class. Leave " + option("reference") + " out."
+        )
     try:
         return int(match_labels([label], model.classes)[0])
     except UnknownLabelsError:
         classes = listing(model.classes.tolist())
-        raise InputError(f"reference must be one of the classes, {classes}, not {label!r}.") from None
+        raise InputError(
+            option("reference") + f" must be one of the classes, {classes}, not {label!r}."
+        ) from None
 
 
 def _bare_summary(model: Model, level: float, reference: int | None) -> Summary:
     scorer = model.linear
     estimates = against(np.vstack([scorer.coefficients.T, scorer.intercepts]), reference)
-    figures = wald_columns(estimates, np.full(estimates.shape, np.nan), level, tested=False)
-    figures["note"] = np.full(estimates.shape, "", object)
+    figures = Estimates.of(estimates).wald(level, tested=False)
     note = "There are no standard errors: these coefficients did not come from a full likelihood fit."
     label = None if reference is None else model.classes.tolist()[reference]
-    title, columns = coefficient_title(model, reference), _columns(model, figures, reference)
+    title, columns = _title(model, reference), _columns(model, figures, reference)
     return Summary(title, level, None, label, {"rows": model.rows}, (note,), columns)
 
 
@@ -88,31 +99,27 @@ def _figures(
 ) -> tuple[dict[str, Array], str | None]:
     """One likelihood's columns, shaped (rows of θ, classes shown), and the kind of its intervals."""
     fit = part.fit
-    estimates = np.array(against(in_user_units(part.theta, part.centre), reference))
-    errors = _errors(part, reference)
-    interval = None if errors is None else evidence.interval
-    errors = np.full(estimates.shape, np.nan) if errors is None else np.array(errors)
-    notes = np.full(estimates.shape, "", object)
+    values = against(in_user_units(part.theta, part.centre), reference)
+    estimates = Estimates.of(values, _errors(part, reference))
     if (signs := infinite_signs(fit, reference)) is not None:
-        infinite = signs != 0
-        estimates[infinite], errors[infinite], notes[infinite] = signs[infinite] * np.inf, np.nan, "infinite"
+        estimates = estimates.marked(signs != 0, "infinite", signs[signs != 0] * np.inf)
     if fit.aliased is not None:
-        estimates[fit.aliased], errors[fit.aliased], notes[fit.aliased] = np.nan, np.nan, "aliased"
-    interval = None if np.isnan(errors).all() else interval
-    figures = wald_columns(estimates, errors, level, tested=interval not in (None, "laplace"))
+        estimates = estimates.marked(fit.aliased, "aliased")
+    interval = None if np.isnan(estimates.errors).all() else evidence.interval
+    figures = estimates.wald(level, tested=interval not in (None, "laplace"))
     if fit.profile is not None and reference is not None:
-        others = [k for k in range(estimates.shape[1] + 1) if k != reference]
+        others = [k for k in range(values.shape[1] + 1) if k != reference]
         if (profile := fit.profile.against(reference, others, level)) is not None:
             shifts = against(part.theta - part.fitted_theta, reference)
             figures["lower"], figures["upper"] = profile[1:] + shifts
             figures["p_value"] = np.where(shifts == 0, profile[0], np.nan)
-            figures["z"], interval = np.full(estimates.shape, np.nan), "profile"
-    return figures | {"note": notes}, interval
+            figures["z"], interval = np.full(values.shape, np.nan), "profile"
+    return figures, interval
 
 
 def _errors(part: Part, reference: int | None) -> Floats | None:
     if (root := part.fit.covariance_root()) is not None:
-        return lengths(against(in_user_units(root, part.centre), reference))
+        return standard_errors(against(in_user_units(root, part.centre), reference))
     return part.fit.errors if part.theta.shape[1] == 1 or reference == 0 else None
 
 
@@ -147,3 +154,54 @@ def _statistics(model: Model, inference: Inference, parts: list[Part]) -> dict[s
         bic = deviance + count * math.log(inference.weight)
         statistics |= {"parameters": count, "aic": deviance + 2 * count, "bic": bic}
     return statistics | {"mcfadden_r2": 1 - deviance / null_deviance}
+
+
+def _title(model: Model, reference: int | None) -> str:
+    """The model, its method, and which classes are compared."""
+    inference, classes = model.inference, model.classes.tolist()
+    method = "" if inference is None else f" ({_METHODS[inference.method].format(inference.C)})"
+    if reference is not None:
+        compared = repr(classes[1 - reference]) if len(classes) == 2 else "each class"
+        return f"{model.estimator}{method}: {compared} against {classes[reference]!r}"
+    is_one_vs_rest = inference is not None and len(inference.fits) > 1
+    return f"{model.estimator}{method}: each class{' against the rest' if is_one_vs_rest else ''}"
+
+
+def _notes(evidence: Evidence, interval: str | None, figures: dict[str, Array]) -> Iterator[str]:
+    """The notes under a table of coefficients."""
+    model = evidence.model
+    yield from evidence.notes(interval)
+    if evidence.inference.method == "firth" and interval == "wald":
+        yield (
+            "The model keeps no profile likelihood for this size of problem, level or reference class, and "
+            "Wald figures are poor near separation. summary(X, y) computes the profile."
+        )
+    if infinite := int((figures["note"] == "infinite").sum()):
+        count = "1 estimate is" if infinite == 1 else f"{infinite:,} estimates are"
+        others = "The others, and their errors, are the limiting values. " if interval else ""
+        yield (
+            f"The classes are separated, so {count} infinite. {others}"
+            "A penalty (finite " + option("C") + ") or Firth's logistic fit gives finite estimates."
+        )
+    if (figures["note"] == "aliased").any():
+        yield (
+            "An aliased term is an exact combination of other terms, so it has no estimate of its own. "
+            "Those terms absorb its effect."
+        )
+    yield from _prior_notes(model, evidence)
+    if any(term.role in ("date", "duration") for term in model.encoding.terms):
+        yield "Dates and durations are in days."
+
+
+def _prior_notes(model: Model, evidence: Evidence) -> Iterator[str]:
+    if model.is_remapped:
+        yield "This table is of the fit, before a new prior or calibration adjusted its probabilities."
+    if np.array_equal(np.concatenate([part.fit.bias for part in evidence.parts]), model.linear.bias):
+        return
+    if evidence.inference.intercept:
+        yield (
+            "The intercept includes the shift to a new prior. Its error treats that shift as known, and the "
+            "statistics describe the fit before it."
+        )
+    else:
+        yield "The fit had no intercept. The shift to a new prior, in intercept_, is not in this table."

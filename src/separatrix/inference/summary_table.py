@@ -1,4 +1,4 @@
-"""A table of estimates with its statistics and notes, and the forms it can take."""
+"""Estimates and a covariance in, a table out. Nothing here knows what kind of model they came from."""
 
 import math
 from collections.abc import Iterator
@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.core.arrays import Array, Floats
+from separatrix.core.arrays import Array, Bools, Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.text_table import TextTable
 
 _MOST_SHOWN = 400
@@ -140,24 +141,56 @@ def critical_value(level: float) -> float:
     from statistics import NormalDist
 
     if not isinstance(level, float | np.floating) or not 0 < level < 1:
-        raise InputError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
+        raise InputError(option("level") + f" must be a number between 0 and 1, such as 0.95, not {level!r}.")
     return -NormalDist().inv_cdf((1 - float(level)) / 2)
 
 
-def wald_columns(estimates: Floats, errors: Floats, level: float, *, tested: bool) -> dict[str, Array]:
-    """Normal-theory figures, NaN where the error is. Posterior intervals are not ``tested``."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        z = estimates / errors if tested else np.full(estimates.shape, np.nan)
-    p_values = np.vectorize(math.erfc, otypes=[float])(np.abs(z) / math.sqrt(2)) if tested else z.copy()
-    margins = critical_value(level) * errors
-    return {
-        "estimate": estimates,
-        "std_error": errors,
-        "z": z,
-        "p_value": p_values,
-        "lower": estimates - margins,
-        "upper": estimates + margins,
-    }
+def standard_errors(root: Floats) -> Floats:
+    """From a root of the covariance along the last axis, without overflow in extreme units."""
+    return np.asarray(np.hypot.reduce(root, axis=-1, initial=0.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Values with their standard errors (NaN where there is none) and a word on each, all of one shape.
+
+    >>> root = np.linalg.cholesky([[4.0, 1.0], [1.0, 1.0]])
+    >>> Estimates.of(np.array([2.0, 3.0]), standard_errors(root)).wald(0.95)["z"].round(6).tolist()
+    [1.0, 3.0]
+    """
+
+    values: Floats
+    errors: Floats
+    notes: Array
+
+    @classmethod
+    def of(cls, values: Floats, errors: Floats | None = None) -> "Estimates":
+        """With no notes."""
+        errors = np.full(values.shape, np.nan) if errors is None else errors
+        return cls(values, errors, np.full(values.shape, "", object))
+
+    def marked(self, where: Bools | Ints, note: str, values: Floats | float = np.nan) -> "Estimates":
+        """With ``values`` and no error at ``where``, and the reason in a word, such as "aliased"."""
+        marked = Estimates(self.values.copy(), self.errors.copy(), self.notes.copy())
+        marked.values[where], marked.errors[where], marked.notes[where] = values, np.nan, note
+        return marked
+
+    def wald(self, level: float, *, tested: bool = True) -> dict[str, Array]:
+        """The figures of a ``Summary`` by normal theory. Posterior intervals are not ``tested``."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            z = self.values / self.errors if tested else np.full(self.values.shape, np.nan)
+        margins = critical_value(level) * self.errors
+        return {
+            "estimate": self.values,
+            "std_error": self.errors,
+            "z": z,
+            "p_value": np.vectorize(math.erfc, otypes=[float])(np.abs(z) / math.sqrt(2))
+            if tested
+            else z.copy(),
+            "lower": self.values - margins,
+            "upper": self.values + margins,
+            "note": self.notes,
+        }
 
 
 def flattened(terms: list[str], classes: Array, figures: dict[str, Array]) -> dict[str, Array]:

@@ -22,7 +22,7 @@ from separatrix.optimize.losses.base import LogisticLoss
 from separatrix.optimize.newton.loop import Stopping
 from separatrix.optimize.newton.plan import MOST_FACTORISED, minimise
 from separatrix.optimize.objective import Objective
-from separatrix.separation.null_space import NullSpace, cancelled
+from separatrix.separation.collinearity import NullSpace, cancelled
 
 TIE = 1e-12
 """A sum counts as zero when it is under this share of the summed sizes of its terms."""

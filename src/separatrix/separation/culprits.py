@@ -5,14 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from separatrix.blocks import Block, DenseBlock, StackedBlock
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.spelling import listing
 from separatrix.datasets import Chunk
 from separatrix.encoding import CategoricalColumn, Encoding
 from separatrix.encoding.record import MISSING
 from separatrix.optimize.passes import sum_rows
-from separatrix.separation.null_space import NOISE, NullSpace
+from separatrix.separation.collinearity import NOISE, NullSpace
 from separatrix.separation.pairs import present
 from separatrix.separation.row_generation import Cone, Problem
 
@@ -149,15 +148,6 @@ def _class_bounds(chunk: Chunk, classes: int, most: int | None) -> Floats:
     """Shape (2, K, D): minus the least, and the greatest, of each term in each class."""
     bounds, counts = np.full((2, classes, chunk.X.shape[1]), -np.inf), present(chunk)
     for label in np.flatnonzero(np.bincount(chunk.labels[counts])):
-        bounds[:, label] = _bounds(chunk.X.take(np.flatnonzero(counts & (chunk.labels == label))[:most]))
+        least, greatest = chunk.X.take(np.flatnonzero(counts & (chunk.labels == label))[:most]).extremes()
+        bounds[:, label] = -least, greatest
     return bounds
-
-
-def _bounds(X: Block) -> Floats:
-    if isinstance(X, StackedBlock):
-        return np.hstack([_bounds(part) for part in X.parts])
-    if isinstance(X, DenseBlock):
-        values = X.to_dense()
-        return np.array([-values.min(axis=0), values.max(axis=0)])
-    matrix = X.to_sparse().tocsc()
-    return np.array([-matrix.min(axis=0).toarray().ravel(), matrix.max(axis=0).toarray().ravel()])

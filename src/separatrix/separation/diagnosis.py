@@ -18,10 +18,9 @@ from separatrix.optimize.factor import Factor
 from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
 from separatrix.optimize.newton.plan import MOST_FACTORISED, hessian_cost
 from separatrix.optimize.objective import Objective, Point
-from separatrix.separation.collinearity import Aliasing, dependency_phrase, find_aliasing
+from separatrix.separation.collinearity import NOISE, Aliasing, cancelled, dependency_phrase, find_aliasing
 from separatrix.separation.cones import FEW_PARAMETERS
 from separatrix.separation.culprits import find_culprits
-from separatrix.separation.null_space import NOISE, cancelled
 from separatrix.separation.pairs import margins
 from separatrix.separation.row_generation import Cone, Problem, find_cone
 from separatrix.training.problem import Training

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.core.arrays import Floats
+from separatrix.blocks import Block
+from separatrix.core.arrays import Floats, Ints
 from separatrix.core.messages import either, option, row
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
 from separatrix.datasets import Chunk
 from separatrix.encoding import CategoricalColumn, EncodingOptions
-from separatrix.separation import suspects
 from separatrix.separation.collinearity import Aliasing, dependency_phrase
 from separatrix.separation.culprits import class_sums, level_counts, level_names, level_terms
 from separatrix.separation.pairs import present
@@ -24,6 +24,11 @@ _FINITE_C = "finite " + option("C")
 _RARE_ROWS = 5
 _RARE_SHARE = 0.01
 _LOPSIDED = 20  # the commonest class's weight over the rarest's
+_FAR = 100.0  # in spreads of the other cells; heavy tails reach it, but not across an empty gap
+_GAP = 50.0
+_CODE_GAP = 2.0
+_LEAST_ROWS = 30
+_LEAK = 0.02  # of the errors made without the column
 
 
 @dataclass(frozen=True)
@@ -95,16 +100,14 @@ def _numeric_findings(training: Training, whole: Chunk) -> Iterator[Finding]:
     rows = np.flatnonzero(present(whole))
     labels = whole.labels[rows]
     count = encoding.n_numeric + (len(encoding.imputation.indicated) if encoding.imputation else 0)
-    for j, column in enumerate(suspects.numeric_values(whole.X, count)):
+    for j, column in enumerate(_columns(whole.X, np.arange(count))):
         name, values = encoding.terms[j].name, column[rows]
-        if suspects.leaks(
-            errors := suspects.threshold_errors(values, labels, census.classes), census.class_rows
-        ):
+        if _leaks(errors := _threshold_errors(values, labels, census.classes), census.class_rows):
             yield _leak(name, errors, len(rows))
         is_real = np.ones(len(values), bool)  # an extreme cell drags the filled-in ones out with it
         if encoding.imputation and j in encoding.imputation.indicated:
             is_real = values != encoding.imputation.means[j]
-        if len(extreme := suspects.extreme_rows(values[is_real])):
+        if len(extreme := _extreme_rows(values[is_real])):
             real, first = values[is_real], int(rows[is_real][extreme[0]])
             rest = np.delete(real, extreme)
             more = f" and {len(extreme) - 1:,} more like it" if len(extreme) > 1 else ""
@@ -147,7 +150,7 @@ def _level_findings(column: CategoricalColumn, counts: Floats, training: Trainin
         )
         yield Finding("identifier", (name,), message)
     else:
-        if suspects.leaks(errors := suspects.level_errors(counts), training.census.class_rows):
+        if _leaks(errors := _level_errors(counts), training.census.class_rows):
             yield _leak(name, errors, rows)
         is_rare = (totals < _RARE_ROWS) & (totals < _RARE_SHARE * rows)
         if rare := [level for level, flag in zip(level_names(column), is_rare, strict=True) if flag]:
@@ -205,3 +208,65 @@ def _balance(training: Training) -> Iterator[Finding]:
             "recall, and set the threshold from your costs."
         )
         yield Finding("balance", (), message)
+
+
+def _columns(X: Block, terms: Ints) -> Iterator[Floats]:
+    """The values of these terms, made dense a few at a time."""
+    step = max(4_000_000 // max(X.shape[0], 1), 1)
+    for start in range(0, len(terms), step):
+        yield from X.take_terms(terms[start : start + step]).to_dense().T
+
+
+def _extreme_rows(values: Floats) -> Ints:
+    """The rows whose cell lies beyond an empty gap far wider than the rest of the column.
+
+    A run of nines, the usual code for "unknown", needs a narrower gap.
+    """
+    distinct = np.unique(values)
+    is_extreme = np.zeros(len(values), bool)
+    if len(distinct) < 3:
+        return np.flatnonzero(is_extreme)
+    distances = np.abs(distinct - distinct[(len(distinct) - 1) // 2])
+    order = distances.argsort()
+    distinct, distances = distinct[order], distances[order]
+    for at in range(len(distinct) - min(3, len(distinct) // 3), len(distinct)):
+        ordinary = distinct[:at]
+        gap, spread = np.abs(ordinary - distinct[at]).min(), np.ptp(ordinary)
+        if _is_code(distinct[at]):
+            is_far = gap > _CODE_GAP * spread or (gap > spread and (values == distinct[at]).sum() > 2)
+        else:
+            is_far = at >= 8 and gap > _GAP * spread and gap > _FAR * distances[at // 2]
+        if is_far:
+            is_extreme = np.isin(values, distinct[at:])
+            break
+    return np.flatnonzero(is_extreme if 2 * is_extreme.sum() < len(values) else [])
+
+
+def _is_code(value: float) -> bool:
+    digits = f"{abs(value):.15g}".replace(".", "")
+    return len(digits) >= 2 and set(digits) == {"9"}
+
+
+def _leaks(errors: float, class_rows: Ints) -> bool:
+    """Whether a rule with so many errors is too good to be true."""
+    baseline = class_rows.sum() - class_rows.max()
+    return bool(class_rows.sum() >= _LEAST_ROWS and baseline >= 8 and errors <= _LEAK * baseline)
+
+
+def _level_errors(counts: Floats) -> float:
+    """Errors of giving each row the commonest class among its level's other rows, so identifiers do badly."""
+    ordered = np.sort(counts, axis=1)
+    return float(counts.sum() - ordered[ordered[:, -1] - 1 > ordered[:, -2], -1].sum())
+
+
+def _threshold_errors(values: Floats, labels: Ints, classes: int) -> float:
+    """Errors of the best rule that gives each class one interval, in the order of the classes' medians."""
+    order = values.argsort()
+    values, labels = values[order], labels[order]
+    ends = np.append(np.flatnonzero(np.diff(values)), len(values) - 1)
+    middles = [np.median(np.flatnonzero(labels == label)) for label in range(classes)]
+    best = np.zeros(len(ends) + 1)  # the most right answers up to each cut, with the classes so far
+    for label in np.argsort(middles):
+        seen = np.append(0, np.cumsum(labels == label)[ends])
+        best = seen + np.maximum.accumulate(best - seen)
+    return float(len(values) - best[-1])

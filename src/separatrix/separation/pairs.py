@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.blocks import Block, DenseBlock, SparseBlock, StackedBlock
 from separatrix.blocks.base import Csr
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.datasets import Census, Chunk, Dataset
@@ -34,7 +33,7 @@ def margins(chunk: Chunk, theta: Floats) -> Floats:
 
 def margin_sizes(chunk: Chunk, thetas: list[Floats]) -> list[Floats]:
     """For each θ, the summed sizes of the products in each margin: what its rounding is relative to."""
-    X = _absolute(chunk.X)
+    X = chunk.X.absolute()
     sizes = [scores(X, np.abs(theta)) for theta in thetas]
     return [size if size.shape[1] == 1 else np.add(*_own_and_rival(size, chunk.labels)) for size in sizes]
 
@@ -42,14 +41,6 @@ def margin_sizes(chunk: Chunk, thetas: list[Floats]) -> list[Floats]:
 def _own_and_rival(values: Floats, labels: Ints) -> tuple[Floats, Floats]:
     rows = np.arange(len(labels))[:, None]
     return values[rows, labels[:, None]], values[rows, rivals_of(labels, values.shape[1])]
-
-
-def _absolute(X: Block) -> Block:
-    if isinstance(X, StackedBlock):
-        return StackedBlock(tuple(map(_absolute, X.parts)))
-    if isinstance(X, DenseBlock):
-        return DenseBlock(np.abs(X.to_dense()))
-    return SparseBlock(abs(X.to_sparse().copy())) if isinstance(X, SparseBlock) else X
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +54,7 @@ class Gathered:
     @classmethod
     def of(cls, chunk: Chunk, rows: Ints) -> "Gathered":
         """These rows of a chunk."""
-        X = _as_csr(chunk.X.take(rows)) if len(rows) else sp.csr_array((0, chunk.X.shape[1]))
+        X = chunk.X.take(rows).to_sparse() if len(rows) else sp.csr_array((0, chunk.X.shape[1]))
         return cls(X, chunk.labels[rows].astype(np.intp), chunk.start + rows)
 
     def __len__(self) -> int:
@@ -111,15 +102,6 @@ class Gathered:
             for k in (self.labels, rivals)
         )
         return own - rival
-
-
-def _as_csr(X: Block) -> Csr:
-    if not isinstance(X, DenseBlock):
-        return sp.csr_array(X.to_sparse())
-    values = X.to_dense()  # SciPy would go by way of coordinates, which is slow beside a small solve
-    stored = values != 0
-    terms = np.broadcast_to(np.arange(values.shape[1], dtype=np.int32), values.shape)[stored]
-    return sp.csr_array((values[stored], terms, np.append(0, stored.sum(axis=1).cumsum())), values.shape)
 
 
 def present(chunk: Chunk) -> Bools:

@@ -12,8 +12,7 @@ from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.sampling import uniforms
 from separatrix.separation import cones
-from separatrix.separation.collinearity import Aliasing
-from separatrix.separation.null_space import NOISE
+from separatrix.separation.collinearity import NOISE, Aliasing
 from separatrix.separation.pairs import Gathered, gather_sample, margin_sizes, margins, present, rivals_of
 
 _MOST_ROUNDS = 100
