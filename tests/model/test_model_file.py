@@ -72,7 +72,7 @@ def edited(change):
         (lambda content: b"a,b\n1,2\n", "not a Separatrix model"),
         (lambda content: b'{"weights": []}', "not a Separatrix model"),
         (lambda content: b'{"a":' * 100_000, "nests deeper"),
-        (edited(lambda d: d.update(format_version=2)), "newer"),
+        (edited(lambda d: d.update(format_version=99)), "newer"),
         (edited(lambda d: d.pop("encoding")), "encoding"),
         (edited(lambda d: d.update(estimator="load")), "not an estimator"),
         (edited(lambda d: d["scorer"].update(kind="tree")), "scorer"),

@@ -9,18 +9,18 @@ from typing import Any
 from separatrix.core.atomic import atomic_write
 from separatrix.core.errors import InputError
 from separatrix.core.version import __version__
-from separatrix.model.codec import CodecError, from_json, to_json
+from separatrix.model.codec import MAX_DEPTH, DamageError, UnknownNameError
 from separatrix.model.model import Model
+from separatrix.model.schema import FORMAT_VERSION, from_json, to_json
 
 FORMAT = "separatrix-model"
-FORMAT_VERSION = 1
 MAX_BYTES = 1 << 30
-MAX_DEPTH = 32
+_WRITER = f"separatrix {__version__}"
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     """Write ``model`` atomically, gzipped if the name ends in ``.gz``."""
-    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": f"separatrix {__version__}"}
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": _WRITER}
     content = (_layout(header | to_json(model)) + "\n").encode(errors="backslashreplace")
     if len(content) > MAX_BYTES:
         raise InputError(
@@ -53,18 +53,18 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     document = _parse(_read(name), name)
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
         raise _foreign(name)
-    version, writer = document.pop("format_version", None), document.pop("written_by", "a later release")
+    version, writer = document.pop("format_version", None), document.pop("written_by", None)
     if type(version) is not int or version < 1:
-        raise _damaged(name, "it has no format version")
+        raise damaged(name, "it has no format version")
     if version > FORMAT_VERSION:
-        raise InputError(
-            f"{name} has format version {version}, written by {writer}, which is newer than this "
-            f"release reads (up to {FORMAT_VERSION}). Upgrade separatrix."
-        )
+        reason = f"its format version is {version}, newer than this one reads (up to {FORMAT_VERSION})"
+        raise _later(name, writer, reason)
     try:
-        return from_json(Model, document)
-    except CodecError as error:
-        raise _damaged(name, str(error)) from None
+        return from_json(document, version)
+    except UnknownNameError as error:
+        raise _later(name, writer, f"{error} that this one knows") from None
+    except DamageError as error:
+        raise damaged(name, str(error)) from None
 
 
 def _read(name: str) -> bytes:
@@ -73,42 +73,47 @@ def _read(name: str) -> bytes:
             source = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
             pieces = [source.read(1 << 20)]
             if not pieces[0].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-                raise _foreign(name) if pieces[0] else _damaged(name, "it is empty")
+                raise _foreign(name) if pieces[0] else damaged(name, "it is empty")
             while pieces[-1] and len(pieces) << 20 <= MAX_BYTES + (1 << 20):
                 pieces.append(source.read(1 << 20))
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise _damaged(name, "its compressed data is cut short or corrupt") from None
+        raise damaged(name, "its compressed data is cut short or corrupt") from None
     except OSError as error:
         raise InputError(f"Cannot read the model file {name}: {error.strerror}. Check the path.") from None
     if pieces[-1]:
-        raise _damaged(name, f"it unpacks to more than the limit of {MAX_BYTES:,} bytes")
+        raise damaged(name, f"it unpacks to more than the limit of {MAX_BYTES:,} bytes")
     return b"".join(pieces)
 
 
 def _parse(content: bytes, name: str) -> Any:
-    too_deep = _damaged(name, f"it nests deeper than the limit of {MAX_DEPTH} levels")
     try:
-        document = json.loads(content)
+        return json.loads(content)
     except RecursionError:
-        raise too_deep from None
+        raise damaged(name, f"it nests deeper than the limit of {MAX_DEPTH} levels") from None
     except ValueError as error:
         if FORMAT.encode() not in content[:200] and len(content) > 40:
             raise _foreign(name) from None
-        raise _damaged(name, f"it is cut short or is not valid JSON ({error})") from None
-    level = [document]
-    for _ in range(MAX_DEPTH):
-        members = (node.values() if isinstance(node, dict) else node for node in level)
-        level = [member for group in members for member in group if isinstance(member, dict | list)]
-    if level:
-        raise too_deep
-    return document
+        raise damaged(name, f"it is cut short or is not valid JSON ({error})") from None
 
 
 def _foreign(name: str) -> InputError:
     return InputError(
-        f"{name} is not a Separatrix model file. Give a file written by `separatrix fit` or save()."
+        f"{name} is not a Separatrix model file. Give a file written by `separatrix fit` or save().",
+        kind="foreign file",
     )
 
 
-def _damaged(name: str, reason: str) -> InputError:
-    return InputError(f"The model file {name} is damaged: {reason}. Restore it from a copy, or fit it again.")
+def _later(name: str, writer: Any, reason: str) -> InputError:
+    release = f" ({writer})" if isinstance(writer, str) and writer != _WRITER else ""
+    return InputError(
+        f"The model file {name} is from a later release{release}: {reason}. Upgrade separatrix.",
+        kind="later release",
+    )
+
+
+def damaged(name: str, reason: str) -> InputError:
+    """The error for a model file that no release would write."""
+    return InputError(
+        f"The model file {name} is damaged: {reason}. Restore it from a copy, or fit it again.",
+        kind="damaged file",
+    )

@@ -9,10 +9,11 @@ import numpy as np
 
 def settings_to_json(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Arguments that JSON cannot hold, such as a random generator, are recorded by their type's name."""
-    return {name: _to_json(value) for name, value in settings.items()}
+    return {name: setting_to_json(value) for name, value in settings.items()}
 
 
-def _to_json(value: Any) -> Any:
+def setting_to_json(value: Any) -> Any:
+    """One argument as a JSON value."""
     if isinstance(value, np.generic) or (not isinstance(value, type) and hasattr(value, "__array__")):
         value = np.asarray(value).tolist()
     if isinstance(value, float) and not math.isfinite(value):
@@ -20,26 +21,27 @@ def _to_json(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):  # JSON keys are text, but class labels need not be
-        return {"pairs": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
+        return {"pairs": [[setting_to_json(key), setting_to_json(item)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
-        return [_to_json(item) for item in value]
+        return [setting_to_json(item) for item in value]
     return {"object": type(value).__name__}
 
 
 def settings_from_json(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments that can be restored. The others fall back to their defaults."""
     return {
-        name: _from_json(value)
+        name: setting_from_json(value)
         for name, value in settings.items()
         if not (isinstance(value, dict) and "object" in value)
     }
 
 
-def _from_json(value: Any) -> Any:
+def setting_from_json(value: Any) -> Any:
+    """The inverse of ``setting_to_json``."""
     if isinstance(value, list):
-        return [_from_json(item) for item in value]
+        return [setting_from_json(item) for item in value]
     if not isinstance(value, dict):
         return value
     if "pairs" in value:
-        return {_from_json(key): _from_json(item) for key, item in value["pairs"]}
+        return {setting_from_json(key): setting_from_json(item) for key, item in value["pairs"]}
     return float(value["number"]) if "number" in value else None

@@ -1,0 +1,294 @@
+"""Every record, key and type in a model file, and the steps from earlier formats.
+
+The names here are the file's. After renaming a field, keep its key: ``key=Key(TYPE, field="new_name")``.
+A new key is ``optional``, and a new kind, choice or setting is one more entry: none needs a new format,
+since an older release refuses what it does not know. Any other change needs one more of the ``MIGRATIONS``.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from separatrix.core.column_format import ColumnFormat
+from separatrix.core.messages import Either, Message, Option, Row
+from separatrix.core.result import FitResult, Iteration
+from separatrix.encoding import (
+    Bumps,
+    CategoricalColumn,
+    Encoding,
+    Imputation,
+    NumericColumn,
+    Polynomial,
+    Splines,
+    TextColumn,
+)
+from separatrix.model.calibration import Isotonic, Sigmoids, Steps, Temperature
+from separatrix.model.class_moments import ClassMoments
+from separatrix.model.codec import (
+    BOOLEAN,
+    FLOATS,
+    INTEGER,
+    INTEGERS,
+    JSON,
+    LABELS,
+    NUMBER,
+    TEXT,
+    Choice,
+    Converted,
+    Kinds,
+    ListOf,
+    Nullable,
+    Record,
+    TextOr,
+    UnknownNameError,
+    expect,
+    optional,
+)
+from separatrix.model.gaussians import Gaussians
+from separatrix.model.inference import Inference, Likelihood, Profile
+from separatrix.model.model import Model
+from separatrix.model.path import RegularisationPath
+from separatrix.model.rules import LeastCost, Threshold
+from separatrix.model.scorers import LdaScorer, LinearScorer, QdaScorer, VotingScorer
+from separatrix.model.settings import setting_from_json, setting_to_json
+from separatrix.model.source import Source
+
+_COLUMNS = "missing categorical text basis"
+_PENALISED = f"{_COLUMNS} tol fit_intercept class_weight standardize solver max_iter random_state n_jobs"
+_SMOOTH = f"{_PENALISED} C learning_rate batch_size warm_start verbose"
+_GAUSSIAN = f"{_COLUMNS} solver shrinkage priors store_covariance tol unbiased"
+SETTINGS = {
+    "Balanced": "estimator method restore_prior random_state",
+    "Calibrated": "estimator method cv",
+    "LeastSquaresClassifier": f"{_COLUMNS} alpha class_weight",
+    "LinearDiscriminantAnalysis": f"{_GAUSSIAN} n_components",
+    "LinearSVC": f"{_SMOOTH} penalty loss dual multi_class intercept_scaling",
+    "LogisticRegression": f"{_SMOOTH} penalty l1_ratio firth dual intercept_scaling",
+    "LogisticRegressionCV": f"{_PENALISED} Cs l1_ratios cv one_standard_error scoring penalty",
+    "LossClassifier": f"{_SMOOTH} loss",
+    "OneVsOne": "estimator",
+    "OneVsRest": "estimator",
+    "Perceptron": f"{_COLUMNS} variant condition fit_intercept eta0 max_iter tol n_iter_no_change shuffle "
+    "random_state verbose n_jobs penalty alpha",
+    "ProbitRegression": _SMOOTH,
+    "QuadraticDiscriminantAnalysis": f"{_GAUSSIAN} reg_param",
+    "ZeroOneClassifier": f"{_COLUMNS} time_limit max_iter bound fit_intercept",
+}
+"""Each estimator, and the names that its ``settings`` may have."""
+
+_INNER_MESSAGE = Converted(
+    JSON, lambda text: MESSAGE.write(text), lambda found: MESSAGE.read(found, "message")
+)
+FACT = Kinds(
+    row=Record(Row, index=INTEGER, place=optional(TEXT)),
+    option=Record(
+        Option, name=TEXT, value=optional(Converted(JSON, setting_to_json, setting_from_json), ...)
+    ),
+    either=Record(Either, python=_INNER_MESSAGE, command=_INNER_MESSAGE),
+)
+MESSAGE: Converted = Converted(
+    TextOr(ListOf(TextOr(FACT))),
+    pack=lambda text: str(text) if all(isinstance(p, str) for p in Message(text).parts) else text.parts,
+    unpack=lambda found: found if isinstance(found, str) else Message(*found),
+)
+
+RESULT = Record(
+    FitResult,
+    status=Choice("converged", "separated", "max_iter", "stalled", "diverged", "converted"),
+    objective=Nullable(NUMBER),
+    gap=Nullable(NUMBER),
+    passes=NUMBER,
+    solver=TEXT,
+    message=MESSAGE,
+    history=ListOf(
+        Record(
+            Iteration,
+            objective=NUMBER,
+            gap=Nullable(NUMBER),
+            passes=NUMBER,
+            weights=Nullable(FLOATS),
+            seconds=None,  # so that equal fits give equal files
+        )
+    ),
+)
+
+COLUMN = Kinds(
+    numeric=Record(NumericColumn, name=TEXT, unit=Choice("number", "boolean", "date", "duration")),
+    categorical=Record(
+        CategoricalColumn,
+        name=TEXT,
+        levels=ListOf(TEXT),
+        shares=FLOATS,
+        has_missing_level=BOOLEAN,
+        has_reference=BOOLEAN,
+    ),
+    text=Record(TextColumn, name=TEXT, vocabulary=ListOf(TEXT), idf=FLOATS),
+)
+BASIS = Kinds(
+    polynomial=Record(Polynomial, degree=INTEGER, powers=BOOLEAN, origins=FLOATS),
+    splines=Record(Splines, knots=ListOf(FLOATS)),
+    bumps=Record(Bumps, centres=FLOATS, widths=FLOATS),
+)
+ENCODING = Record(
+    Encoding,
+    n_columns=INTEGER,
+    columns=Nullable(ListOf(COLUMN)),
+    named=BOOLEAN,
+    imputation=Nullable(Record(Imputation, means=FLOATS, indicated=INTEGERS)),
+    basis=Nullable(BASIS),
+)
+
+GAUSSIANS = Record(
+    Gaussians,
+    moments=Record(ClassMoments, centre=FLOATS, weights=FLOATS, means=FLOATS, roots=ListOf(FLOATS)),
+    priors=FLOATS,
+    kept=INTEGERS,
+    recipes=FLOATS,
+    whiteners=FLOATS,
+    shrinkage=FLOATS,
+)
+_LINEAR: dict[str, Any] = {
+    "coefficients": FLOATS,
+    "bias": FLOATS,
+    "link": Choice("logit", "probit", "none"),
+    "centre": Nullable(FLOATS),
+}
+VOTER = Kinds(
+    linear=Record(LinearScorer, **_LINEAR),
+    lda=Record(LdaScorer, **_LINEAR, gaussians=GAUSSIANS),
+    qda=Record(QdaScorer, gaussians=GAUSSIANS),
+)
+SCORER = Kinds(
+    **VOTER.records,
+    voting=Record(
+        VotingScorer, scheme=Choice("one-vs-rest", "one-vs-one"), classes=INTEGER, voters=ListOf(VOTER)
+    ),
+)
+
+LIKELIHOOD = Record(
+    Likelihood,
+    log_likelihood=NUMBER,
+    null_log_likelihood=NUMBER,
+    bias=FLOATS,
+    root=Nullable(FLOATS),
+    errors=Nullable(FLOATS),
+    absent=MESSAGE,
+    recoverable=BOOLEAN,
+    aliased=Nullable(INTEGERS),
+    held=Nullable(INTEGERS),
+    directions=Nullable(FLOATS),
+    is_undetermined=BOOLEAN,
+    profile=Nullable(
+        Record(Profile, levels=ListOf(NUMBER), pairs=ListOf(ListOf(INTEGER)), p_values=FLOATS, bounds=FLOATS)
+    ),
+)
+INFERENCE = Record(
+    Inference,
+    method=Choice("likelihood", "firth", "ridge", "lasso"),
+    intercept=BOOLEAN,
+    weight=NUMBER,
+    weighted=BOOLEAN,
+    fits=ListOf(LIKELIHOOD),
+    C=NUMBER,
+    standardize=BOOLEAN,
+)
+
+COLUMN_FORMAT = Record(
+    ColumnFormat,
+    name=TEXT,
+    kind=Choice("number", "integer", "boolean", "date", "datetime", "category", "text", "empty", "sparse"),
+    decimal=Nullable(Choice(".", ",")),
+    unit=Nullable(TEXT),
+    date_order=Nullable(Choice("dmy", "mdy", "ymd")),
+    separator=Nullable(TEXT),
+    missing_values=Nullable(ListOf(TEXT)),
+    width=Nullable(INTEGER),
+    first_index=Nullable(INTEGER),
+)
+SOURCE = Record(
+    Source,
+    target=TEXT,
+    weight=Nullable(TEXT),
+    formats=ListOf(COLUMN_FORMAT),
+    labels=Nullable(COLUMN_FORMAT),
+    fingerprint=Nullable(TEXT),
+    positive=Nullable(INTEGER),
+)
+
+CALIBRATION = Kinds(
+    temperature=Record(Temperature, slope=NUMBER, biases=FLOATS),
+    sigmoids=Record(Sigmoids, slopes=FLOATS, biases=FLOATS),
+    isotonic=Record(Isotonic, curves=ListOf(Record(Steps, scores=FLOATS, probabilities=FLOATS))),
+)
+RULE = Kinds(
+    threshold=Record(Threshold, value=NUMBER, positive=INTEGER, on=Choice("probability", "score")),
+    costs=Record(LeastCost, costs=FLOATS),
+)
+PATH = Record(
+    RegularisationPath,
+    Cs=FLOATS,
+    coefficients=FLOATS,
+    terms=INTEGERS,
+    mean_loss=FLOATS,
+    loss_error=FLOATS,
+    chosen=NUMBER,
+    l1_ratio=NUMBER,
+    l1_ratios=FLOATS,
+    fold_losses=FLOATS,
+)
+
+MODEL = Record(
+    Model,
+    estimator=TEXT,
+    settings=JSON,
+    classes=LABELS,
+    training_prior=FLOATS,
+    rows=INTEGER,
+    result=RESULT,
+    encoding=ENCODING,
+    scorer=SCORER,
+    inference=Nullable(INFERENCE),
+    source=Nullable(SOURCE),
+    prior=Nullable(FLOATS),
+    calibration=Nullable(CALIBRATION),
+    reweighting=Nullable(FLOATS),
+    rule=Nullable(RULE),
+    term_means=Nullable(FLOATS),
+    class_sizes=Nullable(FLOATS),
+    path=Nullable(PATH),
+)
+
+
+def _from_format_1(document: dict[str, Any]) -> None:
+    expect(document.get("encoding"), dict, "model.encoding")
+
+
+MIGRATIONS: tuple[Callable[[dict[str, Any]], None], ...] = (_from_format_1,)
+"""Each changes the JSON of one format, in place, into that of the next."""
+FORMAT_VERSION = len(MIGRATIONS) + 1
+
+
+def to_json(model: Model) -> dict[str, Any]:
+    """The keys of ``model`` in the current format."""
+    _check_settings(model.estimator, model.settings, "model")
+    return dict(MODEL.write(model))
+
+
+def from_json(document: dict[str, Any], version: int) -> Model:
+    """The model in a document of any format up to the current one."""
+    for migrate in MIGRATIONS[version - 1 :]:
+        migrate(document)
+    _check_settings(document.get("estimator"), JSON.read(document.get("settings"), "model.settings"), "model")
+    model: Model = MODEL.read(document, "model")
+    return model
+
+
+def _check_settings(estimator: Any, settings: Any, path: str) -> None:
+    if expect(estimator, str, f"{path}.estimator") not in SETTINGS:
+        raise UnknownNameError(estimator, "an estimator")
+    known = SETTINGS[estimator].split()
+    if unknown := expect(settings, dict, f"{path}.settings").keys() - known:
+        raise UnknownNameError(min(unknown), f"a setting of {estimator}")
+    if "estimator" in known:
+        path += ".settings.estimator"
+        wrapped = expect(settings.get("estimator"), dict, path)
+        _check_settings(wrapped.get("name"), wrapped.get("settings"), path)
