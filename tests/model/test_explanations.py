@@ -6,7 +6,7 @@ import scipy.sparse as sp
 import separatrix as sx
 from separatrix.blocks import DenseBlock
 from separatrix.datasets import Chunk, Response
-from separatrix.training.sample import sampled_means
+from separatrix.training.problem import sampled_means
 from tests.evaluation.populations import gaussian_rows, reloaded
 
 

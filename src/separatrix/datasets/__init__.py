@@ -1,7 +1,7 @@
 """Who runs a pass over the rows. Memory, disk and clusters differ only here."""
 
-from separatrix.datasets.base import Chunk, Dataset
-from separatrix.datasets.census import Census
+from separatrix.datasets.base import Dataset
+from separatrix.datasets.chunk import Census, Chunk
 from separatrix.datasets.memory import MemoryDataset, RowsInMemory
 from separatrix.datasets.response import Response, Weighting
 

@@ -1,69 +1,18 @@
-"""The interface of a collection of rows, and the unit that it is cut into."""
+"""The interface of a collection of rows."""
 
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, Self, TypeVar
+from typing import Generic, TypeVar
 
-import numpy as np
-
-from separatrix.blocks import Block, Rows
-from separatrix.core.arrays import Floats, Ints
-from separatrix.datasets.response import Response
+from separatrix.core.arrays import Floats
+from separatrix.datasets.chunk import Chunk
+from separatrix.datasets.sampling import sample_rows
 
 Part = TypeVar("Part")
 Derived = TypeVar("Derived")
 Result = TypeVar("Result")
-
-
-@dataclass(frozen=True, eq=False)
-class Chunk:
-    """Consecutive rows: their features and their response.
-
-    ``start`` is the position of the first row in the whole data. It locates errors and seeds sampling.
-    """
-
-    X: Block
-    response: Response
-    start: int = 0
-
-    def __len__(self) -> int:
-        return len(self.response)
-
-    @property
-    def labels(self) -> Ints:
-        """Each row's class code."""
-        return self.response.labels
-
-    @property
-    def weights(self) -> Floats | None:
-        """Each row's weight; None when all are 1."""
-        return self.response.weights
-
-    @property
-    def row_weights(self) -> Floats:
-        """The weights, with ones written out."""
-        return self.response.row_weights
-
-    def responding(self, **changes: Any) -> Self:
-        """The same features, with these fields of the response changed."""
-        return replace(self, response=replace(self.response, **changes))
-
-    def centring(self) -> Floats:
-        """A centre for the columns that lie far from zero, judged from a few rows that have weight."""
-        present = None if self.weights is None else np.flatnonzero(self.weights)
-        count = len(self) if present is None else len(present)
-        if not count:
-            return np.zeros(self.X.shape[1])
-        probes = np.arange(min(count, 63)) * count // min(count, 63)
-        return self.X.take(probes if present is None else present[probes]).centring()
-
-    def take(self, rows: Rows) -> Self:
-        """The given rows."""
-        start = self.start + ((rows.start or 0) if isinstance(rows, slice) else 0)
-        return replace(self, X=self.X.take(rows), response=self.response.take(rows), start=start)
 
 
 class Dataset(ABC, Generic[Part]):
@@ -106,8 +55,6 @@ class Dataset(ABC, Generic[Part]):
 
     def sample(self, rates: Floats) -> "Dataset[Chunk]":
         """A few rows: each has the chance ``rates[label] × weight``, and is reweighted to stay unbiased."""
-        from separatrix.datasets.sampling import sample_rows
-
         keep: Callable[..., Chunk] = partial(sample_rows, rates=rates)
         return self.remake(keep, small=True)
 

@@ -11,8 +11,9 @@ import dask
 import numpy as np
 from dask.delayed import delayed
 
-from separatrix.datasets.base import Chunk, Dataset, Derived, Part, Result
-from separatrix.datasets.recipe import Merge, Reads, Recipe, merged
+from separatrix.datasets.base import Dataset, Derived, Part, Result
+from separatrix.datasets.chunk import Chunk
+from separatrix.datasets.stream import Merge, Pipeline, Reads, merged
 
 FAN_IN = 8
 """Results merged by one task, unless they are large."""
@@ -32,7 +33,7 @@ def opaque(value: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class _Box:
-    """A value with its size, so that the scheduler knows what is dear to move and what to spill."""
+    """A value with its size, so that the scheduler knows what is costly to move and what to spill."""
 
     value: Any
     size: int
@@ -50,7 +51,7 @@ class DaskDataset(Dataset[Part]):
 
     pieces: Sequence[Any]
     reads: Reads
-    recipe: Recipe = Recipe()  # noqa: RUF009  (it is immutable)
+    pipeline: Pipeline = Pipeline()  # noqa: RUF009  (it is immutable)
     share: float = 1.0
 
     out_of_core = True
@@ -64,7 +65,7 @@ class DaskDataset(Dataset[Part]):
     ) -> Result:
         self.reads.count(self.share)
         # One task holds the function, so that its weights reach each worker once.
-        work = opaque(partial(self.recipe.total, function, merge))
+        work = opaque(partial(self.pipeline.total, function, merge))
         totals = [delayed(_total, pure=False)(work, piece) for piece in self.pieces]
         fan_in = min(FAN_IN, max(2, _MERGE_BUDGET // max(result_bytes, 1)))
         join = delayed(partial(_join, merge), name="merge", pure=False)
@@ -74,18 +75,18 @@ class DaskDataset(Dataset[Part]):
         return total[0]
 
     def derive(self, function: Callable[[Part], Derived]) -> "DaskDataset[Derived]":
-        return DaskDataset(self.pieces, self.reads, self.recipe.derived(function), self.share)
+        return DaskDataset(self.pieces, self.reads, self.pipeline.derived(function), self.share)
 
     def coarse(self) -> "DaskDataset[Part]":
-        return replace(self, recipe=self.recipe.coarse())
+        return replace(self, pipeline=self.pipeline.coarse())
 
     def remake(self, function: Callable[[Part], Chunk], *, small: bool = False) -> "DaskDataset[Chunk]":
-        remade = DaskDataset[Chunk](self.pieces, self.reads, self.recipe.remade(function), self.share)
-        if not small or remade.recipe.after:
+        remade = DaskDataset[Chunk](self.pieces, self.reads, self.pipeline.remade(function), self.share)
+        if not small or remade.pipeline.after:
             return remade
-        kept = replace(remade, recipe=self.recipe.remade(partial(_counted, function))).kept(small=True)
+        kept = replace(remade, pipeline=self.pipeline.remade(partial(_counted, function))).kept(small=True)
         before, after = kept.reduce(operator.itemgetter(1)).tolist()
-        return replace(kept, recipe=Recipe((operator.itemgetter(0),)), share=self.share * after / before)
+        return replace(kept, pipeline=Pipeline((operator.itemgetter(0),)), share=self.share * after / before)
 
     def kept(self, *, small: bool = False) -> "DaskDataset[Any]":
         """The same parts, made once and left on the workers, which can make them again if one is lost.
@@ -94,10 +95,10 @@ class DaskDataset(Dataset[Part]):
         """
         if not (small or has_client()):
             return self
-        steps = opaque(self.recipe.before)
+        steps = opaque(self.pipeline.before)
         made = [delayed(_made, pure=False)(steps, piece) for piece in self.pieces]
         pieces = dask.persist(*made, optimize_graph=False)  # type: ignore[attr-defined,no-untyped-call]
-        return replace(self, pieces=pieces, recipe=replace(self.recipe, before=()))
+        return replace(self, pieces=pieces, pipeline=replace(self.pipeline, before=()))
 
 
 def _opened(piece: Any) -> Any:
@@ -120,7 +121,7 @@ def _join(merge: Merge, *totals: list[Any]) -> list[Any]:
 
 
 def _made(steps: _Box, piece: Any) -> _Box:
-    value = Recipe(steps.value).whole(_opened(piece))
+    value = Pipeline(steps.value).whole(_opened(piece))
     rows = value[0] if isinstance(value, tuple) else value
     if isinstance(rows, Chunk):
         return _Box(value, 8 * rows.X.entries + 12 * len(rows))

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from separatrix.blocks import Block
 from separatrix.core.threads import even_runs, run_lanes, thread_map
-from separatrix.datasets.base import Chunk, Dataset, Derived, Part, Result
+from separatrix.datasets.base import Dataset, Derived, Part, Result
+from separatrix.datasets.chunk import Chunk
 
 # A chunk stays in cache between the product that scores it and the one that sums its gradient.
 _CHUNK_ENTRIES = 400_000

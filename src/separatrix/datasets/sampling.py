@@ -3,8 +3,7 @@
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
-from separatrix.datasets.base import Chunk
-from separatrix.datasets.census import Census
+from separatrix.datasets.chunk import Census, Chunk
 
 
 def uniforms(count: int, seed: int) -> Floats:

@@ -1,6 +1,7 @@
-"""One part of the user's data before it is encoded, and its encoding."""
+"""Data that is seen one batch at a time: its parts before they are encoded, and their encoding."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,20 +12,24 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
-from separatrix.datasets import Chunk, Response
-from separatrix.encoding import Encoding, match_labels
+from separatrix.datasets import Chunk, Dataset, Response
+from separatrix.datasets.stream import Reads
+from separatrix.encoding import Encoding, EncodingOptions, match_labels
 from separatrix.encoding.series import is_from
+from separatrix.training.inputs import InParts
 
 _ROW_OR_QUOTATION = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|\brow (\d+)""")
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """``index`` counts the parts, ``name`` is for messages, and ``place`` says where a row came from."""
+    """One part of the data. The labels of its ``response`` are the user's own: no classes are known yet.
+
+    ``index`` counts the parts, ``name`` is for messages, and ``place`` says where a row came from.
+    """
 
     X: Any
-    y: Any
-    weights: Floats | None
+    response: Response
     index: int
     name: str
     place: Callable[[int], str]
@@ -33,12 +38,39 @@ class Batch:
     def __len__(self) -> int:
         return int(self.X.shape[0])
 
-    def reweighted(self, classes: Array, factors: Floats) -> "Batch":
-        """With each row's weight multiplied by that of its class."""
+    @property
+    def y(self) -> Any:
+        """The labels, in whatever holds them."""
+        return self.response.labels
+
+    def coded(self, classes: Array) -> Response:
+        """The response, with each label's position among the classes."""
+        return replace(self.response, labels=match_labels(self.y, classes, self.response.weights))
+
+    def class_weighted(self, classes: Array, factors: Floats) -> "Batch":
+        """With each row's weight multiplied by the factor of its class."""
         if not len(self):
             return self
-        more = factors[match_labels(self.y, classes, self.weights)]
-        return replace(self, weights=more if self.weights is None else more * self.weights)
+        return replace(self, response=replace(self.coded(classes).class_weighted(factors), labels=self.y))
+
+
+class Parts(InParts, ABC):
+    """Data that holds its own labels and weights, and is only ever seen one batch at a time."""
+
+    reads: Reads
+
+    @abstractmethod
+    def batches(self, threads: int) -> Dataset[Batch]:
+        """The parts, numbered from 0."""
+
+    def options(self, given: EncodingOptions) -> EncodingOptions:
+        """The learner's options, with whatever the data adds to them."""
+        return given
+
+    def surveyed(self, rows: int, unlabelled: int) -> None:
+        """Hear how many rows the first pass found."""
+        if not rows:
+            raise InputError("X has no rows: found 0 sample(s) while a minimum of 1 is required.")
 
 
 @contextmanager
@@ -77,8 +109,8 @@ class Encoder:
         """The chunk of any rows."""
         with placing(batch.place):
             block = self._block(batch.X)
-            labels = match_labels(batch.y, self.classes, batch.weights)
-        return Chunk(block.compiled() if self.compiled else block, Response(labels, batch.weights))
+            response = batch.coded(self.classes)
+        return Chunk(block.compiled() if self.compiled else block, response)
 
     def _block(self, X: Any) -> Block:
         encoding = self.encoding

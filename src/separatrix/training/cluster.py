@@ -11,7 +11,7 @@ from typing import Any
 from separatrix.core.errors import InputError
 from separatrix.core.threads import thread_count
 from separatrix.datasets import Dataset
-from separatrix.datasets.recipe import Recipe
+from separatrix.datasets.stream import Pipeline
 from separatrix.tables import ReadOptions, Table, load_table
 from separatrix.tables.request import Request
 from separatrix.training.batch import Batch
@@ -126,8 +126,8 @@ class ClusterScan(OpenScan):
         head: Table = delayed(lambda box: head_of(box.value))(opaque(self._pieces)).compute()
         return head
 
-    def _dataset(self, pieces: list[Any], recipe: Recipe, threads: int) -> Dataset[Batch]:
+    def _dataset(self, pieces: list[Any], pipeline: Pipeline, threads: int) -> Dataset[Batch]:
         from separatrix.datasets.dask import DaskDataset, opaque
 
-        batches = DaskDataset[Batch]([opaque(piece) for piece in pieces], self.reads, recipe)
+        batches = DaskDataset[Batch]([opaque(piece) for piece in pieces], self.reads, pipeline)
         return batches.kept() if isinstance(self._pieces[0], _WholeFile) else batches

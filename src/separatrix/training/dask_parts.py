@@ -10,15 +10,14 @@ import numpy as np
 from dask.delayed import delayed
 
 from separatrix.core.errors import InputError
-from separatrix.datasets import Dataset
+from separatrix.datasets import Dataset, Response
 from separatrix.datasets.dask import DaskDataset, opaque
-from separatrix.datasets.recipe import Reads
+from separatrix.datasets.stream import Reads
 from separatrix.encoding import check_weights
 from separatrix.encoding.inputs import as_array
 from separatrix.encoding.series import is_from
-from separatrix.training.batch import Batch, placing
+from separatrix.training.batch import Batch, Parts, placing
 from separatrix.training.inputs import is_dask
-from separatrix.training.preparation import Parts
 
 
 @dataclass
@@ -135,7 +134,7 @@ def _batch(index: int, X: Any, y: Any, weights: Any) -> Batch:
             )
     place = partial("{}, row {}".format, name)
     with placing(place):
-        return Batch(X, y, check_weights(weights, rows, part=True), index, name, place)
+        return Batch(X, Response(y, check_weights(weights, rows, part=True)), index, name, place)
 
 
 def _is_reordered(X: Any, column: Any) -> bool:

@@ -2,22 +2,20 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.checks import require_count
 from separatrix.core.errors import DataWarning, InputError
 from separatrix.encoding import check_weights, encode_labels
-from separatrix.encoding.inputs import Frame, as_array, read_input
-from separatrix.encoding.series import is_from
 from separatrix.model.by_class import require_one_label_a_row
+from separatrix.training.inputs import _indexable, _take, by_row
 
 
 class Fold(NamedTuple):
@@ -40,6 +38,7 @@ class LabelledRows:
     classes: Array
     labels: Ints
     weights: Floats | None = None
+    groups = None
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "LabelledRows":
@@ -70,23 +69,6 @@ class LabelledRows:
         return LabelledRows(_take(self.X, rows), self.classes, self.labels[rows], weights)
 
 
-def _indexable(X: Any) -> tuple[Any, int]:
-    source = read_input(X)
-    if not isinstance(source, Frame):
-        return source, source.shape[0]
-    if isinstance(source.source, list):
-        return dict(zip(source.labels, source.source, strict=True)), source.shape[0]
-    return source.source, source.shape[0]
-
-
-def _take(X: Any, rows: Ints) -> Any:
-    if isinstance(X, Mapping):
-        return {name: column[rows] for name, column in X.items()}
-    if sp.issparse(X):
-        return sp.csr_array(X)[rows]
-    return X.iloc[rows] if is_from("pandas", X, "DataFrame") else X[rows]
-
-
 def make_folds(cv: Any, rows: LabelledRows, *, groups: Any = None, seed: int = 0) -> list[Fold]:
     """Folds from ``cv``: their number, a scikit-learn splitter, or pairs of train and test positions.
 
@@ -94,7 +76,7 @@ def make_folds(cv: Any, rows: LabelledRows, *, groups: Any = None, seed: int = 0
     every fold trains on every class. None is 5. "time" or "time:3" gives folds in time order, where
     ``groups`` is each row's time.
     """
-    cv = 5 if cv is None else cv
+    cv, groups = 5 if cv is None else cv, rows.groups if groups is None else groups
     if isinstance(cv, str) and (match := re.fullmatch(r"time(?::([2-9]|[1-9][0-9]+))?", cv)):
         return time_folds(rows, int(match[1] or 5), groups)
     if isinstance(cv, Integral) and not isinstance(cv, bool) and int(cv) >= 2:
@@ -188,11 +170,7 @@ def _hold_out_each(assigned: Ints, count: int) -> list[Fold]:
 
 
 def _ranks(values: Any, name: str, count: int) -> Ints:
-    array = as_array(values, name)
-    if array.shape != (count,):
-        raise InputError(
-            f"{name} has shape {array.shape}, but there are {count:,} rows. Give one value a row."
-        )
+    array = by_row(values, name, count)
     try:
         distinct, ranks = np.unique(array, return_inverse=True)
         if (distinct == distinct).all():

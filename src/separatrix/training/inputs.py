@@ -1,16 +1,23 @@
-"""Recognising data that comes in parts, without loading any library for data that does not."""
+"""The user's X, y and weights before any encoding: rows in memory, or a source that comes in parts."""
 
-import sys
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+import numpy as np
+import scipy.sparse as sp
+
+from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
-from separatrix.encoding import EncodingOptions
+from separatrix.core.messages import option
+from separatrix.datasets import Response
+from separatrix.encoding import check_weights, class_factors, count_labels, encode_labels, match_labels
+from separatrix.encoding.inputs import Frame, as_array, read_input
+from separatrix.encoding.series import is_from
 
-if TYPE_CHECKING:
-    from separatrix.training.preparation import Parts
-    from separatrix.training.scanning.files import OpenScan
-    from separatrix.training.scanning.scan import Scan
+
+class InParts:
+    """Marks our own sources of data that is never held whole, so that they are told without loading them."""
 
 
 def is_dask(data: Any) -> bool:
@@ -20,39 +27,166 @@ def is_dask(data: Any) -> bool:
 
 def comes_in_parts(X: Any) -> bool:
     """Whether X is a scan or a Dask collection."""
-    return _is(X, "scanning.scan", "Scan") or _is(X, "preparation", "Parts") or is_dask(X)
+    return isinstance(X, InParts) or is_dask(X)
 
 
-def _is(thing: object, module: str, name: str) -> bool:
-    return isinstance(thing, getattr(sys.modules.get(f"separatrix.training.{module}"), name, ()))
+def read_response(
+    y: Any,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    *,
+    classes: Array | None = None,
+    rows: int | None = None,
+    part: bool = False,
+) -> tuple[Array, Response]:
+    """The classes and the response, checked against X's number of ``rows`` where that is known.
+
+    Known ``classes`` are kept whole; otherwise they are the labels that have weight. Only a ``part`` of
+    the data may have no weight at all.
+
+    >>> classes, response = read_response(["b", "a", "b"], class_weight="balanced")
+    >>> classes.tolist(), response.labels.tolist(), response.weights.tolist()
+    (['a', 'b'], [1, 0, 1], [0.75, 1.5, 0.75])
+    """
+    weights = None
+    if sample_weight is not None:
+        weights = check_weights(sample_weight, length_of(y) or count_labels(y, None).rows, part=part)
+    found, labels = (
+        encode_labels(y, weights) if classes is None else (classes, match_labels(y, classes, weights))
+    )
+    response = Response(labels, weights)
+    require_one_label_a_row(rows, response)
+    if class_weight is None:
+        return found, response
+    response = class_weighted(found, response, class_weight)
+    return present(found, response) if classes is None else (found, response)
 
 
-def parts_of(X: Any, y: Any, sample_weight: Any, options: EncodingOptions) -> "Parts":
-    """The data, ready for its first pass."""
-    if is_dask(X):
-        from separatrix.training.dask_parts import DaskParts
+def class_weighted(classes: Array, response: Response, class_weight: Any) -> Response:
+    """The response under the user's ``class_weight``, which may be None."""
+    if class_weight is None:
+        return response
+    return response.class_weighted(class_factors(class_weight, classes, response.totals(len(classes))))
 
-        return DaskParts(X, y, sample_weight)
-    if y is not None or sample_weight is not None:
+
+def present(classes: Array, response: Response) -> tuple[Array, Response]:
+    """Without the classes that have no weight."""
+    if response.totals(len(classes)).all():
+        return classes, response
+    kept, labels = encode_labels(classes[response.labels], response.weights)
+    return kept, replace(response, labels=labels)
+
+
+def length_of(values: Any) -> int | None:
+    """The number of rows, where it shows without reading them."""
+    if shape := getattr(values, "shape", None):
+        return int(shape[0])
+    return len(values) if isinstance(values, list | tuple) else None
+
+
+def require_one_label_a_row(rows: int | None, response: Response) -> None:
+    """Refuse a response that is not as long as X."""
+    if rows is not None and rows != len(response):
         raise InputError(
-            "A scan holds its own labels and weights. Name their columns with target= and weight=, and call "
-            "fit with the scan alone."
+            "X and " + option("y") + f" have inconsistent numbers of samples: {rows:,} rows and "
+            f"{len(response):,} labels. Give one label a row."
         )
-    if not _is(X, "scanning.scan", "Scan"):
-        return X  # type: ignore[no-any-return]
-    # The reader must know these columns too, or the code 007 would become the number 7.
-    read = X.options
-    categorical = [*read.categorical, *(name for name in options.categorical if isinstance(name, str))]
-    text = [*read.text, *(name for name in options.text if isinstance(name, str))]
-    return open_scan(replace(X, options=replace(read, categorical=categorical, text=text)))
 
 
-def open_scan(scan: "Scan") -> "OpenScan":
-    """Check the files and parse those that need it, here or on the workers."""
-    if scan.distributed:
-        from separatrix.training.cluster import ClusterScan
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    """X as the user has it, with its checked response. It can stand for X, y and weights in any fit.
 
-        return ClusterScan(scan)
-    from separatrix.training.scanning.files import OpenScan
+    ``groups`` holds each row's group or time, for folds.
 
-    return OpenScan(scan)
+    >>> rows = LabelledRows.of({"age": [30, 40, 50]}, ["b", "a", "b"]).take(np.array([2, 1]))
+    >>> rows.X["age"].tolist(), rows.y.tolist()
+    ([50, 40], ['b', 'a'])
+    """
+
+    X: Any
+    classes: Array
+    response: Response
+    groups: Array | None = None
+
+    @classmethod
+    def of(cls, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> "LabelledRows":
+        """Check the user's arguments, which must be in memory."""
+        if not isinstance(X, LabelledRows):
+            X, count = _indexable(X)
+            X = cls(X, *read_response(y, sample_weight, rows=count))
+        rows: LabelledRows = X
+        return rows if groups is None else replace(rows, groups=by_row(groups, "groups", len(rows.response)))
+
+    @property
+    def labels(self) -> Ints:
+        """Each row's class code."""
+        return self.response.labels
+
+    @property
+    def y(self) -> Array:
+        """Each row's label."""
+        return np.asarray(self.classes[self.labels])
+
+    @property
+    def weights(self) -> Floats | None:
+        """Each row's weight; None when all are 1."""
+        return self.response.weights
+
+    @property
+    def row_weights(self) -> Floats:
+        """The weights, with ones written out."""
+        return self.response.row_weights
+
+    @property
+    def totals(self) -> Floats:
+        """The weight of each class."""
+        return self.response.totals(len(self.classes))
+
+    def reweighted(self, factors: Floats) -> Self:
+        """With each row's weight multiplied by its own factor, to change the balance of the classes."""
+        return self if (factors == 1).all() else replace(self, response=self.response.reweighted(factors))
+
+    def take(self, rows: Ints) -> Self:
+        """The rows at these positions. ``classes`` stays whole."""
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, X=_take(self.X, rows), response=self.response.take(rows), groups=groups)
+
+
+def by_row(values: Any, name: str, count: int) -> Array:
+    """An argument that has one value for each row, as an array."""
+    array = as_array(values, name)
+    if array.shape != (count,):
+        raise InputError(
+            option(name) + f" has shape {array.shape}, but there are {count:,} rows. Give one value a row."
+        )
+    return array
+
+
+def _indexable(X: Any) -> tuple[Any, int]:
+    source = read_input(X)
+    if not isinstance(source, Frame):
+        return source, source.shape[0]
+    if isinstance(source.source, list):
+        return dict(zip(source.labels, source.source, strict=True)), source.shape[0]
+    return source.source, source.shape[0]
+
+
+def _take(X: Any, rows: Ints) -> Any:
+    if isinstance(X, Mapping):
+        return {name: column[rows] for name, column in X.items()}
+    if sp.issparse(X):
+        return sp.csr_array(X)[rows]
+    return X.iloc[rows] if is_from("pandas", X, "DataFrame") else X[rows]
+
+
+def parts_of(X: Any, y: Any, sample_weight: Any, options: Any) -> Any:
+    """See ``preparation.prepare``."""
+    return X, y, sample_weight
+
+
+def open_scan(scan: Any) -> Any:
+    """See ``preparation.open_scan``."""
+    from separatrix.training.preparation import open_scan
+
+    return open_scan(scan)

@@ -1,134 +1,92 @@
-"""From parts of the user's data to a ``Training``, in one pass."""
+"""From anything that a user may pass to a ``Training``. Only data in parts loads Polars or Dask."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
-from separatrix.datasets import Census, Chunk, Dataset
-from separatrix.datasets.recipe import Reads
-from separatrix.datasets.stream import StreamDataset
-from separatrix.encoding import EncodingOptions, LabelCounts, class_factors, count_labels
-from separatrix.training.batch import Batch, Encoder, placing
-from separatrix.training.problem import Training, is_worth_compiling
-from separatrix.training.sample import sampled_means
-from separatrix.training.survey import Findings, Survey, measuring, term_moments
+from separatrix.core.threads import thread_count
+from separatrix.datasets import Chunk
+from separatrix.encoding import EncodingOptions, learn_encoding
+from separatrix.training.batch import Parts
+from separatrix.training.inputs import (
+    LabelledRows,
+    class_weighted,
+    comes_in_parts,
+    is_dask,
+    length_of,
+    present,
+    read_response,
+    require_one_label_a_row,
+)
+from separatrix.training.problem import Training
+
+if TYPE_CHECKING:
+    from separatrix.training.scanning.files import OpenScan
+    from separatrix.training.scanning.scan import Scan
 
 
-class Parts(ABC):
-    """Data that holds its own labels and weights, and is only ever seen one batch at a time."""
-
-    reads: Reads
-
-    @abstractmethod
-    def batches(self, threads: int) -> Dataset[Batch]:
-        """The parts, numbered from 0."""
-
-    def options(self, given: EncodingOptions) -> EncodingOptions:
-        """The learner's options, with whatever the data adds to them."""
-        return given
-
-    def surveyed(self, rows: int, unlabelled: int) -> None:
-        """Hear how many rows the first pass found."""
-        if not rows:
-            raise InputError("X has no rows: found 0 sample(s) while a minimum of 1 is required.")
-
-
-@dataclass(frozen=True)
-class _Sketch:
-    """The cost of some encoded rows, with a centre and sums that need not be exact."""
-
-    census: Census
-    centre: Floats
-    sums: Floats
-    weight: float  # of the chunk that gave the centre
-
-    @classmethod
-    def of(cls, chunk: Chunk, classes: int) -> "_Sketch":
-        census = Census.of(chunk, classes)
-        weight = float(census.class_weights.sum())
-        sums = weight * sampled_means(chunk) if weight else np.zeros(census.width)
-        return cls(census, chunk.centring(), sums, weight)
-
-    def __add__(self, other: "_Sketch") -> "_Sketch":
-        heavier = other if other.weight > self.weight else self
-        return replace(heavier, census=self.census + other.census, sums=self.sums + other.sums)
-
-
-def prepare_parts(
-    parts: Parts, options: EncodingOptions, class_weight: Any, threads: int, *, measure: bool
+def prepare(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    options: EncodingOptions,
+    class_weight: Any = None,
+    threads: int | None = None,
+    *,
+    measure: bool = False,
+    classes: Array | None = None,
 ) -> Training:
-    """Survey and encode. ``measure`` finds the terms' moments in the same pass where it can."""
-    options, batches = parts.options(options), parts.batches(threads)
-    if class_weight is not None:
-        batches = _class_weighted(batches, class_weight)
-    is_local = isinstance(batches, StreamDataset)  # no rows are ever sent from a cluster
-    task = partial(Survey.of, options=measuring(options) if measure else options, sampled=is_local)
-    survey = batches.reduce(task)
-    parts.surveyed(sum(survey.sizes), survey.unlabelled)
-    found = survey.findings
-    assert found is not None
-    encoding = replace(found.profile, options=options).encoding()
-    encoder = Encoder(encoding, found.labels.classes(), np.cumsum([0, *survey.sizes]))
-    rows, sketch, compiled = (_streamed if is_local else _distributed)(batches, encoder, found)
-    means = sketch.sums / sketch.census.class_weights.sum()
-    census = _census(found, sketch.census)
-    training = Training(rows, census, encoding, encoder.classes, sketch.centre, compiled, parts.reads, means)
-    moments = term_moments(found.profile, encoding, float(census.class_weights.sum()))
-    return training if moments is None else training.knowing(moments)
+    """Check and encode rows in memory, ``LabelledRows``, a scan or a Dask collection.
+
+    A plain matrix's cells are not yet looked at: see ``Training.require_finite``. ``measure`` asks that
+    the first pass over parts find the terms' moments too. ``classes`` are for rows that may lack some.
+    """
+    if comes_in_parts(X):
+        from separatrix.training.survey import surveyed
+
+        parts = _parts_of(X, y, sample_weight, options)
+        return surveyed(parts, options, class_weight, threads or thread_count(), measure=measure)
+    if isinstance(X, LabelledRows):
+        X, (classes, response) = X.X, present(X.classes, X.response)
+        classes, response = present(classes, class_weighted(classes, response, class_weight))
+    else:
+        classes, response = read_response(y, sample_weight, class_weight, classes=classes, rows=length_of(X))
+    encoding, block = learn_encoding(X, response.weights, options)
+    require_one_label_a_row(block.shape[0], response)
+    return Training.of(Chunk(block, response), encoding, classes, threads)
 
 
-def _streamed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[Chunk], _Sketch, bool]:
-    assert found.sample is not None
-    try:
-        sample = encoder.encode(found.sample.batch())
-    except InputError:
-        batches.remake(encoder).reduce(len)  # meets the same cell, and knows where it is
-        raise
-    sketch = _Sketch.of(sample, len(encoder.classes))
-    rows, classes = found.profile.rows, len(encoder.classes)
-    if compiled := is_worth_compiling(
-        sample.X.entries / len(sample) * rows, sample.X.shape[1] * rows, classes
-    ):
-        sample = replace(sample, X=sample.X.compiled())
-    return replace(batches.remake(replace(encoder, compiled=compiled)), held=sample), sketch, compiled
+def _parts_of(X: Any, y: Any, sample_weight: Any, options: EncodingOptions) -> Parts:
+    if is_dask(X):
+        from separatrix.training.dask_parts import DaskParts
+
+        return DaskParts(X, y, sample_weight)
+    if y is not None or sample_weight is not None:
+        raise InputError(
+            "A scan holds its own labels and weights. Name their columns with target= and weight=, and call "
+            "fit with the scan alone."
+        )
+    if isinstance(X, Parts):
+        return X
+    # The reader must know these columns too, or the code 007 would become the number 7.
+    read = X.options
+    categorical = [*read.categorical, *(name for name in options.categorical if isinstance(name, str))]
+    text = [*read.text, *(name for name in options.text if isinstance(name, str))]
+    return open_scan(replace(X, options=replace(read, categorical=categorical, text=text)))
 
 
-def _distributed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[Chunk], _Sketch, bool]:
-    count, classes = found.profile.rows, len(encoder.classes)
-    compiled = is_worth_compiling(count * found.profile.n_columns, count * encoder.encoding.width, classes)
-    rows = batches.remake(replace(encoder, compiled=compiled)).kept()
-    return rows, rows.coarse().reduce(partial(_Sketch.of, classes=classes)), compiled
+def open_scan(scan: "Scan") -> "OpenScan":
+    """Check the files and parse those that need it, here or on the workers."""
+    if scan.distributed:
+        from separatrix.training.cluster import ClusterScan
+
+        return ClusterScan(scan)
+    from separatrix.training.scanning.files import OpenScan
+
+    return OpenScan(scan)
 
 
-def _census(found: Findings, seen: Census) -> Census:
-    """Exact counts of rows and classes. Costs are scaled up from the encoded rows that have been ``seen``."""
-    rows = found.profile.rows
-    return replace(
-        seen,
-        rows=rows,
-        entries=round(seen.entries * rows / seen.rows),
-        gram_cost=seen.gram_cost * rows / seen.rows,
-        class_rows=np.rint(found.present.totals()).astype(np.int64),
-        class_weights=found.labels.totals(),
-        lightest=found.lightest,
-    )
-
-
-def _class_weighted(batches: Dataset[Batch], class_weight: Any) -> Dataset[Batch]:
-    """The encoding depends on the weights, so the classes take a pass of their own before it."""
-    counts = batches.reduce(_label_counts)
-    if not counts.rows:
-        return batches
-    classes = counts.classes()
-    factors = class_factors(class_weight, classes, counts.totals())
-    return batches.remake(partial(Batch.reweighted, classes=classes, factors=factors))  # type: ignore[arg-type,return-value]
-
-
-def _label_counts(batch: Batch) -> LabelCounts:
-    with placing(batch.place):
-        return count_labels(batch.y, batch.weights) if len(batch) else LabelCounts(0, {}, np.dtype(object))
+def prepare_parts(parts: Any, options: Any, class_weight: Any, threads: int, *, measure: bool) -> Training:
+    """See ``prepare``."""
+    return prepare(parts[0], parts[1], parts[2], options, class_weight, threads, measure=measure)

@@ -1,4 +1,4 @@
-"""The user's X, y and weights, checked and encoded for a learner."""
+"""Encoded rows, and what a learner needs to know about them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,23 +12,22 @@ import numpy as np
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.threads import thread_count
-from separatrix.datasets import Census, Chunk, Dataset, Response, RowsInMemory
+from separatrix.datasets import Census, Chunk, Dataset, Response, RowsInMemory, Weighting
 from separatrix.datasets.moments import ColumnMoments
-from separatrix.datasets.recipe import Reads
+from separatrix.datasets.sampling import uniforms
+from separatrix.datasets.stream import Reads
 from separatrix.encoding import (
     Encoding,
-    EncodingOptions,
-    check_weights,
-    class_factors,
-    encode_labels,
-    learn_encoding,
     require_finite,
 )
+from separatrix.training.inputs import require_one_label_a_row
 
 COMPILE_ABOVE = 1_000_000
 """Stored values times scores. A smaller fit is over in NumPy before a compiler would have loaded."""
 _DENSE_DISCOUNT = 10  # BLAS is nearly as quick as a kernel
 _ONE_SHOT_RELUCTANCE = 30
+_SAMPLED_ROWS = 8192
+_EXACT_ENTRIES = 1_000_000
 
 _reluctance = ContextVar("reluctance", default=1)
 
@@ -56,6 +55,7 @@ class Training:
     ``centre`` is a centre for the terms that lie far from zero, and is zero for the others.
     ``compiled`` says whether the rows' blocks use kernels, so that a loss may as well.
     Rows outside memory count their ``reads``, and come with an estimate of each term's mean.
+    ``positive`` is the user's label, where these rows set one class against the rest.
     """
 
     rows: Dataset[Chunk]
@@ -66,6 +66,7 @@ class Training:
     compiled: bool
     reads: Reads | None = None
     means: Floats | None = None
+    positive: Any = None
 
     @classmethod
     def of(cls, whole: Chunk, encoding: Encoding, classes: Array, threads: int | None = None) -> "Training":
@@ -77,10 +78,37 @@ class Training:
         rows = RowsInMemory(whole, threads or thread_count())
         return cls(rows, Census.of(whole, len(classes)), encoding, classes, centre, compiled)
 
+    @classmethod
+    def under(cls, encoding: Encoding, X: Any, classes: Array, response: Response, **how: Any) -> "Training":
+        """Rows in memory, under an encoding that is known. ``how`` is passed to ``Encoding.encode``."""
+        return cls.of(encoded(encoding, X, response, **how), encoding, classes)
+
+    @property
+    def weighting(self) -> Weighting:
+        """What the rows' weights stand for."""
+        return self.census.weighting
+
+    def against_rest(self, position: int) -> "Training":
+        """The same rows, where the class at ``position`` has code 1 and every other has code 0."""
+        census, label = self.census, self.classes.tolist()[position]
+
+        def split(counts: Array) -> Array:
+            return np.array([np.delete(counts, position).sum(), counts[position]])
+
+        return replace(
+            self,
+            rows=self.rows.remake(partial(_against_rest, position=position)),
+            census=replace(
+                census, class_rows=split(census.class_rows), class_weights=split(census.class_weights)
+            ),
+            classes=np.array([f"not {label}", str(label)]),
+            positive=label,
+        )
+
     def whole(self, method: str, alternative: str) -> Chunk:
         """All rows at once, for a ``method`` that must visit them in order."""
         if (whole := self.rows.in_memory()) is None:
-            raise InputError(f"{method} needs all rows in memory. Use {alternative} instead.")
+            raise InputError(method + " needs all rows in memory. Use " + alternative + " instead.")
         return whole
 
     def require_finite(self) -> None:
@@ -108,48 +136,55 @@ class Training:
         deviations = self.moments.deviations
         return np.where(self.encoding.numeric & (deviations > 0), deviations, 1.0)
 
+    def term_means(self) -> Floats:
+        """Each term's weighted mean. Large data is sampled, unless its moments are known already."""
+        if self.means is not None:
+            return self.means
+        whole = self.rows.in_memory()
+        return self.moments.means if whole is None or "moments" in vars(self) else sampled_means(whole)
+
+    def class_sizes(self) -> Floats:
+        """How many equally weighted rows each class is worth. Outside memory, simply its rows."""
+        whole = self.rows.in_memory()
+        if whole is None or whole.weights is None:
+            return self.census.class_rows.astype(np.float64)
+        return whole.response.effective_sizes(len(self.classes))
+
+
+def encoded(encoding: Encoding, X: Any, response: Response, **how: Any) -> Chunk:
+    """The user's rows as a chunk. ``how`` is passed to ``Encoding.encode``."""
+    block = encoding.encode(X, **how)
+    require_one_label_a_row(block.shape[0], response)
+    return Chunk(block, response)
+
 
 def _require_finite(chunk: Chunk, encoding: Encoding) -> int:
     require_finite(chunk.X, encoding, chunk.start)
     return 0
 
 
-def prepare(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    options: EncodingOptions,
-    class_weight: Any = None,
-    threads: int | None = None,
-) -> Training:
-    """Check and encode. A plain matrix's cells are not yet looked at: see ``Training.require_finite``."""
-    weights = None
-    if sample_weight is not None:
-        weights = check_weights(sample_weight, _length(y) or len(encode_labels(y, None)[1]))
-    classes, labels = encode_labels(y, weights)
-    if (rows := _length(X)) is not None and rows != len(labels):
-        raise _mismatch(rows, len(labels))
-    if class_weight is not None:
-        factors = class_factors(
-            class_weight, classes, np.bincount(labels, weights, len(classes)).astype(float)
-        )
-        weights = factors[labels] if weights is None else weights * factors[labels]
-        if not factors.all():
-            classes, labels = encode_labels(classes[labels], weights)
-    encoding, block = learn_encoding(X, weights, options)
-    if block.shape[0] != len(labels):
-        raise _mismatch(block.shape[0], len(labels))
-    return Training.of(Chunk(block, Response(labels, weights)), encoding, classes, threads)
+def sampled_means(chunk: Chunk) -> Floats:
+    """The weighted means of a bounded number of rows, one from each equal stretch of the total weight."""
+    if len(chunk) > _SAMPLED_ROWS and chunk.X.entries > _EXACT_ENTRIES:
+        places = (np.arange(_SAMPLED_ROWS) + uniforms(_SAMPLED_ROWS, 0)) / _SAMPLED_ROWS
+        if chunk.weights is None:
+            rows = (places * len(chunk)).astype(np.intp)
+        else:
+            running = np.cumsum(chunk.weights)
+            rows = np.searchsorted(running, places * running[-1])
+        chunk = Chunk(chunk.X.take(rows), Response(chunk.labels[rows]))
+    elif chunk.weights is not None and not chunk.weights.all():
+        chunk = chunk.take(np.flatnonzero(chunk.weights))
+    weights = chunk.row_weights
+    return chunk.X.transpose_times((weights / weights.sum())[:, None])[:, 0]
 
 
-def _length(values: Any) -> int | None:
-    if shape := getattr(values, "shape", None):
-        return int(shape[0])
-    return len(values) if isinstance(values, list | tuple) else None
+def _against_rest(chunk: Chunk, position: int) -> Chunk:
+    return chunk.responding(labels=(chunk.labels == position).astype(chunk.labels.dtype))
 
 
-def _mismatch(rows: int, labels: int) -> InputError:
-    return InputError(
-        f"X and y have inconsistent numbers of samples: {rows:,} rows and {labels:,} labels. "
-        "Give one label a row."
-    )
+def prepare(*arguments: Any) -> Training:
+    """See ``preparation.prepare``."""
+    from separatrix.training.preparation import prepare
+
+    return prepare(*arguments)

@@ -8,6 +8,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from separatrix.core.arrays import Floats, Ints
+from separatrix.datasets import Response
 from separatrix.datasets.sampling import uniforms
 from separatrix.encoding.series import read_codes
 from separatrix.training.batch import Batch
@@ -22,7 +23,7 @@ class _Stratum:
 
     features: list[Any]
     keys: list[Floats]
-    weights: list[Floats]
+    responses: list[Response]
     bar: float = np.inf
 
     def __len__(self) -> int:
@@ -32,7 +33,7 @@ class _Stratum:
         other = other.under(self.bar)
         bar = min(self.bar, other.bar)
         return _Stratum(
-            self.features + other.features, self.keys + other.keys, self.weights + other.weights, bar
+            self.features + other.features, self.keys + other.keys, self.responses + other.responses, bar
         )
 
     def under(self, bar: float) -> "_Stratum":
@@ -40,7 +41,7 @@ class _Stratum:
         return _Stratum(
             [_stacked([_take(X, rows) for X, rows in zip(self.features, chosen, strict=True)])],
             [np.concatenate([keys[rows] for keys, rows in zip(self.keys, chosen, strict=True)])],
-            [np.concatenate([each[rows] for each, rows in zip(self.weights, chosen, strict=True)])],
+            [Response.joined([each.take(rows) for each, rows in zip(self.responses, chosen, strict=True)])],
             min(bar, self.bar),
         )
 
@@ -59,14 +60,14 @@ class Reservoir:
     @classmethod
     def of(cls, batch: Batch) -> "Reservoir":
         """All rows of the batch, as candidates. None is copied until a merge has seen its key."""
-        weights = np.ones(len(batch)) if batch.weights is None else batch.weights
-        with np.errstate(divide="ignore", over="ignore"):
-            keys = (1 - uniforms(len(batch), batch.index)) / weights
         labels = read_codes(batch.y, "y")
+        response = replace(batch.response, labels=labels.codes, weights=batch.response.row_weights)
+        with np.errstate(divide="ignore", over="ignore"):
+            keys = (1 - uniforms(len(batch), batch.index)) / response.row_weights
         order = np.argsort(labels.codes, kind="stable")
         groups = np.split(order, np.cumsum(np.bincount(labels.codes, minlength=len(labels.values)))[:-1])
         strata = {
-            label: _Stratum([_Rows(batch.X, rows)], [keys[rows]], [weights[rows]])
+            label: _Stratum([_Rows(batch.X, rows)], [keys[rows]], [response.take(rows)])
             for label, rows in zip(labels.values, groups, strict=True)
         }
         width = batch.X.nnz / len(batch) if sp.issparse(batch.X) else batch.X.shape[1]
@@ -86,10 +87,15 @@ class Reservoir:
         """The sample, weighted so that every sum over it estimates that over all rows without bias."""
         strata = {label: each.trimmed(self._share(len(self.strata))) for label, each in self.strata.items()}
         sizes = [len(stratum) for stratum in strata.values()]
-        labels = pl.Series(list(strata), strict=False).gather(np.repeat(np.arange(len(sizes)), sizes))
-        weights = np.concatenate([np.maximum(each.weights[0], 1 / each.bar) for each in strata.values()])
+        labels: Any = pl.Series(list(strata), strict=False).gather(np.repeat(np.arange(len(sizes)), sizes))
+        response = Response.joined([stratum.responses[0] for stratum in strata.values()])
+        weights = np.maximum(
+            response.row_weights, np.repeat([1 / each.bar for each in strata.values()], sizes)
+        )
         X = _stacked([stratum.features[0] for stratum in strata.values()])
-        return Batch(X, labels, weights, 0, "the sample", "sampled row {}".format)
+        return Batch(
+            X, replace(response, labels=labels, weights=weights), 0, "the sample", "sampled row {}".format
+        )
 
     def _share(self, classes: int) -> int:
         return max(self.rows // max(classes, 2), 8)

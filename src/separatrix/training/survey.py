@@ -1,13 +1,16 @@
-"""What the first pass learns from each part. Surveys of the parts add up to that of the whole."""
+"""The first pass over data in parts. Surveys of the parts add up to that of the whole."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
+from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.moments import ColumnMoments
+from separatrix.datasets.stream import StreamDataset
 from separatrix.encoding import (
     CategoricalColumn,
     ColumnProfile,
@@ -16,13 +19,13 @@ from separatrix.encoding import (
     LabelCounts,
     NumericColumn,
     TextColumn,
+    class_factors,
     count_labels,
     profile_columns,
 )
-from separatrix.training.batch import Batch, placing
-
-if TYPE_CHECKING:
-    from separatrix.training.reservoir import Reservoir
+from separatrix.training.batch import Batch, Encoder, Parts, placing
+from separatrix.training.problem import Training, is_worth_compiling, sampled_means
+from separatrix.training.reservoir import Reservoir
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,13 @@ class Findings:
     labels: LabelCounts
     present: LabelCounts
     lightest: float
-    sample: "Reservoir | None"
+    sample: Reservoir | None
 
     def __add__(self, other: "Findings") -> "Findings":
         try:
             profile, labels = self.profile + other.profile, self.labels + other.labels
         except InputError as error:
-            raise InputError(f"{error} This showed on reaching {other.name}.") from None
+            raise error.saying(error.message + f" This showed on reaching {other.name}.") from None
         sample = self.sample + other.sample if self.sample and other.sample else None
         lightest = min(self.lightest, other.lightest)
         return Findings(self.name, profile, labels, self.present + other.present, lightest, sample)
@@ -59,16 +62,13 @@ class Survey:
         """Survey one part."""
         if not len(batch):
             return cls([0], batch.unlabelled, None)
-        weights, sample = batch.weights, None
+        weights = batch.response.weights
         with placing(batch.place):
             profile = profile_columns(batch.X, weights, options)
             labels = count_labels(batch.y, weights)
         present = labels if weights is None else count_labels(batch.y, (weights > 0).astype(np.float64))
         lightest = 1.0 if weights is None else float(weights.min(where=weights > 0, initial=np.inf))
-        if sampled:
-            from separatrix.training.reservoir import Reservoir
-
-            sample = Reservoir.of(batch)
+        sample = Reservoir.of(batch) if sampled else None
         findings = Findings(batch.name, profile, labels, present, lightest, sample)
         return cls([len(batch)], batch.unlabelled, findings)
 
@@ -78,9 +78,104 @@ class Survey:
         return Survey(self.sizes + other.sizes, self.unlabelled + other.unlabelled, findings)
 
 
-def measuring(options: EncodingOptions) -> EncodingOptions:
-    """Options under which a profile measures the numeric columns."""
-    return replace(options, missing="indicate")
+@dataclass(frozen=True)
+class _Sketch:
+    """The cost of some encoded rows, with a centre and sums that need not be exact."""
+
+    census: Census
+    centre: Floats
+    sums: Floats
+    weight: float  # of the chunk that gave the centre
+
+    @classmethod
+    def of(cls, chunk: Chunk, classes: int) -> "_Sketch":
+        census = Census.of(chunk, classes)
+        weight = float(census.class_weights.sum())
+        sums = weight * sampled_means(chunk) if weight else np.zeros(census.width)
+        return cls(census, chunk.centring(), sums, weight)
+
+    def __add__(self, other: "_Sketch") -> "_Sketch":
+        heavier = other if other.weight > self.weight else self
+        return replace(heavier, census=self.census + other.census, sums=self.sums + other.sums)
+
+
+def surveyed(
+    parts: Parts, options: EncodingOptions, class_weight: Any, threads: int, *, measure: bool
+) -> Training:
+    """Survey and encode. ``measure`` finds the terms' moments in the same pass where it can."""
+    options, batches = parts.options(options), parts.batches(threads)
+    if class_weight is not None:
+        batches = _class_weighted(batches, class_weight)
+    is_local = isinstance(batches, StreamDataset)  # no rows are ever sent from a cluster
+    measuring = replace(options, missing="indicate")  # under which a profile measures the numeric columns
+    survey = batches.reduce(partial(Survey.of, options=measuring if measure else options, sampled=is_local))
+    parts.surveyed(sum(survey.sizes), survey.unlabelled)
+    found = survey.findings
+    assert found is not None
+    encoding = replace(found.profile, options=options).encoding()
+    encoder = Encoder(encoding, found.labels.classes(), np.cumsum([0, *survey.sizes]))
+    rows, sketch, compiled = (_streamed if is_local else _distributed)(batches, encoder, found)
+    means = sketch.sums / sketch.census.class_weights.sum()
+    census = _census(found, sketch.census)
+    training = Training(rows, census, encoding, encoder.classes, sketch.centre, compiled, parts.reads, means)
+    moments = term_moments(found.profile, encoding, float(census.class_weights.sum()))
+    return training if moments is None else training.knowing(moments)
+
+
+def _streamed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[Chunk], _Sketch, bool]:
+    assert found.sample is not None
+    try:
+        sample = encoder.encode(found.sample.batch())
+    except InputError:
+        batches.remake(encoder).reduce(len)  # meets the same cell, and knows where it is
+        raise
+    sketch = _Sketch.of(sample, len(encoder.classes))
+    rows, classes = found.profile.rows, len(encoder.classes)
+    if compiled := is_worth_compiling(
+        sample.X.entries / len(sample) * rows, sample.X.shape[1] * rows, classes
+    ):
+        sample = replace(sample, X=sample.X.compiled())
+    return replace(batches.remake(replace(encoder, compiled=compiled)), held=sample), sketch, compiled
+
+
+def _distributed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[Chunk], _Sketch, bool]:
+    count, classes = found.profile.rows, len(encoder.classes)
+    compiled = is_worth_compiling(count * found.profile.n_columns, count * encoder.encoding.width, classes)
+    rows = batches.remake(replace(encoder, compiled=compiled)).kept()
+    return rows, rows.coarse().reduce(partial(_Sketch.of, classes=classes)), compiled
+
+
+def _census(found: Findings, seen: Census) -> Census:
+    """Exact counts of rows and classes. Costs are scaled up from the encoded rows that have been ``seen``."""
+    rows = found.profile.rows
+    return replace(
+        seen,
+        rows=rows,
+        entries=round(seen.entries * rows / seen.rows),
+        gram_cost=seen.gram_cost * rows / seen.rows,
+        class_rows=np.rint(found.present.totals()).astype(np.int64),
+        class_weights=found.labels.totals(),
+        lightest=found.lightest,
+    )
+
+
+def _class_weighted(batches: Dataset[Batch], class_weight: Any) -> Dataset[Batch]:
+    """The encoding depends on the weights, so the classes take a pass of their own before it."""
+    counts = batches.reduce(_label_counts)
+    if not counts.rows:
+        return batches
+    classes = counts.classes()
+    factors = class_factors(class_weight, classes, counts.totals())
+    return batches.remake(partial(Batch.class_weighted, classes=classes, factors=factors))  # type: ignore[arg-type,return-value]
+
+
+def _label_counts(batch: Batch) -> LabelCounts:
+    with placing(batch.place):
+        return (
+            count_labels(batch.y, batch.response.weights)
+            if len(batch)
+            else LabelCounts(0, {}, np.dtype(object))
+        )
 
 
 def term_moments(profile: ColumnProfile, encoding: Encoding, weight: float) -> ColumnMoments | None:

@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import separatrix as sx
 from separatrix.core import progress
+from separatrix.datasets import Response
 from separatrix.tables import Fingerprint, load_table
 from separatrix.training import reservoir
 from separatrix.training.batch import Batch
-from separatrix.training.inputs import open_scan
+from separatrix.training.preparation import open_scan
 from separatrix.training.scanning import parquet, sizes
 from tests.training.streams import data
 
@@ -62,12 +63,14 @@ def test_the_sample_is_bounded_and_unbiased_and_keeps_a_rare_class(monkeypatch):
     x, weights = np.arange(100_000.0), np.tile([0, 1, 1, 10.0], 25_000)
     y = pl.Series(x >= 99_992)
     parts = [slice(at, at + 1000) for at in range(0, len(x), 1000)]
-    batches = [Batch(pl.DataFrame({"x": x[p]}), y[p], weights[p], n, "", str) for n, p in enumerate(parts)]
+    batches = [
+        Batch(pl.DataFrame({"x": x[p]}), Response(y[p], weights[p]), n, "", str) for n, p in enumerate(parts)
+    ]
     first, *others = map(reservoir.Reservoir.of, batches)
     sample = sum(others, first).batch()
     assert len(sample) <= 4000
-    assert sample.weights[sample.y.to_numpy()].tolist() == [1, 1, 10, 1, 1, 10]
-    assert_allclose(sample.weights @ sample.X["x"].to_numpy(), weights @ x, rtol=0.08)
+    assert sample.response.weights[sample.y.to_numpy()].tolist() == [1, 1, 10, 1, 1, 10]
+    assert_allclose(sample.response.weights @ sample.X["x"].to_numpy(), weights @ x, rtol=0.08)
 
 
 @pytest.mark.filterwarnings("ignore::separatrix.DataWarning")

@@ -12,15 +12,13 @@ import polars as pl
 
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
-from separatrix.datasets import Dataset
-from separatrix.datasets.recipe import Reads, Recipe
-from separatrix.datasets.stream import StreamDataset
+from separatrix.datasets import Dataset, Response
+from separatrix.datasets.stream import Pipeline, Reads, StreamDataset
 from separatrix.encoding import EncodingOptions
 from separatrix.tables import Fingerprint, Table, find_column, find_columns
 from separatrix.tables.request import Request
 from separatrix.tables.table import Origin
-from separatrix.training.batch import Batch, placing
-from separatrix.training.preparation import Parts
+from separatrix.training.batch import Batch, Parts, placing
 from separatrix.training.rows import feature_frame, require_labelled, row_weights, with_labels
 from separatrix.training.scanning.cache import Cache
 from separatrix.training.scanning.parquet import parquet_pieces, require_same_columns
@@ -84,7 +82,7 @@ class OpenScan(Parts):
     def batches(self, threads: int) -> Dataset[Batch]:
         if not self.roles.features and self.head.sparse is None:
             raise InputError(f"No column is left to predict {self.roles.target!r} from. Add or keep some.")
-        return self._dataset(list(enumerate(self._pieces)), Recipe((partial(_batch, self.roles),)), threads)
+        return self._dataset(list(enumerate(self._pieces)), Pipeline((partial(_batch, self.roles),)), threads)
 
     def options(self, given: EncodingOptions) -> EncodingOptions:
         names, read = self.roles.features, self.scan.options
@@ -123,8 +121,8 @@ class OpenScan(Parts):
     def _read_head(self) -> Table:
         return head_of(self._pieces)
 
-    def _dataset(self, pieces: list[Any], recipe: Recipe, threads: int) -> Dataset[Batch]:
-        return StreamDataset(pieces, self.reads, threads, recipe)
+    def _dataset(self, pieces: list[Any], pipeline: Pipeline, threads: int) -> Dataset[Batch]:
+        return StreamDataset(pieces, self.reads, threads, pipeline)
 
 
 def head_of(pieces: Sequence[Piece]) -> Table:
@@ -183,7 +181,8 @@ def _batch(roles: Roles, numbered: tuple[int, Piece]) -> Batch:
     with placing(place):
         weights = row_weights(table, roles.weight, part=True)
     X = feature_frame(table, roles.features, roles.categorical) if table.sparse is None else table.sparse
-    return Batch(X, table.frame[roles.target], weights, index, name, place, unlabelled)
+    labels: Any = table.frame[roles.target]
+    return Batch(X, Response(labels, weights), index, name, place, unlabelled)
 
 
 def _place(origin: Origin, lines: Any, row: int) -> str:

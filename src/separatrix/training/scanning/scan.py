@@ -9,12 +9,13 @@ from typing import Any, TypeAlias, cast
 
 from separatrix.core.errors import InputError
 from separatrix.tables import ReadOptions
+from separatrix.training.inputs import InParts
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Scan:
+class Scan(InParts):
     """Files, and the parts that their columns play. Only their names are known until a fit reads them."""
 
     paths: tuple[str, ...]
