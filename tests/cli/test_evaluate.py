@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import separatrix as sx
 from separatrix.cli import batches
-from separatrix.cli.labels import label_map, map_label_flag
+from separatrix.cli.labelled import label_map, map_label_flag
 
 EVALUATE = ("evaluate", "model.json")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from separatrix.cli.app import COMMANDS
+from separatrix.cli.commands import COMMANDS
 from separatrix.cli.wording import as_flags
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and terminals")

@@ -1,4 +1,4 @@
-"""The command line. Each command is one module, which imports what is heavy only when it runs."""
+"""The command line: here the process and its exit status, and in ``commands`` what each command does."""
 
 import atexit
 import gc
@@ -41,9 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    from separatrix.cli.app import invoke
-    from separatrix.cli.console import complain
-    from separatrix.cli.notices import showing_notices
+    from separatrix.cli.commands import invoke
+    from separatrix.cli.console import complain, showing_notices
     from separatrix.cli.wording import as_flags
 
     try:
@@ -52,7 +51,7 @@ def _run(arguments: list[str]) -> int:
             sys.stdout.flush()
             return status
     except InputError as error:
-        complain("error", as_flags(str(error)))
+        complain("error", as_flags(error.message))
     except MemoryError:
         complain("error", "There is not enough memory. Use fewer columns (--features, --ignore) or rows.")
     except BrokenPipeError:

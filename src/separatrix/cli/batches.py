@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import polars as pl
 
 from separatrix.cli.console import counted
-from separatrix.cli.notices import rewording
 from separatrix.cli.paths import paths_of
 from separatrix.cli.tally import Tally
-from separatrix.cli.wording import in_file
+from separatrix.cli.wording import FileTerms
 from separatrix.core import progress
 from separatrix.core.arrays import Floats
 from separatrix.core.column_format import ColumnFormat, Kind
@@ -70,10 +68,7 @@ def scored(model: Model, tables: Iterator[Table], *, besides: Sequence[str] = ()
     tally, rows = Tally(model.encoding), 0
     for table in tables:
         X = _features(model, table, besides)
-        with (
-            rewording(partial(in_file, place=table.place, target=table.target, weight=None)),
-            tally.counting(X),
-        ):
+        with FileTerms(table.place, table.target, None).applied(), tally.counting(X):
             scores = model.scores(X)
         rows += len(table)
         progress.report(counted(rows, "row"))

@@ -2,35 +2,19 @@
 
 import json
 import math
-import re
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
+from separatrix.cli.wording import as_flags
 from separatrix.core import progress
+from separatrix.core.text_table import TextTable, printable
 
-# Control characters, line separators, lone surrogates, and the marks that reverse the direction of text.
-UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDEST_CELL = 100
-
-
-def printable(text: object) -> str:
-    r"""One line of text with nothing in it that a terminal would act on.
-
-    >>> print(printable("red\x1b[31m\n"))
-    red\x1b[31m\n
-    """
-    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
-
-
-def with_printable_text(value: Any) -> Any:
-    """JSON values with every string made ``printable``, for code that lays out text of its own."""
-    if isinstance(value, dict):
-        return {key: with_printable_text(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [with_printable_text(item) for item in value]
-    return printable(value) if isinstance(value, str) else value
+_said: ContextVar[list[str]] = ContextVar("said")
 
 
 def counted(count: int, noun: str) -> str:
@@ -60,28 +44,18 @@ def heading(text: str) -> None:
 
 
 def show_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
-    """Print aligned columns, the first ``left`` of them as text and the rest as numbers.
-
-    Nothing is wrapped or cut to the terminal's width, so that no digit is ever lost.
-    """
-    from rich.cells import cell_len
-
-    table = [[_cell(value) for value in row] for row in ([header] if header else []) + list(rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = [cell + gaps[j] if j < left else gaps[j] + cell for j, cell in enumerate(row)]
-        print("  ".join(["", *cells]).rstrip())
+    """Print an indented table, whose first ``left`` columns are words. Very long words are cut."""
+    cells = [[_shortened(printable(value)) for value in row] for row in rows]
+    print(TextTable(header, cells, left).text(indent="  "))
 
 
-def _cell(value: object) -> str:
-    text = printable(value)
+def _shortened(text: str) -> str:
     return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + "..."
 
 
 def show_json(result: dict[str, Any]) -> None:
-    """Print strict JSON in ASCII, which every locale can carry. NaN and infinity become null."""
-    print(json.dumps(_plain(result), indent=2, allow_nan=False))
+    """Print a result and the notices so far as strict JSON in ASCII. NaN and infinity become null."""
+    print(json.dumps(_plain(result | {"notices": notices()}), indent=2, allow_nan=False))
 
 
 def _plain(value: Any) -> Any:
@@ -118,3 +92,31 @@ def working(activity: str) -> Iterator[None]:
 
     with Live(spinner, console=console, transient=True, redirect_stdout=False), progress.listening(update):
         yield
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """Print each warning of the block as one line on stderr, once."""
+    said: list[str] = []
+
+    def show(message: Warning | str, *_: object) -> None:
+        text = " ".join(as_flags(str(message)).splitlines())
+        if text not in said:
+            said.append(text)
+            complain("notice", text)
+
+    token = _said.set(said)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always")
+            for developers_only in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
+                warnings.simplefilter("ignore", developers_only)
+            warnings.showwarning = show  # type: ignore[assignment]
+            yield
+    finally:
+        _said.reset(token)
+
+
+def notices() -> list[str]:
+    """What has been said so far."""
+    return list(_said.get([]))

@@ -6,7 +6,10 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from separatrix.cli.paths import paths_of
 from separatrix.core.errors import InputError
+
+DEFAULT_OUTPUT = "model.json"
 
 
 def require_writable(output: str, *inputs: str) -> None:
@@ -30,3 +33,10 @@ def unused_name(name: str) -> str:
     path = Path(name)
     numbered = (str(path.with_stem(f"{path.stem}-{number}")) if number > 1 else name for number in count(1))
     return next(candidate for candidate in numbered if not os.path.lexists(candidate))
+
+
+def require_model_file(output: str | None, file: str) -> None:
+    """Refuse a place where the model of ``file`` cannot be saved."""
+    if output == "-":
+        raise InputError("-o names the model's file, which cannot be standard output. Give a file name.")
+    require_writable(output or DEFAULT_OUTPUT, *(paths_of(file) if output else []))

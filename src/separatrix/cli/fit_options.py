@@ -1,9 +1,13 @@
 """The groups of flags for what surrounds a fit: balancing, calibration, folds and large data."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Literal
 
 from separatrix.cli.options import decision_flag, flag
+
+fold_flag = partial(flag, panel="Cross-validation")
+_large = partial(flag, panel="Large data")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,11 +18,11 @@ class SummaryFlags:
         bool | None,
         flag(
             "--summary/--no-summary",
-            help="List every coefficient with its uncertainty. Default: if few, or with --C inf or --firth.",
+            "List every coefficient with its uncertainty. Default: if few, or with --C inf or --firth.",
         ),
     ] = None
     reference: Annotated[
-        str | None, flag("--reference", metavar="CLASS", help="The summary's base class. Default: the first.")
+        str | None, flag("--reference", "The summary's base class. Default: the first.", "CLASS")
     ] = None
 
 
@@ -28,31 +32,26 @@ class ImbalanceFlags:
 
     precision: Annotated[
         float | None,
-        decision_flag("--precision", metavar="SHARE", help="Set the threshold to reach this, by folds."),
+        decision_flag("--precision", "Set the threshold to reach this, by folds.", "SHARE"),
     ] = None
     recall: Annotated[
         float | None,
-        decision_flag("--recall", metavar="SHARE", help="Set the threshold to reach this, by folds."),
+        decision_flag("--recall", "Set the threshold to reach this, by folds.", "SHARE"),
     ] = None
     calibrate: Annotated[
         Literal["platt", "temperature", "isotonic"] | None,
-        decision_flag("--calibrate", metavar="HOW", help="platt, temperature or isotonic, by folds."),
+        decision_flag("--calibrate", "platt, temperature or isotonic, by folds.", "HOW"),
     ] = None
     balance: Annotated[
         Literal["weights", "undersample", "oversample"] | None,
-        decision_flag("--balance", metavar="HOW", help="Train balanced: weights, undersample or oversample."),
+        decision_flag("--balance", "Train balanced: weights, undersample or oversample.", "HOW"),
     ] = None
     restore_prior: Annotated[
         bool | None,
         decision_flag(
-            "--restore-prior/--no-restore-prior", help="Go back to the true shares after --balance (default)."
+            "--restore-prior/--no-restore-prior", "Go back to the true shares after --balance (default)."
         ),
     ] = None
-
-
-def fold_flag(name: str, help: str, metavar: str | None = None) -> Any:
-    """An option in the panel on cross-validation."""
-    return flag(name, help=help, metavar=metavar, panel="Cross-validation")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,10 +64,6 @@ class FoldFlags:
     )
     time: Annotated[str | None, fold_flag("--time", "Test only on rows later in this.", "COLUMN")] = None
     time_order: Annotated[bool, fold_flag("--time-order", "Test only on rows later in the file.")] = False
-
-
-def _large(name: str, help: str, metavar: str | None = None) -> Any:
-    return flag(name, help=help, metavar=metavar, panel="Large data")
 
 
 @dataclass(frozen=True, kw_only=True)

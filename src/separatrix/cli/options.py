@@ -1,6 +1,7 @@
 """The arguments and groups of flags that commands share. A parameter typed with a group gets its flags."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -12,10 +13,17 @@ if TYPE_CHECKING:
     from separatrix.tables import ReadOptions
 
 
-def flag(*names: str, help: str, metavar: str | None = None, panel: str | None = None) -> Any:
-    """An option whose default is told in its help."""
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+def flag(names: str, help: str, metavar: str | None = None, *, panel: str | None = None) -> Any:
+    """An option whose default is told in its help. Spaces part its ``names``."""
+    return typer.Option(*names.split(), help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
+
+_reading = partial(flag, panel="Reading (found from the file unless given)")
+_column = partial(flag, panel="Columns")
+_model = partial(flag, panel="Model")
+_solver = partial(flag, panel="Solver")
+_label = partial(flag, panel="Labels")
+decision_flag = partial(flag, panel="Decisions")
 
 DataFile = Annotated[
     str,
@@ -24,12 +32,12 @@ DataFile = Annotated[
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, from fit or from Python.")]
-AsJson = Annotated[bool, flag("--json", help="Print the result as JSON.")]
+AsJson = Annotated[bool, flag("--json", "Print the result as JSON.")]
 TableOutput = Annotated[
-    str, flag("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl. Default: stdout.")
+    str, flag("--output -o", "A .csv, .tsv, .parquet or .jsonl. Default: stdout.", "FILE")
 ]
 OutputFormat = Annotated[
-    str | None, flag("--output-format", metavar="NAME", help="csv, tsv, parquet or jsonl, whatever the name.")
+    str | None, flag("--output-format", "csv, tsv, parquet or jsonl, whatever the name.", "NAME")
 ]
 
 
@@ -39,38 +47,32 @@ def require_seed(seed: int | None) -> None:
         raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
 
 
-def _reading(*names: str, help: str, metavar: str | None = None) -> Any:
-    return flag(*names, help=help, metavar=metavar, panel="Reading (found from the file unless given)")
-
-
 @dataclass(frozen=True, kw_only=True)
 class ReadingFlags:
     """How to read a file."""
 
     format: Annotated[
-        str | None, _reading("--format", metavar="NAME", help="csv, tsv, parquet, excel, jsonl or libsvm.")
+        str | None, _reading("--format", "csv, tsv, parquet, excel, jsonl or libsvm.", "NAME")
     ] = None
     sheet: Annotated[
-        str | None, _reading("--sheet", metavar="NAME", help="A workbook's sheet: its name, or 1, 2, ...")
+        str | None, _reading("--sheet", "A workbook's sheet: its name, or 1, 2, ...", "NAME")
     ] = None
     separator: Annotated[
-        str | None, _reading("--separator", metavar="SIGN", help="Between cells: a sign, tab or space.")
+        str | None, _reading("--separator", "Between cells: a sign, tab or space.", "SIGN")
     ] = None
-    decimal: Annotated[
-        str | None, _reading("--decimal", metavar="SIGN", help="The decimal mark: '.' or ','.")
-    ] = None
+    decimal: Annotated[str | None, _reading("--decimal", "The decimal mark: '.' or ','.", "SIGN")] = None
     encoding: Annotated[
-        str | None, _reading("--encoding", metavar="NAME", help="Such as utf-8, windows-1252 or gb18030.")
+        str | None, _reading("--encoding", "Such as utf-8, windows-1252 or gb18030.", "NAME")
     ] = None
-    header: Annotated[
-        bool | None, _reading("--header/--no-header", help="Whether a row names the columns.")
-    ] = None
+    header: Annotated[bool | None, _reading("--header/--no-header", "Whether a row names the columns.")] = (
+        None
+    )
     date_order: Annotated[
-        str | None, _reading("--date-order", metavar="ORDER", help="How to read 01/02/03: dmy, mdy or ymd.")
+        str | None, _reading("--date-order", "How to read 01/02/03: dmy, mdy or ymd.", "ORDER")
     ] = None
     missing_values: Annotated[
         list[str] | None,
-        _reading("--missing-values", metavar="CELL", help="A cell that means missing. Repeat it for more."),
+        _reading("--missing-values", "A cell that means missing. Repeat it for more.", "CELL"),
     ] = None
 
     def options(self, **more: Any) -> "ReadOptions":
@@ -81,10 +83,6 @@ class ReadingFlags:
         return ReadOptions(**given, **more)
 
 
-def _column(name: str, help: str, metavar: str = "A,B") -> Any:
-    return flag(name, help=help, metavar=metavar, panel="Columns")
-
-
 @dataclass(frozen=True, kw_only=True)
 class ColumnFlags:
     """The part that each column of a training file plays."""
@@ -93,28 +91,20 @@ class ColumnFlags:
         str | None, _column("--target", "The column to predict. Required, except for LIBSVM text.", "COLUMN")
     ] = None
     features: Annotated[
-        list[str] | None, _column("--features", "Use just these. Default: all but identifiers.")
+        list[str] | None, _column("--features", "Use just these. Default: all but identifiers.", "A,B")
     ] = None
-    ignore: Annotated[list[str] | None, _column("--ignore", "Leave these out.")] = None
+    ignore: Annotated[list[str] | None, _column("--ignore", "Leave these out.", "A,B")] = None
     weight: Annotated[str | None, _column("--weight", "How many times each row counts.", "COLUMN")] = None
     categorical: Annotated[
-        list[str] | None, _column("--categorical", "Read these as levels, even if they hold numbers.")
+        list[str] | None, _column("--categorical", "Read these as levels, even if they hold numbers.", "A,B")
     ] = None
-    text: Annotated[list[str] | None, _column("--text", "Learn from the words in these.")] = None
+    text: Annotated[list[str] | None, _column("--text", "Learn from the words in these.", "A,B")] = None
     missing: Annotated[
         str, _column("--missing", "indicate (default): the mean and an indicator, or a level. error.", "HOW")
     ] = "indicate"
     basis: Annotated[
         str | None, _column("--basis", "Curve the boundary: products, poly:3, spline:5 or rbf:20.", "TERMS")
     ] = None
-
-
-def _model(name: str, help: str, metavar: str | None = None) -> Any:
-    return flag(name, help=help, metavar=metavar, panel="Model")
-
-
-def _solver(name: str, help: str, metavar: str) -> Any:
-    return flag(name, help=help, metavar=metavar, panel="Solver")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,30 +162,21 @@ class ModelFlags:
     )
 
 
-def _label(*names: str, help: str, metavar: str | None = None) -> Any:
-    return flag(*names, help=help, metavar=metavar, panel="Labels")
-
-
 @dataclass(frozen=True, kw_only=True)
 class LabelFlags:
     """Where a file holds the true classes that a fitted model is judged against."""
 
     target: Annotated[
-        str | None, _label("--target", metavar="COLUMN", help="The true classes. Default: as in training.")
+        str | None, _label("--target", "The true classes. Default: as in training.", "COLUMN")
     ] = None
     map_label: Annotated[
         list[str] | None,
-        _label("--map-label", metavar="OLD=NEW", help="Read a label as a model's class. Repeat it for more."),
+        _label("--map-label", "Read a label as a model's class. Repeat it for more.", "OLD=NEW"),
     ] = None
-    weight: Annotated[
-        str | None, _label("--weight", metavar="COLUMN", help="Row weights. Default: as in training.")
-    ] = None
-    no_weight: Annotated[bool, _label("--no-weight", help="Count every row once.")] = False
-
-
-def decision_flag(*names: str, help: str, metavar: str | None = None) -> Any:
-    """An option in the panel on decisions."""
-    return flag(*names, help=help, metavar=metavar, panel="Decisions")
+    weight: Annotated[str | None, _label("--weight", "Row weights. Default: as in training.", "COLUMN")] = (
+        None
+    )
+    no_weight: Annotated[bool, _label("--no-weight", "Count every row once.")] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,26 +185,26 @@ class DecisionFlags:
 
     positive: Annotated[
         str | None,
-        decision_flag("--positive", metavar="CLASS", help="The class to flag. Default: the second of two."),
+        decision_flag("--positive", "The class to flag. Default: the second of two.", "CLASS"),
     ] = None
     prior: Annotated[
         list[str] | None,
         decision_flag(
             "--prior",
-            metavar="SHARES",
-            help="Correct to these class shares: fraud=0.01, uniform or, except in fit, estimate.",
+            "Correct to these class shares: fraud=0.01, uniform or, except in fit, estimate.",
+            "SHARES",
         ),
     ] = None
     threshold: Annotated[
         float | None,
-        decision_flag("--threshold", metavar="NUMBER", help="Flag from this probability, or score, up."),
+        decision_flag("--threshold", "Flag from this probability, or score, up.", "NUMBER"),
     ] = None
     costs: Annotated[
         list[str] | None,
         decision_flag(
             "--costs",
-            metavar="COSTS",
-            help="Predict the cheapest class. fraud=20 prices missing a class; TRUE:PREDICTED=20, one "
+            "Predict the cheapest class. fraud=20 prices missing a class; TRUE:PREDICTED=20, one "
             "mistake. Others cost 1.",
+            "COSTS",
         ),
     ] = None

@@ -1,20 +1,28 @@
-"""The columns that ``predict`` writes."""
+"""The tables that ``predict`` and ``sample`` write."""
 
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from separatrix.cli.batches import Batch, model_tables, scored
-from separatrix.cli.console import printable
+from separatrix.cli.console import complain, counted
 from separatrix.cli.decisions import with_estimated_prior
+from separatrix.cli.description import first_feature
 from separatrix.cli.paths import paths_of
 from separatrix.core.arrays import Ints
 from separatrix.core.errors import InputError, warn
+from separatrix.core.text_table import printable
 from separatrix.encoding.cells import spell
+from separatrix.model.explanation import Explanation, explain
 from separatrix.model.model import Model
-from separatrix.tables import ReadOptions, Table
+from separatrix.tables import ReadOptions, Table, write_batches
+
+_MOST_CONTRIBUTIONS = 1 << 22
 
 
 def predictions(model: Model, batch: Batch, top: int = 0, explained: Any = None) -> pl.DataFrame:
@@ -33,9 +41,7 @@ def predictions(model: Model, batch: Batch, top: int = 0, explained: Any = None)
         *map(pl.Series, headers, values.T),
     ]
     if top:
-        from separatrix.cli.explanations import explanations
-
-        columns += explanations(model, batch.X, explained, top).get_columns()
+        columns += _explanations(model, batch.X, explained, top).get_columns()
     return pl.DataFrame([*_renamed(batch.table.kept, {column.name for column in columns}), *columns])
 
 
@@ -43,6 +49,21 @@ def class_column(model: Model, name: str, positions: Ints) -> pl.Series:
     """Labels that are floats are whole numbers, and should read as the training file had them."""
     labels = [int(label) if isinstance(label, float) else label for label in model.classes.tolist()]
     return pl.Series(name, labels).gather(positions)
+
+
+@contextmanager
+def table_output(output: str, format: str | None, noun: str) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Yield a function that writes batches to a file or stdout. ``noun`` is what each row is."""
+    to_terminal, sizes = output == "-" and sys.stdout.isatty(), list[int]()
+    with write_batches(output, format=format) as write:
+
+        def add(frame: pl.DataFrame) -> None:
+            write(_for_terminal(frame, format) if to_terminal else frame)
+            sizes.append(len(frame))
+
+        yield add
+    if output != "-":
+        complain("done", f"Wrote {counted(sum(sizes), noun)} to {output}.")
 
 
 def adapted(
@@ -70,10 +91,40 @@ def _renamed(kept: pl.DataFrame, ours: set[str]) -> list[pl.Series]:
     return columns
 
 
-def for_terminal(frame: pl.DataFrame, format: str | None) -> pl.DataFrame:
+def _for_terminal(frame: pl.DataFrame, format: str | None) -> pl.DataFrame:
     """The frame with nothing in its text that a terminal would act on."""
     if format == "parquet":
         raise InputError("Parquet is not text. Write it to a file with -o, or into a pipe.")
     texts = (column for column in frame if column.dtype == pl.String)
     shown = (pl.Series(c.name, [cell and printable(cell) for cell in c], pl.String) for c in texts)
     return frame.with_columns(shown).rename(printable)
+
+
+def _explanations(model: Model, X: Any, label: Any, top: int) -> pl.DataFrame:
+    """For each row: ``baseline``, the ``top`` contributions and ``remainder``, which sum to the score."""
+    from separatrix.training.folds import quiet_folds
+
+    step = max(_MOST_CONTRIBUTIONS // model.encoding.n_columns, 1)
+    with quiet_folds():  # scoring has already counted the odd cells
+        parts = [
+            _explanation_columns(model, explain(model, X[start : start + step], label=label), top)
+            for start in range(0, max(X.shape[0], 1), step)
+        ]
+    return pl.concat(parts)
+
+
+def _explanation_columns(model: Model, why: Explanation, top: int) -> pl.DataFrame:
+    leading = why._leading(top)
+    values = np.take_along_axis(why.contributions, leading, axis=1)
+    labels = why.labels.astype(np.int64) if why.labels.dtype.kind == "f" else why.labels
+    columns = [
+        pl.Series("explained_class", labels.tolist()),
+        pl.Series("explained_score", why.scores),
+        pl.Series("baseline", why.baseline),
+    ]
+    names = pl.Series(why.columns) if (first := first_feature(model)) is None else None
+    for rank, (positions, sizes) in enumerate(zip(leading.T, values.T, strict=True), 1):
+        named = pl.Series(positions + (first or 0)) if names is None else names.gather(positions)
+        columns += [named.alias(f"column_{rank}"), pl.Series(f"contribution_{rank}", sizes)]
+    np.put_along_axis(why.contributions, leading, 0.0, axis=1)
+    return pl.DataFrame([*columns, pl.Series("remainder", why.contributions.sum(axis=1))])

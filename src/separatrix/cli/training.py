@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import polars as pl
 
 from separatrix.cli.console import counted
-from separatrix.cli.notices import rewording
 from separatrix.cli.options import ColumnFlags, ReadingFlags
 from separatrix.cli.paths import paths_of
-from separatrix.cli.wording import in_file
+from separatrix.cli.wording import FileTerms
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
@@ -76,10 +75,14 @@ class TrainingTable:
         """The learner, told which columns are categorical and which are text."""
         return replace(learner, categorical=self.categorical or None, text=self.text or None)
 
+    @property
+    def terms(self) -> FileTerms:
+        """For messages about X and y. A stream has placed its rows already."""
+        return FileTerms("row {}".format if self.scan else self.table.place, self.target, self.weight)
+
     def in_file_terms(self) -> AbstractContextManager[None]:
         """Within the block, messages about X and y name this file's lines and columns."""
-        place = "row {}".format if self.scan else self.table.place  # a stream has placed its rows already
-        return rewording(lambda message: in_file(message, place, self.target, self.weight))
+        return self.terms.applied()
 
     def source(self) -> Source:
         """What the model keeps of the file."""
@@ -174,9 +177,7 @@ def with_roles(
         why = f" ({reasons}). Choose some with --features or --text" if left_out else ". Add or keep some"
         raise InputError(f"No column is left to predict {target!r} from{why}.")
     if left_out:
-        remedy = (
-            "" if set(left_out.values()) == {"no values"} else " To choose columns yourself, use --features."
-        )
+        remedy = "" if set(left_out) <= set(empty) else " To choose columns yourself, use --features."
         warn(f"Left out {counted(len(left_out), 'column')}. {reasons}.{remedy}")
     categorical, text = ([name for name in names if name in features] for names in (categorical, text))
     return TrainingTable(table, target, weight, features, categorical, text, left_out, unlabelled, keys)

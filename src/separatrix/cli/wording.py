@@ -3,9 +3,14 @@
 import ast
 import re
 import shlex
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
+from separatrix.core.errors import InputError
 from separatrix.core.messages import Either, Fact, Message, Option, Row
+from separatrix.core.text_table import TextTable
 
 # Quoted text is the user's, and is left as it is. An apostrophe within a word opens no quotation.
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -73,9 +78,9 @@ _ARGUMENT = (
 _PYTHON_ASIDE = rf" \(\w+=(?:{_QUOTED}|[^()'\"])*? in Python\)"
 
 
-def _outside_quotes(pattern: str, replace: Callable[[re.Match[str]], str], message: str) -> str:
+def _outside_quotes(pattern: str, swap: Callable[[re.Match[str]], str], message: str) -> str:
     skipping = rf"(?P<quoted>(?<!\w)(?:{_QUOTED}))|{pattern}"
-    return re.sub(skipping, lambda match: match["quoted"] or replace(match), message)
+    return re.sub(skipping, lambda match: match["quoted"] or swap(match), message)
 
 
 def _old_flags(message: str) -> str:
@@ -111,7 +116,7 @@ def _old_in_file(message: str, place: Callable[[int], str], target: str | None, 
     """
     names = {"y": f"the target {target!r}", "X": "the data", "sample_weight": f"the weight {weight!r}"}
 
-    def replace(match: re.Match[str]) -> str:
+    def swap(match: re.Match[str]) -> str:
         if match["row"]:
             return place(int(match["row"].replace(",", "")))
         name = names[match["array"]]
@@ -121,7 +126,7 @@ def _old_in_file(message: str, place: Callable[[int], str], target: str | None, 
         return name[0].upper() + name[1:] if opens_sentence else name
 
     pattern = r"\brow (?P<row>\d+(?:,\d{3})*)|(?<!\S)(?P<array>[yX](?= has | mixes )|sample_weight\b)"
-    return _outside_quotes(pattern, replace, message)
+    return _outside_quotes(pattern, swap, message)
 
 
 _OTHER_NAMES = {
@@ -151,27 +156,58 @@ def as_flags(message: str) -> str:
     return _old_flags(text)
 
 
-def in_file(message: str, place: Callable[[int], str], target: str | None, weight: str | None) -> Message:
-    """A message about arrays, with the file's lines for its rows and the file's columns for y and weights.
+@dataclass(frozen=True)
+class FileTerms:
+    """What a file calls the rows, the labels and the weights that the library got as arrays.
 
     >>> from separatrix.core.messages import option, row
-    >>> as_flags(in_file(option("y") + " has a gap in " + row(0), lambda i: f"line {i + 2}", "paid", None))
+    >>> terms = FileTerms(lambda index: f"line {index + 2}", "paid", None)
+    >>> terms.word(option("y") + " has a gap in " + row(0))
     "The target 'paid' has a gap in line 2"
     """
-    columns = {"y": target, "sample_weight": weight}
 
-    def placed(fact: Fact) -> Fact:
-        if isinstance(fact, Row):
-            return Row(fact.index, fact.place or place(fact.index))
-        return (
-            Option(fact.name, columns[fact.name])
-            if isinstance(fact, Option) and columns.get(fact.name)
-            else fact
+    place: Callable[[int], str]
+    target: str | None
+    weight: str | None
+
+    def word(self, message: str) -> str:
+        """A message in the command line's words, with this file's lines and columns."""
+        return as_flags(self._placed(message))
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Give this file's lines and columns to the block's warnings and its ``InputError``."""
+        show = warnings.showwarning
+        warnings.showwarning = lambda warning, *rest: show(self._placed(str(warning)), *rest)
+        try:
+            yield
+        except InputError as error:
+            raise error.saying(self._placed(error.message)) from None
+        finally:
+            warnings.showwarning = show
+
+    def _placed(self, message: str) -> Message:
+        parts = Message(message).parts
+        message = Message(
+            *(
+                _old_in_file(p, self.place, self.target, self.weight) if isinstance(p, str) else p
+                for p in parts
+            )
         )
+        return _for_commands(message).reworded(self._fact)
 
-    parts = Message(message).parts
-    message = Message(*(_old_in_file(p, place, target, weight) if isinstance(p, str) else p for p in parts))
-    return _for_commands(message).reworded(placed)
+    def _fact(self, fact: Fact) -> Fact:
+        if isinstance(fact, Row):
+            return Row(fact.index, fact.place or self.place(fact.index))
+        columns = {"y": self.target, "sample_weight": self.weight}
+        if isinstance(fact, Option) and (column := columns.get(fact.name)):
+            return Option(fact.name, column)
+        return fact
+
+
+def with_flags(table: TextTable) -> TextTable:
+    """The table, with its notes in the command line's words."""
+    return replace(table, notes=[as_flags(note) for note in table.notes])
 
 
 def _for_commands(message: str) -> Message:

@@ -38,7 +38,7 @@ class Page(HTMLParser):
             self.drawn.append(data)
             return
         self.text[self._section] += data
-        if self._open & {"td", "th"} and "small" not in self._open:
+        if self._open & {"td", "th"}:
             self.rows[self._section][-1][-1] += data
 
     def table(self, section):

@@ -28,7 +28,7 @@ onload = () => document.body.textContent = JSON.stringify(screens().map(frame =>
   return {
     overflow: page.documentElement.scrollWidth - width,
     pictures: all("svg").map(svg => svg.getBoundingClientRect().width),
-    hidden: all("#coefficients .n").filter(cell => cell.getBoundingClientRect().right > width).length,
+    hidden: all("#coefficients [style*=right]").filter(c => c.getBoundingClientRect().right > width).length,
     clipped: all("svg text").filter(text => overhang(text) > 2).map(text => text.textContent),
     requests: frame.contentWindow.performance.getEntriesByType("resource").length,
     scripts: page.scripts.length,

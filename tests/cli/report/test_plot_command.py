@@ -7,7 +7,7 @@ from matplotlib import pyplot
 from sklearn.metrics import roc_auc_score
 
 import separatrix as sx
-from separatrix.cli.plot import KINDS
+from separatrix.cli.commands.plot import KINDS
 from separatrix.cli.report.pictures import OF_MODEL, OF_ROWS
 from tests.cli.report.pages import write_odd_table
 

@@ -55,9 +55,9 @@ def test_figures_agree_with_peers(run, loans):
     page, y = Page(), (loans["status"] == "paid").to_numpy()
     peer = sm.Logit(y, sm.add_constant(loans["income", "age"].to_numpy())).fit(disp=0)
     shown, p = page.table("metrics"), peer.predict()
-    assert shown["Accuracy"] == [f"{np.mean((p > 0.5) == y):.4f}", f"{max(y.mean(), 1 - y.mean()):.4f}"]
+    assert shown["Accuracy"][:2] == [f"{np.mean((p > 0.5) == y):.4f}", f"{max(y.mean(), 1 - y.mean()):.4f}"]
     assert shown["ROC AUC"][0] == f"{metrics.roc_auc_score(y, p):.4f}"
-    assert shown["Log loss"] == [f"{metrics.log_loss(y, q):.4f}" for q in (p, np.full(len(y), y.mean()))]
+    assert shown["Log loss"][:2] == [f"{metrics.log_loss(y, q):.4f}" for q in (p, np.full(len(y), y.mean()))]
     for j, term in enumerate(["intercept", "income", "age"]):
         low, high = peer.conf_int()[j]
         assert page.table("coefficients")[term][:2] == [f"{peer.params[j]:.4g}", f"{low:.4g} to {high:.4g}"]

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from separatrix.cli.console import printable
+from separatrix.cli.description import innermost, is_penalised
 from separatrix.cli.report import tables, verdict
-from separatrix.cli.report.coefficients import coefficients
-from separatrix.cli.report.gallery import gallery
+from separatrix.cli.report.pictures import gallery
 from separatrix.cli.report.subject import Subject
-from separatrix.cli.wording import as_flags, in_file
+from separatrix.cli.report.tables import coefficients
+from separatrix.cli.wording import FileTerms
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
+from separatrix.core.text_table import printable
 from separatrix.core.version import __version__
 from separatrix.encoding import CategoricalColumn, EncodingOptions, TextColumn
 from separatrix.separation.findings import examine
@@ -48,7 +49,7 @@ def build_report(subject: Subject, notices: list[str], *, check: bool = True) ->
         overall=tables.overall(figures),
         by_class=tables.by_class(figures),
         pictures=pictures,
-        omitted=map(as_flags, omitted),
+        omitted=omitted,
         coefficients=coefficients(subject),
         columns=tables.columns(subject),
         notices=[notice.replace(subject.origin.name, subject.name) for notice in notices],
@@ -75,17 +76,17 @@ def _checked(subject: Subject) -> verdict.Point:
     except InputError as error:
         return verdict.Point("plain", "The file could not be checked.", _in_file_terms(str(error), subject))
     worded = [replace(finding, message=_in_file_terms(finding.message, subject)) for finding in findings]
-    is_penalised = tables.penalty(subject.model) not in (None, "none", "hard margin", "Firth's")
-    point = verdict.on_the_data(worded, is_penalised=is_penalised)
+    point = verdict.on_the_data(worded, is_penalised=is_penalised(innermost(subject.model)[1]))
     aside = f" The text in {listing(names)} was not checked." if names else ""
     return point._replace(grounds=(point.grounds + aside).strip())
 
 
 def _in_file_terms(message: str, subject: Subject) -> str:
+    message = FileTerms(subject.place, subject.file.target, subject.file.weight).word(message)
     columns = subject.model.encoding.columns
     if columns and not hasattr(subject.X, "columns"):
         message = re.sub(r"\bx(\d+)\b", lambda match: columns[int(match[1])].name, message)
-    return as_flags(in_file(message, subject.place, subject.file.target, subject.file.weight))
+    return message
 
 
 def _template() -> jinja2.Template:

@@ -9,6 +9,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from separatrix.cli.decisions import named_positive
+from separatrix.cli.description import first_feature
 from separatrix.cli.labelled import LabelledFile
 from separatrix.cli.options import LabelFlags, ReadingFlags
 from separatrix.core.arrays import Array, Floats, Ints
@@ -59,21 +60,15 @@ def read_subject(model: Model, name: str, labels: LabelFlags, reading: ReadingFl
     if weight is not None and not weight.all():
         kept = np.flatnonzero(weight)
         X, y, numbers, weight = X[kept], y[kept], numbers[kept], weight[kept]
-    if not is_sparse and not model.encoding.named:
-        X = _by_position(X, model)
+    if not is_sparse and model.encoding.columns is None:
+        X = X.cast(pl.Float64).to_numpy()
     return Subject(with_file_names(model), X, model.classes[y], weight, evaluation, file, origin, numbers)
 
 
 def with_file_names(model: Model) -> Model:
     """The same model, in which a LIBSVM feature goes by its index in the file."""
-    formats = model.source.formats if model.source else ()
-    sparse = next((form for form in formats if form.kind == "sparse"), None)
-    if sparse is None or model.encoding.columns is not None:
+    if (first := first_feature(model)) is None or model.encoding.columns is not None:
         return model
-    indices = range(first := sparse.first_index or 0, first + model.encoding.n_columns)
+    indices = range(first, first + model.encoding.n_columns)
     columns = tuple(NumericColumn(f"feature {index}", "number") for index in indices)
     return replace(model, encoding=replace(model.encoding, columns=columns))
-
-
-def _by_position(X: pl.DataFrame, model: Model) -> Any:
-    return X.cast(pl.Float64).to_numpy() if model.encoding.columns is None else X

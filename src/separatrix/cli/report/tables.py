@@ -1,30 +1,23 @@
-"""The report's tables, as text that is ready to be escaped."""
+"""The report's tables."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from separatrix.cli.fit_facts import as_written
-from separatrix.cli.fit_text import penalty_phrase
+import numpy as np
+
+from separatrix.cli.description import as_written, innermost, penalty_phrase
 from separatrix.cli.report.subject import Subject
-from separatrix.cli.wrapping import innermost
+from separatrix.cli.wording import as_flags
+from separatrix.core.arrays import Floats
+from separatrix.core.text_table import TextTable
+from separatrix.inference.summary import summarise
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
-from separatrix.model.settings import settings_from_json
+from separatrix.model.scorers import LinearScorer
 
-MOST_ROWS = 60
-
-
-class Grid(NamedTuple):
-    """A table whose first ``left`` columns are words and whose others are numbers."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    left: int = 1
-    notes: Sequence[str] = ()
-    hints: Sequence[str] = ()  # for each row, a line under its first cell
+_MOST_ROWS = 60
 
 
-def overall(figures: dict[str, Any]) -> Grid:
+def overall(figures: dict[str, Any]) -> TextTable:
     """Each metric that the model has, beside the baseline's, with what it means."""
     baseline, positive = figures["baseline"], figures["positive"]
     present = [entry for entry in figures["per_class"] if entry["support"]]
@@ -46,56 +39,50 @@ def overall(figures: dict[str, Any]) -> Grid:
         "calibration_error": ("Calibration error", "The gap between probability and frequency."),
         "expected_cost": ("Expected cost", "The mean cost of a row. Lower is better."),
     }
-    shown = [name for name in metrics if figures[name] is not None]
-    rows = [(metrics[name][0], _metric(figures[name]), _metric(baseline[name])) for name in shown]
-    return Grid(("Metric", "Model", "Baseline"), rows, hints=[metrics[name][1] for name in shown])
+    rows = [
+        (title, figures[name], baseline[name], meaning)
+        for name, (title, meaning) in metrics.items()
+        if figures[name] is not None
+    ]
+    return TextTable(("Metric", "Model", "Baseline", "Meaning"), rows, left=(0, 3))
 
 
-def by_class(figures: dict[str, Any]) -> Grid:
+def by_class(figures: dict[str, Any]) -> TextTable:
     """The classes in order, or of too many, the commonest."""
     entries = figures["per_class"]
     notes = ["Precision is the share of a class's predictions that are right; recall, of its rows found."]
-    if len(entries) > MOST_ROWS:
-        notes.append(f"These are the {MOST_ROWS} commonest of {len(entries):,} classes.")
-        entries = sorted(entries, key=lambda entry: -entry["support"])[:MOST_ROWS]
+    if len(entries) > _MOST_ROWS:
+        notes.append(f"These are the {_MOST_ROWS} commonest of {len(entries):,} classes.")
+        entries = sorted(entries, key=lambda entry: -entry["support"])[:_MOST_ROWS]
     rows = [
-        (str(entry["class"]), *(_metric(entry[name]) for name in ("share", "precision", "recall", "auc")))
+        (str(entry["class"]), *(entry[name] for name in ("share", "precision", "recall", "auc")))
         for entry in entries
     ]
-    return Grid(("Class", "Share", "Precision", "Recall", "AUC"), rows, notes=notes)
+    return TextTable(("Class", "Share", "Precision", "Recall", "AUC"), rows, notes=notes)
 
 
-def columns(subject: Subject) -> Grid:
+def columns(subject: Subject) -> TextTable:
     """How each column becomes terms, and how many cells this file lacks."""
     model, X = subject.model, subject.X
     if not hasattr(X, "null_count"):
         reading = f"{model.encoding.n_columns:,} numbers, taken by position"
-        return Grid(("Column", "Read as"), [("features", reading)], left=2)
+        return TextTable(("Column", "Read as"), [("features", reading)], left=2)
     written = {form.name: as_written(form) for form in (model.source.formats if model.source else ())}
     readings = model.encoding.describe()
     rows = [
         (name, phrase + written.get(name, ""), f"{X[name].null_count():,}")
-        for name, _, phrase in readings[: 5 * MOST_ROWS]
+        for name, _, phrase in readings[: 5 * _MOST_ROWS]
     ]
     notes = [f"And {hidden:,} more columns."] if (hidden := len(readings) - len(rows)) else []
-    return Grid(("Column", "Read as", "Missing here"), rows, 2, notes)
+    return TextTable(("Column", "Read as", "Missing here"), rows, 2, notes)
 
 
-def penalty(model: Model) -> str | None:
-    """The penalty in words: "none" or "hard margin" without one, None for a model that takes none."""
-    name, saved = innermost(model)
-    settings = settings_from_json(saved)
-    if settings.get("C") in (None, float("inf")) and "C" in settings:
-        settings["C"] = "inf"
-    return penalty_phrase(name, settings)
-
-
-def about(subject: Subject) -> Grid:
+def about(subject: Subject) -> TextTable:
     """The model's make-up."""
     model, result, weight = subject.model, subject.model.result, subject.file.weight
     facts = {
         "Model": model.estimator,
-        "Penalty": penalty(model),
+        "Penalty": penalty_phrase(*innermost(model)),
         "Basis": innermost(model)[1].get("basis"),
         "Training rows": f"{model.rows:,}",
         "Terms": f"{model.encoding.width:,}",
@@ -104,7 +91,7 @@ def about(subject: Subject) -> Grid:
         "Predicts": _rule(model),
         "Rows here weighted by": weight,
     }
-    return Grid((), [(name, str(value)) for name, value in facts.items() if value], left=2)
+    return TextTable(None, [(name, str(value)) for name, value in facts.items() if value], left=2)
 
 
 def _rule(model: Model) -> str:
@@ -115,7 +102,56 @@ def _rule(model: Model) -> str:
     return "the likeliest class" if model.has_probabilities else "the class that scores highest"
 
 
-def _metric(value: float | None) -> str:
-    if value is None:
-        return "–"
-    return f"{value:.2e}" if 0 < abs(value) < 5e-5 or abs(value) >= 1e6 else f"{value:.4f}"
+def coefficients(subject: Subject) -> tuple[str, TextTable | None]:
+    """What the table shows, and the table: of many, those that move the score most. Or why there is none."""
+    model = subject.model
+    if not isinstance(model.scorer, LinearScorer):
+        return f"This {model.estimator} has no single set of linear coefficients.", None
+    summary = summarise(model)
+    frame, notes = summary.to_frame(), [as_flags(note) for note in summary.notes]
+    if len(frame) > _MOST_ROWS:
+        notes.insert(
+            0,
+            f"These are the {_MOST_ROWS * 2 // 3} of {len(frame):,} coefficients that move the score most "
+            "over one standard deviation of their term in this file. separatrix fit --summary lists all.",
+        )
+        spreads = np.resize(_spreads(subject, len(frame) // frame["class"].n_unique()), len(frame))
+        with np.errstate(invalid="ignore"):
+            effects = np.nan_to_num(np.abs(frame["estimate"].to_numpy()) * spreads)
+        frame = frame[np.argsort(-effects, kind="stable")[: _MOST_ROWS * 2 // 3]]
+    if model.is_remapped:
+        notes.append("The model's probabilities were adjusted afterwards, which these figures leave out.")
+    rows = frame.to_dicts()
+    cells = {
+        "Class": [str(row["class"]) * (len(model.classes) > 2) for row in rows],
+        "Term": [row["term"] for row in rows],
+        "Estimate": [_number(row["estimate"], ".4g") or row["note"] for row in rows],
+        f"{summary.level:.0%} interval": [_interval(row) for row in rows],
+        "p": [_p_value(row["p_value"]) for row in rows],
+        "Odds ratio": [_number(row["odds_ratio"], ".5g") for row in rows],
+    }
+    shown = {heading: column for heading, column in cells.items() if any(column)}
+    table = list(zip(*shown.values(), strict=True))
+    return summary.title.rstrip(".") + ".", TextTable(list(shown), table, 1 + ("Class" in shown), notes)
+
+
+def _spreads(subject: Subject, rows: int) -> Floats:
+    """Each term's standard deviation, after a zero for the intercept if the table has ``rows`` for one."""
+    block = subject.model.encoding.encode(subject.X, training=True)
+    weights = np.ones(len(subject.y)) if subject.weights is None else subject.weights
+    means, squares = block.shifted(block.centring()).power_sums((weights / weights.sum())[:, None])
+    spreads = np.sqrt(np.maximum(squares - means**2, 0)).ravel()
+    return np.pad(spreads, (rows - len(spreads), 0))
+
+
+def _number(value: float | None, form: str) -> str:
+    return "" if value is None else format(value + 0.0, form).replace("inf", "∞")
+
+
+def _interval(row: dict[str, Any]) -> str:
+    ends = [_number(row[end], ".4g") for end in ("lower", "upper")]
+    return " to ".join(ends) if all(ends) else ""
+
+
+def _p_value(value: float | None) -> str:
+    return "<0.0001" if value is not None and value < 1e-4 else _number(value, ".2g")

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from separatrix.cli.console import counted
 from separatrix.cli.wording import as_flags
+from separatrix.core.result import Status
 from separatrix.evaluation.text import evaluation_notes
 from separatrix.model.model import Model
 from separatrix.separation.findings import Finding
@@ -70,7 +71,7 @@ def on_the_rows(is_training_data: bool | None) -> Point:
 def on_the_fit(model: Model) -> Point:
     """How the fit ended."""
     result = model.result
-    if result.status == "separated":
+    if result.status is Status.SEPARATED:
         return Point("bad", "The fit has no finite answer.", as_flags(result.message))
     if not result.converged:
         return Point("bad", "The fit did not converge.", as_flags(result.message or f"It {result.status}."))

@@ -1,6 +1,7 @@
 """``separatrix export``."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,31 +10,25 @@ from separatrix.cli.destinations import require_writable
 from separatrix.cli.options import ModelFile, flag
 from separatrix.core.errors import InputError
 
-_SQL = "SQL"
+_sql = partial(flag, panel="SQL")
 
 
 def export(
     model_file: ModelFile,
     *,
     format: Annotated[
-        str | None, flag("--format", metavar="NAME", help="onnx or sql. Default: from the output's name.")
+        str | None, flag("--format", "onnx or sql. Default: from the output's name.", "NAME")
     ] = None,
-    output: Annotated[
-        str, flag("--output", "-o", metavar="FILE", help="A .onnx or .sql. Default: stdout.")
-    ] = "-",
+    output: Annotated[str, flag("--output -o", "A .onnx or .sql. Default: stdout.", "FILE")] = "-",
     dialect: Annotated[
         str | None,
-        flag("--dialect", metavar="NAME", help="duckdb (default), postgresql or sqlite.", panel=_SQL),
+        _sql("--dialect", "duckdb (default), postgresql or sqlite.", "NAME"),
     ] = None,
-    table: Annotated[
-        str | None, flag("--table", metavar="NAME", help="The table to score. Default: data.", panel=_SQL)
-    ] = None,
-    schema: Annotated[
-        str | None, flag("--schema", metavar="NAME", help="The schema that holds the table.", panel=_SQL)
-    ] = None,
+    table: Annotated[str | None, _sql("--table", "The table to score. Default: data.", "NAME")] = None,
+    schema: Annotated[str | None, _sql("--schema", "The schema that holds the table.", "NAME")] = None,
     keep: Annotated[
         list[str] | None,
-        flag("--keep", metavar="A,B", help="Columns to copy to the result, such as an id.", panel=_SQL),
+        _sql("--keep", "Columns to copy to the result, such as an id.", "A,B"),
     ] = None,
 ) -> None:
     """Write a model, with its encoding, as an ONNX file or a SQL query."""

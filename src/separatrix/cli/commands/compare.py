@@ -4,12 +4,11 @@ import textwrap
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from separatrix.cli.console import counted, printable, say, show_json, working
-from separatrix.cli.fit import require_model_file
+from separatrix.cli.console import counted, say, show_json, working
+from separatrix.cli.destinations import require_model_file
 from separatrix.cli.fit_options import FoldFlags, fold_flag
-from separatrix.cli.notices import notices
 from separatrix.cli.options import AsJson, ColumnFlags, DataFile, ReadingFlags, flag, require_seed
-from separatrix.cli.wording import as_flags, in_file
+from separatrix.core.text_table import printable
 
 if TYPE_CHECKING:
     from separatrix.cli.training import TrainingTable
@@ -20,20 +19,20 @@ def compare(
     file: DataFile,
     *,
     output: Annotated[
-        str | None, flag("--output", "-o", metavar="FILE", help="Fit the best to all rows, and save it here.")
+        str | None, flag("--output -o", "Fit the best to all rows, and save it here.", "FILE")
     ] = None,
     models: Annotated[
-        list[str] | None, flag("--models", metavar="A,B", help="Names as in fit --model. Default: all.")
+        list[str] | None, flag("--models", "Names as in fit --model. Default: all.", "A,B")
     ] = None,
     by: Annotated[
         Literal["accuracy", "balanced-accuracy", "auc", "log-loss"],
-        flag("--by", metavar="MEASURE", help="accuracy (default), balanced-accuracy, auc or log-loss."),
+        flag("--by", "accuracy (default), balanced-accuracy, auc or log-loss.", "MEASURE"),
     ] = "accuracy",
     class_weight: Annotated[
-        list[str] | None, flag("--class-weight", metavar="WEIGHTS", help="balanced, or such as yes=5,no=1.")
+        list[str] | None, flag("--class-weight", "balanced, or such as yes=5,no=1.", "WEIGHTS")
     ] = None,
     standardize: Annotated[
-        bool, flag("--standardize/--no-standardize", help="Penalise per standard deviation (default).")
+        bool, flag("--standardize/--no-standardize", "Penalise per standard deviation (default).")
     ] = True,
     as_json: AsJson = False,
     columns: ColumnFlags,
@@ -70,9 +69,7 @@ def compare(
 
 
 def _show(result: "Comparison", data: "TrainingTable", facts: dict[str, Any], as_json: bool) -> None:
-    def reworded(message: str) -> str:
-        return as_flags(in_file(message, data.table.place, data.target, data.weight))
-
+    reworded = data.terms.word
     if as_json:
         rows = [
             row
@@ -82,7 +79,7 @@ def _show(result: "Comparison", data: "TrainingTable", facts: dict[str, Any], as
             }
             for row in result.to_dicts()
         ]
-        show_json(facts | {"best": result.best, "models": rows, "notices": notices()})
+        show_json(facts | {"best": result.best, "models": rows})
         return
     say(f"Models predicting {data.target} from {counted(data.rows, 'row')} of {data.name}", "")
     say(*str(result).partition("\n\n")[0].split("\n"), "")

@@ -1,11 +1,17 @@
-"""The list of commands."""
+"""The commands. To add one, write its module here and name it in ``COMMANDS``.
 
+``--help`` loads all of them, so each imports what is heavy only when it runs.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import wraps
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from separatrix.cli.groups import with_groups
 from separatrix.core.errors import InputError
 from separatrix.core.version import __version__
 
@@ -46,7 +52,7 @@ def invoke(arguments: list[str]) -> int:
     app.callback()(_root)
     chosen = [name for name in arguments[:1] if name in COMMANDS]
     for name in chosen or COMMANDS:
-        app.command(name)(with_groups(getattr(import_module(f"separatrix.cli.{name}"), name)))
+        app.command(name)(_with_groups(getattr(import_module(f"{__name__}.{name}"), name)))
     _refuse_empty_values(arguments)
     command = typer.main.get_command(app)
     try:
@@ -59,3 +65,27 @@ def invoke(arguments: list[str]) -> int:
         ending = "" if problem.endswith((".", "?", ")")) else "."
         raise InputError(f"{problem}{ending} See `{' '.join(['separatrix', *chosen])} --help`.") from None
     return 0
+
+
+def _with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter as flags, and hand the command the dataclass."""
+    groups, flat = {}, list[inspect.Parameter]()
+    for parameter in inspect.signature(command).parameters.values():
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            flat += inspect.signature(parameter.annotation).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        made = {
+            name: group(**{field.name: given.pop(field.name) for field in fields(group)})
+            for name, group in groups.items()
+        }
+        command(**given, **made)
+
+    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

@@ -3,10 +3,9 @@
 import textwrap
 from typing import Any
 
-from separatrix.cli.console import counted, heading, printable, say, show_json, working
-from separatrix.cli.notices import notices
+from separatrix.cli.console import counted, heading, say, show_json, working
 from separatrix.cli.options import AsJson, ColumnFlags, DataFile, ReadingFlags
-from separatrix.cli.wording import as_flags, in_file
+from separatrix.core.text_table import printable
 
 _VERDICTS = {
     "complete": "Separation: complete. A fit without a penalty has no finite answer.",
@@ -43,18 +42,18 @@ def check(file: DataFile, *, as_json: AsJson = False, columns: ColumnFlags, read
     for finding in facts["findings"]:
         row = finding.pop("row")
         finding["line"] = None if row is None else int(data.table.lines[row])
-        finding["message"] = as_flags(in_file(finding["message"], data.table.place, data.target, data.weight))
+        finding["message"] = data.terms.word(finding["message"])
     counts = data.y.value_counts(name="#" + data.target).sort(data.target)
     facts |= {"file": data.name, "target": data.target, "rows": data.rows, "left_out": data.left_out}
     facts |= dict(zip(("classes", "class_rows"), (column.to_list() for column in counts), strict=True))
     if as_json:
-        show_json(facts | {"notices": notices()})
+        show_json(facts)
     else:
         _show(facts)
 
 
 def _show(facts: dict[str, Any]) -> None:
-    from separatrix.cli.fit_text import class_sizes
+    from separatrix.cli.description import class_sizes
 
     say(f"Checked {counted(facts['rows'], 'row')} of {facts['file']} for predicting {facts['target']}")
     say(f"Classes: {class_sizes(facts)}", _VERDICTS[facts["separation"]])

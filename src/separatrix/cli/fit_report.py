@@ -1,35 +1,41 @@
-"""What ``fit`` reports, as the values that ``--json`` prints."""
+"""What ``fit`` reports: first as the values that ``--json`` prints, then laid out for reading."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from separatrix.cli.decisions import decision_facts, named_positive
-from separatrix.cli.explanations import first_feature
+from separatrix.cli.console import counted, heading, say, show_table
+from separatrix.cli.decisions import decision_facts, decision_lines, named_positive
+from separatrix.cli.description import (
+    as_written,
+    class_sizes,
+    first_feature,
+    innermost,
+    layers,
+    penalty_phrase,
+)
 from separatrix.cli.fit_options import SummaryFlags
 from separatrix.cli.training import TrainingTable
-from separatrix.cli.wrapping import innermost, layers
-from separatrix.core.column_format import ColumnFormat
+from separatrix.cli.wording import with_flags
 from separatrix.core.errors import InputError, warn
+from separatrix.core.result import Status
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
-from separatrix.model.settings import settings_from_json
 from separatrix.training.problem import Training
 
 if TYPE_CHECKING:
     from separatrix.inference.summary_table import Summary
 
-LARGEST = 10
+_LARGEST = 10
 _READABLE_ROWS = 40
-_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_MOST_COLUMNS = 40
 
 
 def fit_facts(model: Model, data: TrainingTable, training: Training) -> dict[str, Any]:
     """Everything but the summary."""
     classes, result = model.classes.tolist(), model.result
     class_rows = training.census.class_rows
-    name, saved = innermost(model)
-    settings, around = settings_from_json(saved), layers(model)
+    (name, settings), around = innermost(model), layers(model)
     return {
         "model": name,
         "file": data.name,
@@ -72,7 +78,7 @@ def summary_of(model: Model, flags: SummaryFlags) -> "Summary | None":
     try:
         table = summarise(model, reference=reference if flags.reference is None else flags.reference)
     except InputError as error:
-        warn(f"There is no summary. {error}")
+        warn("There is no summary. " + error.message)
         return None
     return table if is_wanted or table.interval else None
 
@@ -98,12 +104,6 @@ def _columns(model: Model, data: TrainingTable) -> list[dict[str, Any]]:
     ]
 
 
-def as_written(form: ColumnFormat) -> str:
-    unit = "50% is 0.5" if form.unit == "%" else form.unit and f"in {form.unit}"
-    remarks = ["decimal comma" * (form.decimal == ","), unit, _ORDERS.get(form.date_order or "")]
-    return f" ({', '.join(filter(None, remarks))})" if any(remarks) else ""
-
-
 def _coefficients(model: Model, training: Training) -> dict[str, Any]:
     """Ranked by how far a term moves the score over its own spread, which no choice of unit changes."""
     if not isinstance(model.scorer, LinearScorer):
@@ -123,7 +123,7 @@ def _coefficients(model: Model, training: Training) -> dict[str, Any]:
             "coefficient": float(coefficients[strongest[j], j]),
             "per_sd": float(effects[strongest[j], j]),
         }
-        for j in np.argsort(-sizes, kind="stable")[:LARGEST].tolist()
+        for j in np.argsort(-sizes, kind="stable")[:_LARGEST].tolist()
         if sizes[j] > 0
     ]
     nonzero = int(coefficients.any(axis=0).sum())
@@ -157,3 +157,103 @@ def _training_scores(model: Model, data: TrainingTable, training: Training) -> d
         "log_loss": loss,
         "baseline_accuracy": float(totals.max() / totals.sum()),
     }
+
+
+def show_fit(facts: dict[str, Any], summary: "Summary | None", *, renamed: bool) -> None:
+    """Print the report. ``renamed`` says that the default file name was taken."""
+    say(f"{facts['model']} predicting {facts['target']} from {facts['file']}")
+    show_table(None, _overview(facts), left=2)
+    _show_columns(facts)
+    if facts["coefficients"] and (summary is None or summary.interval == "laplace"):
+        _show_coefficients(facts, is_all=summary is not None)
+    if summary is not None:
+        print("", with_flags(summary._table()).text(), sep="\n")
+    if facts["training"]:
+        _show_scores(facts["training"])
+    why = ", since the default name is taken. Choose a name with -o" if renamed else ""
+    say("", f"Saved the model to {facts['output']}{why}.")
+
+
+def _show_scores(scores: dict[str, Any]) -> None:
+    heading("Training scores (for new rows, run evaluate on another file)")
+    baseline = f"always predicting the commonest class gives {scores['baseline_accuracy']:.4f}"
+    rows = [("accuracy", f"{scores['accuracy']:.4f}", baseline)]
+    if scores["log_loss"] is not None:
+        rows.append(("log loss", f"{scores['log_loss']:.4f}", ""))
+    show_table(None, rows, left=3)
+
+
+def _overview(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = [f"{facts['rows']:,} used" + (f", weighted by {facts['weight']}" if facts["weight"] else "")]
+    rows += [
+        f"{n:,} without a {what} left out"
+        for what in ("label", "weight")
+        if (n := facts[f"rows_without_{what}"])
+    ]
+    if facts["streamed"]:
+        rows.append(f"streamed in {counted(round(facts['passes']), 'pass')}")
+    lines = [("rows", "; ".join(rows)), ("classes", class_sizes(facts))]
+    if facts["positive"] is not None:
+        lines.append(("positive class", str(facts["positive"])))
+    if penalty := penalty_phrase(facts["model"], facts["settings"] | (facts["tuning"] or {})):
+        lines.append(("penalty", penalty))
+    if facts["tuning"]:
+        lines.append(("choice of C", _choice(facts["tuning"])))
+    if weights := facts["settings"].get("class_weight"):
+        pairs = [weights] if isinstance(weights, str) else [f"{label}={w:g}" for label, w in weights.items()]
+        lines.append(("class weights", ", ".join(pairs)))
+    lines.append(("fit", _ending(facts)))
+    if facts["balance"]:
+        lines.append(
+            ("balance", facts["balance"] + ("" if facts["prior"] else "; the prior was not restored"))
+        )
+    if facts["calibration"]:
+        lines.append(("calibration", f"{facts['calibration']}, on held-out folds"))
+    lines += decision_lines(facts)
+    if reached := facts["reached"]:
+        figures = f"precision {reached['precision']:.4f} and recall {reached['recall']:.4f}"
+        lines.append(("held out", f"{figures}, over {reached['folds']} folds"))
+    return lines
+
+
+def _choice(tuning: dict[str, Any]) -> str:
+    point = next(point for point in tuning["path"] if point["C"] == tuning["C"])
+    rule = "the least within one standard error of the best" if tuning["one_se"] else "the best"
+    loss = f"held-out log loss {point['log_loss']:.4f}"
+    return f"{rule} of {len(tuning['path'])} over {tuning['folds']} folds, with {loss}"
+
+
+def _ending(facts: dict[str, Any]) -> str:
+    steps = counted(facts["iterations"], "iteration")
+    detail = facts["solver"] + ("" if facts["gap"] is None else f", gap {facts['gap']:.0e}")
+    if facts["converged"]:
+        return f"converged in {steps} ({detail})" if facts["iterations"] else f"solved ({facts['solver']})"
+    if facts["status"] == Status.SEPARATED:
+        return "NO FINITE ANSWER: the classes are separated"
+    return f"DID NOT CONVERGE: {facts['status']} after {steps} ({detail})"
+
+
+def _show_columns(facts: dict[str, Any]) -> None:
+    rows = [
+        (column["name"], column["reading"] + (f" ({gaps:,} missing)" if (gaps := column["missing"]) else ""))
+        for column in facts["columns"]
+    ]
+    left_out = [(name, f"left out: {reason}") for name, reason in facts["left_out"].items()]
+    heading("Columns")
+    show_table(None, rows[:_MOST_COLUMNS] + left_out[:_MOST_COLUMNS], left=2)
+    if hidden := len(rows[_MOST_COLUMNS:] + left_out[_MOST_COLUMNS:]):
+        say(f"  and {hidden:,} more, which --json lists")
+
+
+def _show_coefficients(facts: dict[str, Any], *, is_all: bool) -> None:
+    names = ["term"] if facts["positive"] is not None else ["term", "class"]
+    towards = "" if facts["positive"] is None else f"; positive means {facts['positive']}"
+    heading(f"Largest coefficients, by effect per standard deviation{towards}")
+    rows = [
+        [*(row[name] for name in names), f"{row['coefficient']:+.4g}", f"{row['per_sd']:+.3f}"]
+        for row in facts["coefficients"]
+    ]
+    show_table([*names, "coefficient", "per sd"], rows, left=len(names))
+    zeros = f" ({count:,} zero)" if (count := facts["terms"] - facts["nonzero"]) else ""
+    more = "" if is_all else "; --summary lists all"
+    say(f"  {len(rows)} of {counted(facts['terms'], 'term')}{zeros}{more}.")

@@ -1,10 +1,9 @@
 """``separatrix predict``."""
 
-import sys
 from contextlib import nullcontext
 from typing import Annotated
 
-from separatrix.cli.console import complain, counted, working
+from separatrix.cli.console import working
 from separatrix.cli.destinations import require_writable
 from separatrix.cli.options import (
     DataFile,
@@ -27,12 +26,10 @@ def predict(
     output: TableOutput = "-",
     output_format: OutputFormat = None,
     keep: Annotated[
-        list[str] | None, flag("--keep", metavar="A,B", help="Columns to copy to the output, such as an id.")
+        list[str] | None, flag("--keep", "Columns to copy to the output, such as an id.", "A,B")
     ] = None,
-    explain: Annotated[bool, flag("--explain", help="Add the columns that moved each score most.")] = False,
-    top: Annotated[
-        int | None, flag("--top", metavar="COUNT", help=f"How many --explain gives. Default: {_TOP}.")
-    ] = None,
+    explain: Annotated[bool, flag("--explain", "Add the columns that moved each score most.")] = False,
+    top: Annotated[int | None, flag("--top", f"How many --explain gives. Default: {_TOP}.", "COUNT")] = None,
     deciding: DecisionFlags,
     reading: ReadingFlags,
 ) -> None:
@@ -40,30 +37,24 @@ def predict(
     from separatrix.cli.batches import model_tables, scored
     from separatrix.cli.decisions import Decisions
     from separatrix.cli.paths import paths_of
-    from separatrix.cli.predictions import adapted, for_terminal, predictions
+    from separatrix.cli.predictions import adapted, predictions, table_output
     from separatrix.model.file import load_model
-    from separatrix.tables import write_batches
 
     _refuse_idle_flags(deciding, explain, top)
     if output != "-":
         require_writable(output, model_file, *paths_of(file))
-    model, rows = load_model(model_file), 0
+    model = load_model(model_file)
     decisions = Decisions.for_model(deciding, model)
     model, tables = decisions.apply(model), model_tables(model, file, reading.options(), keep=keep or ())
     if decisions.estimates_prior:
         with working("Estimating the class shares"):
             model, tables = adapted(model, tables, file, reading.options())
-    to_terminal = output == "-" and sys.stdout.isatty()
     with (
-        write_batches(output, format=output_format) as write,
+        table_output(output, output_format, "prediction") as write,
         nullcontext() if output == "-" else working("Predicting"),
     ):
         for batch in scored(model, tables):
-            frame = predictions(model, batch, (top or _TOP) * explain, decisions.positive)
-            write(for_terminal(frame, output_format) if to_terminal else frame)
-            rows += len(frame)
-    if output != "-":
-        complain("done", f"Wrote {counted(rows, 'prediction')} to {output}.")
+            write(predictions(model, batch, (top or _TOP) * explain, decisions.positive))
 
 
 def _refuse_idle_flags(deciding: DecisionFlags, explain: bool, top: int | None) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from separatrix.cli.console import counted, say, show_json, with_printable_text, working
-from separatrix.cli.notices import notices
+from separatrix.cli.console import counted, say, show_json, working
 from separatrix.cli.options import AsJson, DataFile, DecisionFlags, LabelFlags, ModelFile, ReadingFlags, flag
 from separatrix.core.errors import InputError, warn
 
@@ -17,7 +16,7 @@ def evaluate(
     deciding: DecisionFlags,
     reading: ReadingFlags,
     as_json: AsJson = False,
-    stream: Annotated[bool, flag("--stream", help="Read in batches, which evaluate always does.")] = True,
+    stream: Annotated[bool, flag("--stream", "Read in batches, which evaluate always does.")] = True,
 ) -> None:
     """Measure a model on labelled rows, beside always predicting the commonest class."""
     from separatrix.cli.decisions import Decisions, decision_facts
@@ -51,9 +50,9 @@ def evaluate(
     figures = decision_facts(model) | figures | {"estimated_prior": estimate}
     figures |= {"target": rows.target, "weight": rows.weight, "rows_without_label": rows.unlabelled}
     if as_json:
-        show_json(figures | {"training_data": rows.is_training_data, "notices": notices()})
+        show_json(figures | {"training_data": rows.is_training_data})
         return
-    from separatrix.cli.wrapping import innermost
+    from separatrix.cli.description import innermost
 
     which = " (the training data)" if rows.is_training_data else ""
     say(
@@ -67,4 +66,4 @@ def _show(figures: dict[str, Any]) -> None:
     from separatrix.evaluation.text import evaluation_text
 
     say(*(f"  {name}: {text}" for name, text in decision_lines(figures)), "")
-    say(*evaluation_text(with_printable_text(figures)).split("\n"))
+    print(evaluation_text(figures))

@@ -3,9 +3,8 @@
 from typing import Annotated
 
 from separatrix.cli.console import show_json, working
-from separatrix.cli.destinations import require_writable, unused_name
+from separatrix.cli.destinations import DEFAULT_OUTPUT, require_model_file, unused_name
 from separatrix.cli.fit_options import FoldFlags, ImbalanceFlags, ScaleFlags, SummaryFlags, fold_flag
-from separatrix.cli.notices import notices
 from separatrix.cli.options import (
     AsJson,
     ColumnFlags,
@@ -15,10 +14,7 @@ from separatrix.cli.options import (
     ReadingFlags,
     flag,
 )
-from separatrix.cli.paths import paths_of
 from separatrix.core.errors import InputError
-
-DEFAULT_OUTPUT = "model.json"
 
 
 def fit(
@@ -27,11 +23,10 @@ def fit(
     output: Annotated[
         str | None,
         flag(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Where to save the model; .gz compresses it. Default: model.json, or model-2.json and so "
+            "--output -o",
+            "Where to save the model; .gz compresses it. Default: model.json, or model-2.json and so "
             "on if that exists.",
+            "FILE",
         ),
     ] = None,
     showing: SummaryFlags,
@@ -48,8 +43,7 @@ def fit(
     reading: ReadingFlags,
 ) -> None:
     """Fit a classifier to a file as it is, say what was done, and save the model."""
-    from separatrix.cli.fit_facts import fit_facts, summary_of
-    from separatrix.cli.fit_text import show_fit
+    from separatrix.cli.fit_report import fit_facts, show_fit, summary_of
     from separatrix.cli.fitting import fit_table
     from separatrix.cli.large import at_scale, must_stream, open_training, require_resumable
     from separatrix.cli.learner import model_name
@@ -80,13 +74,6 @@ def fit(
             table = summary_of(model, showing)
     if as_json:
         inference = {"summary": table and table.to_dicts(), "statistics": table and table.statistics}
-        show_json(facts | inference | {"notices": notices()})
+        show_json(facts | inference)
     else:
         show_fit(facts, table, renamed=output is None and destination != DEFAULT_OUTPUT)
-
-
-def require_model_file(output: str | None, file: str) -> None:
-    """Refuse a place where the model of ``file`` cannot be saved."""
-    if output == "-":
-        raise InputError("-o names the model's file, which cannot be standard output. Give a file name.")
-    require_writable(output or DEFAULT_OUTPUT, *(paths_of(file) if output else []))

@@ -7,7 +7,6 @@ import typer
 
 from separatrix.cli.console import say, show_json, working
 from separatrix.cli.destinations import require_writable, unused_name
-from separatrix.cli.notices import notices, rewording
 from separatrix.cli.options import AsJson, LabelFlags, ReadingFlags, flag
 from separatrix.core.atomic import atomic_write
 from separatrix.core.errors import InputError
@@ -22,11 +21,6 @@ _WITH_COLUMNS = (*_PAIRED, "gaussians")
 _OF_ROWS = (*_PAIRED, "roc", "precision-recall", "reliability", "confusion", "cost")
 _OF_MODEL = ("coefficients", "path", "convergence", "gaussians")
 KINDS = (*_OF_ROWS, *_OF_MODEL, "losses")
-_FLAGS = {
-    "with columns=.": "with --columns.",
-    "raw data_space.": "raw --kind data-space.",
-    "Fit LogisticRegressionCV.": "Save a LogisticRegressionCV from Python.",
-}
 _KIND_HELP = (
     f"With MODEL and FILE: {', '.join(_OF_ROWS)}. With MODEL: {', '.join(_OF_MODEL)}. With neither: losses. "
     "Default: data-space, or without FILE, coefficients."
@@ -39,15 +33,13 @@ def plot(
         str | None, typer.Argument(metavar="[FILE]", help="Labelled rows; - for standard input.")
     ] = None,
     *,
-    kind: Annotated[str | None, flag("--kind", metavar="NAME", help=_KIND_HELP)] = None,
+    kind: Annotated[str | None, flag("--kind", _KIND_HELP, "NAME")] = None,
     output: Annotated[
-        str | None, flag("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf. Default: KIND.png.")
+        str | None, flag("--output -o", "A .png, .svg or .pdf. Default: KIND.png.", "FILE")
     ] = None,
-    columns: Annotated[
-        list[str] | None, flag("--columns", metavar="A,B", help="The two numeric columns to draw.")
-    ] = None,
+    columns: Annotated[list[str] | None, flag("--columns", "The two numeric columns to draw.", "A,B")] = None,
     projection: Annotated[
-        str | None, flag("--projection", metavar="NAME", help="fisher, to see all columns in data-space.")
+        str | None, flag("--projection", "fisher, to see all columns in data-space.", "NAME")
     ] = None,
     labels: LabelFlags,
     reading: ReadingFlags,
@@ -70,22 +62,14 @@ def plot(
 
     with working("Drawing"):
         draw = _drawing(kind, model_file, file, labels, reading, View(columns or (), projection))
-        with rewording(_in_flags), drawn(draw) as figure:
+        with drawn(draw) as figure:
             picture = figure_bytes(figure, format)
     with atomic_write(output) as stream:
         stream.write(picture)
     if as_json:
-        show_json(
-            {"output": output, "format": format, "bytes": len(picture), "kind": kind, "notices": notices()}
-        )
+        show_json({"output": output, "format": format, "bytes": len(picture), "kind": kind})
     else:
         say(f"Wrote the {kind} picture to {output}.")
-
-
-def _in_flags(message: str) -> str:
-    for python, flags in _FLAGS.items():
-        message = message.replace(python, flags)
-    return message
 
 
 def _kind(asked: str | None, model_file: str | None, file: str | None) -> str:
