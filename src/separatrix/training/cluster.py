@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.threads import thread_count
 from separatrix.datasets import Dataset
 from separatrix.datasets.stream import Pipeline
@@ -101,7 +102,7 @@ def _warning_the_client() -> Iterator[None]:
         warnings.simplefilter("always")
         yield
     for notice in caught:
-        distributed.warn(str(notice.message), notice.category)
+        distributed.warn(notice.message, notice.category)
 
 
 class ClusterScan(OpenScan):
@@ -112,7 +113,9 @@ class ClusterScan(OpenScan):
         from separatrix.datasets.dask import has_client
 
         if not has_client():
-            raise InputError("distributed=True needs a current Dask Client. Create one before calling fit.")
+            raise InputError(
+                option("distributed", True) + " needs a current Dask Client. Create one before calling fit."
+            )
         super().__init__(scan)
 
     def _parsed_pieces(self, request: Request) -> Sequence[Piece]:

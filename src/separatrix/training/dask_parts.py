@@ -10,6 +10,7 @@ import numpy as np
 from dask.delayed import delayed
 
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.datasets import Dataset, Response
 from separatrix.datasets.dask import DaskDataset, opaque
 from separatrix.datasets.stream import Reads
@@ -40,7 +41,9 @@ class DaskParts(Parts):
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         if y is None:
-            raise InputError("A classifier requires y to be passed, but y is None. Pass one label a row.")
+            raise InputError(
+                "A classifier requires " + option("y") + " to be passed, but y is None. Pass one label a row."
+            )
         self.reads = Reads()
         self._rows = _partitions(by_whole_rows(X))
         self._labels = self._beside(y, "y")
@@ -60,7 +63,7 @@ class DaskParts(Parts):
         if not is_dask(column):
             values = as_array(column, name)
             if len(values.shape) == 0:
-                raise InputError(f"{name} should be a 1d array with one value a row. Pass one.")
+                raise InputError(option(name) + " should be a 1d array with one value a row. Pass one.")
             ends = self._ends(len(values), name)
             return [delayed(_unboxed)(opaque(values[start:end])) for start, end in pairwise(ends)]
         theirs = _partitions(
@@ -76,7 +79,9 @@ class DaskParts(Parts):
         ends = list(accumulate(self._rows.measured(self.reads), initial=0))
         if ends[-1] != length:
             raise InputError(
-                f"X and {name} have inconsistent numbers of samples: {ends[-1]:,} and {length:,}. "
+                "X and "
+                + option(name)
+                + f" have inconsistent numbers of samples: {ends[-1]:,} and {length:,}. "
                 "Give one value a row."
             )
         return ends
@@ -124,13 +129,15 @@ def _batch(index: int, X: Any, y: Any, weights: Any) -> Batch:
             continue
         if len(column) != rows:
             raise InputError(
-                f"X and {what} are not partitioned alike: {name} has {rows:,} rows in one and "
+                "X and " + option(what) + f" are not partitioned alike: {name} has {rows:,} rows in one and "
                 f"{len(column):,} in the other. Take both from one frame, or call compute_chunk_sizes() on "
                 "both arrays."
             )
         if _is_reordered(X, column):
             raise InputError(
-                f"The rows of X and {what} are in different orders in {name}. Persist their frame first."
+                "The rows of X and "
+                + option(what)
+                + f" are in different orders in {name}. Persist their frame first."
             )
     place = partial("{}, row {}".format, name)
     with placing(place):

@@ -13,6 +13,7 @@ import numpy as np
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.checks import require_count
 from separatrix.core.errors import DataWarning, InputError
+from separatrix.core.messages import either, option, row
 from separatrix.encoding import check_weights, encode_labels
 from separatrix.model.by_class import require_one_label_a_row
 from separatrix.training.inputs import _indexable, _take, by_row
@@ -88,12 +89,19 @@ def make_folds(cv: Any, rows: LabelledRows, *, groups: Any = None, seed: int = 0
         folds = _given_folds(cv.split(np.empty((len(rows.labels), 1)), rows.y, groups), len(rows.labels))
     elif not isinstance(cv, str) and isinstance(cv, Iterable):
         if groups is not None:
-            raise InputError("cv already lists the folds, so groups would go unused. Give one or the other.")
+            raise InputError(
+                option("cv")
+                + " already lists the folds, so "
+                + option("groups")
+                + " would go unused. Give one or the other."
+            )
         folds = _given_folds(cv, len(rows.labels))
     else:
         raise InputError(
-            "cv must be a number of folds, 2 or more, 'time', 'time:3' or the like, a splitter, or "
-            f"(train, test) pairs, not {cv!r}."
+            option("cv")
+            + " must be a number of folds, 2 or more"
+            + either(", 'time', 'time:3' or the like, a splitter, or (train, test) pairs", "")
+            + f", not {cv!r}."
         )
     return _usable(folds, rows)
 
@@ -128,7 +136,7 @@ def group_folds(rows: LabelledRows, groups: Any, count: int) -> list[Fold]:
 def time_folds(rows: LabelledRows, count: int, times: Any = None) -> list[Fold]:
     """Each fold trains on all that came before its test rows. Without ``times``, rows are in time order."""
     total = len(rows.labels)
-    ranks = np.arange(total) if times is None else _ranks(times, "times", total)
+    ranks = np.arange(total) if times is None else _ranks(times, "groups", total)
     if total <= count:
         raise InputError(f"There are {total:,} rows, too few for {count} folds in time. Use fewer folds.")
     starts = np.sort(ranks)[total - np.arange(count, 0, -1) * (total // (count + 1))]
@@ -177,7 +185,7 @@ def _ranks(values: Any, name: str, count: int) -> Ints:
             return ranks
     except TypeError:
         pass
-    raise InputError(f"{name} has missing values or mixes types. Give every row a value of one type.")
+    raise InputError(option(name) + " has missing values or mixes types. Give every row a value of one type.")
 
 
 def _given_folds(pairs: Iterable[Any], count: int) -> list[Fold]:
@@ -186,11 +194,13 @@ def _given_folds(pairs: Iterable[Any], count: int) -> list[Fold]:
         folds = [Fold(everything[np.asarray(train)], everything[np.asarray(test)]) for train, test in pairs]
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(
-            f"cv did not give pairs of train and test positions among the rows: {error}"
+            option("cv") + f" did not give pairs of train and test positions among the rows: {error}"
         ) from error
     for number, fold in enumerate(folds, 1):
         if len(shared := np.sort(fold.test[np.isin(fold.test, fold.train)])):
-            raise InputError(f"Fold {number} both trains and tests on row {shared[0]}. Keep the two apart.")
+            raise InputError(
+                f"Fold {number} both trains and tests on " + row(shared[0]) + ". Keep the two apart."
+            )
     return folds
 
 

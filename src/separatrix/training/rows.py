@@ -24,10 +24,16 @@ def require_labelled(file: str, target: str, rows: int, unlabelled: int) -> None
         raise InputError(
             f"No row of {file} has a label in column {target!r}. Check the target."
             if unlabelled
-            else f"{file} has a header but no rows. Check the step that wrote it."
+            else f"{file} has a header but no rows. Check the step that wrote it.",
+            kind="no-rows",
+            column=target if unlabelled else None,
         )
     if unlabelled:
-        warn(f"Left out {unlabelled:,} row{'s' * (unlabelled != 1)} with no label in column {target!r}.")
+        warn(
+            f"Left out {unlabelled:,} row{'s' * (unlabelled != 1)} with no label in column {target!r}.",
+            kind="unlabelled",
+            column=target,
+        )
 
 
 def row_weights(table: Table, column: str | None, *, part: bool) -> Floats | None:
@@ -36,7 +42,7 @@ def row_weights(table: Table, column: str | None, *, part: bool) -> Floats | Non
         return None
     cells = table.frame[column]
     if cells.dtype.is_temporal():
-        raise InputError(f"The weight {column!r} holds dates. Name a column of numbers.")
+        raise InputError(f"The weight {column!r} holds dates. Name a column of numbers.", column=column)
     return check_weights(cells.to_numpy(), len(table), part=part)
 
 
