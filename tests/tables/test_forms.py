@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import sys
 import unicodedata
 from contextlib import nullcontext
 from datetime import date
@@ -13,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from separatrix.core.errors import DataWarning
-from separatrix.tables import load_table, read_table, settled_batches
+from separatrix.core.errors import DataWarning, InputError
+from separatrix.tables import ReadOptions, load_table, read_table
 
 CLEAN = pl.DataFrame(
     {
@@ -51,7 +52,7 @@ QUIET = {
     "json array": CLEAN.write_json(),
     "gzip": gzip.compress(CSV.encode()),
     **{word: CLEAN.write_csv(null_value=word) for word in ("NA", "N/A", "?", "#N/A", "NaN")},
-    **{name: CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be")},
+    **{name: CSV.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32")},
 }
 NOTICED = {
     "Spreadsheet errors": CLEAN.write_csv(null_value="#DIV/0!"),
@@ -99,6 +100,38 @@ def test_short_legacy_text(word, encoding):
         assert read_table(io.BytesIO(f"a,b\n{word},1\n".encode(encoding))).row(0) == (word, 1)
 
 
+@pytest.mark.parametrize(
+    ("levels", "encoding"),
+    [(levels, "gb18030") for levels in (("男", "女"), ("是", "否"), ("高", "中", "低"), ("A型", "𠮷"))]
+    + [
+        (levels, "windows-1252")
+        for levels in (("salt at 35‰", "see note†", "café"), ("in €", "in £"), ("it’s", "“ok”"), ("€", "x"))
+    ],
+)
+@pytest.mark.parametrize("separator", ",|")
+def test_a_few_levels_in_a_legacy_encoding(levels, encoding, separator):
+    frame = pl.DataFrame({"level": list(levels) * 200}).with_columns(n=pl.int_range(pl.len()))
+    with pytest.warns(DataWarning, match=encoding):
+        assert_frame_equal(
+            read_table(io.BytesIO(frame.write_csv(separator=separator).encode(encoding))), frame
+        )
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("block_bytes", [7, 2**20])
+def test_bytes_that_do_not_decode_are_placed(end, block_bytes):
+    saved = end.join(["a,b", *["x,1"] * 40, "Köln,2", "y,3"]).encode("cp1252")
+    with pytest.raises(InputError, match=r"line 42 is not valid utf-8.*encoding='windows-1252'") as caught:
+        load_table(io.BytesIO(saved), ReadOptions(encoding="utf-8"), block_bytes=block_bytes)
+    assert caught.value.option == "encoding"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_utf8_needs_no_detector(encoding, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    assert_frame_equal(read_table(io.BytesIO(CSV.encode(encoding))), CLEAN)
+
+
 @given(
     rows=st.lists(
         st.tuples(
@@ -122,7 +155,6 @@ def test_round_trip(rows, separator, encoding, block_bytes):
         if len({row[2].replace("\n", "") for row in rows}) == frame["s"].n_unique()
         else pytest.warns(DataWarning)
     ):
-        batches = [table.frame for table in settled_batches(io.BytesIO(saved), block_bytes=block_bytes)]
-    read = pl.concat(batches)
+        read = load_table(io.BytesIO(saved), block_bytes=block_bytes).frame
     assert_frame_equal(read.drop("s"), frame.drop("s"), check_exact=True)
     assert read["s"].str.replace_all("\n", "").equals(frame["s"].str.replace_all("\n", ""))

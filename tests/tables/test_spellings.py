@@ -66,7 +66,7 @@ def test_a_number_in_a_sheet_is_never_read_as_thousands(workbook):
 def test_tabs_do_not_show_the_locale():
     with pytest.warns(sx.DataWarning, match="If it groups thousands"):
         assert read("a\tb\n1.234\tx\n800\ty\n")["a"][0] == 1.234
-    with pytest.raises(sx.InputError, match="--decimal"):
+    with pytest.raises(sx.InputError, match="decimal=','"):
         read("a\tb\n1.234\tx\n", [ColumnFormat("a", "number", decimal=",", separator=";")])
     assert read("a\tb\n1.234\tx\n", [ColumnFormat("a", "number", decimal=".", separator=",")]).item() == 1.234
 

@@ -15,7 +15,6 @@ from separatrix.tables import (
     load_table,
     read_batches,
     read_table,
-    settled_batches,
     write_batches,
 )
 
@@ -28,8 +27,8 @@ def file(text):
     ("text", "message"),
     [
         ("", "empty"),
-        ("a;b\n1.234;x\n", "--decimal"),
-        ("a,b\n01/02/2024,x\n", "--date-order"),
+        ("a;b\n1.234;x\n", "decimal=','"),
+        ("a,b\n01/02/2024,x\n", "date_order='dmy'"),
         ("a,b\n13/02/2024,x\n02/13/2024,y\n", "day and month"),
         ("a,b\n$5,x\n€6,y\n", "units differ"),
         ('a,b\n1.5,"x\ny"\n2.5,z\noops,z\n3.5,z\n', "line 5: column 'a' has 'oops'"),
@@ -68,7 +67,7 @@ def test_saved_formats_govern_one_row():
         (table,) = read_batches(file("d;x;c;id\n01/02/2024;1,234;101;050\n"), None, formats, keep=["id"])
     assert table.frame.row(0) == ("101", 1.234, date(2024, 2, 1))
     assert table.kept.row(0) == ("050",)
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal=','"):
         load_table(file("d;x;c;other\n31/01/2024;1,234;101;0.50\n"), None, formats)
 
 
@@ -97,11 +96,18 @@ def test_late_rows_decide_the_type(tmp_path):
     path = tmp_path / "long.csv"
     path.write_text("a,b,c\n" + "1,1.50,7\n" * 9000 + "".join(f"2.5,w{i},007\n" for i in range(9000)))
     whole = load_table(path)
-    batches = list(settled_batches(path, block_bytes=30_000))
-    assert len(batches) > 2
+    batched = load_table(path, block_bytes=30_000)
     assert whole.frame.row(0) == (1.0, "1.50", "7")
-    assert_frame_equal(pl.concat(table.frame for table in batches), whole.frame)
-    assert batches[-1].lines[-1] == 18_001
+    assert_frame_equal(batched.frame, whole.frame)
+    assert batched.lines[-1] == 18_001
+
+
+@pytest.mark.parametrize("block_bytes", [50_000, 2**20])
+def test_a_faulty_cell_is_given_as_facts(block_bytes):
+    saved = "\na,b\n" + "1.5,x\n" * 20_000 + "oops,y\n2.5,z\n"
+    with pytest.raises(InputError, match="line 20003") as caught:
+        load_table(file(saved), block_bytes=block_bytes)
+    assert (caught.value.column, caught.value.row, caught.value.option) == ("a", 20_000, "missing_values")
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet", "out.jsonl"])

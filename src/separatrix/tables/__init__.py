@@ -3,9 +3,9 @@
 from separatrix.core.column_format import ColumnFormat, Kind
 from separatrix.tables.fingerprint import Fingerprint
 from separatrix.tables.identifiers import identifier_columns
-from separatrix.tables.names import find_column, find_columns
-from separatrix.tables.options import FORMATS, ReadOptions
-from separatrix.tables.reading import file_format, load_table, read_batches, read_table, settled_batches
+from separatrix.tables.reading import file_format, load_table, read_batches, read_table
+from separatrix.tables.request import find_column, find_columns
+from separatrix.tables.sources import FORMATS, ReadOptions
 from separatrix.tables.table import Table
 from separatrix.tables.writing import OUTPUT_FORMATS, write_batches
 
@@ -24,6 +24,5 @@ __all__ = [
     "load_table",
     "read_batches",
     "read_table",
-    "settled_batches",
     "write_batches",
 ]

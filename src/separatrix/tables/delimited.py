@@ -8,20 +8,22 @@ import polars as pl
 
 from separatrix.core.arrays import Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.tables import limits, words
 from separatrix.tables.decoding import text_blocks
 from separatrix.tables.dialect import (
     find_separator,
     first_lines,
+    open_quote,
     proven_decimal,
+    records,
     sample_records,
     sampled_forms,
 )
 from separatrix.tables.evidence import is_value
-from separatrix.tables.layout import Layout, find_layout, usual_width
-from separatrix.tables.records import Record, open_quote, records
+from separatrix.tables.layout import Layout, Record, find_layout, usual_width
 from separatrix.tables.request import Request, Selection, select
-from separatrix.tables.rows import blank_rows, data_rows
+from separatrix.tables.rows import blank_rows, data_rows, notice_remark
 from separatrix.tables.sources import Source, Stream
 from separatrix.tables.table import Cells, Origin
 
@@ -199,8 +201,7 @@ class _Parser:
                 row = Record(line, (cells + [""] * width)[:width])
             yield row
         if remark:
-            place = self._origin.place(remark.line)
-            self._source.notice(f"{place}: skipped what stands below the table ({remark.cells[0][:60]!r}).")
+            notice_remark(self._source, self._origin.place(remark.line), remark.cells[0])
 
     def _ragged(self, row: Record) -> InputError:
         width = len(self._layout.names)
@@ -211,8 +212,7 @@ class _Parser:
         )
         return InputError(
             f"{self._origin.place(row.line)} has {len(row.cells)} cells where the table has {width}: "
-            f"{self._separator.join(row.cells)[:60]!r}. {fix}, or name the right separator with "
-            "--separator (separator= in Python)."
+            f"{self._separator.join(row.cells)[:60]!r}. {fix}, or set the right " + option("separator") + "."
         )
 
 

@@ -1,18 +1,75 @@
-"""Finding a text file's separator, and what its first rows show about numbers."""
+"""Splitting text into records, however irregular, and finding its separator and decimal mark."""
 
+import csv
 import re
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
 from separatrix.core.errors import InputError
-from separatrix.tables.evidence import form_of, is_value
-from separatrix.tables.layout import SAMPLE_ROWS, Layout, usual_width
-from separatrix.tables.records import Record, records
+from separatrix.tables import limits
+from separatrix.tables.evidence import DECIMAL_MARKS, form_of, is_value
+from separatrix.tables.layout import SAMPLE_ROWS, Layout, Record, usual_width
 from separatrix.tables.sources import Source
 
 ONE_COLUMN = "\x1f"  # a separator that text does not contain
 _CANDIDATES = "\t;|,"  # on a tie the comma loses, because it also occurs in numbers and prose
+
+
+class _Lines:
+    """Lines for `csv.reader`, remembering those of the current record so that they can be given back."""
+
+    def __init__(self, blocks: Iterable[bytes]) -> None:
+        self._blocks = iter(blocks)
+        self.waiting: deque[str] = deque()
+        self.taken: list[str] = []
+
+    def __iter__(self) -> "_Lines":
+        return self
+
+    def __next__(self) -> str:
+        while not self.waiting:
+            self.waiting.extend(line + "\n" for line in next(self._blocks).decode().split("\n")[:-1])
+        self.taken.append(self.waiting.popleft())
+        return self.taken[-1]
+
+
+def records(blocks: Iterable[bytes], separator: str, file: str, line: int = 1) -> Iterator[Record]:
+    """Yield each record with the number of its first line. A quote left open is an error."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_BYTES))
+    lines = _Lines(blocks)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    mark = re.escape(separator)
+    cell = rf'(?: *+"(?:[^"]|"")*+" *|(?! *")[^{mark}\n]*+)'
+    well_quoted = re.compile(rf"{cell}(?:{mark}{cell})*\n")
+    while True:
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise open_quote(file, line) from error
+        taken = lines.taken
+        if (len(taken) > 1 or (cells[-1:] and cells[-1].endswith("\n"))) and not well_quoted.fullmatch(
+            "".join(taken)
+        ):
+            if separator != "\t":
+                raise open_quote(file, line)
+            # Tab-separated files often do no quoting at all, so the quote is part of the text.
+            lines.waiting.extendleft(reversed(taken[1:]))
+            del taken[1:]
+            cells = taken[0][:-1].split("\t")
+        yield Record(line, cells)
+        line += len(taken)
+        taken.clear()
+
+
+def open_quote(file: str, line: int) -> InputError:
+    return InputError(
+        f'{file}, line {line}: a quote (") opens a cell and is not closed where the cell ends. '
+        'Close it, and write a quote inside a cell twice ("").'
+    )
 
 
 def sample_records(head: bytes, separator: str, file: str) -> list[Record]:
@@ -80,5 +137,5 @@ def sampled_forms(layout: Layout) -> list[set[str]]:
 def proven_decimal(forms: list[set[str]]) -> str | None:
     """The decimal mark that the wholly numeric columns agree on."""
     numeric = set[str]().union(*(found for found in forms if "word" not in found))
-    marks = [mark for mark, form in ((".", "point"), (",", "comma")) if form in numeric]
+    marks = [mark for mark, form in DECIMAL_MARKS.items() if form in numeric]
     return marks[0] if len(marks) == 1 else None

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import polars as pl
 
-from separatrix.core.arrays import Ints
 from separatrix.core.column_format import LONGEST_NUMBER
 from separatrix.tables import words
 from separatrix.tables.dates import DATE, date_form, parse_dates
 from separatrix.tables.numbers import NUMBER, spelling_of, written_out
+from separatrix.tables.table import Cells
 
 NUMBER_FORMS = ("whole", "code", "huge", "real", "point", "point?", "comma", "comma?")
 DATE_FORMS = ("date", "dmy", "mdy", "dmy?")
 WORD_FORMS = ("word", "truth", "yes")
+DECIMAL_MARKS = {".": "point", ",": "comma"}  # each with the form that proves it
 FEW = 20
 _MOST_LEVELS = 10_000
 _FEW_FOR_PYTHON = 200
@@ -30,8 +31,11 @@ _BLANKS = ["", *words.USUAL_MISSING]
 
 
 class Example(NamedTuple):
-    line: int
+    """A cell, its row among all that were surveyed, and where a file has that row."""
+
+    row: int
     text: str
+    place: str
 
 
 class Evidence:
@@ -59,22 +63,22 @@ class Evidence:
     def first(self, forms: Iterable[str]) -> Example:
         return min(self.examples[form] for form in forms if form in self.examples)
 
-    def add(self, cells: pl.Series, lines: Ints) -> pl.Series | None:
-        """Take in a batch. Plain whole numbers are returned, to save converting them again."""
+    def add(self, cells: pl.Series, batch: Cells) -> pl.Series | None:
+        """Take in a column of a batch. Plain whole numbers are returned, to save converting them again."""
         if cells.null_count() == len(cells):
             return None
         if cells.dtype != pl.String:
-            self._add_typed(cells, lines)
+            self._add_typed(cells, batch)
             return None
-        whole = self._add_whole(cells, lines)
+        whole = self._add_whole(cells, batch)
         if whole is None and not self._add_familiar(cells):
-            self._add_text(cells, lines)
+            self._add_text(cells, batch)
         return whole
 
-    def _note(self, form: str, count: int, line: int, text: object) -> None:
+    def _note(self, form: str, count: int, batch: Cells, row: int, text: object) -> None:
         self.counts[form] += count
-        example = Example(int(line), str(text))
-        self.examples[form] = min(example, self.examples.get(form, example))
+        if form not in self.examples or batch.start + row < self.examples[form].row:
+            self.examples[form] = Example(batch.start + row, str(text), batch.place(row))
 
     def _note_numbers(self, values: pl.Series) -> None:
         for part in (values.head(10 * FEW), values):
@@ -85,7 +89,7 @@ class Evidence:
         if len(self.lengths) < 2:
             self.lengths.update(digits.str.len_bytes().drop_nulls().unique())
 
-    def _add_typed(self, cells: pl.Series, lines: Ints) -> None:
+    def _add_typed(self, cells: pl.Series, batch: Cells) -> None:
         row = int(cells.is_not_null().arg_max() or 0) if cells.has_nulls() else 0
         if cells.dtype.is_numeric():
             forms = ["real" if cells.dtype.is_float() else "whole", "bare"]
@@ -95,9 +99,9 @@ class Evidence:
         else:
             forms = ["date"] if cells.dtype == pl.Date else ["date", "time"]
         for form in forms:
-            self._note(form, cells.count(), lines[row], cells[row])
+            self._note(form, cells.count(), batch, row, cells[row])
 
-    def _add_whole(self, cells: pl.Series, lines: Ints) -> pl.Series | None:
+    def _add_whole(self, cells: pl.Series, batch: Cells) -> pl.Series | None:
         """The quick way for a column of nothing but integers without leading zeros."""
         head = cells.head(20)
         if self._missing or head.cast(pl.Int64, strict=False).null_count() > head.null_count():
@@ -107,7 +111,7 @@ class Evidence:
             return None
         if cells.str.starts_with("0").sum() != (cells == "0").sum():
             return None
-        self._add_typed(values, lines)
+        self._add_typed(values, batch)
         self._note_lengths(cells)
         return values
 
@@ -132,9 +136,9 @@ class Evidence:
         for written, text, form in distinct.select("written", "text", "form").iter_rows():
             self._familiar[written] = text, form
 
-    def _add_text(self, cells: pl.Series, lines: Ints) -> None:
-        rows = pl.DataFrame({"text": cells, "line": lines}).drop_nulls()
-        distinct = rows.group_by("text").agg(count=pl.len(), line=pl.col("line").min()).sort("line")
+    def _add_text(self, cells: pl.Series, batch: Cells) -> None:
+        rows = pl.DataFrame({"text": cells}).with_row_index("row").drop_nulls()
+        distinct = rows.group_by("text").agg(count=pl.len(), row=pl.col("row").min()).sort("row")
         cleaned = words.clean(distinct["text"])
         self.is_tidy &= cleaned.equals(distinct["text"]) and not cleaned.is_in(_BLANKS).any()
         distinct = distinct.with_columns(cleaned, written="text")
@@ -150,22 +154,22 @@ class Evidence:
         for (label,), group in distinct.partition_by("form", as_dict=True).items():
             form, _, unit = str(label).partition("|")
             if form in ("fixed", "local"):
-                self._add_dates(group, form)
+                self._add_dates(group, form, batch)
                 continue
             if form == "huge" and not group["text"].cast(pl.Int64, strict=False).has_nulls():
                 form = "whole"
-            self._note_group(form, group)
+            self._note_group(batch, form, group)
             if form in ("whole", "code", "huge"):
                 self._note_lengths(group["text"])
             if unit:
-                self._note_group(f"unit:{unit}", group)
+                self._note_group(batch, f"unit:{unit}", group)
             elif form in NUMBER_FORMS:
-                self._note_group("bare", group.filter(pl.col("text") != "0"))
+                self._note_group(batch, "bare", group.filter(pl.col("text") != "0"))
 
-    def _note_group(self, form: str, group: pl.DataFrame) -> None:
+    def _note_group(self, batch: Cells, form: str, group: pl.DataFrame) -> None:
         if group.is_empty():
             return
-        self._note(form, int(group["count"].sum()), group["line"][0], group["text"][0])
+        self._note(form, int(group["count"].sum()), batch, group["row"][0], group["text"][0])
         if form in WORD_FORMS and len(self.words) <= FEW:
             self.words.update(group["text"].head(FEW + 1))
         elif form in NUMBER_FORMS and len(self.numbers) <= FEW:
@@ -183,18 +187,21 @@ class Evidence:
         if len(self.levels) > _MOST_LEVELS:
             self.levels = None
 
-    def _add_dates(self, group: pl.DataFrame, form: str) -> None:
+    def _add_dates(self, group: pl.DataFrame, form: str, batch: Cells) -> None:
         day_first = parse_dates(group["text"], "dmy")
         month_first = day_first if form == "fixed" else parse_dates(group["text"], "mdy")
         is_dmy, is_mdy = day_first.is_not_null(), month_first.is_not_null()
-        self._note_group("date", group.filter(day_first == month_first))
-        self._note_group("word", group.filter(~is_dmy & ~is_mdy))
-        self._note_group("time", group.filter(pl.col("text").str.contains(":", literal=True)))
+        text = pl.col("text")
+        found: dict[str, pl.Series | pl.Expr] = {
+            "date": day_first == month_first,
+            "word": ~is_dmy & ~is_mdy,
+            "time": text.str.contains(":", literal=True),
+        }
         if form == "local":
-            self._note_group("dmy?", group.filter(day_first != month_first))
-            self._note_group("dmy", group.filter(is_dmy & ~is_mdy))
-            self._note_group("mdy", group.filter(~is_dmy & is_mdy))
-            self._note_group("short year", group.filter(pl.col("text").str.contains(r"^\d+\D\d+\D\d\d\b")))
+            found |= {"dmy?": day_first != month_first, "dmy": is_dmy & ~is_mdy, "mdy": ~is_dmy & is_mdy}
+            found["short year"] = text.str.contains(r"^\d+\D\d+\D\d\d\b")
+        for name, condition in found.items():
+            self._note_group(batch, name, group.filter(condition))
 
 
 def form_of(text: str) -> str:

@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+from separatrix.tables.numbers import whole_if_exact
+
 _INDEX_NAME = re.compile(r"(?i)unnamed[_:] ?\d+|__index_level_\d+__|")
 _COUNTER_NAME = re.compile(r"(?i)index|idx|rows?([ ._]?(names?|num(ber)?|no))?|no\.?|nr\.?|#|obs|序号")
 _ID_NAME = re.compile(r"(?i:(?:.*[ ._-])?(?:id|uuid|guid)|id[ ._-].*|.*编号)|.*[a-z](?:Id|ID)")
@@ -23,11 +25,10 @@ def identifier_columns(frame: pl.DataFrame) -> dict[str, str]:
 def _reason(column: pl.Series) -> str | None:
     if column.count() < 3:
         return None
+    if column.dtype.is_float() and (column.head(100).drop_nulls() % 1 == 0).all():  # 1001.0, as pandas saves
+        column = whole_if_exact(column)
     if column.dtype.is_integer():
         return _integer_reason(column.drop_nulls())
-    if column.dtype.is_float() and (column.head(100).drop_nulls() % 1 == 0).all():  # 1001.0, as pandas saves
-        whole = column.drop_nulls().cast(pl.Int64, strict=False)
-        return _integer_reason(whole) if whole.cast(column.dtype).equals(column.drop_nulls()) else None
     return _text_reason(column.drop_nulls()) if column.dtype == pl.String else None
 
 

@@ -5,18 +5,25 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.spelling import fold, listing
 from separatrix.tables.evidence import form_of, is_value
-from separatrix.tables.names import check_width, column_names, numbered_names
-from separatrix.tables.records import Record
-from separatrix.tables.request import Request, absent
+from separatrix.tables.request import Request, absent, check_width, column_names, numbered_names
 from separatrix.tables.sources import Source
 from separatrix.tables.words import SPACES
 
 SAMPLE_ROWS = 100
-_HEADER_FLAGS = "--header or --no-header (header=True or False in Python)"
+_EITHER_HEADER = option("header", True) + " or " + option("header", False)
+
+
+class Record(NamedTuple):
+    """A row's cells as text, and the line on which it begins."""
+
+    line: int
+    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ def find_layout(sample: Sequence[Record], source: Source, request: Request) -> L
     rows = [Record(line, [cell.strip(SPACES) for cell in cells]) for line, cells in sample]
     rows = [row for row in rows if any(row.cells)]
     if not rows:
-        raise InputError(f"{source.name} is empty. Check the step that wrote it.")
+        raise source.empty()
     valued = _valued_columns(rows)
     start = _start(rows, valued, source)
     first, body = rows[start], rows[start + 1 :]
@@ -146,7 +153,7 @@ def _is_header(
     elif recurring and len(recurring) < len(worded):
         raise InputError(
             f"{source.name}: line {first.line} may be a header or data, since {first.cells[recurring[0]]!r} "
-            f"also occurs below it. Say which with {_HEADER_FLAGS}."
+            f"also occurs below it. Say which with " + _EITHER_HEADER + "."
         )
     elif not recurring or len(worded) == 1:
         return True
@@ -160,7 +167,9 @@ def _notice_reading(first: Record, source: Source, *, is_header: bool) -> None:
     reading = (
         "as the header, though it holds numbers" if is_header else "as data: there seems to be no header"
     )
-    source.notice(f"{source.name}: line {first.line} was read {reading}. Settle it with {_HEADER_FLAGS}.")
+    source.notice(
+        f"{source.name}: line {first.line} was read {reading}. Settle it with " + _EITHER_HEADER + "."
+    )
 
 
 def _values_are_names(
@@ -186,7 +195,7 @@ def _positional_names(width: int, source: Source, request: Request) -> list[str]
     if len(saved) != width:
         raise InputError(
             f"{source.name} has no header and {width} columns, but the model needs {len(saved)}. "
-            f"Add a header line that names them, or if it has one, use --header (header=True in Python)."
+            f"Add a header line that names them, or if it has one, use " + option("header", True) + "."
         )
     source.notice(f"{source.name} has no header, so its columns were taken to be {listing(saved)}.")
     return saved

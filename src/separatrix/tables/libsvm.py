@@ -25,7 +25,7 @@ def read_libsvm(source: Source, stream: Stream, request: Request) -> Iterator[tu
         raise InputError(
             f"{source.name} is LIBSVM text, which has no named columns to choose, ignore or keep."
         )
-    if saved and not any(form.kind == "sparse" for form in saved):
+    if saved and not request.sparse:
         raise InputError(
             f"{source.name} is LIBSVM text, but the model was trained on named columns. Give it a table."
         )

@@ -106,6 +106,12 @@ def parse_numbers(cells: pl.Series, decimal: str, dtype: type[pl.DataType]) -> p
     return values.scatter(rows, rest.replace_strict(distinct, parsed, return_dtype=dtype))
 
 
+def whole_if_exact(values: pl.Series) -> pl.Series:
+    """Floats as integers if that changes none of them, since many programs save 1 as 1.0."""
+    whole = values.cast(pl.Int64, strict=False)
+    return whole if whole.cast(values.dtype).equals(values) else values
+
+
 def _parse_decorated(cells: pl.Series, decimal: str, dtype: type[pl.DataType]) -> pl.Series:
     text = pl.col("text")
     digits = text.str.extract(rf"((?:{_DIGITS})(?:[eE][-+]?[0-9]+)?)")

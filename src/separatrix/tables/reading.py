@@ -1,25 +1,25 @@
 """The ways into the reader: a whole table, batches for a known model, and batches typed by the whole file."""
 
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
+from typing import TypeVar
 
-import numpy as np
 import polars as pl
 
 from separatrix.core.column_format import ColumnFormat
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.tables.delimited import read_delimited
 from separatrix.tables.libsvm import Extent, densified, read_libsvm
-from separatrix.tables.options import ReadOptions
 from separatrix.tables.request import Request, Selection
-from separatrix.tables.sources import BLOCK_BYTES, Source, SourceLike
+from separatrix.tables.sources import BLOCK_BYTES, ReadOptions, Source, SourceLike
 from separatrix.tables.structured import read_json, read_parquet
 from separatrix.tables.survey import Survey
-from separatrix.tables.table import Cells, Table
+from separatrix.tables.table import Cells, Table, concatenated
 from separatrix.tables.workbook import read_workbook
 
+_Kept = TypeVar("_Kept")
 _READERS = {"parquet": read_parquet, "excel": read_workbook, "jsonl": read_json, "libsvm": read_libsvm}
 
 
@@ -113,21 +113,8 @@ def load_table(
     """
     file = Source(source, options or ReadOptions(), block_bytes)
     request = Request(formats, target, columns, ignore, keep, optional)
-    reading, batches = _survey_all(file, request, lambda cells: cells)
-    tables = [reading.typed(batches.pop(0)) for _ in range(len(batches))]
-    if len(tables) == 1:
-        return tables[0]
-    whole = replace(
-        tables[0],
-        frame=pl.concat([table.frame for table in tables], how="vertical_relaxed"),
-        kept=pl.concat([table.kept for table in tables], how="vertical_relaxed"),
-        lines=np.concatenate([table.lines for table in tables]),
-    )
-    if whole.sparse is None:
-        return whole
-    from scipy.sparse import vstack
-
-    return replace(whole, sparse=vstack([table.sparse for table in tables], format="csr"))
+    typed, batches = survey_all(file, request, lambda cells: cells, partial(file_cells, file, request))
+    return concatenated([typed(batches.pop(0)) for _ in range(len(batches))])
 
 
 def read_batches(
@@ -147,41 +134,12 @@ def read_batches(
     """
     file = Source(source, options or ReadOptions(), block_bytes)
     file.answers_each_row = target is None
-    reading = _Reading(file, Request(formats, target, columns, (), keep, optional))
-    for cells in reading.cells(parse_floats=True):
+    request = Request(formats, target, columns, (), keep, optional)
+    reading = _Reading(file, request)
+    for cells, selection in file_cells(file, request, parse_floats=True):
+        batch = reading.add(cells, selection)
         reading.survey.settle()
-        yield reading.typed(cells)
-
-
-def settled_batches(
-    source: SourceLike,
-    options: ReadOptions | None = None,
-    *,
-    target: str | None = None,
-    columns: Sequence[str] | None = None,
-    ignore: Sequence[str] = (),
-    block_bytes: int = BLOCK_BYTES,
-) -> Iterator[Table]:
-    """Yield the table that `load_table` gives, in batches and bounded memory.
-
-    The file is parsed once, into a temporary folder, before the first batch arrives.
-    """
-    file = Source(source, options or ReadOptions(), block_bytes)
-    with tempfile.TemporaryDirectory(prefix="separatrix-") as folder:
-        paths: list[Path] = []
-
-        def store(cells: Cells) -> Cells:
-            paths.append(Path(folder) / str(len(paths)))
-            with open(paths[-1], "wb") as spool:
-                np.save(spool, cells.lines)
-            cells.frame.write_ipc(paths[-1].with_suffix(".arrow"), compression="uncompressed")
-            return replace(cells, frame=pl.DataFrame(), lines=np.empty(0, np.int64))
-
-        reading, batches = _survey_all(file, Request(None, target, columns, ignore), store)
-        for cells, path in zip(batches, paths[-len(batches) :], strict=True):
-            frame = pl.read_ipc(path.with_suffix(".arrow").read_bytes())
-            path.with_suffix(".arrow").unlink()
-            yield reading.typed(replace(cells, frame=frame, lines=np.load(path)))
+        yield reading.typed(batch)
 
 
 def file_format(source: SourceLike, options: ReadOptions) -> str | None:
@@ -193,52 +151,58 @@ def file_format(source: SourceLike, options: ReadOptions) -> str | None:
         return file.format_of(stream)
 
 
-def _survey_all(
-    source: Source, request: Request, store: Callable[[Cells], Cells]
-) -> tuple["_Reading", list[Cells]]:
+def survey_all(
+    source: Source,
+    request: Request,
+    store: Callable[[Cells], _Kept],
+    read: Callable[[bool], Iterable[tuple[Cells, Selection]]],
+) -> tuple[Callable[[Cells], Table], list[_Kept]]:
+    """Settle the formats from every row. Returns the way to type a batch, and what ``store`` made of each.
+
+    ``read(parse_floats)`` gives the `file_cells` of ``source``, and of any files to be typed with it.
+    """
     # Parsing floats at once loses their spelling, so it is tried only where the file can be read again.
     for parse_floats in (source.path is not None, False):
         reading = _Reading(source, request)
-        batches = [store(cells) for cells in reading.cells(parse_floats=parse_floats)]
+        kept = [store(reading.add(cells, selection)) for cells, selection in read(parse_floats)]
         reading.survey.settle()
         if not reading.survey.lost_spelling:
             break
-    return reading, batches
+    return reading.typed, kept
+
+
+def file_cells(source: Source, request: Request, parse_floats: bool) -> Iterator[tuple[Cells, Selection]]:
+    """The untyped batches of a file in any format. ``parse_floats`` lets plain decimals arrive as floats."""
+    with source.open() as stream:
+        name = source.format_of(stream)
+        if request.sparse and name != "libsvm":
+            if name != "csv" or source.options.format or b"," in stream.head:
+                raise InputError(
+                    f"The model was trained on LIBSVM text, and {source.name} is not. Convert it."
+                )
+            name = "libsvm"  # rows whose features are all zero are bare labels
+        if source.options.sheet is not None and name != "excel":
+            raise InputError(f"{source.name} is not a workbook. Leave out " + option("sheet") + ".")
+        if name in _READERS:
+            yield from _READERS[name](source, stream, request)
+        else:
+            yield from read_delimited(source, stream, request, parse_floats=parse_floats)
 
 
 class _Reading:
-    """One pass over a file."""
+    """A survey of the named columns and, in LIBSVM text, of the indices."""
 
     def __init__(self, source: Source, request: Request) -> None:
-        self._source, self._request = source, request
+        self._source, self._extent = source, Extent(request.sparse)
         self.survey = Survey(source)
-        self._extent = Extent(next((form for form in request.formats or () if form.kind == "sparse"), None))
 
-    def cells(self, *, parse_floats: bool) -> Iterator[Cells]:
-        for cells, selection in self._batches(parse_floats):
-            if cells.origin.format == "libsvm":
-                self._extent.add(cells)
-            else:
-                cells = replace(cells, frame=pl.DataFrame([cells.frame[name] for name in selection.columns]))
-            yield self.survey.add(cells, selection)
+    def add(self, cells: Cells, selection: Selection) -> Cells:
+        if cells.origin.format == "libsvm":
+            self._extent.add(cells)
+        else:
+            cells = replace(cells, frame=pl.DataFrame([cells.frame[name] for name in selection.columns]))
+        return self.survey.add(cells, selection)
 
     def typed(self, cells: Cells) -> Table:
         table = self.survey.typed(cells)
         return self._extent.attach(table, cells, self._source) if cells.origin.format == "libsvm" else table
-
-    def _batches(self, parse_floats: bool) -> Iterator[tuple[Cells, Selection]]:
-        source = self._source
-        with source.open() as stream:
-            name = source.format_of(stream)
-            if self._extent.saved and name != "libsvm":
-                if name != "csv" or source.options.format or b"," in stream.head:
-                    raise InputError(
-                        f"The model was trained on LIBSVM text, and {source.name} is not. Convert it."
-                    )
-                name = "libsvm"  # rows whose features are all zero are bare labels
-            if source.options.sheet is not None and name != "excel":
-                raise InputError(f"{source.name} is not a workbook. Leave out --sheet (sheet= in Python).")
-            if name in _READERS:
-                yield from _READERS[name](source, stream, self._request)
-            else:
-                yield from read_delimited(source, stream, self._request, parse_floats=parse_floats)

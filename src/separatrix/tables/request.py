@@ -1,13 +1,15 @@
-"""Which columns a caller wants from a file, and in what role."""
+"""Naming a file's columns, and finding those that a caller wants."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from separatrix.core.column_format import ColumnFormat, Kind
-from separatrix.core.errors import InputError
+from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import fold, listing, nearest
-from separatrix.tables.names import find_column, find_columns
+from separatrix.tables import limits
 from separatrix.tables.sources import Source
+from separatrix.tables.words import SPACES
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ class Request:
     ignore: Sequence[str] = ()
     keep: Sequence[str] = ()
     optional: Sequence[str] = ()
+
+    @property
+    def sparse(self) -> ColumnFormat | None:
+        """The format of the features, if the model was trained on LIBSVM text."""
+        return next((form for form in self.formats or () if form.kind == "sparse"), None)
 
     @property
     def expected(self) -> list[str]:
@@ -77,7 +84,9 @@ def select(request: Request, available: Sequence[str], source: Source) -> Select
     forced: dict[str, Kind] = dict.fromkeys(find_all(source.options.categorical), "category")
     for column in find_all(source.options.text):
         if forced.setdefault(column, "text") != "text":
-            raise InputError(f"Column {column!r} was named as both categorical and text. Choose one.")
+            raise InputError(
+                f"Column {column!r} was named as both categorical and text. Choose one.", column=column
+            )
     saved: dict[str, ColumnFormat] = {}
     _require_all([form.name for form in request.formats or () if form.name != request.target], exact, source)
     respelled: list[str] = []
@@ -114,7 +123,8 @@ def _require_all(names: Sequence[str], available: set[str], source: Source) -> N
         ]
         raise InputError(
             f"{source.name} has no column {listing(lacking, 20)}, which the model needs.{''.join(hints)} "
-            "Add or rename columns, so that they are as in training."
+            "Add or rename columns, so that they are as in training.",
+            column=lacking[0],
         )
 
 
@@ -122,3 +132,93 @@ def absent(names: Sequence[str], available: Sequence[str]) -> list[str]:
     """The names that match none of the available ones."""
     folded = set(map(fold, available))
     return [name for name in dict.fromkeys(names) if fold(name) not in folded]
+
+
+def find_column(
+    name: str, available: Sequence[str], *, file: str = "The table", notice: Callable[[str], None] = warn
+) -> str:
+    """The column that ``name`` means, forgiving case and spacing with a notice.
+
+    >>> find_column("incme", ["age", "income"])
+    Traceback (most recent call last):
+    separatrix.core.errors.InputError: The table has no column 'incme'. Did you mean 'income'? ...
+    """
+    if name in available:
+        return name
+    matches = [column for column in available if fold(column) == fold(name)]
+    if len(matches) == 1:
+        notice(f"Column {matches[0]!r} was taken for {name!r}: they differ only in case or spacing.")
+        return matches[0]
+    if matches:
+        raise InputError(
+            f"{name!r} could be any of the columns {listing(matches)}. Spell it exactly.", column=name
+        )
+    close = nearest(name, available)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise InputError(
+        f"{file} has no column {name!r}.{hint} Its columns are {listing(available, 20)}.", column=name
+    )
+
+
+def find_columns(
+    lists: Sequence[str],
+    available: Sequence[str],
+    *,
+    file: str = "The table",
+    notice: Callable[[str], None] = warn,
+    strict: bool = True,
+) -> list[str]:
+    """The columns in lists such as ``"a,b"``. A comma within a column's name separates nothing.
+
+    Unless ``strict``, a name that is not ``available`` is passed over.
+
+    >>> find_columns(["a,size, cm", "b"], ["a", "b", "size, cm"])
+    ['a', 'size, cm', 'b']
+    """
+    if not lists:
+        return []
+    exact, folded, found = set(available), set(map(fold, available)), []
+    longest = 1 + max((name.count(",") for name in available), default=0)
+    for names in lists:
+        pieces = names.split(",")
+        while pieces:
+            runs = [",".join(pieces[:size]).strip() for size in range(min(longest, len(pieces)), 0, -1)]
+            name = next((run for run in runs if fold(run) in folded), runs[-1])
+            del pieces[: name.count(",") + 1]
+            if name in exact:
+                found.append(name)
+            elif name and (strict or fold(name) in folded):
+                found.append(find_column(name, available, file=file, notice=notice))
+    return list(dict.fromkeys(found))
+
+
+def column_names(header: Sequence[str], source: Source) -> list[str]:
+    """Clean and distinct names: a blank third one becomes ``unnamed_3``, a second ``x`` becomes ``x_2``."""
+    check_width(len(header), source)
+    given = [unicodedata.normalize("NFC", " ".join(cell.strip(SPACES).split())) for cell in header]
+    taken, names, renamed = set(given), dict[str, None](), []
+    copies: dict[str, int] = {}
+    for position, cell in enumerate(given, 1):
+        name = stem = cell or f"unnamed_{position}"
+        while name in names or (name != cell and name in taken):
+            copies[stem] = copies.get(stem, 1) + 1
+            name = f"{stem}_{copies[stem]}"
+        if cell and name != cell:
+            renamed.append(name)
+        names[name] = None
+    if renamed:
+        source.notice(f"{source.name} repeats column names; the later ones became {listing(renamed)}.")
+    return list(names)
+
+
+def numbered_names(width: int) -> list[str]:
+    """The names of the columns of a file that has no header."""
+    return [f"column_{position}" for position in range(1, width + 1)]
+
+
+def check_width(width: int, source: Source) -> None:
+    if width > limits.MAX_COLUMNS:
+        raise InputError(
+            f"{source.name} has {width:,} columns, above the limit of {limits.MAX_COLUMNS:,}. "
+            "Save data as wide as this as LIBSVM text."
+        )

@@ -101,7 +101,7 @@ def _without_rule(batch: Cells, source: Source) -> Cells:
     filled = list(filter(None, _texts(batch.frame.row(0))))
     if not filled or any(text.strip("-–—=:") for text in filled):
         return batch
-    source.notice(f"{batch.origin.place(int(batch.lines[0]))} holds only dashes and was left out.")
+    source.notice(f"{batch.place(0)} holds only dashes and was left out.")
     return _drop(batch, pl.Series([0]))
 
 
@@ -114,7 +114,7 @@ def _without_blanks(batch: Cells, source: Source) -> Cells:
     if not source.answers_each_row:
         return _drop(batch, rows)
     source.notice(
-        f"{batch.origin.place(int(batch.lines[rows[0]]))} is blank. To keep the output in line with the "
+        f"{batch.place(rows[0])} is blank. To keep the output in line with the "
         "file, blank rows among the data count as rows whose every value is missing.",
         "blank rows",
     )
@@ -136,9 +136,13 @@ def _without_footnotes(batch: Cells, source: Source) -> Cells:
             break
     if found is None:
         return batch
-    place = batch.origin.place(int(batch.lines[found[0]]))
-    source.notice(f"{place}: skipped what stands below the table ({found[1][:60]!r}).")
+    notice_remark(source, batch.place(found[0]), found[1])
     return _without_blank_end(_head(batch, found[0]))
+
+
+def notice_remark(source: Source, place: str, text: str) -> None:
+    """Say that a remark below the table was left out."""
+    source.notice(f"{place}: skipped what stands below the table ({text[:60]!r}).")
 
 
 def _without_repeats(batch: Cells, layout: Layout, source: Source) -> Cells:
@@ -147,7 +151,7 @@ def _without_repeats(batch: Cells, layout: Layout, source: Source) -> Cells:
     rows = _matching(batch.frame, layout.header)
     if rows.is_empty():
         return batch
-    place = batch.origin.place(int(batch.lines[rows[0]]))
+    place = batch.place(rows[0])
     source.notice(f"{place} repeats the header. Such rows were left out.", "repeated header")
     return _drop(batch, rows)
 
@@ -163,5 +167,5 @@ def _without_total(batch: Cells, source: Source) -> Cells:
     labels = batch.frame.to_series(filled[0]).str.strip_chars(SPACES)
     if (labels == last[filled[0]]).sum() > 1 or any(form_of(last[p]) == "word" for p in filled[1:]):
         return batch
-    source.notice(f"{batch.origin.place(int(batch.lines[-1]))} is a row of totals and was left out.")
+    source.notice(f"{batch.place(-1)} is a row of totals and was left out.")
     return _head(batch, len(batch.lines) - 1)

@@ -1,19 +1,24 @@
-"""Opening a path, standard input or a file object, and telling its format."""
+"""A path, standard input or a file object: the user's options for it, its bytes and its format."""
 
+import codecs
 import gzip
 import io
 import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeAlias, cast
 
-from separatrix.core.errors import InputError, warn
-from separatrix.tables.options import ReadOptions
+from separatrix.core.errors import DataWarning, InputError, warn
+from separatrix.core.messages import option
+from separatrix.core.spelling import listing
 
+FORMATS = ("csv", "tsv", "parquet", "excel", "jsonl", "libsvm")
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 SourceLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 BLOCK_BYTES = 8 * 2**20
@@ -24,6 +29,60 @@ _FOREIGN = re.compile(
     rb"|\s*<(?i:!doctype|html|\?xml)"
 )
 _LIBSVM_LINE = re.compile(r"(?:[-+]?[\d.][\d.,eE+-]*)(?:[ \t]+(?:qid|\d+):[-+]?[\w.+-]+)*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The options of `read_table`. ``None`` leaves the choice to the file's contents."""
+
+    sheet: str | int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    date_order: str | None = None
+    format: str | None = None
+    categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
+    missing_values: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("categorical", "text", "missing_values"):
+            value = getattr(self, name)
+            if value is not None:
+                values = [value] if isinstance(value, str | int | float) else value
+                object.__setattr__(self, name, tuple(str(item) for item in values))
+        _check_choice("decimal", self.decimal, (".", ","))
+        _check_choice("date_order", self.date_order, ("dmy", "mdy", "ymd"))
+        _check_choice("format", self.format, FORMATS)
+        if self.header is not None and not isinstance(self.header, bool):
+            raise InputError(option("header") + f" must be True, False or None, not {self.header!r}.")
+        if self.separator is not None:
+            object.__setattr__(self, "separator", _one_character(self.separator))
+        if self.encoding is not None:
+            object.__setattr__(self, "encoding", _codec_name(self.encoding))
+
+
+def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        raise InputError(option(name) + f" must be one of {listing(choices)}, not {value!r}.")
+
+
+def _one_character(separator: str) -> str:
+    character = _SEPARATOR_NAMES.get(separator.lower(), separator)
+    if len(character) != 1 or not character.isascii() or character in '"\r\n' or character.isalnum():
+        raise InputError(f"The separator must be one ASCII sign, 'tab' or 'space', not {separator!r}.")
+    return character
+
+
+def _codec_name(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(
+            f"There is no text encoding {encoding!r}. Try utf-8, utf-16, windows-1252 or gb18030."
+        ) from None
+    return codecs.lookup(encoding).name
 
 
 class Source:
@@ -50,11 +109,15 @@ class Source:
         """The path of a regular file, which can be read more than once."""
         return self._given if isinstance(self._given, Path) and os.path.isfile(self._given) else None
 
-    def notice(self, message: str, topic: str | None = None) -> None:
+    def notice(self, message: str, topic: str | None = None, **facts: str) -> None:
         """Warn once for each topic, however many batches give cause."""
         if (topic or message) not in self._said:
             self._said.add(topic or message)
-            warn(message)
+            warn(message, DataWarning, **facts)
+
+    def empty(self) -> InputError:
+        """The error for a file that holds nothing."""
+        return InputError(f"{self.name} is empty. Check the step that wrote it.")
 
     @contextmanager
     def open(self) -> Iterator["Stream"]:
@@ -73,7 +136,7 @@ class Source:
     def format_of(self, stream: "Stream") -> str:
         """The format as given, or else from the contents, which outrank a misleading extension."""
         if not stream.head:
-            raise InputError(f"{self.name} is empty. Check the step that wrote it.")
+            raise self.empty()
         if self.options.format:
             return self.options.format
         for signature, name in _SIGNATURES.items():

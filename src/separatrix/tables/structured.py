@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO, cast
@@ -16,11 +16,11 @@ import polars as pl
 
 from separatrix.core.arrays import Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import either
 from separatrix.core.spelling import listing
 from separatrix.tables import limits, words
 from separatrix.tables.decoding import text_blocks
-from separatrix.tables.names import check_width, column_names
-from separatrix.tables.request import Request, Selection, absent, select
+from separatrix.tables.request import Request, Selection, absent, check_width, column_names, select
 from separatrix.tables.sources import Source, Stream
 from separatrix.tables.table import Cells, Origin
 
@@ -33,15 +33,18 @@ def read_parquet(source: Source, stream: Stream, request: Request) -> Iterator[t
             path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table.parquet"
             with open(path, "wb") as copy:
                 shutil.copyfileobj(cast(IO[bytes], stream), copy)
-        try:
-            yield from _parquet_batches(
-                pl.scan_parquet(path, glob=False, hive_partitioning=False), source, request
-            )
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(
-                f"{source.name} is not a whole Parquet file ({reason}). Copy it again."
-            ) from error
+        with open_parquet(path, source.name) as file:
+            yield from _parquet_batches(file, source, request)
+
+
+@contextmanager
+def open_parquet(path: str | Path, name: str) -> Iterator[pl.LazyFrame]:
+    """The file, for a block in which a failure to read it becomes an `InputError`."""
+    try:
+        yield pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{name} is not a whole Parquet file ({reason}). Copy it again.") from error
 
 
 def _parquet_batches(
@@ -58,7 +61,10 @@ def _parquet_batches(
     for start in range(0, max(height, 1), step):
         frame = _flattened(file.slice(start, step).collect(), source)
         rows = np.arange(len(frame)) + start + 1
-        yield Cells(_simplified(frame, selection, source), rows, Origin(source.name, "parquet")), selection
+        yield (
+            Cells(simplified(frame, selection, source.name), rows, Origin(source.name, "parquet")),
+            selection,
+        )
 
 
 def read_json(source: Source, stream: Stream, request: Request) -> Iterator[tuple[Cells, Selection]]:
@@ -77,7 +83,7 @@ def read_json(source: Source, stream: Stream, request: Request) -> Iterator[tupl
             seen.update(dict.fromkeys(lacking))
         selection = select(request, list(seen), source)
         nulls = [pl.Series(name, [None] * len(frame)) for name in selection.columns if name not in frame]
-        yield Cells(_simplified(frame.hstack(nulls), selection, source), lines, origin), selection
+        yield Cells(simplified(frame.hstack(nulls), selection, source.name), lines, origin), selection
 
 
 def _json_frames(source: Source, stream: Stream) -> Iterator[tuple[pl.DataFrame, Ints, Origin]]:
@@ -100,7 +106,7 @@ def _json_frames(source: Source, stream: Stream) -> Iterator[tuple[pl.DataFrame,
         if len(lines):
             yield _objects(block, texts.filter(is_filled), lines, origin), lines, origin
     if line == 1 or not first.strip():
-        raise InputError(f"{source.name} is empty. Check the step that wrote it.")
+        raise source.empty()
 
 
 def _objects(block: bytes, texts: pl.Series, lines: Ints, origin: Origin) -> pl.DataFrame:
@@ -173,23 +179,24 @@ def _flattened(frame: pl.DataFrame, source: Source) -> pl.DataFrame:
     return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
 
 
-def _simplified(frame: pl.DataFrame, selection: Selection, source: Source) -> pl.DataFrame:
+def simplified(frame: pl.DataFrame, selection: Selection, file: str) -> pl.DataFrame:
     """The wanted columns in the few types that the rest of the reader knows."""
     is_words = {wanted.column: wanted.is_words for wanted in selection.wanted}
     return pl.DataFrame(
         [
-            _simple(frame[name], source, is_words=is_words[name]) if name in is_words else frame[name]
+            _simple(frame[name], file, is_words=is_words[name]) if name in is_words else frame[name]
             for name in selection.columns
         ]
     )
 
 
-def _simple(column: pl.Series, source: Source, *, is_words: bool) -> pl.Series:
+def _simple(column: pl.Series, file: str, *, is_words: bool) -> pl.Series:
     dtype = column.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         raise InputError(
-            f"Column {column.name!r} of {source.name} holds lists or bytes, not single values. "
-            "Spread it over columns of its own, or leave it out with --ignore."
+            f"Column {column.name!r} of {file} holds lists or bytes, not single values. "
+            "Spread it over columns of its own, or leave it out" + either("", " with --ignore") + ".",
+            column=column.name,
         )
     if is_words and dtype in (pl.Float32, pl.Time):  # widening would turn the level 0.1 into 0.10000000149
         return words.as_text(column)

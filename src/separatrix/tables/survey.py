@@ -1,16 +1,17 @@
 """Gathering the evidence of all wanted columns, settling their formats, and typing batches."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import polars as pl
 
 from separatrix.core.column_format import ColumnFormat, Kind
-from separatrix.core.errors import InputError
-from separatrix.tables import conventions, kinds, words
-from separatrix.tables.conventions import Column
-from separatrix.tables.convert import convert
-from separatrix.tables.evidence import Evidence
-from separatrix.tables.options import remedy
+from separatrix.core.messages import Message, Row, option
+from separatrix.tables import formats, words
+from separatrix.tables.dates import parse_dates
+from separatrix.tables.evidence import DATE_FORMS, DECIMAL_MARKS, Evidence
+from separatrix.tables.formats import Column
+from separatrix.tables.numbers import parse_numbers, whole_if_exact
 from separatrix.tables.request import Selection, Wanted
 from separatrix.tables.sources import Source
 from separatrix.tables.table import Cells, Origin, Table
@@ -29,6 +30,7 @@ class Survey:
         self._unnamed: frozenset[str] = frozenset()
         self._origin = Origin(source.name, "csv")
         self._selection = Selection([], [])
+        self._rows = 0
         self._formats: dict[str, ColumnFormat] = {}
         self._merged: dict[str, dict[str, str]] = {}
         self._relied_on: dict[str, tuple[str | None, str | None]] = {}
@@ -36,6 +38,8 @@ class Survey:
     def add(self, cells: Cells, selection: Selection) -> Cells:
         """Take in a batch. Returns it with the columns that need no more than a cast already cast."""
         self._origin, self._unnamed, self._selection = cells.origin, cells.unnamed, selection
+        cells = replace(cells, start=self._rows)
+        self._rows += len(cells.lines)
         verbatim, done = selection.verbatim, []
         for wanted in selection.wanted:
             if wanted.column not in self._evidence:
@@ -45,7 +49,7 @@ class Survey:
                 continue
             column = cells.frame[wanted.column]
             self._dtypes.setdefault(wanted.column, set()).add(column.dtype)
-            whole = self._evidence[wanted.column].add(column, cells.lines)
+            whole = self._evidence[wanted.column].add(column, cells)
             if whole is not None and wanted.column not in verbatim and _is_canonical(column):
                 done.append(whole)
         return replace(cells, frame=cells.frame.with_columns(done)) if done else cells
@@ -64,7 +68,7 @@ class Survey:
         for (_, column), kind in zip(columns, found, strict=True):
             counts = column.evidence.counts
             if kind in _NUMERIC:
-                marks |= {mark for mark, form in ((".", "point"), (",", "comma")) if counts[form]}
+                marks |= {mark for mark, form in DECIMAL_MARKS.items() if counts[form]}
             elif kind in _TEMPORAL:
                 orders |= {order for order in ("dmy", "mdy") if counts[order]}
         for (wanted, column), kind in zip(columns, found, strict=True):
@@ -92,7 +96,7 @@ class Survey:
             form = self._formats[wanted.column]
             values = cells_of(wanted.column)
             if not (values.dtype == pl.String and self._is_ready(wanted, form)):
-                values = convert(values, form, self._merged.get(wanted.column, {}))
+                values = _convert(values, form, self._merged.get(wanted.column, {}))
             if wanted.saved and wanted.saved.width and values.dtype == pl.String:
                 values = self._with_zeros(values, wanted.saved, cells)
             if wanted.is_target:
@@ -100,8 +104,8 @@ class Survey:
                 values = self._whole_labels(values, wanted)
             columns.append(values.alias(form.name))
         kept = pl.DataFrame([cells_of(column) for column in self._selection.kept])
-        formats = tuple(self._formats[wanted.column] for wanted in wanted_columns)
-        return Table(pl.DataFrame(columns), formats, cells.lines, self._origin, target, kept)
+        forms = tuple(self._formats[wanted.column] for wanted in wanted_columns)
+        return Table(pl.DataFrame(columns), forms, cells.lines, cells.origin, target, kept)
 
     def _with_zeros(self, codes: pl.Series, saved: ColumnFormat, cells: Cells) -> pl.Series:
         """Give codes back the leading zeros that a spreadsheet drops on opening a file."""
@@ -111,9 +115,11 @@ class Survey:
             return codes
         row, padded = int(is_short.arg_max() or 0), codes.str.zfill(width)
         self._source.notice(
-            f"{self._origin.place(int(cells.lines[row]))}: column {saved.name!r} has {codes[row]!r}, which "
-            f"was read as {padded[row]!r}, since its codes had {width} digits in training.",
+            Message(Row(cells.start + row, cells.place(row)))
+            + f": column {saved.name!r} has {codes[row]!r}, which was read as {padded[row]!r}, since its "
+            f"codes had {width} digits in training.",
             f"zeros {saved.name}",
+            column=saved.name,
         )
         return padded.zip_with(is_short, codes)
 
@@ -127,8 +133,7 @@ class Survey:
         seen = self._evidence[wanted.column].numbers
         if labels.dtype != pl.Float64 or not all(abs(n) < 2**53 and n == int(n) for n in seen):
             return labels
-        whole = labels.cast(pl.Int64, strict=False)
-        return whole if whole.cast(pl.Float64).equals(labels) else labels
+        return whole_if_exact(labels)
 
     def _missing(self, wanted: Wanted) -> tuple[str, ...] | None:
         given = self._source.options.missing_values
@@ -144,15 +149,15 @@ class Survey:
             if dtypes == {pl.Boolean()}:
                 return "boolean"
             if wanted.saved and wanted.saved.kind == "boolean" and not column.evidence.counts["word"]:
-                return kinds.checked_kind(column, "boolean")
-            return "category" if is_declared_text and not wanted.saved else kinds.label_kind(column)
+                return formats.checked_kind(column, "boolean")
+            return "category" if is_declared_text and not wanted.saved else formats.label_kind(column)
         if wanted.saved:
-            return kinds.checked_kind(column, wanted.saved.kind)
+            return formats.checked_kind(column, wanted.saved.kind)
         if wanted.forced:
             return wanted.forced
-        if is_declared_text and not column.evidence.total(("date", "dmy", "mdy", "dmy?")):
+        if is_declared_text and not column.evidence.total(DATE_FORMS):
             return "category"
-        return kinds.inferred_kind(column)
+        return formats.inferred_kind(column)
 
     def _format(
         self, wanted: Wanted, column: Column, kind: Kind, marks: set[str], orders: set[str]
@@ -160,25 +165,25 @@ class Survey:
         form = ColumnFormat(wanted.name, kind, missing_values=self._missing(wanted))
         if errors := column.evidence.counts["error"]:
             column.notice(
-                "error", f"{column.cite('error')}. Spreadsheet errors ({errors:,}) count as missing."
+                "error", column.cite("error") + f". Spreadsheet errors ({errors:,}) count as missing."
             )
         if kind in _NUMERIC:
-            decimal, unit = conventions.decimal_mark(column, marks), conventions.unit_of(column)
+            decimal, unit = formats.decimal_mark(column, marks), formats.unit_of(column)
             if decimal is None and pl.Float64 in self._dtypes.get(wanted.column, ()):
                 decimal = "."
-            if not wanted.saved and kinds.is_whole(column.evidence, decimal):
+            if not wanted.saved and formats.is_whole(column.evidence, decimal):
                 form = replace(form, kind="integer")
             return replace(form, decimal=decimal, unit=unit, separator=self._origin.separator)
         if kind in _TEMPORAL:
-            order = conventions.date_order(column, orders)
+            order = formats.date_order(column, orders)
             return replace(form, date_order=order, separator=self._origin.separator)
         if kind == "category":
             if form.missing_values is None and not wanted.saved:
-                form = replace(form, missing_values=kinds.missing_words(column))
+                form = replace(form, missing_values=formats.missing_words(column))
             if not wanted.saved and self._dtypes.get(wanted.column) == {pl.String()}:
-                form = replace(form, width=kinds.code_width(column.evidence))
+                form = replace(form, width=formats.code_width(column.evidence))
             missing = words.USUAL_MISSING if form.missing_values is None else form.missing_values
-            self._merged[wanted.column] = kinds.merged_spellings(column, missing)
+            self._merged[wanted.column] = formats.merged_spellings(column, missing)
         return form
 
     def _check_unchanged(self, column: Column, form: ColumnFormat) -> None:
@@ -188,13 +193,78 @@ class Survey:
             column.evidence.total(("point?", "comma?", "dmy?"))
             and self._relied_on.setdefault(form.name, reading) != reading
         ):
-            option = "decimal" if form.decimal else "date_order"
-            raise InputError(
-                f"{column.cite('point?', 'comma?', 'dmy?')}, which later rows show was misread. "
-                f"Run again with {remedy(option, form.decimal or form.date_order or '')}."
+            name = "decimal" if form.decimal else "date_order"
+            raise column.error(
+                column.cite("point?", "comma?", "dmy?") + ", which later rows show was misread. "
+                "Run again with " + option(name, form.decimal or form.date_order or "") + "."
             )
 
 
 def _is_canonical(whole_numbers: pl.Series) -> bool:
     """Whether the integers would be spelled the same again, should the column prove to be words."""
     return not (whole_numbers.str.starts_with("+").any() or whole_numbers.str.starts_with("-0").any())
+
+
+def _convert(cells: pl.Series, form: ColumnFormat, merged: Mapping[str, str]) -> pl.Series:
+    """The typed column. Every cell must already be known to suit ``form``."""
+    if form.kind in ("category", "text", "empty"):
+        return _words(words.as_text(cells), form, merged)
+    if cells.dtype == pl.Null:
+        cells = cells.cast(pl.String)
+    if cells.dtype == pl.String and form.missing_values:
+        cells = cells.set(words.clean(cells).is_in(form.missing_values), None)
+    if form.kind == "boolean":
+        return cells if cells.dtype == pl.Boolean else _by_distinct(words.as_text(cells), _truth)
+    if form.kind in ("date", "datetime"):
+        if cells.dtype == pl.String:
+            order = form.date_order or "dmy"
+            cells = _by_distinct(cells, lambda distinct: parse_dates(words.clean(distinct), order))
+        return cells.cast(pl.Date if form.kind == "date" else pl.Datetime("us"))
+    return _numbers(cells, form)
+
+
+def _by_distinct(cells: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    distinct = cells.drop_nulls().unique()
+    values = parse(distinct)
+    if values.dtype == pl.String and values.equals(distinct):
+        return cells
+    if distinct.is_empty():
+        return cells.cast(values.dtype)
+    return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
+
+
+def _truth(cells: pl.Series) -> pl.Series:
+    lower = words.clean(cells).str.to_lowercase()
+    return lower.replace_strict(words.TRUTH, default=None, return_dtype=pl.Boolean)
+
+
+def _words(cells: pl.Series, form: ColumnFormat, merged: Mapping[str, str]) -> pl.Series:
+    missing = words.USUAL_MISSING if form.missing_values is None else form.missing_values
+
+    def tidy(texts: pl.Series) -> pl.Series:
+        texts = words.clean(texts)
+        texts = texts.set(texts.is_in(["", *missing]), None)
+        return texts.replace(merged) if merged else texts
+
+    return tidy(cells) if form.kind == "text" else _by_distinct(cells, tidy)
+
+
+def _numbers(cells: pl.Series, form: ColumnFormat) -> pl.Series:
+    dtype = pl.Int64 if form.kind == "integer" else pl.Float64
+    if cells.dtype == pl.String:
+        values = parse_numbers(cells, form.decimal or ".", dtype)
+        if values.null_count() > cells.null_count() and _has_truth(cells, values):
+            # A model trained on 1 and 0 may be given true and false.
+            values = values.fill_null(_by_distinct(cells, _truth).cast(dtype))
+    else:
+        values = cells.cast(dtype)
+    if dtype == pl.Float64 and values.is_nan().any():
+        values = values.fill_nan(None)
+    if form.missing_values:
+        sentinels = pl.Series(form.missing_values).cast(pl.Float64, strict=False).drop_nulls()
+        values = values.set(values.cast(pl.Float64).is_in(sentinels.to_list()), None)
+    return values
+
+
+def _has_truth(cells: pl.Series, values: pl.Series) -> bool:
+    return bool(_truth(cells.filter(values.is_null()).unique()).count())

@@ -1,8 +1,10 @@
 """A table before and after its columns are typed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from separatrix.core.arrays import Bools, Ints
@@ -31,6 +33,11 @@ class Cells:
     lines: Ints
     origin: Origin
     unnamed: frozenset[str] = frozenset()
+    start: int = 0  # the number of rows before these, which a survey counts
+
+    def place(self, row: int) -> str:
+        """Where a row of ``frame`` stands in the file."""
+        return self.origin.place(int(self.lines[row]))
 
     def filter(self, keep: Bools) -> "Cells":
         return replace(self, frame=self.frame.filter(pl.Series(keep)), lines=self.lines[keep])
@@ -82,3 +89,20 @@ class Table:
             kept=self.kept.filter(mask) if self.kept.width else self.kept,
             sparse=None if self.sparse is None else self.sparse[keep],
         )
+
+
+def concatenated(tables: Sequence[Table]) -> Table:
+    """The rows of batches that have the same columns, with the origin and formats of the first."""
+    if len(tables) == 1:
+        return tables[0]
+    whole = replace(
+        tables[0],
+        frame=pl.concat([table.frame for table in tables], how="vertical_relaxed"),
+        kept=pl.concat([table.kept for table in tables], how="vertical_relaxed"),
+        lines=np.concatenate([table.lines for table in tables]),
+    )
+    if whole.sparse is None:
+        return whole
+    from scipy.sparse import vstack
+
+    return replace(whole, sparse=vstack([table.sparse for table in tables], format="csr"))

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.spelling import fold, listing
 from separatrix.tables import limits, words
-from separatrix.tables.layout import SAMPLE_ROWS, find_layout
-from separatrix.tables.records import Record
+from separatrix.tables.layout import SAMPLE_ROWS, Record, find_layout
 from separatrix.tables.request import Request, Selection, select
 from separatrix.tables.rows import data_rows
 from separatrix.tables.sources import Source, Stream
@@ -81,7 +81,7 @@ def _chosen_sheet(book: "ExcelReader", source: Source, request: Request) -> str:
             filled.sort(key=lambda name: -len(expected & _first_cells(book, name)))
         source.notice(
             f"{source.name}: read the sheet {filled[0]!r}. "
-            f"For {listing(filled[1:])}, use --sheet (sheet= in Python)."
+            f"For {listing(filled[1:])}, set " + option("sheet") + "."
         )
     return filled[0]
 

@@ -106,7 +106,9 @@ def _as_text(frame: pl.DataFrame, format: str, *, with_header: bool) -> bytes:
 def _defused(column: pl.Series) -> pl.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-        raise InputError(f"Column {column.name!r} cannot be written as CSV. Write .parquet instead.")
+        raise InputError(
+            f"Column {column.name!r} cannot be written as CSV. Write .parquet instead.", column=column.name
+        )
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.cast(pl.String)

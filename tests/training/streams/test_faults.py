@@ -152,7 +152,7 @@ def test_a_full_disk_is_named(tmp_path):
 
 @posix_only
 def test_termination_while_parsing_leaves_nothing_behind(tmp_path):
-    done = run_fit(tmp_path, "pl.read_ipc = lambda *args: signal.raise_signal(signal.SIGTERM)")
+    done = run_fit(tmp_path, "pl.DataFrame.__setstate__ = lambda *args: signal.raise_signal(signal.SIGTERM)")
     assert done.returncode == -signal.SIGTERM
 
 

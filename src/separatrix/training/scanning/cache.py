@@ -1,25 +1,26 @@
-"""Files that are dear to parse, parsed once into a binary file that cannot outlive the process."""
+"""Files that are slow to parse, parsed once into a binary file that cannot outlive the process."""
 
 import errno
 import os
 import pickle
-import signal
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
-from types import FrameType
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import polars as pl
 
 from separatrix.core import progress
 from separatrix.core.errors import InputError
-from separatrix.tables import ReadOptions, Table, settled_batches
-from separatrix.tables.request import Request
-from separatrix.tables.sources import BLOCK_BYTES
+from separatrix.tables import ReadOptions, Table, file_format
+from separatrix.tables.reading import file_cells, survey_all
+from separatrix.tables.request import Request, Selection
+from separatrix.tables.sources import BLOCK_BYTES, Source
 from separatrix.tables.table import Cells
-from separatrix.training.scanning.joint import typed_together
 from separatrix.training.scanning.stamps import Stamp
 
 _FULL = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
@@ -39,27 +40,26 @@ class Cache:
         self.close = weakref.finalize(self, _discard, self._file)
 
     def parse(self, stamps: Sequence[Stamp], options: ReadOptions, request: Request) -> list["CachedPiece"]:
-        """Parse the files and keep their rows."""
-        with _naming_a_full_disk(), closing(Cache()) as raw:
-            tables = typed_together(stamps, options, request, lambda c: raw._store(c).read, BLOCK_BYTES)
-            if tables is not None:
-                return [self._store(table) for table in tables]
-        return [piece for stamp in stamps for piece in self._parse_alone(stamp, options, request)]
+        """Parse the files and keep their rows. Like parts of a CSV export are typed as one file."""
+        with _naming_a_full_disk():
+            if len(stamps) > 1 and all(file_format(s.name, options) in ("csv", "tsv") for s in stamps):
+                with suppress(_Unalike):
+                    return self._parse_as_one(stamps, options, request)
+            return [piece for stamp in stamps for piece in self._parse_as_one([stamp], options, request)]
 
-    def _parse_alone(self, stamp: Stamp, options: ReadOptions, request: Request) -> list["CachedPiece"]:
-        progress.report(f"parsing {stamp.name}")
-        tables = settled_batches(
-            stamp.name,
-            options,
-            target=request.target,
-            columns=request.columns,
-            ignore=request.ignore,
-            block_bytes=BLOCK_BYTES,
-        )
-        with _unwinding_on_termination(), _naming_a_full_disk(), closing(cast(Any, tables)):
-            pieces = [self._store(table) for table in tables]
-        stamp.require_unchanged()
-        return pieces
+    def _parse_as_one(
+        self, stamps: Sequence[Stamp], options: ReadOptions, request: Request
+    ) -> list["CachedPiece"]:
+        sources = [Source(stamp.name, options, BLOCK_BYTES) for stamp in stamps]
+        with closing(Cache()) as raw:
+            typed, batches = survey_all(sources[0], request, raw._store, partial(_cells, sources, request))
+            for stamp in stamps:
+                stamp.require_unchanged()
+            pieces = []
+            for batch in reversed(batches):  # so that the untyped copy shrinks as the typed one grows
+                pieces.append(self._store(typed(batch.read())))
+                raw._file.truncate(batch.offset)
+        return pieces[::-1]
 
     def load(self, offset: int, size: int) -> Any:
         """What was stored."""
@@ -98,10 +98,8 @@ def _discard(file: Any) -> None:
 def _naming_a_full_disk() -> Iterator[None]:
     try:
         yield
-    except Exception as error:
-        # Polars reports the system's error only in words.
-        code, words = getattr(error, "errno", None), str(error)
-        if isinstance(error, InputError) or not any(code == n or os.strerror(n) in words for n in _FULL):
+    except OSError as error:
+        if error.errno not in _FULL:
             raise
         raise InputError(
             f"The disk is full: there is no room in {tempfile.gettempdir()} for the parsed copy of the data, "
@@ -110,27 +108,41 @@ def _naming_a_full_disk() -> Iterator[None]:
         ) from error
 
 
-class _Terminated(BaseException):
-    """SIGTERM, on its way out through the blocks that remove temporary files."""
+class _Unalike(Exception):
+    """The parts differ in their columns, dialect or kind of cell, so each must be typed alone."""
 
 
-@contextmanager
-def _unwinding_on_termination() -> Iterator[None]:
-    """The parser's own files have names. Let SIGTERM remove them before it ends the process as usual."""
+def _cells(
+    sources: Sequence[Source], request: Request, parse_floats: bool
+) -> Iterator[tuple[Cells, Selection]]:
+    """The batches of all parts, with the first part's columns and the decimal mark that any part proves."""
+    first = None
+    separators, decimals, looks = set[str | None](), set[str](), set[tuple[str, bool]]()
+    for source in sources:
+        progress.report(f"parsing {source.name}")
+        batches = file_cells(source, request, parse_floats)
+        if len(sources) == 1:
+            yield from batches
+            return
+        for number, (cells, selection) in enumerate(batches):
+            first = first or selection
+            separators.add(cells.origin.separator)
+            decimals.update(filter(None, [cells.origin.decimal]))
+            looks.update(() if number else _looks(cells))
+            is_mixed = len(looks) > len(dict(looks))  # more likely a faulty part than a column of both
+            if (
+                set(selection.columns) != set(first.columns)
+                or len(separators) > 1
+                or len(decimals) > 1
+                or is_mixed
+            ):
+                raise _Unalike
+            yield replace(cells, origin=replace(cells.origin, decimal=min(decimals, default=None))), first
 
-    def unwind(number: int, frame: FrameType | None) -> None:
-        raise _Terminated
 
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-    signal.signal(signal.SIGTERM, unwind)
-    try:
-        yield
-    except _Terminated:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGTERM)
-        raise
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def _looks(cells: Cells) -> Iterator[tuple[str, bool]]:
+    """The columns whose first cells all have a digit (True), or all lack one (False)."""
+    for column in cells.frame:
+        digits = column.drop_nulls().head(100).cast(pl.String).str.contains("[0-9]")
+        if len(digits) and digits.n_unique() == 1:
+            yield column.name, digits[0]

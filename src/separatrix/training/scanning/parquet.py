@@ -10,11 +10,13 @@ import polars as pl
 from separatrix.core import progress
 from separatrix.core.column_format import ColumnFormat, Kind
 from separatrix.core.errors import InputError
+from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
 from separatrix.tables import ReadOptions, Table
-from separatrix.tables.names import column_names
-from separatrix.tables.request import Request, Selection, select
+from separatrix.tables.numbers import whole_if_exact
+from separatrix.tables.request import Request, Selection, column_names, select
 from separatrix.tables.sources import Source
+from separatrix.tables.structured import open_parquet, simplified
 from separatrix.tables.survey import Survey
 from separatrix.tables.table import Cells, Origin
 from separatrix.training.scanning.stamps import Stamp
@@ -25,15 +27,14 @@ _WORDS = (pl.String, pl.Categorical, pl.Enum)
 
 @dataclass(frozen=True)
 class ParquetPiece:
-    """Some rows of a file. ``words`` types the columns in ``worded``, as it would in a whole table."""
+    """Some rows of a file. ``words`` types the text columns, as it would in a whole table."""
 
     stamp: Stamp
     start: int
     rows: int
     columns: tuple[str, ...]
     target: str
-    worded: tuple[str, ...] = ()
-    words: Survey | None = None
+    words: "_Words | None" = None
 
     def cells(self, columns: Sequence[str]) -> Cells:
         """These columns as the file holds them."""
@@ -48,12 +49,26 @@ class ParquetPiece:
         columns = {column.name: column for column in cells.frame}
         formats = {name: ColumnFormat(name, _kind(column.dtype)) for name, column in columns.items()}
         if self.words is not None:
-            typed = self.words.typed(_widened(cells, self.worded))
+            typed = self.words.survey.typed(self.words.simplified(cells))
             columns |= {column.name: column for column in typed.frame}
             formats |= {form.name: form for form in typed.formats}
         columns[self.target] = _as_labels(columns[self.target])
         frame = pl.DataFrame(list(columns.values()))
         return Table(frame, tuple(formats.values()), cells.lines, cells.origin, self.target)
+
+
+class _Words:
+    """How text is read (as dates, as missing, as spellings of one level) depends on the whole column."""
+
+    def __init__(self, pieces: Sequence[ParquetPiece], source: Source, selection: Selection) -> None:
+        self._selection, self._name, self.survey = selection, source.name, Survey(source)
+        for done, piece in enumerate(pieces):
+            progress.report(f"reading text columns: {done / len(pieces):.0%}")
+            self.survey.add(self.simplified(piece.cells(selection.columns)), selection)
+        self.survey.settle()
+
+    def simplified(self, cells: Cells) -> Cells:
+        return replace(cells, frame=simplified(cells.frame, self._selection, self._name))
 
 
 def parquet_pieces(
@@ -79,8 +94,8 @@ def parquet_pieces(
     worded = Selection([each for each in wanted if each.forced or _holds_words(each.column, schemas)], [])
     if not worded.wanted:
         return pieces, 0.0
-    words, names = _survey(pieces, Source(stamps[0].name, options), worded), worded.columns
-    return [replace(piece, worded=tuple(names), words=words) for piece in pieces], len(names) / len(wanted)
+    words = _Words(pieces, Source(stamps[0].name, options), worded)
+    return [replace(piece, words=words) for piece in pieces], len(worded.wanted) / len(wanted)
 
 
 def _cut(stamp: Stamp, height: int, selection: Selection) -> list[ParquetPiece]:
@@ -97,7 +112,8 @@ def _holds_words(column: str, schemas: Sequence[tuple[str, pl.Schema]]) -> bool:
     if len(examples) == 2:
         raise InputError(
             f"Column {column!r} is text in {examples[True]} but not in {examples[False]}. Give it one type "
-            f"in every file, or pass categorical=[{column!r}]."
+            "in every file, or use " + option("categorical", [column]) + ".",
+            column=column,
         )
     return True in examples
 
@@ -109,30 +125,19 @@ def require_same_columns(name: str, columns: Sequence[str], first: str, expected
     if faults:
         raise InputError(
             f"{name} has other columns than {first}: it {' and '.join(faults)}. Give every file the same "
-            "columns, or choose those that they share with --features (columns= in Python)."
+            "columns, or choose those that they share with " + either("columns", "--features") + ".",
+            column=(lacking + extra)[0],
         )
-
-
-def _survey(pieces: Sequence[ParquetPiece], source: Source, selection: Selection) -> Survey:
-    """How words are read (as dates, as missing, as spellings of one level) depends on the whole column."""
-    survey = Survey(source)
-    for done, piece in enumerate(pieces):
-        progress.report(f"reading text columns: {done / len(pieces):.0%}")
-        survey.add(_widened(piece.cells(selection.columns), selection.columns), selection)
-    survey.settle()
-    return survey
 
 
 @contextmanager
 def _reading(stamp: Stamp) -> Iterator[pl.LazyFrame]:
     stamp.require_unchanged()
     try:
-        yield pl.scan_parquet(stamp.path, glob=False, hive_partitioning=False)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        stamp.require_unchanged()
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{stamp.name} is not a whole Parquet file ({reason}). Copy it again.") from error
-    stamp.require_unchanged()
+        with open_parquet(stamp.path, stamp.name) as file:
+            yield file
+    finally:
+        stamp.require_unchanged()  # a file that is being rewritten would otherwise be called damaged
 
 
 def _is_plain(dtype: pl.DataType) -> bool:
@@ -150,23 +155,10 @@ def _kind(dtype: pl.DataType) -> Kind:
     return "boolean" if dtype == pl.Boolean else "empty"
 
 
-def _widened(cells: Cells, names: Sequence[str]) -> Cells:
-    """These columns, in the few types that the reader knows."""
-
-    def widen(column: pl.Series) -> pl.Series:
-        if column.dtype.is_numeric():
-            return column.cast(pl.Int64 if column.dtype.is_integer() else pl.Float64)
-        return column.cast(pl.String) if column.dtype in _WORDS else column
-
-    return replace(cells, frame=pl.DataFrame([widen(cells.frame[name]) for name in names]))
-
-
 def _as_labels(labels: pl.Series) -> pl.Series:
     """Labels stored as 1.0 and 0.0 are the labels 1 and 0, and NaN is no label."""
     if not labels.dtype.is_numeric():
         return labels
     if labels.dtype.is_integer():
         return labels.cast(pl.Int64)
-    labels = labels.cast(pl.Float64).fill_nan(None)
-    whole = labels.cast(pl.Int64, strict=False)
-    return whole if whole.cast(pl.Float64).equals(labels) else labels
+    return whole_if_exact(labels.cast(pl.Float64).fill_nan(None))
