@@ -79,9 +79,9 @@ def test_large_float32_is_usable_and_its_infinity_is_not():
 def test_indicate_fills_weighted_means(form):
     gappy = form(np.array([[1, 0], [np.nan, 2], [0, 4], [4, np.nan]]))
     encoding, block = learn(gappy, np.array([1.0, 1, 2, 0]), missing="indicate")
-    assert [term.name for term in encoding.terms] == ["x0", "x1", "x0=(missing)"]
-    assert_allclose(block.to_dense(), [[1, 0, 0], [1 / 3, 2, 1], [0, 4, 0], [4, 2.5, 0]])
-    assert encoding.numeric.tolist() == [True, True, False]
+    assert [term.name for term in encoding.terms] == ["x0", "x0=(missing)", "x1"]
+    assert_allclose(block.to_dense(), [[1, 0, 0], [1 / 3, 1, 2], [0, 0, 4], [4, 0, 2.5]])
+    assert encoding.numeric.tolist() == [True, False, True]
     with pytest.warns(DataWarning, match="'x1'.*mean"):
         assert_array_equal(encoding.encode(gappy).to_dense(), block.to_dense())
 
@@ -117,7 +117,7 @@ def test_scikit_learns_wording():
 def test_arrays_may_hold_levels():
     assert_array_equal(learn([[1.5, "b"], [2, "a"]])[1].to_dense(), [[1.5, 0, 1], [2, 1, 0]])
     encoding, block = learn(X, categorical=[1])
-    assert [term.name for term in encoding.terms] == ["x0", "x2", "x1=0", "x1=5"]
+    assert [term.name for term in encoding.terms] == ["x0", "x1=0", "x1=5", "x2"]
     assert_array_equal(encoding.encode(X.astype(int)).to_dense(), block.to_dense())
 
 

@@ -34,7 +34,8 @@ def names(encoding):
 @pytest.mark.parametrize("reference", ["none", "all"])
 def test_penguins_match_get_dummies(penguins_csv, reference):
     table = pd.read_csv(penguins_csv).dropna()
-    expected = pd.get_dummies(table, prefix_sep="=", drop_first=reference == "all", dtype=float)
+    dummies = [pd.get_dummies(table[[name]], prefix_sep="=", drop_first=reference == "all") for name in table]
+    expected = pd.concat(dummies, axis=1).astype(float)
     for data in (table, table.convert_dtypes(), table.astype(object), pl.from_pandas(table)):
         encoding, block = learn(data, reference=reference)
         assert names(encoding) == list(expected)

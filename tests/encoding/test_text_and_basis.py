@@ -52,8 +52,12 @@ def test_polynomials_are_scikit_learns(form, columns, basis, degree):
     data = (X * (X > -0.3))[:, :columns]
     peer = PolynomialFeatures(degree, interaction_only=basis == "products", include_bias=False).fit(data)
     encoding, block = learn(form(data), basis=basis)
-    assert_allclose(block.to_dense(), peer.transform(data))
-    assert [term.name.replace("*", " ") for term in encoding.terms] == peer.get_feature_names_out().tolist()
+    order = np.argsort(
+        [powers.argmax() if (powers > 0).sum() == 1 else columns for powers in peer.powers_], kind="stable"
+    )
+    assert_allclose(block.to_dense(), peer.transform(data)[:, order])
+    names = [term.name.replace("*", " ") for term in encoding.terms]
+    assert names == peer.get_feature_names_out()[order].tolist()
     assert hasattr(block, "matrix") == (form is sp.csr_array)
 
 
@@ -98,7 +102,8 @@ def test_knots_and_centres_ignore_order_and_units_and_honour_weights(basis):
     _, block = learn(data, repeats.astype(float), basis=basis)
     rescaled = data * [1e-3, 1, 1e6] + [0, 5, 1.7e9]
     encoding, _ = learn(rng.permutation(np.repeat(rescaled, repeats, 0)), basis=basis)
-    assert_allclose(encoding.encode(rescaled).to_dense()[:, 3:], block.to_dense()[:, 3:], atol=1e-9)
+    curves = encoding.term_map.basis
+    assert_allclose(encoding.encode(rescaled).to_dense()[:, curves], block.to_dense()[:, curves], atol=1e-9)
 
 
 def test_refusals():

@@ -8,32 +8,37 @@ from itertools import accumulate, combinations, pairwise
 import numpy as np
 
 from separatrix.blocks.base import Block, Csr, Rows
+from separatrix.blocks.categorical import CategoricalBlock
 from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.sparse import SparseBlock
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
 
 
-def side_by_side(blocks: Sequence[Block]) -> Block:
-    """One block whose terms are those of ``blocks`` in order."""
-    parts = [block for block in blocks if block.shape[1]] or [blocks[0]]
-    return parts[0] if len(parts) == 1 else StackedBlock(tuple(parts))
+def side_by_side(blocks: Sequence[Block], places: Sequence[Ints | slice] | None = None) -> Block:
+    """One block with the terms of ``blocks``: in order, or each block's at its increasing ``places``."""
+    kept = [at for at, block in enumerate(blocks) if block.shape[1]] or [0]
+    if len(kept) == 1:
+        return blocks[kept[0]]
+    return StackedBlock(
+        tuple(blocks[at] for at in kept), tuple(places[at] for at in kept) if places else None
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class StackedBlock(Block):
-    """The horizontal concatenation of ``parts``."""
+    """``parts`` side by side, or interleaved: ``places`` holds the terms of each."""
 
     parts: tuple[Block, ...]
+    places: tuple[Ints | slice, ...] | None = None
 
     @cached_property
-    def spans(self) -> list[tuple[Block, slice]]:
+    def spans(self) -> list[tuple[Block, Ints | slice]]:
         """Each part with the terms that it holds."""
-        edges = accumulate((part.shape[1] for part in self.parts), initial=0)
-        return [(part, slice(*ends)) for part, ends in zip(self.parts, pairwise(edges), strict=True)]
+        return list(zip(self.parts, self.places or self._stored, strict=True))
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.parts[0].shape[0], self.spans[-1][1].stop
+        return self.parts[0].shape[0], sum(part.shape[1] for part in self.parts)
 
     @property
     def entries(self) -> int:
@@ -49,25 +54,26 @@ class StackedBlock(Block):
         return sum(part.gram_cost for part in self.parts) + crossed / max(self.shape[0], 1)
 
     def times(self, weights: Floats) -> Floats:
-        scores, *others = (part.times(weights[terms]) for part, terms in self.spans)
+        scores, *others = (_times(part, weights, terms) for part, terms in self.spans)
         for other in others:
             scores += other
         return scores
 
     def transpose_times(self, residuals: Floats) -> Floats:
-        return np.vstack([part.transpose_times(residuals) for part in self.parts])
+        return self._joined([part.transpose_times(residuals) for part in self.parts])
 
     def square_times(self, weights: Floats) -> Floats:
         return reduce(np.add, (part.square_times(weights[terms]) for part, terms in self.spans))
 
     def gram(self, row_weights: Floats) -> Floats:
         total = np.empty((self.shape[1], self.shape[1]))
-        for part, terms in self.spans:
+        stored = list(zip(self.parts, self._stored, strict=True))
+        for part, terms in stored:
             total[terms, terms] = part.gram(row_weights)
-        for (left, left_terms), (right, right_terms) in combinations(self.spans, 2):
+        for (left, left_terms), (right, right_terms) in combinations(stored, 2):
             total[left_terms, right_terms] = _cross(left, row_weights, right)
             total[right_terms, left_terms] = total[left_terms, right_terms].T
-        return total
+        return self._reordered(total)
 
     def squared(self) -> Block:
         return replace(self, parts=tuple(part.squared() for part in self.parts))
@@ -82,20 +88,56 @@ class StackedBlock(Block):
         return replace(self, parts=tuple(part.shifted(centre[terms]) for part, terms in self.spans))
 
     def centring(self) -> Floats:
-        return np.concatenate([part.centring() for part in self.parts])
+        return self._joined([part.centring() for part in self.parts])
 
     def to_dense(self) -> Floats:
-        return np.hstack([part.to_dense() for part in self.parts])
+        values = np.hstack([part.to_dense() for part in self.parts])
+        return values if self.places is None else values.take(self._order(), axis=1)
 
     def to_sparse(self) -> Csr:
         from scipy.sparse import hstack
 
-        return hstack([part.to_sparse() for part in self.parts], format="csr")
+        matrix = hstack([part.to_sparse() for part in self.parts], format="csr")
+        return matrix if self.places is None else matrix[:, self._order()].sorted_indices()
 
     def compiled(self) -> Block:
         from separatrix.blocks.stacked_kernels import CompiledStackedBlock
 
-        return CompiledStackedBlock(tuple(part.compiled() for part in self.parts))
+        return CompiledStackedBlock(tuple(part.compiled() for part in self.parts), self.places)
+
+    @property
+    def _stored(self) -> list[slice]:
+        """Where each part's terms would be if the parts followed each other."""
+        edges = accumulate((part.shape[1] for part in self.parts), initial=0)
+        return [slice(*ends) for ends in pairwise(edges)]
+
+    def _joined(self, by_part: Sequence[Array]) -> Array:
+        """An array with a row for each term, from one for each part."""
+        joined = np.empty((self.shape[1], *by_part[0].shape[1:]), by_part[0].dtype)
+        for (_, terms), rows in zip(self.spans, by_part, strict=True):
+            joined[terms] = rows
+        return joined
+
+    def _order(self) -> Ints:
+        """Where each term is stored."""
+        return self._joined([np.arange(ends.start, ends.stop) for ends in self._stored])
+
+    def _reordered(self, square: Floats) -> Floats:
+        """A matrix over the terms as they are stored, and perhaps a border, in the order of the terms."""
+        if self.places is None:
+            return square
+        order = np.r_[self._order(), self.shape[1] : len(square)]
+        return square.take(order, axis=0).take(order, axis=1, out=square, mode="clip")
+
+
+def _times(part: Block, weights: Floats, terms: Ints | slice) -> Floats:
+    """``part.times(weights[terms])``, without gathering the weights of many levels for a few rows."""
+    if isinstance(terms, slice):
+        return part.times(weights[terms])
+    if isinstance(part, CategoricalBlock) and part.blends is None and 8 * part.entries < part.width:
+        looked_up = weights[terms.take(part.codes, mode="clip")]
+        return np.asarray(looked_up.sum(axis=1, where=(part.codes < part.width)[:, :, None]))
+    return part.times(weights.take(terms, axis=0))
 
 
 def _cross(left: Block, row_weights: Floats, right: Block) -> Floats:

@@ -74,4 +74,4 @@ class CompiledStackedBlock(StackedBlock):
         total[own, own] = np.tril(by_number[:, 1:]) + np.tril(by_number[:, 1:], -1).T
         total[coded, own], total[own, coded] = by_level[:, 1:], by_level[:, 1:].T
         total[-1] = total[:, -1] = np.concatenate([by_number[:, 0], by_level[:, 0], [row_weights.sum()]])
-        return total
+        return self._reordered(total)

@@ -44,8 +44,10 @@ class ColumnMoments:
 def _centred_sums(chunk: Chunk) -> tuple[Floats, Floats]:
     X, weights = chunk.X, chunk.row_weights
     if isinstance(X, StackedBlock):
-        means, squares = zip(*(_centred_sums(replace(chunk, X=part)) for part in X.parts), strict=True)
-        return np.concatenate(means), np.concatenate(squares)
+        means, squares = np.empty((2, X.shape[1]))
+        for part, terms in X.spans:
+            means[terms], squares[terms] = _centred_sums(replace(chunk, X=part))
+        return means, squares
     # Measuring from the heaviest row keeps the digits under any offset, and makes a constant exactly zero.
     heaviest = int(weights.argmax())
     origin = X.take(slice(heaviest, heaviest + 1)).to_dense()[0]

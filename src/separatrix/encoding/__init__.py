@@ -5,7 +5,8 @@ An ``Encoding`` is learned once, saved with the model, and applied to every late
 
 from separatrix.encoding.basis import Basis
 from separatrix.encoding.bumps import Bumps
-from separatrix.encoding.encoding import Column, ColumnReading, Encoding, require_finite
+from separatrix.encoding.column import Column, TermGroup
+from separatrix.encoding.encoding import ColumnReading, Encoding, require_finite
 from separatrix.encoding.labels import (
     LabelCounts,
     UnknownLabelsError,
@@ -14,12 +15,14 @@ from separatrix.encoding.labels import (
     match_labels,
 )
 from separatrix.encoding.levels import CategoricalColumn
-from separatrix.encoding.numeric import Imputation, NumericColumn
+from separatrix.encoding.notices import CellCounts
+from separatrix.encoding.numeric import Imputation, NumericColumn, OffsetColumn
 from separatrix.encoding.options import EncodingOptions
 from separatrix.encoding.polynomial import Polynomial
 from separatrix.encoding.profile import ColumnProfile, learn_encoding, profile_columns
 from separatrix.encoding.record import Term
 from separatrix.encoding.splines import Splines
+from separatrix.encoding.term_map import ColumnTerms, TermMap
 from separatrix.encoding.text import TextColumn
 from separatrix.encoding.weights import check_weights, class_factors
 
@@ -27,17 +30,22 @@ __all__ = [
     "Basis",
     "Bumps",
     "CategoricalColumn",
+    "CellCounts",
     "Column",
     "ColumnProfile",
     "ColumnReading",
+    "ColumnTerms",
     "Encoding",
     "EncodingOptions",
     "Imputation",
     "LabelCounts",
     "NumericColumn",
+    "OffsetColumn",
     "Polynomial",
     "Splines",
     "Term",
+    "TermGroup",
+    "TermMap",
     "TextColumn",
     "UnknownLabelsError",
     "check_weights",

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.encoding.bumps import Bumps
 from separatrix.encoding.inputs import Matrix
@@ -17,7 +17,7 @@ from separatrix.encoding.splines import Splines
 
 Basis: TypeAlias = Polynomial | Splines | Bumps
 
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE = 1 << 18
 _REMEDY = "Use a smaller basis, or fewer columns."
 
 
@@ -45,27 +45,33 @@ def learn_basis(basis: str, moments: Moments, rows: tuple[Matrix, Floats | None]
     return (Splines if family == "spline" else Bumps).learn(values, weights[weights > 0], size)
 
 
-def widen(values: Matrix, indicators: Matrix | None, basis: Basis | None) -> Matrix:
-    """The columns, their missing indicators and their basis terms as one matrix, sparse if they are."""
-    parts = [values] if indicators is None or not indicators.shape[1] else [values, indicators]
+def widen(values: Matrix, beside: Matrix | None, basis: Basis | None, order: Ints | None = None) -> Matrix:
+    """The columns, the terms ``beside`` them and their basis terms as one matrix, sparse if they are.
+
+    With an ``order``, the result is ``matrix[:, order]``, made without a second copy.
+    """
+    parts = [values] if beside is None or not beside.shape[1] else [values, beside]
     if basis is None and len(parts) == 1:
         return values
     if sp.issparse(values):
         matrix = sp.hstack(parts + _sparse_terms(values, basis), format="csr", dtype=np.float64)
+        matrix = matrix if order is None else matrix[:, order]
         matrix.sort_indices()
         return matrix
     rows, plain = len(values), sum(part.shape[1] for part in parts)
-    if basis is None:
-        return np.hstack(parts)
-    _require_room(rows, plain + basis.width)
-    matrix = np.empty((rows, plain + basis.width), order="F")
-    np.concatenate(parts, axis=1, out=matrix[:, :plain])
-    step = max(1024, _CELLS_AT_ONCE // matrix.shape[1])
-    # A term that overflows is refused by name afterwards.
-    with np.errstate(over="ignore", invalid="ignore"):
-        for start in range(0, rows, step):
-            chunk = matrix[start : start + step]
-            basis.expand(chunk[:, : basis.inputs], chunk[:, plain:])
+    width = plain + (basis.width if basis else 0)
+    if basis is not None:
+        _require_room(rows, width)
+    matrix, step = np.empty((rows, width), order="F"), max(1024, _CELLS_AT_ONCE // width)
+    for start in range(0, rows, step):
+        target = matrix[start : start + step]
+        chunk = target if order is None else np.empty(target.shape, order="F")
+        np.concatenate([part[start : start + step] for part in parts], axis=1, out=chunk[:, :plain])
+        if basis is not None:
+            with np.errstate(over="ignore", invalid="ignore"):  # a term that overflows is refused by name
+                basis.expand(chunk[:, : basis.inputs], chunk[:, plain:])
+        if order is not None:
+            target[:] = chunk.T[order].T
     return matrix
 
 

@@ -50,6 +50,10 @@ class Bumps(Record):
         """The number of terms added."""
         return len(self.centres)
 
+    def owners(self) -> Ints:
+        """For each term, the one numeric column that it is made from, or -1."""
+        return np.full(self.width, 0 if self.inputs == 1 else -1)
+
     def terms(self, names: Sequence[str]) -> list[Term]:
         """Terms named like ``rbf[3]``."""
         columns = tuple(names)

@@ -1,26 +1,33 @@
 """The learned encoding: from a user's X to a block of terms, the same way in training and ever after."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from separatrix.blocks import Block, DenseBlock, SparseBlock, side_by_side
-from separatrix.core.arrays import Bools
+from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError, warn
+from separatrix.core.messages import row
 from separatrix.core.spelling import listing
 from separatrix.encoding.basis import Basis, widen
 from separatrix.encoding.cells import Unit
+from separatrix.encoding.column import Column, LocatedFrame, TermGroup
 from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, position_names, read_input
-from separatrix.encoding.levels import CategoricalColumn, level_block
+from separatrix.encoding.levels import level_block
 from separatrix.encoding.matching import locate_columns
-from separatrix.encoding.numeric import Imputation, NumericColumn, missing_error, require_usable
-from separatrix.encoding.record import MISSING, Record, Role, Term, require
-from separatrix.encoding.text import TextColumn, Tokens
-
-Column: TypeAlias = NumericColumn | CategoricalColumn | TextColumn
+from separatrix.encoding.numeric import (
+    Imputation,
+    NumericColumn,
+    OffsetColumn,
+    first_unusable,
+    require_usable,
+)
+from separatrix.encoding.record import Record, Term, require
+from separatrix.encoding.term_map import TermMap
 
 
 class ColumnReading(NamedTuple):
@@ -33,17 +40,19 @@ class ColumnReading(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoding(Record):
-    """How columns become terms: numeric columns, missing indicators, basis terms, levels, then words.
+    """How columns become terms. ``term_map`` says which terms are whose.
 
     ``columns`` is None for a plain matrix of numbers, which may have millions. ``imputation`` is None
     under ``missing="error"``. It and ``basis`` count the numeric columns only, in their order.
+    ``derived`` are further terms, each group made from one or more of the columns. ``numbers_first`` is
+    the order of terms in a model file of format 1.
 
     >>> from separatrix.encoding import EncodingOptions, learn_encoding
     >>> encoding, _ = learn_encoding({"sex": ["m", "f"], "age": [30, 40]}, None, EncodingOptions())
     >>> [term.name for term in encoding.terms]
-    ['age', 'sex=f', 'sex=m']
+    ['sex=f', 'sex=m', 'age']
     >>> encoding.encode({"age": [25], "sex": ["f"]}).to_dense()
-    array([[25.,  1.,  0.]])
+    array([[ 1.,  0., 25.]])
     """
 
     n_columns: int
@@ -51,14 +60,17 @@ class Encoding(Record):
     named: bool = False
     imputation: Imputation | None = None
     basis: Basis | None = None
+    derived: tuple[TermGroup, ...] = ()
+    numbers_first: bool = False
 
     def __post_init__(self) -> None:
         require(self.n_columns > 0, "there are no columns")
         if self.columns is None:
-            require(not self.named, "the columns' names are absent")
+            require(not (self.named or self.derived), "the columns' names are absent")
         else:
             names = {column.name for column in self.columns}
             require(len(names) == len(self.columns) == self.n_columns, "columns are absent or repeated")
+            require(all(names.issuperset(group.sources) for group in self.derived), "a term lacks its column")
         require(self.imputation is None or len(self.imputation.means) == self.n_numeric, "means are absent")
         require(self.basis is None or self.basis.inputs == self.n_numeric, "the basis has other columns")
 
@@ -69,7 +81,7 @@ class Encoding(Record):
 
     @cached_property
     def numeric_columns(self) -> tuple[NumericColumn, ...]:
-        """The columns that ``imputation`` and ``basis`` refer to. They are the first terms."""
+        """The columns that ``imputation`` and ``basis`` refer to."""
         return tuple(column for column in self.source_columns if isinstance(column, NumericColumn))
 
     @cached_property
@@ -88,40 +100,37 @@ class Encoding(Record):
         return "error" if self.imputation is None else "indicate"
 
     @cached_property
+    def term_map(self) -> TermMap:
+        """The terms of each column."""
+        indicated = np.zeros(0, np.intp) if self.imputation is None else self.imputation.indicated
+        return TermMap(self.n_columns, self.columns, indicated, self.basis, self.derived, self.numbers_first)
+
+    @property
     def width(self) -> int:
         """The number of terms."""
-        dense = self.n_numeric + len(self._indicated) + (self.basis.width if self.basis else 0)
-        return dense + sum(column.width for column in self._wide_columns)
+        return self.term_map.width
 
-    @cached_property
+    @property
     def terms(self) -> tuple[Term, ...]:
         """What each column of the encoded block is."""
-        names = [column.name for column in self.numeric_columns]
-        terms = [
-            Term(column.name, (column.name,), cast(Role, column.unit)) for column in self.numeric_columns
-        ]
-        terms += [Term(f"{names[j]}={MISSING}", (names[j],), "indicator") for j in self._indicated]
-        terms += self.basis.terms(names) if self.basis else []
-        return (*terms, *(term for column in self._wide_columns for term in column.terms()))
+        return self.term_map.terms
 
     @property
     def numeric(self) -> Bools:
         """Which terms are measurements, to be scaled by ``standardize=True``."""
-        numeric = np.zeros(self.width, bool)
-        numeric[: self.n_numeric] = True
-        if self.basis:
-            numeric[self.n_numeric + len(self._indicated) :][: self.basis.width] = True
-        return numeric
+        return self.term_map.standardized
+
+    @property
+    def offset(self) -> str | None:
+        """The name of the column that is added to the scores."""
+        return self._offset.name if self._offset else None
 
     def describe(self) -> list[ColumnReading]:
         """How each source column is read."""
-        filled = {self._numeric_name(j) for j in self._indicated}
+        filled = set(map(self._numeric_name, self.term_map.indicated.tolist()))
+        gaps = "; mean and an indicator where missing"
         return [
-            ColumnReading(
-                column.name,
-                column.unit if isinstance(column, NumericColumn) else column.kind,
-                column.describe() + "; mean and an indicator where missing" * (column.name in filled),
-            )
+            ColumnReading(column.name, column.holds, column.describe() + gaps * (column.name in filled))
             for column in self.source_columns
         ]
 
@@ -134,9 +143,74 @@ class Encoding(Record):
         ``require_finite``. ``training=True`` is for the rows that the encoding was learned from: whatever
         is unknown there has no weight, so nothing is said about it.
         """
+        source = self._read(X, first_row, owner, training)
+        if isinstance(source, LocatedFrame):
+            return self.encode_frame(source)
+        return self.encode_numbers(
+            source, first_row, check=check or self.columns is not None, training=training
+        )
+
+    def encode_with_offsets(
+        self, X: Any, first_row: int = 0, *, check: bool = True, owner: str = "Model", training: bool = False
+    ) -> tuple[Block, Floats | None]:
+        """``encode`` and ``offsets`` from one reading of X."""
+        if self._offset is None:
+            return self.encode(X, first_row, check=check, owner=owner, training=training), None
+        rows = self._read(X, first_row, owner, training)
+        return self.encode_frame(rows), self._offset.values(rows)
+
+    def offsets(self, X: Any, first_row: int = 0) -> Floats | None:
+        """The cells of the offset column, if there is one."""
+        return self._offset.values(self._read(X, first_row, "Model", True)) if self._offset else None
+
+    def encode_numbers(
+        self, matrix: Matrix, first_row: int, *, check: bool, training: bool, others: Iterable[Floats] = ()
+    ) -> Block:
+        """The terms that come from the numeric columns, given as one matrix, with any other dense ones."""
+        beside = None
+        if self.imputation is not None or self.basis is not None:
+            matrix = one_entry_a_cell(matrix)
+        if self.imputation is not None:
+            matrix, beside = self.imputation.fill(matrix, self._numeric_name, first_row, training)
+        elif check or self.basis is not None:
+            require_usable(matrix, self._numeric_name, first_row)
+        if others:
+            beside = np.hstack([*([] if beside is None else [beside]), *others])
+        if beside is not None or self.basis is not None:
+            matrix = widen(matrix, beside, self.basis, self.term_map.dense_order)
+        if self.basis is not None:
+            self._require_bounded_terms(matrix, first_row)
+        return DenseBlock(matrix) if isinstance(matrix, np.ndarray) else SparseBlock(matrix)
+
+    def located(self, frame: Frame, positions: Iterable[int], first_row: int, training: bool) -> LocatedFrame:
+        """A frame that has the source columns at ``positions``."""
+        places = {column.name: j for column, j in zip(self.source_columns, positions, strict=True)}
+        return LocatedFrame(frame, places, first_row, self.imputation is None, training)
+
+    def encode_frame(self, rows: LocatedFrame) -> Block:
+        """The terms of a frame: one dense block, one of codes and one sparse, interleaved."""
+        units = [(rows.positions[column.name], cast(Unit, column.unit)) for column in self.numeric_columns]
+        numbers = rows.frame.numbers(units, rows.first_row)
+        dense = self.encode_numbers(
+            numbers, rows.first_row, check=True, training=rows.training, others=self._encoded(rows, "dense")
+        )
+        blocks, empty = [dense], DenseBlock(numbers[:, :0])
+        blocks.append(
+            level_block(levels, rows.training) if (levels := self._encoded(rows, "codes")) else empty
+        )
+        if sparse := self._encoded(rows, "sparse"):
+            blocks.append(SparseBlock(sp.hstack(sparse, format="csr") if len(sparse) > 1 else sparse[0]))
+        return side_by_side(blocks, self.term_map.stored)
+
+    def _encoded(self, rows: LocatedFrame, storage: str) -> list[Any]:
+        # A coded group without terms still has its cells checked.
+        groups = (group for group, _ in self.term_map.groups if group.storage == storage)
+        return [group.encode(rows) for group in groups if group.width or storage == "codes"]
+
+    def _read(self, X: Any, first_row: int, owner: str, training: bool) -> Matrix | LocatedFrame:
         source = read_input(X, by_column=self._needs_frame)
         if isinstance(source, Frame):
-            return self.encode_frame(source, self._locate(source, owner, training), first_row, training)
+            return self.located(source, self._locate(source, owner, training), first_row, training)
         self._require_width(source.shape[1], owner)
         if self._needs_frame:
             raise InputError(
@@ -145,59 +219,29 @@ class Encoding(Record):
             )
         if self.named:
             self._warn_positional("X does not have valid feature names, but", owner, "with")
-        return self.encode_numbers(
-            source, first_row, check=check or self.columns is not None, training=training
-        )
+        return source
 
-    def encode_numbers(self, matrix: Matrix, first_row: int, *, check: bool, training: bool) -> Block:
-        """The terms that come from the numeric columns, given as one matrix."""
-        indicators = None
-        if self.imputation is not None or self.basis is not None:
-            matrix = one_entry_a_cell(matrix)
-        if self.imputation is not None:
-            matrix, indicators = self.imputation.fill(matrix, self._numeric_name, first_row, training)
-        elif check or self.basis is not None:
-            require_usable(matrix, self._numeric_name, first_row)
-        matrix = widen(matrix, indicators, self.basis)
-        if self.basis is not None:
-            _require_bounded_terms(matrix, self, first_row)
-        return DenseBlock(matrix) if isinstance(matrix, np.ndarray) else SparseBlock(matrix)
-
-    def encode_frame(self, frame: Frame, positions: list[int], first_row: int, training: bool) -> Block:
-        """The terms of a frame that has the source columns at ``positions``."""
-        placed = list(zip(self.source_columns, positions, strict=True))
-        strict = self.imputation is None
-        numbers = frame.numbers(
-            [(j, cast(Unit, column.unit)) for column, j in placed if isinstance(column, NumericColumn)],
-            first_row,
-        )
-        blocks = [self.encode_numbers(numbers, first_row, check=True, training=training)]
-        if levels := [(column, j) for column, j in placed if isinstance(column, CategoricalColumn)]:
-            columns, cells = [column for column, _ in levels], [frame.codes(j) for _, j in levels]
-            blocks.append(level_block(columns, cells, strict=strict, first_row=first_row, training=training))
-        texts = []
-        for column, j in placed:
-            if isinstance(column, TextColumn):
-                if strict and (gaps := int((frame.codes(j).codes < 0).sum())):
-                    raise missing_error(column.name, first_row + frame.codes(j).first_row(-1), gaps)
-                texts.append(column.tfidf(Tokens.of(frame, j)))
-        if texts:
-            blocks.append(SparseBlock(sp.hstack(texts, format="csr") if len(texts) > 1 else texts[0]))
-        return side_by_side(blocks)
+    def _require_bounded_terms(self, dense: Matrix, first_row: int) -> None:
+        if found := first_unusable(dense):
+            term = self.terms[self.term_map.dense[found[1]]]
+            raise InputError(
+                f"The basis term {term.name!r} is too large to compute with in "
+                + row(first_row + found[0])
+                + ": "
+                "it overflows towards infinity. Rescale its columns, or use a lower degree.",
+                kind="too-large",
+                column=term.columns[0],
+            )
 
     @cached_property
-    def _indicated(self) -> list[int]:
-        return [] if self.imputation is None else list(self.imputation.indicated.tolist())
-
-    @cached_property
-    def _wide_columns(self) -> list[CategoricalColumn | TextColumn]:
-        wide = [column for column in self.columns or () if not isinstance(column, NumericColumn)]
-        return sorted(wide, key=lambda column: isinstance(column, TextColumn))
+    def _offset(self) -> OffsetColumn | None:
+        return next((column for column in self.columns or () if isinstance(column, OffsetColumn)), None)
 
     @cached_property
     def _needs_frame(self) -> bool:
         plain = ("number", "boolean")
-        return any(not isinstance(c, NumericColumn) or c.unit not in plain for c in self.columns or ())
+        others = (not isinstance(c, NumericColumn) or c.unit not in plain for c in self.columns or ())
+        return bool(self.derived) or any(others)
 
     def _numeric_name(self, position: int) -> str:
         return f"x{position}" if self.columns is None else self.numeric_columns[position].name
@@ -221,7 +265,10 @@ class Encoding(Record):
 
     def _warn_positional(self, opening: str, owner: str, how: str) -> None:
         order = f", as {listing(self.column_names)}" if self.column_names else ""
-        warn(f"{opening} {owner} was fitted {how} feature names. The columns were taken by position{order}.")
+        warn(
+            f"{opening} {owner} was fitted {how} feature names. The columns were taken by position{order}.",
+            kind="by-position",
+        )
 
     def _require_width(self, width: int, owner: str) -> None:
         if width != self.n_columns:
@@ -240,14 +287,3 @@ def require_finite(block: Block, encoding: Encoding, first_row: int = 0) -> None
     if isinstance(block, DenseBlock | SparseBlock):
         matrix = block.values if isinstance(block, DenseBlock) else block.matrix
         require_usable(matrix, lambda j: encoding.terms[j].name if encoding.columns else f"x{j}", first_row)
-
-
-def _require_bounded_terms(matrix: Matrix, encoding: Encoding, first_row: int) -> None:
-    try:
-        require_usable(matrix, lambda j: encoding.terms[j].name, first_row)
-    except InputError as error:
-        place = str(error).partition(" has ")[0].removeprefix("Column ")
-        raise InputError(
-            f"The basis term {place} is too large to compute with: it overflows towards infinity. "
-            "Rescale its columns, or use a lower degree."
-        ) from None

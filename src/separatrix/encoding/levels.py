@@ -1,5 +1,6 @@
 """Categorical columns: counting levels, and turning cells into the codes of a categorical block."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,22 +11,27 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.blocks import CategoricalBlock
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError, warn
+from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.core.threads import share_rows
 from separatrix.encoding.cells import Coded, add_totals, one_of_each_type, spell, unit_of
+from separatrix.encoding.column import Column, Levels, LocatedFrame, Storage
+from separatrix.encoding.inputs import Frame
 from separatrix.encoding.limits import MAX_LEVELS
-from separatrix.encoding.matching import Spellings, warn_respelled
+from separatrix.encoding.matching import Spellings
+from separatrix.encoding.notices import CellCounts
 from separatrix.encoding.numeric import missing_error
-from separatrix.encoding.record import MISSING, Record, Term, require
+from separatrix.encoding.options import EncodingOptions
+from separatrix.encoding.record import MISSING, Term, require
 
 _UNSEEN = -1
 _ROWS_IN_CACHE = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
-class CategoricalColumn(Record):
+class CategoricalColumn(Column):
     """A column with one term for each level, except the first when ``has_reference``.
 
     With ``has_missing_level``, missing cells are one more level, after the others. ``shares`` holds each
@@ -33,7 +39,7 @@ class CategoricalColumn(Record):
     """
 
     kind: ClassVar[str] = "categorical"
-    name: str
+    storage: ClassVar[Storage] = "codes"
     levels: tuple[str, ...]
     shares: Floats
     has_missing_level: bool
@@ -47,18 +53,23 @@ class CategoricalColumn(Record):
 
     @property
     def width(self) -> int:
-        """The number of terms."""
         return len(self.shares) - self.has_reference
+
+    @property
+    def reference(self) -> str | None:
+        return (self.levels[0] if self.levels else MISSING) if self.has_reference else None
+
+    @property
+    def level_names(self) -> list[str]:
+        """The name that each level has as a term, the reference too."""
+        return [f"{self.name}={level}" for level in (*self.levels, *[MISSING] * self.has_missing_level)]
 
     def terms(self) -> list[Term]:
         """One term for each level but the reference. That of the missing cells has no ``value``."""
-        terms = [Term(f"{self.name}={level}", (self.name,), "level", level) for level in self.levels]
-        if self.has_missing_level:
-            terms.append(Term(f"{self.name}={MISSING}", (self.name,), "level"))
-        return terms[self.has_reference :]
+        named = zip(self.level_names, (*self.levels, None), strict=False)
+        return [Term(name, (self.name,), "level", level) for name, level in named][self.has_reference :]
 
     def describe(self) -> str:
-        """How the column is read."""
         phrase = f"{len(self.levels):,} level{'s' * (len(self.levels) != 1)}"
         if self.has_missing_level:
             phrase += ", and one for missing"
@@ -68,74 +79,59 @@ class CategoricalColumn(Record):
     def _spellings(self) -> Spellings:
         return Spellings(self.levels)
 
-    def match(self, cells: Coded, *, strict: bool, first_row: int, training: bool) -> Ints:
-        """The level of each distinct value and, last, of a missing cell; -1 where training had none."""
+    def encode(self, rows: LocatedFrame) -> Levels:
+        cells = rows.codes(self.name)
         found = [self._spellings.find(value) for value in cells.values]
         matched = [_UNSEEN if level is None else level for level, _ in found]
         matched.append(len(self.levels) if self.has_missing_level else _UNSEEN)
         gaps = (
             0 if self.has_missing_level or cells.codes.min(initial=0) >= 0 else int((cells.codes < 0).sum())
         )
-        if gaps and strict:
-            raise missing_error(self.name, first_row + cells.first_row(-1), gaps)
-        if not training and (gaps or not all(same for _, same in found)):
+        if gaps and rows.strict:
+            raise missing_error(self.name, rows.first_row + cells.first_row(-1), gaps)
+        if not rows.training and (gaps or not all(same for _, same in found)):
             self._report(cells, found)
-        return np.array(matched, np.int32)
+        return Levels(cells.codes, np.array(matched, np.int32), self.shares, self.has_reference)
 
     def _report(self, cells: Coded, found: list[tuple[int | None, bool]]) -> None:
-        counts = cells.totals()
-        respelled, unseen = [], []
-        for value, count, (level, same) in zip(cells.values, counts, found, strict=False):
+        *counts, gaps = cells.totals().astype(int).tolist()
+        respelled, unseen = Counter[tuple[object, str]](), Counter[str | None]()
+        for value, count, (level, same) in zip(cells.values, counts, found, strict=True):
             if count and level is None:
-                unseen.append((int(count), repr(spell(value))))
+                unseen[spell(value)] += count
             elif count and level is not None and not same:
-                respelled.append((value, self.levels[level]))
-        if counts[-1] and not self.has_missing_level:
-            unseen.append((int(counts[-1]), "a missing value"))
-        warn_respelled(f"Levels of column {self.name!r}", respelled)
-        if unseen:
-            unseen.sort(key=lambda pair: (-pair[0], pair[1]))
-            shown = ", ".join(f"{text} ({count:,} row{'s' * (count != 1)})" for count, text in unseen[:8])
-            rest = f" and {len(unseen) - 8:,} more ({sum(count for count, _ in unseen[8:]):,} rows)"
-            warn(
-                f"Column {self.name!r} has levels not seen in training: {shown}{rest * (len(unseen) > 8)}. "
-                "They were scored as the training-weighted average of the column's levels."
-            )
+                respelled[value, self.levels[level]] += count
+        if gaps and not self.has_missing_level:
+            unseen[None] = gaps
+        CellCounts("respelled-levels", self.name, respelled).warn()
+        CellCounts("unseen-levels", self.name, unseen).warn()
 
 
-def level_block(
-    columns: Sequence[CategoricalColumn],
-    cells: Sequence[Coded],
-    *,
-    strict: bool,
-    first_row: int,
-    training: bool,
-) -> CategoricalBlock:
-    """All categorical columns as one block."""
-    starts = [0, *accumulate(column.width for column in columns)]
+def level_block(groups: Sequence[Levels], training: bool) -> CategoricalBlock:
+    """The levels of all coded groups as one block."""
+    starts = [0, *accumulate(len(group.shares) - group.has_reference for group in groups)]
     width = starts[-1]
     lookups = []
-    for j, (column, coded) in enumerate(zip(columns, cells, strict=True)):
-        levels = column.match(coded, strict=strict, first_row=first_row, training=training)
-        lookup = levels + np.int32(starts[j] - column.has_reference)
-        lookup[levels < column.has_reference] = width
+    for j, (_, levels, _, has_reference) in enumerate(groups):
+        lookup = levels + np.int32(starts[j] - has_reference)
+        lookup[levels < has_reference] = width
         # In training only rows of no weight can have an unknown level, and they need no blend.
         lookup[levels == _UNSEEN] = width if training else width + 1 + j
         lookups.append(lookup)
-    codes = np.empty((len(cells[0].codes), len(columns)), np.int32)
+    codes = np.empty((len(groups[0].codes), len(groups)), np.int32)
 
     def fill(run: slice) -> None:
         for start in range(run.start, run.stop, _ROWS_IN_CACHE):
             rows = slice(start, min(start + _ROWS_IN_CACHE, run.stop))
             for j, lookup in enumerate(lookups):
-                codes[rows, j] = lookup.take(cells[j].codes[rows])
+                codes[rows, j] = lookup.take(groups[j].codes[rows])
 
     share_rows(fill, *codes.shape)
     if training or codes.max(initial=0) <= width:
         return CategoricalBlock(codes, width)
-    shares = np.concatenate([column.shares[int(column.has_reference) :] for column in columns])
+    shares = np.concatenate([group.shares[int(group.has_reference) :] for group in groups])
     return CategoricalBlock(
-        codes, width, sp.csr_array((shares, np.arange(width), starts), (len(columns), width))
+        codes, width, sp.csr_array((shares, np.arange(width), starts), (len(groups), width))
     )
 
 
@@ -153,12 +149,15 @@ class LevelCounts:
         if len(self.weights) > MAX_LEVELS:
             raise InputError(
                 f"Column {self.name!r} has more than {MAX_LEVELS:,} levels, the limit. Leave it out if it is "
-                "an identifier, group its rare levels, or pass it as text."
+                "an identifier, group its rare levels, or pass it as text.",
+                kind="too-many-levels",
+                column=self.name,
             )
 
-    @staticmethod
-    def of(name: str, cells: Coded, weights: Floats | None) -> "LevelCounts":
+    @classmethod
+    def of(cls, frame: Frame, position: int, weights: Floats | None) -> "LevelCounts":
         """Count the levels of one part of the data."""
+        name, cells = frame.names[position], frame.codes(position)
         *totals, missing = cells.totals(weights).tolist()
         spelled = [spell(value) for value in cells.values]
         counted: dict[str, float] = {}
@@ -178,18 +177,23 @@ class LevelCounts:
         numeric = all(part.numeric for part in parts)
         return LevelCounts(self.name, weights, self.missing + other.missing, numeric, declared)
 
-    def column(self, *, indicate: bool, reference: bool) -> CategoricalColumn:
+    def column(self, options: EncodingOptions, is_first: bool) -> CategoricalColumn:
         """The learned column."""
+        reference = options.reference == "all" or (options.reference == "all-but-first" and not is_first)
         if self.declared is not None:
             levels = [level for level in self.declared if level in self.weights]
         elif self.numeric:
             levels = sorted(self.weights, key=lambda level: (float(level), level))
         else:
             levels = sorted(self.weights)
-        missing_level = indicate and self.missing > 0
+        missing_level = options.missing == "indicate" and self.missing > 0
         if not levels and not missing_level:
             raise InputError(
-                f'Column {self.name!r} has only missing values. Drop it, or use missing="indicate".'
+                f"Column {self.name!r} has only missing values. Drop it, or use "
+                + option("missing", "indicate")
+                + ".",
+                kind="missing",
+                column=self.name,
             )
         totals = np.array([self.weights[level] for level in levels] + [self.missing] * missing_level)
         return CategoricalColumn(self.name, tuple(levels), totals / totals.sum(), missing_level, reference)
@@ -203,7 +207,9 @@ class LevelCounts:
             warn(
                 f"Column {self.name!r} is text, so it became {len(self.weights):,} levels, but its values "
                 f"look like numbers{f' (except {listing(sorted(words), 3)})' if words else ''}. Make it "
-                f"numeric, or pass categorical=[{self.name!r}] if they are codes."
+                "numeric, or pass " + option("categorical", [self.name]) + " if they are codes.",
+                kind="numbers-as-text",
+                column=self.name,
             )
 
 

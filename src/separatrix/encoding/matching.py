@@ -61,12 +61,17 @@ def _value_of(text: str) -> Decimal | None:
     return Decimal(text) if _NUMERAL.fullmatch(text) else _TRUTH.get(text)
 
 
+def respelling(where: str, pairs: Sequence[tuple[object, object]]) -> str:
+    """The sentence that says which spellings were taken for which known ones."""
+    shown = ", ".join(f"{given!r} as {known!r}" for given, known in pairs[:8])
+    more = f" and {len(pairs) - 8:,} more" if len(pairs) > 8 else ""
+    return f"{where} that differ only in case, spacing or form were matched: read {shown}{more}."
+
+
 def warn_respelled(where: str, pairs: Sequence[tuple[object, object]]) -> None:
-    """Say which spellings were taken for which known ones."""
+    """Give the ``respelling`` of any pairs as a warning."""
     if pairs:
-        shown = ", ".join(f"{given!r} as {known!r}" for given, known in pairs[:8])
-        more = f" and {len(pairs) - 8:,} more" if len(pairs) > 8 else ""
-        warn(f"{where} that differ only in case, spacing or form were matched: read {shown}{more}.")
+        warn(respelling(where, pairs), kind="respelled")
 
 
 def locate_columns(frame: Frame, wanted: Sequence[str], *, quiet: bool) -> list[int]:
@@ -85,7 +90,7 @@ def locate_columns(frame: Frame, wanted: Sequence[str], *, quiet: bool) -> list[
         if absent := [name for name in wanted if name not in found]:
             raise InputError(
                 f"The data lacks the column(s) {listing(absent)}, which the model was fitted on. "
-                f"{_suggestion(absent[0], spare)}Add or rename them."
+                f"{suggestion(absent[0], spare)}Add or rename them."
             )
         warn_respelled("Column names", respelled)
     positions = [found[name] for name in wanted]
@@ -111,7 +116,7 @@ def chosen_columns(frame: Frame, chosen: Sequence[str | int], option: str) -> se
             position, same = (column % width if -width <= column < width else None), True
         if position is None:
             raise InputError(
-                f"{option} lists {column!r}, which is not a column. {_suggestion(str(column), frame.names)}"
+                f"{option} lists {column!r}, which is not a column. {suggestion(str(column), frame.names)}"
                 f"The {width} columns are {listing(frame.names)}."
             )
         if not same:
@@ -120,5 +125,6 @@ def chosen_columns(frame: Frame, chosen: Sequence[str | int], option: str) -> se
     return positions
 
 
-def _suggestion(name: str, names: Sequence[str]) -> str:
+def suggestion(name: str, names: Sequence[str]) -> str:
+    """A sentence with the nearest name, if one is near."""
     return "".join(f"The nearest name to {name!r} is {close!r}. " for close in nearest(name, names))

@@ -1,19 +1,23 @@
 """Numeric columns: their moments, the filling of missing cells, and the refusal of unusable ones."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias, get_args
+from typing import ClassVar, TypeAlias, cast, get_args
 
 import numpy as np
 import scipy.sparse as sp
 
 from separatrix.core.arrays import Array, Floats, Ints
-from separatrix.core.errors import InputError, warn
-from separatrix.core.spelling import listing
+from separatrix.core.errors import InputError
+from separatrix.core.messages import option, row
 from separatrix.encoding.cells import Unit
-from separatrix.encoding.inputs import Matrix
+from separatrix.encoding.column import Column, LocatedFrame
+from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.encoding.limits import MAX_MAGNITUDE
-from separatrix.encoding.record import Record, require
+from separatrix.encoding.notices import CellCounts
+from separatrix.encoding.options import EncodingOptions
+from separatrix.encoding.record import Record, Role, Term, require
 
 Namer: TypeAlias = Callable[[int], str]
 
@@ -28,19 +32,70 @@ _PHRASES = {
 
 
 @dataclass(frozen=True, eq=False)
-class NumericColumn(Record):
-    """A column that is one term. ``unit`` is "number", "boolean", "date" or "duration"."""
+class NumericColumn(Column):
+    """A column that is one term. ``unit`` is "number", "boolean", "date" or "duration".
+
+    The numeric columns are filled and expanded together, as one matrix, which may be the user's own.
+    """
 
     kind: ClassVar[str] = "numeric"
-    name: str
+    standardized: ClassVar[bool] = True
     unit: str
 
     def __post_init__(self) -> None:
         require(self.unit in get_args(Unit), f"column {self.name!r} has the unknown unit {self.unit!r}")
 
+    @property
+    def holds(self) -> str:
+        return self.unit
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def terms(self) -> list[Term]:
+        return [Term(self.name, (self.name,), cast(Role, self.unit))]
+
     def describe(self) -> str:
-        """How the column is read."""
         return _PHRASES[self.unit]
+
+
+@dataclass(frozen=True, eq=False)
+class OffsetColumn(Column):
+    """A column that is added to the score as it is, and so has no term. It needs no counts either."""
+
+    kind: ClassVar[str] = "offset"
+
+    @classmethod
+    def of(cls, frame: Frame, position: int, weights: Floats | None) -> "OffsetColumn":
+        return cls(frame.names[position])
+
+    def __add__(self, other: "OffsetColumn") -> "OffsetColumn":
+        return self
+
+    def column(self, options: EncodingOptions, is_first: bool) -> "OffsetColumn":
+        return self
+
+    @property
+    def holds(self) -> str:
+        return "number"
+
+    def describe(self) -> str:
+        return "offset, added to the score as it is"
+
+    def values(self, rows: LocatedFrame) -> Floats:
+        """The offsets. Nothing can stand in for a missing one."""
+        values = np.ascontiguousarray(rows.numbers(self.name), np.float64)
+        if (gaps := np.isnan(values)).any():
+            raise InputError(
+                f"The offset {self.name!r} has a missing value (NaN or null) in "
+                + row(rows.first_row + int(gaps.argmax()))
+                + ". Fill or drop those rows.",
+                kind="missing",
+                column=self.name,
+            )
+        require_usable(values[:, None], lambda _: self.name, rows.first_row)
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +121,10 @@ class Imputation(Record):
             _refuse(rows[~missing], columns[~missing], values[~missing], name, first_row)
         marked = np.isin(columns, self.indicated)
         if not (quiet or marked.all()):
-            warn(
-                f"Values are missing in {listing([name(j) for j in np.unique(columns[~marked])])}, where "
-                f"training had no gaps. The training mean was used for {(~marked).sum():,} cell(s)."
-            )
+            gapped, counts = np.unique(columns[~marked], return_counts=True)
+            CellCounts(
+                "new-gaps", None, Counter(dict(zip(map(name, gapped), counts.tolist(), strict=True)))
+            ).warn()
         if len(rows):
             matrix = matrix.astype(np.float64)
             _stored(matrix)[cells] = self.means[columns]
@@ -90,12 +145,22 @@ def require_usable(matrix: Matrix, name: Namer, first_row: int) -> None:
             _refuse(rows, columns, _stored(matrix)[cells], name, first_row)
 
 
-def missing_error(name: str, row: int, count: int) -> InputError:
-    """The refusal of a missing cell under ``missing="error"``."""
+def first_unusable(matrix: Matrix) -> tuple[int, int] | None:
+    """The row and column of the first cell that is NaN, infinite or too large."""
+    if _plainly_usable(_stored(matrix)):
+        return None
+    rows, columns, _ = _unusable(matrix)
+    return (int(rows.min()), int(columns[rows.argmin()])) if len(rows) else None
+
+
+def missing_error(name: str, first: int, count: int) -> InputError:
+    """The refusal of ``count`` missing cells, from row ``first`` on, under ``missing="error"``."""
     more = f" and {count - 1:,} more" if count > 1 else ""
     return InputError(
-        f"Column {name!r} has a missing value (NaN or null) in row {row}{more}. "
-        'Fill or drop those rows, or fit with missing="indicate".'
+        f"Column {name!r} has a missing value (NaN or null) in " + row(first) + f"{more}. "
+        "Fill or drop those rows, or fit with " + option("missing", "indicate") + ".",
+        kind="missing",
+        column=name,
     )
 
 
@@ -128,15 +193,19 @@ def _unusable(matrix: Matrix) -> tuple[Ints, Ints, tuple[Ints, ...]]:
 
 def _refuse(rows: Ints, columns: Ints, values: Array, name: Namer, first_row: int) -> None:
     first = int(np.argmin(rows))
-    column, row, value = name(int(columns[first])), first_row + int(rows[first]), float(values[first])
+    column, place, value = name(int(columns[first])), first_row + int(rows[first]), float(values[first])
     if np.isnan(value):
-        raise missing_error(column, row, int(np.isnan(values[columns == columns[first]]).sum()))
+        raise missing_error(column, place, int(np.isnan(values[columns == columns[first]]).sum()))
     if np.isinf(value):
         raise InputError(
-            f"Column {column!r} has an infinite value ({value}) in row {row}. "
-            "Replace it with a finite number or a missing value, or drop the row."
+            f"Column {column!r} has an infinite value ({value}) in " + row(place) + ". "
+            "Replace it with a finite number or a missing value, or drop the row.",
+            kind="infinite",
+            column=column,
         )
     raise InputError(
-        f"Column {column!r} has {value:.3g} in row {row}, and sums of squares overflow to infinity beyond "
-        f"{MAX_MAGNITUDE:g}. Rescale the column, or correct the cell."
+        f"Column {column!r} has {value:.3g} in " + row(place) + ", and sums of squares overflow to infinity "
+        f"beyond {MAX_MAGNITUDE:g}. Rescale the column, or correct the cell.",
+        kind="too-large",
+        column=column,
     )

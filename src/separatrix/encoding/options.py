@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.encoding.limits import MAX_BUMPS, MAX_DEGREE, MAX_KNOTS
 
 # For each family of basis functions: what its number means, its default, and its range.
@@ -18,10 +19,11 @@ _SIZES = {
 
 @dataclass(frozen=True)
 class EncodingOptions:
-    """How to encode. ``categorical`` and ``text`` hold column names or positions.
+    """How to encode. ``categorical`` and ``text`` hold column names or positions, ``offset`` one.
 
     ``reference`` says which categorical columns drop their first level: ``"none"`` for a penalised fit,
     ``"all"`` for an unpenalised one, ``"all-but-first"`` for an unpenalised one without an intercept.
+    ``numbers_first`` is for learning again the encoding of a model that has it.
 
     >>> EncodingOptions(categorical="zip").categorical
     ('zip',)
@@ -32,14 +34,27 @@ class EncodingOptions:
     text: tuple[str | int, ...] = ()
     basis: str | None = None
     reference: str = "none"
+    offset: str | int | None = None
+    numbers_first: bool = False
 
     def __post_init__(self) -> None:
         _require_choice("missing", self.missing, ("error", "indicate"))
         _require_choice("reference", self.reference, ("none", "all", "all-but-first"))
-        for option in ("categorical", "text"):
-            object.__setattr__(self, option, _column_list(option, getattr(self, option)))
+        for name in ("categorical", "text"):
+            object.__setattr__(self, name, _column_list(name, getattr(self, name)))
+        if isinstance(self.offset, bool) or not isinstance(self.offset, str | Integral | None):
+            raise InputError(
+                option("offset")
+                + f" must be the name or position of a column of X, not a {type(self.offset).__name__}."
+            )
         if self.basis is not None:
             parse_basis(self.basis)
+
+    @property
+    def chosen(self) -> dict[str, tuple[str | int, ...]]:
+        """The columns that the user gave a kind, under the option that is named after it."""
+        offset = _column_list("offset", self.offset)
+        return {"categorical": self.categorical, "text": self.text, "offset": offset}
 
     @property
     def mergeable(self) -> bool:
@@ -50,7 +65,8 @@ class EncodingOptions:
         """Refuse, before any data is read, options that cannot be learned from a stream or a cluster."""
         if not self.mergeable:
             raise InputError(
-                f"basis={self.basis!r} is placed by looking at all rows at once, so it cannot be learned "
+                option("basis", self.basis)
+                + " is placed by looking at all rows at once, so it cannot be learned "
                 "from data that comes in parts. Use 'poly:3' or 'products', or fit on rows held in memory."
             )
 
@@ -66,26 +82,31 @@ def parse_basis(basis: object) -> tuple[str, int]:
         return family, 2
     if family not in _SIZES:
         raise InputError(
-            f"basis={basis!r} is not known. Use 'products', 'poly:DEGREE', 'rbf:BUMPS' or 'spline:KNOTS', "
+            option("basis", basis)
+            + " is not known. Use 'products', 'poly:DEGREE', 'rbf:BUMPS' or 'spline:KNOTS', "
             "such as 'poly:3'."
         )
     meaning, default, least, most = _SIZES[family]
     if not colon:
         return family, default
     if not (size.strip().isdecimal() and len(size) < 20 and least <= int(size) <= most):
-        raise InputError(f"In basis={basis!r} the {meaning} must be a whole number from {least} to {most:,}.")
+        raise InputError(
+            "In "
+            + option("basis", basis)
+            + f" the {meaning} must be a whole number from {least} to {most:,}."
+        )
     return family, int(size)
 
 
-def _require_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
+def _require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     if not (isinstance(value, str) and value in choices):
-        raise InputError(f"{option} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+        raise InputError(option(name) + f" must be {' or '.join(map(repr, choices))}, not {value!r}.")
 
 
-def _column_list(option: str, given: object) -> tuple[str | int, ...]:
+def _column_list(name: str, given: object) -> tuple[str | int, ...]:
     if given is None:
         return ()
     items: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if any(isinstance(item, bool) or not isinstance(item, str | Integral) for item in items):
-        raise InputError(f"{option} must list column names or positions, not {given!r}.")
+        raise InputError(option(name) + f" must list column names or positions, not {given!r}.")
     return tuple(str(item) if isinstance(item, str) else int(item) for item in items)

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Floats, Ints
 from separatrix.encoding.inputs import Matrix
 from separatrix.encoding.limits import MAX_DEGREE
 from separatrix.encoding.moments import Moments
@@ -68,6 +68,15 @@ class Polynomial(Record):
         """For each term, the numeric columns that it multiplies."""
         choose = combinations_with_replacement if self.powers else combinations
         return [term for degree in range(2, self.degree + 1) for term in choose(range(self.inputs), degree)]
+
+    def owners(self) -> Ints:
+        """For each term, the one numeric column that it is made from, or -1."""
+        owners, end = np.full(self.width, -1), 0
+        for degree in range(2, self.degree + 1) if self.powers else ():
+            for j in range(self.inputs):
+                owners[end] = j  # a column's power leads the terms that start with it
+                end += self._partners(j, degree)
+        return owners
 
     def terms(self, names: Sequence[str]) -> list[Term]:
         """Terms named like ``x0*x1`` and ``(year-2010)^2``."""

@@ -1,7 +1,7 @@
 """Learning an encoding, from all the data at once or from parts whose profiles are added up."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,27 +9,30 @@ import scipy.sparse as sp
 from separatrix.blocks import Block
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.encoding.basis import learn_basis
 from separatrix.encoding.cells import Numbers, Unit
-from separatrix.encoding.encoding import Column, Encoding
+from separatrix.encoding.column import Column, Counts
+from separatrix.encoding.encoding import Encoding
 from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, read_input
 from separatrix.encoding.levels import LevelCounts
 from separatrix.encoding.matching import chosen_columns, warn_repeated
 from separatrix.encoding.moments import Moments, measure
-from separatrix.encoding.numeric import Imputation, NumericColumn
+from separatrix.encoding.numeric import Imputation, NumericColumn, OffsetColumn
 from separatrix.encoding.options import EncodingOptions
-from separatrix.encoding.text import Tokens, WordCounts
+from separatrix.encoding.text import WordCounts
 
-Counts = TypeVar("Counts", LevelCounts, WordCounts)
+# How each kind of column that is not numeric is learned.
+_COUNTS: dict[str, type[Counts]] = {"categorical": LevelCounts, "text": WordCounts, "offset": OffsetColumn}
 
 
 @dataclass(frozen=True)
 class ColumnProfile:
     """What some rows show about the columns. Profiles of the parts add up to that of the whole.
 
-    ``kinds`` is None for a plain matrix. Otherwise it maps each column's name to a numeric unit,
-    "categorical", "text", or "empty" while no value has shown what the column holds.
+    ``kinds`` is None for a plain matrix. Otherwise it maps each column's name to a numeric unit, to the
+    kind of its ``counts``, or to "empty" while no value has shown what the column holds.
 
     >>> options = EncodingOptions()
     >>> parts = [profile_columns({"day": [day]}, None, options) for day in ("Tue", "Mon")]
@@ -43,8 +46,7 @@ class ColumnProfile:
     moments: Moments | None = None
     kinds: dict[str, str] | None = None
     named: bool = False
-    levels: dict[str, LevelCounts] = field(default_factory=dict)
-    words: dict[str, WordCounts] = field(default_factory=dict)
+    counts: dict[str, Counts] = field(default_factory=dict)
     # Columns that became categorical because of their type, without the user asking.
     presumed: frozenset[str] = frozenset()
     # The numeric columns and the weights, kept only for a basis that needs all rows at once.
@@ -63,8 +65,7 @@ class ColumnProfile:
             rows=self.rows + other.rows,
             moments=self.moments + moments if self.moments and moments else None,
             kinds=kinds,
-            levels=_add_by_name(self.levels, other.levels),
-            words=_add_by_name(self.words, other.words),
+            counts=_add_by_name(self.counts, other.counts),
             presumed=self.presumed | other.presumed,
         )
 
@@ -75,37 +76,32 @@ class ColumnProfile:
                 f"X has 0 sample(s) (shape=(0, {self.n_columns})). A model needs rows to learn from."
             )
         columns, moments = None if self.kinds is None else self._columns(self.kinds), self.moments
+        plain = Encoding(self.n_columns, columns, self.named, numbers_first=self.options.numbers_first)
         if moments is None:
-            return Encoding(self.n_columns, columns, self.named)
+            return plain
         if columns is not None:
             moments = moments.take(np.flatnonzero([isinstance(column, NumericColumn) for column in columns]))
         indicate, basis = self.options.missing == "indicate", self.options.basis
-        return Encoding(
-            self.n_columns,
-            columns,
-            self.named,
-            Imputation(moments.mean, np.flatnonzero(moments.missing)) if indicate else None,
-            None if basis is None else learn_basis(basis, moments, self.numbers),
+        return replace(
+            plain,
+            imputation=Imputation(moments.mean, np.flatnonzero(moments.missing)) if indicate else None,
+            basis=None if basis is None else learn_basis(basis, moments, self.numbers),
         )
 
     def _columns(self, kinds: dict[str, str]) -> tuple[Column, ...]:
         columns: list[Column] = []
-        reference = self.options.reference == "all"
+        seen: set[str] = set()
         for position, (name, kind) in enumerate(kinds.items()):
-            if kind == "text":
-                columns.append(self.words[name].column())
-            elif kind == "categorical":
-                counts = self.levels[name]
+            if (counts := self.counts.get(name)) is None:
+                columns.append(NumericColumn(name, "number" if kind == "empty" else kind))
+                continue
+            if isinstance(counts, LevelCounts):
                 if self.moments is not None:  # parts in which the column was empty counted it as numeric
                     counts = replace(counts, missing=counts.missing + float(self.moments.missing[position]))
                 if name in self.presumed:
                     counts.warn_if_numbers()
-                columns.append(
-                    counts.column(indicate=self.options.missing == "indicate", reference=reference)
-                )
-                reference = self.options.reference != "none"
-            else:
-                columns.append(NumericColumn(name, "number" if kind == "empty" else kind))
+            columns.append(counts.column(self.options, kind not in seen))
+            seen.add(kind)
         return tuple(columns)
 
     def _require_same_columns(self, other: "ColumnProfile") -> None:
@@ -126,7 +122,9 @@ def _common_kind(name: str, first: str, second: str) -> str:
     if len(kinds) > 1:
         raise InputError(
             f"Column {name!r} is {first} in one part of the data and {second} in another. "
-            f"Give it one type in every part, or pass categorical=[{name!r}]."
+            "Give it one type in every part, or pass " + option("categorical", [name]) + ".",
+            kind="mixed-types",
+            column=name,
         )
     return kinds.pop() if kinds else "empty"
 
@@ -156,12 +154,12 @@ def learn_encoding(X: Any, weights: Floats | None, options: EncodingOptions) -> 
     source = _read(X, weights, options)
     encoding = _profile(source, weights, options, 0).encoding()
     if isinstance(source, Frame):
-        return encoding, encoding.encode_frame(source, list(range(source.shape[1])), 0, training=True)
+        return encoding, encoding.encode_frame(encoding.located(source, range(source.shape[1]), 0, True))
     return encoding, encoding.encode_numbers(source, 0, check=False, training=True)
 
 
 def _read(X: Any, weights: Floats | None, options: EncodingOptions) -> Matrix | Frame:
-    by_column = bool(options.categorical or options.text)
+    by_column = any(options.chosen.values())
     source = read_input(X, by_column=by_column)
     rows, width = source.shape
     if not width:
@@ -170,10 +168,14 @@ def _read(X: Any, weights: Floats | None, options: EncodingOptions) -> Matrix | 
         )
     if weights is not None and len(weights) != rows:
         raise InputError(
-            f"X has {rows:,} rows but sample_weight has {len(weights):,}. Give one weight a row."
+            f"X has {rows:,} rows but "
+            + option("sample_weight")
+            + f" has {len(weights):,}. Give one weight a row."
         )
     if by_column and sp.issparse(source):
-        raise InputError("A sparse X holds only numbers. For categorical or text columns, pass a data frame.")
+        raise InputError(
+            "A sparse X holds only numbers. For categorical or text columns, or an offset, pass a data frame."
+        )
     return source if options.missing == "error" and options.basis is None else one_entry_a_cell(source)
 
 
@@ -196,27 +198,32 @@ def _profile(
 def _profile_frame(
     frame: Frame, weights: Floats | None, blank: ColumnProfile, first_row: int
 ) -> tuple[ColumnProfile, list[tuple[int, Unit]]]:
-    """The kinds, levels and words of a frame, and the positions and units of its numeric columns."""
-    categorical = chosen_columns(frame, blank.options.categorical, "categorical")
-    text = chosen_columns(frame, blank.options.text, "text")
-    if both := [frame.names[position] for position in sorted(categorical & text)]:
-        raise InputError(f"{listing(both)} cannot be both categorical and text. List each column under one.")
+    """The kinds and counts of a frame, and the positions and units of its numeric columns."""
+    chosen = _chosen_kinds(frame, blank.options)
     warn_repeated(frame, range(frame.shape[1]))
-    kinds, levels, words, units, presumed = {}, {}, {}, [], set()
+    kinds, counts, units, presumed = {}, {}, [], set()
     for position, name in enumerate(frame.names):
-        if position in text:
-            kinds[name], words[name] = "text", WordCounts.of(name, Tokens.of(frame, position), weights)
-            continue
-        cells = frame.codes(position) if position in categorical else frame.infer(position, first_row)
-        if isinstance(cells, Numbers):
+        if position not in chosen and isinstance(cells := frame.infer(position, first_row), Numbers):
             empty = np.isnan(cells.values[:1]).all() and np.isnan(cells.values).all()
             kinds[name] = "empty" if empty else cells.unit
             units.append((position, cells.unit))
-        else:
-            kinds[name], levels[name] = "categorical", LevelCounts.of(name, cells, weights)
-            if position not in categorical:
-                presumed.add(name)
-    found = replace(
-        blank, kinds=kinds, named=frame.named, levels=levels, words=words, presumed=frozenset(presumed)
-    )
-    return found, units
+            continue
+        if position not in chosen:
+            presumed.add(name)
+        kinds[name] = chosen.get(position, "categorical")
+        counts[name] = _COUNTS[kinds[name]].of(frame, position, weights)
+    return replace(blank, kinds=kinds, named=frame.named, counts=counts, presumed=frozenset(presumed)), units
+
+
+def _chosen_kinds(frame: Frame, options: EncodingOptions) -> dict[int, str]:
+    kinds: dict[int, str] = {}
+    for kind, columns in options.chosen.items():
+        positions = chosen_columns(frame, columns, kind) if columns else set()
+        if both := sorted(positions & kinds.keys()):
+            names = [frame.names[position] for position in both]
+            raise InputError(
+                f"{listing(names)} cannot be both {kinds[both[0]]} and {kind}. List each column under one.",
+                column=names[0],
+            )
+        kinds |= dict.fromkeys(positions, kind)
+    return kinds

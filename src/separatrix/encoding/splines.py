@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Floats, Ints
 from separatrix.encoding.record import Record, Term, require
 
 
@@ -40,6 +40,10 @@ class Splines(Record):
     def width(self) -> int:
         """The number of terms added."""
         return sum(map(len, self.knots))
+
+    def owners(self) -> Ints:
+        """For each term, the numeric column that it is made from."""
+        return np.repeat(np.arange(self.inputs), [len(knots) for knots in self.knots])
 
     def terms(self, names: Sequence[str]) -> list[Term]:
         """Terms named like ``spline(age)[2]``."""

@@ -10,9 +10,12 @@ import scipy.sparse as sp
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.encoding.cells import Coded, add_totals, spell
+from separatrix.encoding.column import Column, LocatedFrame, Storage
 from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.encoding.limits import MAX_WORDS
-from separatrix.encoding.record import Record, Term, require
+from separatrix.encoding.numeric import missing_error
+from separatrix.encoding.options import EncodingOptions
+from separatrix.encoding.record import Term, require
 from separatrix.encoding.series import read_codes
 
 if TYPE_CHECKING:
@@ -69,11 +72,11 @@ def _extract(frame: "pl.DataFrame", pattern: str) -> "pl.DataFrame":
 
 
 @dataclass(frozen=True, eq=False)
-class TextColumn(Record):
+class TextColumn(Column):
     """A column with one term for each word: its count times ``idf``, each row then scaled to length 1."""
 
     kind: ClassVar[str] = "text"
-    name: str
+    storage: ClassVar[Storage] = "sparse"
     vocabulary: tuple[str, ...]
     idf: Floats
 
@@ -85,7 +88,6 @@ class TextColumn(Record):
 
     @property
     def width(self) -> int:
-        """The number of terms."""
         return len(self.vocabulary)
 
     def terms(self) -> list[Term]:
@@ -93,15 +95,18 @@ class TextColumn(Record):
         return [Term(f"{self.name}:{word}", (self.name,), "word", word) for word in self.vocabulary]
 
     def describe(self) -> str:
-        """How the column is read."""
         return f"text, as tf-idf of {self.width:,} words"
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {word: position for position, word in enumerate(self.vocabulary)}
 
-    def tfidf(self, tokens: Tokens) -> Matrix:
+    def encode(self, rows: LocatedFrame) -> Matrix:
         """The rows' terms. Words outside the vocabulary are ignored."""
+        cells = rows.codes(self.name)
+        if rows.strict and (gaps := int((cells.codes < 0).sum())):
+            raise missing_error(self.name, rows.first_row + cells.first_row(-1), gaps)
+        tokens = Tokens.of(rows.frame, rows.positions[self.name])
         positions = np.array([self._positions.get(word, -1) for word in tokens.words], np.int32)
         counts = tokens.counts
         known = positions[counts.indices] >= 0
@@ -127,12 +132,15 @@ class WordCounts:
         if len(self.weights) > MAX_WORDS:
             raise InputError(
                 f"Column {self.name!r} has more than {MAX_WORDS:,} different words, the limit. "
-                "Remove identifiers, links and encoded data from the text."
+                "Remove identifiers, links and encoded data from the text.",
+                kind="too-many-words",
+                column=self.name,
             )
 
-    @staticmethod
-    def of(name: str, tokens: Tokens, weights: Floats | None) -> "WordCounts":
+    @classmethod
+    def of(cls, frame: Frame, position: int, weights: Floats | None) -> "WordCounts":
         """Count the words of one part of the data."""
+        name, tokens = frame.names[position], Tokens.of(frame, position)
         totals = tokens.cells.totals(weights)
         containing: Any = totals @ tokens.counts.sign()
         pairs = zip(tokens.words, containing.tolist(), strict=True)
@@ -141,12 +149,14 @@ class WordCounts:
     def __add__(self, other: "WordCounts") -> "WordCounts":
         return WordCounts(self.name, self.rows + other.rows, add_totals(self.weights, other.weights))
 
-    def column(self) -> TextColumn:
+    def column(self, options: EncodingOptions, is_first: bool) -> TextColumn:
         """The learned column, with scikit-learn's smoothed idf."""
         if not self.weights:
             raise InputError(
                 f"Text column {self.name!r} has no word of two or more letters. "
-                "Leave it out, or treat it as categorical."
+                "Leave it out, or treat it as categorical.",
+                kind="no-words",
+                column=self.name,
             )
         vocabulary = tuple(sorted(self.weights))
         containing = np.array([self.weights[word] for word in vocabulary])

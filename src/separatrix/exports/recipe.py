@@ -8,7 +8,7 @@ import numpy as np
 
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
-from separatrix.encoding import CategoricalColumn, Encoding, Polynomial, Splines, TextColumn
+from separatrix.encoding import CategoricalColumn, Encoding, Polynomial, Splines
 from separatrix.encoding.limits import MAX_MAGNITUDE
 from separatrix.encoding.matching import Spellings
 from separatrix.model.calibration import Temperature
@@ -115,21 +115,19 @@ def recipe_of(model: Model, target: str) -> Recipe:
         forms = _stacked(scorer, target) if isinstance(scorer, VotingScorer) else scorer
     weights = forms.coefficients.T
     centre = np.zeros(len(weights)) if forms.centre is None else forms.centre
-    columns = [column for column in model.encoding.columns or () if isinstance(column, CategoricalColumn)]
-    start = dense = len(weights) - sum(column.width for column in columns)
-    lookups = []
-    for column in columns:
-        lookups.append(_lookup(column, weights[start : start + column.width], model.encoding.missing))
-        start += column.width
-    bias = forms.bias - centre[dense:] @ weights[dense:]
+    term_map = model.encoding.term_map
+    dense = np.concatenate([term_map.numbers, term_map.indicators, term_map.basis])
+    lookups = [_lookup(column, weights[terms], model.encoding.missing) for column, terms in term_map.levels()]
+    bias = forms.bias - np.delete(centre, dense) @ np.delete(weights, dense, axis=0)
     link = _link(model, forms, target) if model.has_probabilities else None
-    return Recipe(model, centre[:dense], weights[:dense], bias, tuple(lookups), peaks, link)
+    return Recipe(model, centre[dense], weights[dense], bias, tuple(lookups), peaks, link)
 
 
 def _require_plain_encoding(encoding: Encoding, target: str) -> None:
-    for column in encoding.columns or ():
-        if isinstance(column, TextColumn):
-            raise refusal(target, f"the text column {column.name!r}", "Fit the model without it.")
+    for group, _ in encoding.term_map.groups:
+        if not isinstance(group, CategoricalColumn):
+            feature = f"the {group.kind} column {', '.join(group.sources)!r}"
+            raise refusal(target, feature, "Fit the model without it.")
     if encoding.basis is not None and not isinstance(encoding.basis, Polynomial):
         name = "spline" if isinstance(encoding.basis, Splines) else "rbf"
         raise refusal(target, f"the {name} basis", "Fit with a polynomial basis, such as poly:3, or none.")

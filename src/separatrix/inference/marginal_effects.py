@@ -13,7 +13,7 @@ from separatrix.blocks import Block, DenseBlock
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
-from separatrix.encoding import CategoricalColumn, check_weights
+from separatrix.encoding import check_weights
 from separatrix.encoding.basis import widen
 from separatrix.inference.evidence import Evidence, Part, infinite_signs
 from separatrix.inference.revisit import Request, gather
@@ -163,13 +163,12 @@ class _Averager:
     def effects(self) -> Iterator[_Effect]:
         """In the order of the terms. Basis terms count towards their columns."""
         encoding = self.model.encoding
-        levelled = {c.name: c for c in encoding.source_columns if isinstance(c, CategoricalColumn)}
         for (role, columns), run in groupby(
             enumerate(encoding.terms), lambda at: (at[1].role, at[1].columns)
         ):
             terms = [term for term, _ in run]
             if role == "level":
-                yield from self._changes(terms, levelled[columns[0]].has_reference)
+                yield from self._changes(terms, encoding.term_map[columns[0]].reference is not None)
             elif role == "indicator" or (role == "boolean" and encoding.basis is None):
                 yield from self._changes(terms, from_zero=True)
             elif role != "basis":
@@ -209,13 +208,14 @@ class _Averager:
 
     @cached_property
     def _numbers(self) -> Floats:
-        return np.asarray(self.block.to_sparse()[:, : self.model.encoding.n_numeric].toarray())
+        return self.block.take_terms(self.model.encoding.term_map.numbers).to_dense()
 
-    def _basis_slopes(self, column: int) -> tuple[Ints, Block | None]:
-        """The basis terms made from a numeric column, and their derivatives in it on each row."""
+    def _basis_slopes(self, term: int) -> tuple[Ints, Block | None]:
+        """The basis terms made from a numeric column's term, and their derivatives in it on each row."""
         encoding = self.model.encoding
-        if encoding.basis is None or column >= encoding.n_numeric:
+        if encoding.basis is None or term not in encoding.term_map.numbers:
             return np.zeros(0, int), None
+        column = int(encoding.term_map.numbers.searchsorted(term))
         values = self._numbers[:, column]
         distances = np.abs(values - np.median(values))
         spread = np.median(distances[distances > 0]) if distances.any() else abs(values[0]) or 1.0
@@ -227,8 +227,7 @@ class _Averager:
             :, encoding.n_numeric :
         ]
         moved = np.flatnonzero(rises.any(axis=0))
-        positions = np.flatnonzero(encoding.numeric)[encoding.n_numeric :]
-        return positions[moved], DenseBlock(rises[:, moved] / (above - below)[:, column, None])
+        return encoding.term_map.basis[moved], DenseBlock(rises[:, moved] / (above - below)[:, column, None])
 
     def _changes(self, terms: list[int], from_zero: bool) -> Iterator[_Effect]:
         """Every row at each level in turn, against every row at the first level."""

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.blocks import Block, DenseBlock, StackedBlock
+from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
-from separatrix.encoding import Encoding
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
@@ -87,11 +86,11 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
     if len(model.classes) == 2:
         signs = np.array([-1.0, 1.0])
         scores, baselines, coefficients = scores * signs, baselines * signs, coefficients * signs[:, None]
-    owners, contributions = _owners(model.encoding), np.empty((rows, width))
+    owners, contributions = model.encoding.term_map.shares, np.empty((rows, width))
     for k in np.unique(chosen):
         members: Any = slice(None) if (chosen == k).all() else np.flatnonzero(chosen == k)
         effects = sp.diags_array(coefficients[k]) @ owners
-        contributions[members] = _gathered(block.take(members), means, effects.tocsr())
+        contributions[members] = block.take(members).centred_times(means, effects.tocsr())
     names = tuple(column.name for column in model.encoding.source_columns)
     return Explanation(
         names, contributions, baselines[chosen], scores[np.arange(rows), chosen], model.classes[chosen]
@@ -110,28 +109,3 @@ def _explainable(model: Model) -> tuple[LinearScorer, Floats]:
             "measured from. Fit it again with Separatrix."
         )
     return model.scorer, model.term_means
-
-
-def _owners(encoding: Encoding) -> Any:
-    """Each column's share of each term, shape (terms, columns). The columns of a product share it equally."""
-    if encoding.columns is None and encoding.width == encoding.n_columns:
-        return sp.eye_array(encoding.width, format="csr")
-    position = {column.name: at for at, column in enumerate(encoding.source_columns)}
-    shares, terms, columns = zip(
-        *(
-            (1 / len(term.columns), at, position[name])
-            for at, term in enumerate(encoding.terms)
-            for name in term.columns
-        ),
-        strict=True,
-    )
-    return sp.csr_array((shares, (terms, columns)), shape=(encoding.width, encoding.n_columns))
-
-
-def _gathered(block: Block, means: Floats, effects: Any) -> Floats:
-    """``(block − means)·effects``, without filling in a sparse block."""
-    if isinstance(block, StackedBlock):
-        return np.asarray(sum(_gathered(part, means[terms], effects[terms]) for part, terms in block.spans))
-    if isinstance(block, DenseBlock):
-        return np.asarray(block.shifted(means).to_dense() @ effects)
-    return np.asarray((block.to_sparse() @ effects).toarray() - means @ effects)

@@ -8,7 +8,7 @@ import numpy as np
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
-from separatrix.encoding import NumericColumn, match_labels
+from separatrix.encoding import match_labels
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.model import Model
 from separatrix.model.scorers import LdaScorer, QdaScorer
@@ -39,14 +39,12 @@ def sample(model: Model, n: int, random_state: Any = None, label: Any = None) ->
         if not gaussians.moments.weights[position]:
             raise InputError(f"Class {label!r} has had no rows yet. Give it some with partial_fit.")
         labels = np.full(int(n), position)
-    return gaussians.draw(labels, rng)[:, : model.encoding.n_columns], model.classes[labels]
+    return gaussians.draw(labels, rng)[:, model.encoding.term_map.numbers], model.classes[labels]
 
 
 def _require_numbers(model: Model) -> None:
     encoding = model.encoding
-    others = [
-        c.name for c in encoding.columns or () if not isinstance(c, NumericColumn) or c.unit != "number"
-    ]
+    others = [c.name for c in encoding.columns or () if c.holds != "number" or c.width != 1]
     if others:
         raise InputError(
             f"Sampling needs numeric columns, since a Gaussian cannot draw {listing(others)}. "

@@ -17,6 +17,7 @@ from separatrix.encoding import (
     Encoding,
     Imputation,
     NumericColumn,
+    OffsetColumn,
     Polynomial,
     Splines,
     TextColumn,
@@ -122,6 +123,7 @@ COLUMN = Kinds(
         has_reference=BOOLEAN,
     ),
     text=Record(TextColumn, name=TEXT, vocabulary=ListOf(TEXT), idf=FLOATS),
+    offset=Record(OffsetColumn, name=TEXT),
 )
 BASIS = Kinds(
     polynomial=Record(Polynomial, degree=INTEGER, powers=BOOLEAN, origins=FLOATS),
@@ -135,6 +137,8 @@ ENCODING = Record(
     named=BOOLEAN,
     imputation=Nullable(Record(Imputation, means=FLOATS, indicated=INTEGERS)),
     basis=Nullable(BASIS),
+    derived=None,
+    numbers_first=optional(BOOLEAN, False),
 )
 
 GAUSSIANS = Record(
@@ -259,7 +263,7 @@ MODEL = Record(
 
 
 def _from_format_1(document: dict[str, Any]) -> None:
-    expect(document.get("encoding"), dict, "model.encoding")
+    expect(document.get("encoding"), dict, "model.encoding")["numbers_first"] = True
 
 
 MIGRATIONS: tuple[Callable[[dict[str, Any]], None], ...] = (_from_format_1,)

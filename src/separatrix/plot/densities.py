@@ -40,8 +40,9 @@ def gaussians(
     means, covariances = densities.means, densities.covariances
     if columns is None:
         within = covariances.diagonal(0, 1, 2).mean(axis=0)
-        parting = (means.var(axis=0) / np.where(within > 0, within, np.inf))[: encoding.n_numeric]
-        chosen = sorted(np.argsort(-parting, kind="stable")[:2].tolist())
+        numbers = encoding.term_map.numbers
+        parting = (means.var(axis=0) / np.where(within > 0, within, np.inf))[numbers]
+        chosen = sorted(numbers[np.argsort(-parting, kind="stable")[:2]].tolist())
     else:
         chosen = numeric_positions(encoding, columns)
     rng, shares = np.random.default_rng(random_state), fitted.assumed_prior * (densities.moments.weights > 0)

@@ -63,9 +63,9 @@ class Plane:
         values = self.centre + (places - self.origin) @ self.directions
         if self.columns is not None:
             values[:, self.columns] = places
-            numbers = np.ascontiguousarray(values[:, : self.encoding.n_numeric])
+            numbers = np.ascontiguousarray(values[:, self.encoding.term_map.numbers])
             derived = self.encoding.encode_numbers(numbers, 0, check=False, training=True).to_dense()
-            values[:, : derived.shape[1]] = derived
+            values[:, self.encoding.term_map.dense] = derived
         return DenseBlock(values)
 
     def require_two_columns(self, picture: str) -> None:
@@ -130,16 +130,16 @@ def numeric_positions(encoding: Encoding, columns: Any) -> list[int]:
         if name not in numeric:
             remedy = f"Choose from {listing(numeric)}." if numeric else "There are none: leave columns out."
             raise InputError(f"The axes must be numeric columns, and {name!r} is not one. {remedy}")
-        found.append(numeric.index(name))
+        found.append(int(encoding.term_map.numbers[numeric.index(name)]))
     if not 1 <= len(found) <= 2 or len(set(found)) < len(found):
         raise InputError(f"columns must name one column, or two different ones, not {columns!r}.")
     return found
 
 
 def axis_names(encoding: Encoding, positions: list[int]) -> list[str]:
-    """The labels of these numeric columns' axes."""
-    columns = [encoding.numeric_columns[j] for j in positions]
-    return [name_of(column.name) + _UNITS.get(column.unit, "") for column in columns]
+    """The labels of the axes for these terms of numeric columns."""
+    columns = [encoding.source_columns[j] for j in encoding.term_map.owners[positions]]
+    return [name_of(column.name) + _UNITS.get(column.holds, "") for column in columns]
 
 
 def _selector(positions: list[int], width: int) -> Floats:
@@ -149,8 +149,8 @@ def _selector(positions: list[int], width: int) -> Floats:
 
 
 def _complete_rows(encoding: Encoding, block: Block, chosen: list[int]) -> Ints:
-    indicated = [] if encoding.imputation is None else encoding.imputation.indicated.tolist()
-    flags = [encoding.n_numeric + indicated.index(j) for j in chosen if j in indicated]
+    owners, indicators = encoding.term_map.owners, encoding.term_map.indicators
+    flags = indicators[np.isin(owners[indicators], owners[chosen])].tolist()
     if not flags:
         return np.arange(block.shape[0])
     rows = np.flatnonzero(~block.times(_selector(flags, encoding.width).T).any(axis=1))

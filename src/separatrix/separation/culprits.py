@@ -9,7 +9,6 @@ from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.spelling import listing
 from separatrix.datasets import Chunk
 from separatrix.encoding import CategoricalColumn, Encoding
-from separatrix.encoding.record import MISSING
 from separatrix.optimize.passes import sum_rows
 from separatrix.separation.collinearity import NOISE, NullSpace
 from separatrix.separation.pairs import present
@@ -89,21 +88,6 @@ def _add_pairs(first: tuple[Floats, int], second: tuple[Floats, int]) -> tuple[F
     return first[0] + second[0], first[1] + second[1]
 
 
-def level_terms(encoding: Encoding) -> list[tuple[CategoricalColumn, Ints]]:
-    """Each categorical column with the positions of its terms."""
-    columns = [column for column in encoding.columns or () if isinstance(column, CategoricalColumn)]
-    if not columns:
-        return []
-    first = sum(term.role not in ("level", "word") for term in encoding.terms)
-    ends = first + np.cumsum([column.width for column in columns])
-    return [(column, np.arange(end - column.width, end)) for column, end in zip(columns, ends, strict=True)]
-
-
-def level_names(column: CategoricalColumn) -> list[str]:
-    """The term name of every level, the reference too."""
-    return [f"{column.name}={level}" for level in (*column.levels, *[MISSING] * column.has_missing_level)]
-
-
 def level_counts(by_class: Floats, column: CategoricalColumn, terms: Ints) -> Floats:
     """Rows of each level and class, the reference too, from ``class_sums``."""
     counts = by_class[terms]
@@ -118,7 +102,7 @@ def class_sums(chunk: Chunk, classes: int) -> Floats:
 
 def _reference_levels(encoding: Encoding) -> list[tuple[str, Ints]]:
     return [
-        (level_names(column)[0], terms) for column, terms in level_terms(encoding) if column.has_reference
+        (column.level_names[0], terms) for column, terms in encoding.term_map.levels() if column.has_reference
     ]
 
 
@@ -130,11 +114,11 @@ def lone_separators(problem: Problem, encoding: Encoding) -> list[str]:
         if not (apart := _are_apart(-bounds[0], bounds[1])).any():
             break
     names = [encoding.terms[j].name for j in np.flatnonzero(apart) if encoding.terms[j].role != "level"]
-    if columns := level_terms(encoding):
+    if columns := encoding.term_map.levels():
         by_class = problem.rows.reduce(partial(class_sums, classes=classes))
         for column, terms in columns:
             if ((level_counts(by_class, column, terms) > 0).sum(axis=1) <= 1).all():
-                names += level_names(column)
+                names += column.level_names
     return names
 
 

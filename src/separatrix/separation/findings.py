@@ -15,7 +15,7 @@ from separatrix.core.threads import serial_blas
 from separatrix.datasets import Chunk
 from separatrix.encoding import CategoricalColumn, EncodingOptions
 from separatrix.separation.collinearity import Aliasing, dependency_phrase
-from separatrix.separation.culprits import class_sums, level_counts, level_names, level_terms
+from separatrix.separation.culprits import class_sums, level_counts
 from separatrix.separation.pairs import present
 from separatrix.separation.separability import Separability, centred_problem, decide
 from separatrix.training.problem import Training, prepare
@@ -99,9 +99,9 @@ def _numeric_findings(training: Training, whole: Chunk) -> Iterator[Finding]:
     encoding, census = training.encoding, training.census
     rows = np.flatnonzero(present(whole))
     labels = whole.labels[rows]
-    count = encoding.n_numeric + (len(encoding.imputation.indicated) if encoding.imputation else 0)
-    for j, column in enumerate(_columns(whole.X, np.arange(count))):
-        name, values = encoding.terms[j].name, column[rows]
+    terms = np.concatenate([encoding.term_map.numbers, encoding.term_map.indicators])
+    for j, column in enumerate(_columns(whole.X, terms)):
+        name, values = encoding.terms[terms[j]].name, column[rows]
         if _leaks(errors := _threshold_errors(values, labels, census.classes), census.class_rows):
             yield _leak(name, errors, len(rows))
         is_real = np.ones(len(values), bool)  # an extreme cell drags the filled-in ones out with it
@@ -130,7 +130,7 @@ def _leak(name: str, errors: float, rows: int) -> Finding:
 
 
 def _level_tables(training: Training) -> list[tuple[CategoricalColumn, Floats]]:
-    if not (columns := level_terms(training.encoding)):
+    if not (columns := training.encoding.term_map.levels()):
         return []
     by_class = training.rows.reduce(partial(class_sums, classes=training.census.classes))
     return [(column, level_counts(by_class, column, terms)) for column, terms in columns]
@@ -153,7 +153,7 @@ def _level_findings(column: CategoricalColumn, counts: Floats, training: Trainin
         if _leaks(errors := _level_errors(counts), training.census.class_rows):
             yield _leak(name, errors, rows)
         is_rare = (totals < _RARE_ROWS) & (totals < _RARE_SHARE * rows)
-        if rare := [level for level, flag in zip(level_names(column), is_rare, strict=True) if flag]:
+        if rare := [level for level, flag in zip(column.level_names, is_rare, strict=True) if flag]:
             has, it = ("has", "it") if len(rare) == 1 else ("each have", "them")
             message = (
                 f"{listing(rare)} {has} fewer than {_RARE_ROWS} rows, too few to estimate an effect from: "

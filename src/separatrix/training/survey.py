@@ -6,19 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.moments import ColumnMoments
 from separatrix.datasets.stream import StreamDataset
 from separatrix.encoding import (
-    CategoricalColumn,
     ColumnProfile,
     Encoding,
     EncodingOptions,
     LabelCounts,
-    NumericColumn,
-    TextColumn,
     class_factors,
     count_labels,
     profile_columns,
@@ -180,16 +176,20 @@ def _label_counts(batch: Batch) -> LabelCounts:
 
 def term_moments(profile: ColumnProfile, encoding: Encoding, weight: float) -> ColumnMoments | None:
     """The moments of the terms, where those of the columns settle them: not for a basis or for words."""
-    columns, moments = encoding.source_columns, profile.moments
-    if moments is None or encoding.basis or any(isinstance(column, TextColumn) for column in columns):
+    term_map, moments = encoding.term_map, profile.moments
+    if (
+        moments is None
+        or encoding.basis
+        or any(g.width and g.kind != "categorical" for g, _ in term_map.groups)
+    ):
         return None
-    numbers = moments.take(np.flatnonzero([isinstance(column, NumericColumn) for column in columns]))
-    shares: list[Floats] = [numbers.missing[numbers.missing > 0] / weight] if encoding.imputation else []
-    shares += [c.shares[int(c.has_reference) :] for c in columns if isinstance(c, CategoricalColumn)]
-    flags = np.concatenate([np.zeros(0), *shares])
-    flags[flags > 1 - 1e-13] = 1.0  # the share of a term that every row has, but for rounding
+    numbers, means = moments.take(term_map.owners[term_map.numbers]), np.zeros(encoding.width)
+    means[term_map.indicators] = numbers.missing[term_map.indicated] / weight
+    for column, terms in term_map.levels():
+        means[terms] = column.shares[int(column.has_reference) :]
+    means[means > 1 - 1e-13] = 1.0  # the share of a term that every row has, but for rounding
+    squares = weight * means * (1 - means)
+    means[term_map.numbers] = numbers.mean
     # The mean of a constant is off by rounding, which would pass for a spread.
-    squares = np.where(numbers.spread > 1e-13 * np.abs(numbers.mean), numbers.squares, 0.0)
-    return ColumnMoments(
-        weight, np.concatenate([numbers.mean, flags]), np.concatenate([squares, weight * flags * (1 - flags)])
-    )
+    squares[term_map.numbers] = np.where(numbers.spread > 1e-13 * np.abs(numbers.mean), numbers.squares, 0.0)
+    return ColumnMoments(weight, means, squares)
