@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.moments import ColumnMoments
