@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from separatrix.blocks import CategoricalBlock, DenseBlock, SparseBlock, side_by_side
+from separatrix.blocks import CategoricalBlock, DenseBlock, SparseBlock, side_by_side, with_kernels
 
 ROWS = 203
 
@@ -56,7 +56,7 @@ BLOCKS = blocks()
 @pytest.mark.parametrize("name", BLOCKS)
 def test_products(name, compiled, rows):
     block, matrix = BLOCKS[name]
-    block, matrix = (block.compiled() if compiled else block).take(rows), matrix[rows]
+    block, matrix = (with_kernels(block) if compiled else block).take(rows), matrix[rows]
     rng = np.random.default_rng(1)
     weights = rng.random(len(matrix))
 
@@ -82,7 +82,7 @@ def test_products(name, compiled, rows):
 def test_rough_rows_are_right_to_single_precision(name):
     block, matrix = BLOCKS[name]
     rows = np.arange(0, ROWS, 3)
-    rough, W = block.compiled().rough(rows, 2), np.ones((matrix.shape[1], 2))
+    rough, W = with_kernels(block).rough(rows, 2), np.ones((matrix.shape[1], 2))
     assert_allclose(rough.times(W), matrix[rows] @ W, atol=1e-5)
     assert_allclose(rough.gram(np.ones(len(rows))), matrix[rows].T @ matrix[rows], atol=1e-4)
 
@@ -91,7 +91,7 @@ def test_rough_rows_are_right_to_single_precision(name):
 def test_unsorted_and_repeated_sparse_cells(compiled):
     matrix = sp.csr_array(([1.0, 2.0, 3.0, 4.0], [2, 0, 2, 1], [0, 3, 4]), (2, 3))
     dense, block = np.array([[2.0, 0, 4], [0, 4, 0]]), SparseBlock(matrix)
-    block = block.compiled() if compiled else block
+    block = with_kernels(block) if compiled else block
     assert_allclose(block.gram(np.ones(2)), dense.T @ dense)
     assert_allclose(block.squared().to_dense(), dense**2)
     assert block.to_sparse().indices.tolist() == [0, 2, 1]

@@ -6,12 +6,11 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from separatrix.blocks import CategoricalBlock, DenseBlock, SparseBlock, side_by_side
+from separatrix.blocks import CategoricalBlock, DenseBlock, SparseBlock, side_by_side, with_kernels
 from separatrix.datasets import Chunk, Response
-from separatrix.optimize.losses.base import LogisticLoss
+from separatrix.optimize.losses.base import LogisticLoss, SquaredHingeLoss
 from separatrix.optimize.losses.probit import ProbitLoss
-from separatrix.optimize.losses.squared_hinge import SquaredHingeLoss
-from separatrix.optimize.passes import BentRows, RowValues, is_fused, loss_sums, loss_terms
+from separatrix.optimize.passes import ChunkHessian, RowValues, is_fused, loss_sums, loss_terms
 
 ROWS = 1103
 
@@ -29,7 +28,7 @@ def test_dense_products_of_every_shape(order, dtype):
     for width in [*range(1, 26), 131, 1700]:
         rows = int(rng.choice([1, 2, 3, 4, 5, 66, 259, 515]))
         values, centre = rng.standard_normal((rows, width)).astype(dtype), rng.standard_normal(width)
-        block, matrix = DenseBlock(fenced(values, order)).compiled().shifted(centre), values - centre
+        block, matrix = with_kernels(DenseBlock(fenced(values, order))).shifted(centre), values - centre
         assert block.lines is not None
         weights, chosen = rng.integers(0, 3, rows).astype(float), rng.integers(rows, size=7)
         for outputs in (1, 2, 5):
@@ -54,7 +53,7 @@ def test_dense_products_of_every_shape(order, dtype):
 
 def test_rows_out_of_range_never_reach_a_kernel():
     values = np.arange(12.0).reshape(4, 3)
-    block = DenseBlock(values).compiled()
+    block = with_kernels(DenseBlock(values))
     assert_array_equal(block.take(np.array([-1, 0])).to_dense(), values[[-1, 0]])
     with pytest.raises(IndexError):
         block.take(np.array([4]))
@@ -67,7 +66,7 @@ def test_gram_of_numbers_and_levels(count):
     numbers = DenseBlock(fenced(rng.standard_normal((ROWS, count)) + 1e6, "CF"[count % 2]))
     X = side_by_side([numbers.shifted(np.full(count, 1e6)), CategoricalBlock(codes.astype(np.int32), 7)])
     weights, bordered = rng.random(ROWS), np.column_stack([X.to_dense(), np.ones(ROWS)])
-    assert_allclose(X.compiled().bordered_gram(weights), (bordered.T * weights) @ bordered, atol=1e-10)
+    assert_allclose(with_kernels(X).bordered_gram(weights), (bordered.T * weights) @ bordered, atol=1e-10)
 
 
 @pytest.mark.parametrize(
@@ -99,8 +98,10 @@ def test_the_fused_pass_equals_the_composed_one(layout, loss, intercept, weighte
     }
     X, labels = side_by_side([parts[name] for name in layout.split()]), rng.integers(0, 2, ROWS)
     theta = rng.standard_normal((X.shape[1] + intercept, 1))
+    offset = rng.standard_normal(ROWS) if weighted == intercept else None
     plain, fused = (
-        Chunk(block, Response(labels, weights)).take(slice(1, None)) for block in (X, X.compiled())
+        Chunk(block, Response(labels, weights, offset=offset)).take(slice(1, None))
+        for block in (X, with_kernels(X))
     )
     assert is_fused(fused.X, loss(True))
     kept = [RowValues(np.zeros((ROWS, 1)), 0) for _ in range(2)]
@@ -110,17 +111,22 @@ def test_the_fused_pass_equals_the_composed_one(layout, loss, intercept, weighte
     assert_allclose(found.gradient, wanted.gradient, atol=1e-10)
     assert_allclose(found.hessian, wanted.hessian, atol=1e-10)
     assert_allclose(kept[1].values, kept[0].values, atol=1e-12)
-    bent = BentRows(fused.X, loss_terms(fused, loss(True), theta).curvature, intercept)
-    assert_allclose(bent.hessian_times(theta[:, None])[:, 0], wanted.hessian @ theta, atol=1e-9)
+    linear = (
+        X.to_dense() @ theta[: X.shape[1], 0] + theta[X.shape[1] :].sum() + (0 if offset is None else offset)
+    )
+    present = plain.row_weights > 0
+    assert_allclose(kept[1].values[1:, 0][present], linear[1:][present], atol=1e-12)
+    hessian = ChunkHessian(fused.X, loss_terms(fused, loss(True), theta).curvature, intercept)
+    assert_allclose(hessian.times(theta[:, None])[:, 0], wanted.hessian @ theta, atol=1e-9)
 
 
 def test_the_probit_kernel_keeps_its_digits_in_both_tails():
     margins = np.concatenate([np.linspace(-37, 37, 297), -np.logspace(1.6, 8, 20), [1e-300, -1e-9]])
     found = ProbitLoss(True).on_rows(margins, np.ones(len(margins), np.int32))
     with mpmath.workdps(400):
-        for margin, value, slope, bend in zip(margins, *found, strict=True):
+        for margin, value, slope, curvature in zip(margins, *found, strict=True):
             m = mpmath.mpf(margin)
-            pull, rounding = mpmath.npdf(m) / mpmath.ncdf(m), 1e-15 * max(margin, 0) ** 2  # from squaring m
+            mills, rounding = mpmath.npdf(m) / mpmath.ncdf(m), 1e-15 * max(margin, 0) ** 2  # from squaring m
             assert value == pytest.approx(float(-mpmath.log(mpmath.ncdf(m))), rel=2e-13 + rounding, abs=0)
-            assert slope == pytest.approx(float(-pull), rel=2e-13 + rounding, abs=0)
-            assert bend == pytest.approx(float(pull * (pull + m)), rel=1e-11, abs=0)
+            assert slope == pytest.approx(float(-mills), rel=2e-13 + rounding, abs=0)
+            assert curvature == pytest.approx(float(mills * (mills + m)), rel=1e-11, abs=0)

@@ -6,7 +6,7 @@ from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.svm import SVC
 
 import separatrix as sx
-from separatrix.optimize.hinge import plan as hinge_plan
+from separatrix.optimize.hinge import fit as hinge_fit
 from separatrix.optimize.hinge import systems as hinge_systems
 from separatrix.training import problem as training
 from tests.hard_cases import cases
@@ -74,7 +74,7 @@ def test_merging_far_rows_keeps_the_optimum(monkeypatch):
     X, y = noisy(100_000)
     X = np.column_stack([X * [1, 1e3, 1e-2, 1], np.isin(np.arange(len(y)), np.flatnonzero(y)[:5])])
     merged = sx.LinearSVC(loss="hinge", tol=1e-6).fit(X, y)
-    monkeypatch.setattr(hinge_plan, "_LEAST_TALL", 10**9)
+    monkeypatch.setattr(hinge_fit, "_LEAST_TALL", 10**9)
     whole = sx.LinearSVC(loss="hinge", tol=1e-6).fit(X, y)
     assert objective(merged, X, y) == pytest.approx(objective(whole, X, y), rel=1e-6)
     assert merged.result_.passes < whole.result_.passes / 2

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import separatrix as sx
-from separatrix.optimize.highs_output import without_debug_lines
+from separatrix.optimize.zero_one import without_debug_lines
 
 
 def least_error(X, y, weights):

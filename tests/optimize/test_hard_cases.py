@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 import separatrix as sx
-from separatrix.optimize.newton import direct_step, rough_schedule
+from separatrix.optimize.newton import cg_step, direct_step
 from tests.hard_cases import cases
 from tests.reference import reference_fit
 
@@ -123,8 +123,8 @@ def test_rough_conjugate_gradients(at, name, monkeypatch):
     rows = np.repeat(np.arange(len(y)), copies)
     noise = np.random.default_rng(at).standard_normal((len(rows), 295), np.float32)
     large = np.asarray(np.block([[X[rows], noise], [X[rows], -noise]]), order="F" if at % 4 == 1 else "C")
-    drawn, sizes = [], rough_schedule.relative_sizes
-    monkeypatch.setattr(rough_schedule, "relative_sizes", lambda *given: drawn.append(given) or sizes(*given))
+    drawn, sizes = [], cg_step.relative_sizes
+    monkeypatch.setattr(cg_step, "relative_sizes", lambda *given: drawn.append(given) or sizes(*given))
     twice = np.tile(rows, 2)
     model = sx.LogisticRegression().fit(large, y[twice], None if weights is None else weights[twice])
     assert drawn or name == "extreme_units"  # these overflow single precision, which ends rough steps at once

@@ -51,12 +51,12 @@ def test_derivatives(classes, compiled, intercept):
     change = np.random.default_rng(0).standard_normal(theta.shape)
     here = objective.evaluate(theta, with_hessian=True)
     ahead, behind = objective.evaluate(theta + 1e-6 * change), objective.evaluate(theta - 1e-6 * change)
-    bend = (ahead.gradient - behind.gradient) / 2e-6
+    product = (ahead.gradient - behind.gradient) / 2e-6
     assert (ahead.value - behind.value) / 2e-6 == pytest.approx(np.vdot(here.gradient, change), rel=1e-7)
     hessian = Hessian(objective, theta)
-    assert_allclose(hessian.times(change), bend, atol=1e-6)
-    loss_bend = (bend - objective.penalty.l2 * change).ravel("F")
-    assert_allclose(here.loss_hessian @ change.ravel("F"), loss_bend, atol=1e-6)
+    assert_allclose(hessian.times(change), product, atol=1e-6)
+    loss_product = (product - objective.penalty.l2 * change).ravel("F")
+    assert_allclose(here.loss_hessian @ change.ravel("F"), loss_product, atol=1e-6)
     assert_allclose(hessian.diagonal_and_border()[0].ravel("F"), here.loss_hessian.diagonal())
     assert objective.null_value() == pytest.approx(objective.evaluate(objective.null_parameters()).value)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from separatrix.blocks.categorical import CategoricalBlock
 from separatrix.blocks.jit import kernel, ordered_kernel, packed
-from separatrix.blocks.simd import add_row
+from separatrix.blocks.lanes import add_row
 from separatrix.blocks.sparse_kernels import mirrored, unsigned
 from separatrix.core.arrays import Array, Floats
 

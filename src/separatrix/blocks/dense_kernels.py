@@ -7,10 +7,10 @@ import numpy as np
 
 from separatrix.blocks import line_kernels
 from separatrix.blocks.base import Block, Rows
-from separatrix.blocks.chosen_rows import ChosenRows, has_kernels
 from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.jit import packed
 from separatrix.blocks.line_kernels import ByRows, Lines, gram, lines_of, padded
+from separatrix.blocks.row_kernels import ChosenRows, has_kernels
 from separatrix.core.arrays import Array, Floats, Ints
 
 _LONG_ROW = 128  # values; NumPy copies such rows as fast as a kernel that prefetches

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -30,14 +30,6 @@ _PIECE = {
     "no_cfunc_wrapper": True,
     "forceinline": True,
 }
-_SHARED_BY_KERNELS = (
-    "blocks/jit.py",
-    "blocks/lanes.py",
-    "blocks/simd.py",
-    "optimize/losses/base.py",
-    "optimize/losses/probit.py",
-    "optimize/perceptron/epoch.py",
-)
 
 
 def kernel(function: Function) -> Function:
@@ -75,22 +67,44 @@ def by_type(versions: dict[type, Any]) -> Callable[..., Any]:
         plain = np.ndarray if isinstance(first, numba.types.Array) else tuple
         return versions[getattr(first, "instance_class", plain)]
 
+    vars(piece)["versions"] = versions
+    piece.__module__ = next(iter(versions.values())).__module__  # which ``ingredients`` must follow
     overload(piece, jit_options=_PIECE, strict=False)(choose)
     return piece
 
 
+def ingredients(module: str) -> dict[str, bytes]:
+    """All that can be compiled into a module's kernels, by name.
+
+    That is its source and its constants, and the same for each of our modules whose functions it imports.
+    """
+    found: dict[str, bytes] = {}
+    waiting = [module, __name__]
+    while waiting:
+        if (name := waiting.pop()) in found or not name.startswith("separatrix."):
+            continue
+        found[name] = Path(str(sys.modules[name].__file__)).read_bytes()
+        for key, value in vars(sys.modules[name]).items():
+            if isinstance(value, int | float | np.ndarray):
+                found[f"{name}:{key}"] = np.asarray(value).tobytes()
+            elif isinstance(value, ModuleType):
+                waiting.append(value.__name__)
+            elif callable(value) and not isinstance(value, type):
+                waiting.append(getattr(value, "__module__", None) or "")
+    return found
+
+
 @cache
-def _source_stamp() -> str:
+def _stamp(module: str) -> str:
     """Part of each cached kernel's name. Numba itself misses a change to a piece in another file."""
-    package = Path(__file__).parent.parent
-    paths = [*sorted(package.rglob("*_kernels.py")), *(package / name for name in _SHARED_BY_KERNELS)]
-    return f"{zlib.crc32(b''.join(path.read_bytes() for path in paths)):08x}"
+    return f"{zlib.crc32(b''.join(content for _, content in sorted(ingredients(module).items()))):08x}"
 
 
 def _compile(function: Function, arithmetic: set[str]) -> Function:
     options = {"nogil": True, "fastmath": arithmetic, "error_model": "numpy", "no_cfunc_wrapper": True}
     stamped = FunctionType(function.__code__, function.__globals__)
-    stamped.__doc__, stamped.__qualname__ = function.__doc__, f"{function.__qualname__}_{_source_stamp()}"
+    stamped.__doc__ = function.__doc__
+    stamped.__qualname__ = f"{function.__qualname__}_{_stamp(function.__module__)}"
     try:
         return cast(Function, numba.njit(cache=True, **options)(stamped))
     except RuntimeError:  # neither the install folder nor the user's cache is writable

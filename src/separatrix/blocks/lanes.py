@@ -1,8 +1,8 @@
-"""Four doubles in one register, for kernels that the compiler's own vectoriser serves badly.
+"""Explicit vector arithmetic, for kernels that the compiler's own vectoriser serves badly.
 
 That vectoriser pays off on long loops only: on a row of 50 values most of the time goes to its overlap
 checks and scalar remainder. These operations are portable LLVM, and their order fixes the bits of a sum.
-Arrays are one-dimensional and contiguous, and nothing checks their bounds.
+``Lanes`` is four doubles in one register. Arrays are contiguous, and nothing checks their bounds.
 """
 
 import operator
@@ -15,12 +15,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, overload, register_model
 
+from separatrix.blocks.jit import inlined
+from separatrix.core.arrays import Array
+
 WIDTH = 4
 Lanes: TypeAlias = Any
 
 intrinsic: Callable[[Any], Any] = _intrinsic
 _INT = ir.IntType(32)
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+
+_VECTOR_BYTES = 32
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -35,7 +40,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
 
 
-def vector_of(builder: Any, values: list[Any]) -> Any:
+def _vector_of(builder: Any, values: list[Any]) -> Any:
     """The LLVM vector of these scalars."""
     vector = ir.Constant(ir.VectorType(values[0].type, len(values)), None)
     for lane, value in enumerate(values):
@@ -46,7 +51,7 @@ def vector_of(builder: Any, values: list[Any]) -> Any:
 def _first(builder: Any, count: Any) -> Any:
     """A mask of the first ``count`` lanes. When that is a constant 4, masked access compiles to plain."""
     positions = ir.Constant(ir.VectorType(count.type, WIDTH), list(range(WIDTH)))
-    return builder.icmp_signed("<", positions, vector_of(builder, [count] * WIDTH))
+    return builder.icmp_signed("<", positions, _vector_of(builder, [count] * WIDTH))
 
 
 def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
@@ -88,7 +93,7 @@ def add_at(typing: Any, array: Any, at: Any, values: Any) -> Any:
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """The same number in every lane."""
-    return _LANES(types.float64), lambda context, builder, _, values: vector_of(builder, [*values] * WIDTH)
+    return _LANES(types.float64), lambda context, builder, _, values: _vector_of(builder, [*values] * WIDTH)
 
 
 @intrinsic
@@ -134,3 +139,39 @@ def _define(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+
+
+@intrinsic
+def _add_vector(typing: Any, target: Any, into: Any, source: Any, row: Any, at: Any, factor: Any) -> Any:
+    """One vector's worth of ``target[into, at:] += factor * source[row, at:]``. Returns its length."""
+    lanes = 8 * _VECTOR_BYTES // target.dtype.bitwidth
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(context.get_value_type(target.dtype), lanes)
+
+        def address(kind: Any, array: Any, line: Any) -> Any:
+            array = context.make_array(kind)(context, builder, array)
+            start = cgutils.get_item_pointer(context, builder, kind, array, [line, arguments[4]])
+            return builder.bitcast(start, vector.as_pointer())
+
+        factors = _vector_of(builder, [arguments[5]] * lanes)
+        written, read = address(target, *arguments[:2]), address(source, *arguments[2:4])
+        product = builder.fmul(factors, builder.load(read, align=1, typ=vector), flags=("contract",))
+        total = builder.fadd(builder.load(written, align=1, typ=vector), product, flags=("contract",))
+        builder.store(total, written, align=1)
+        return context.get_constant(types.intp, lanes)
+
+    if target.dtype != source.dtype or not target.layout == source.layout == "C":
+        return None
+    return types.intp(target, types.intp, source, types.intp, types.intp, target.dtype), generate
+
+
+@inlined
+def add_row(target: Array, into: int, source: Array, row: int, factor: float) -> None:
+    """``target[into] += factor * source[row]``, for C-ordered matrices of one type."""
+    width, at = target.shape[1], 0
+    while (at * target.itemsize) + _VECTOR_BYTES <= width * target.itemsize:
+        at += _add_vector(target, into, source, row, at, factor)
+    while at < width:
+        target[into, at] += factor * source[row, at]
+        at += 1

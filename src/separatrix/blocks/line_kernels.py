@@ -228,9 +228,9 @@ def gram(X: Lines, rows: Ints, row_weights: Floats, size: int, dtype: type[np.fl
     """Of the given rows, with a column of ones if ``size`` leaves room for it."""
     height = max(_GRAM_TILE_VALUES // size, min(4 * size, 2048))
     total, room = np.zeros((size, size)), np.empty((min(height, len(rows)), size), dtype)
-    bent = np.flatnonzero(row_weights != 0)
-    for first in range(0, len(bent), height):
-        run = bent[first : first + height]
+    weighted = np.flatnonzero(row_weights != 0)
+    for first in range(0, len(weighted), height):
+        run = weighted[first : first + height]
         tile = gathered(X, rows[run], np.sqrt(row_weights[run]), room)
         total += tile.T @ tile
     return total

@@ -1,20 +1,27 @@
 """Products with chosen rows of a matrix that is stored by rows, read where they lie.
 
-For a few columns of scores these take little over half the time of BLAS, which first repacks the rows.
-Matrices of coefficients are transposed, and padded with zeros to ``span(width)``.
+A Newton step is too short to repay a copy. For a few columns of scores these take little over half the
+time of BLAS, which first repacks the rows.
+Matrices of coefficients are transposed, and padded with zeros to ``_span(width)``.
 """
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from separatrix.blocks.jit import inlined, ordered_kernel
+from separatrix.blocks.base import Block, Csr, Rows
+from separatrix.blocks.jit import inlined, ordered_kernel, packed
 from separatrix.blocks.lanes import WIDTH, Lanes, add_at, lane, load, prefetch, splat, totals
 from separatrix.blocks.line_kernels import ByRows, Four, add_lines, dot_lines, read_lines, spread
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
 
 _STEP = 2 * WIDTH  # four rows of so many values fill half of the registers
 
+_MOST_OUTPUTS = 20
+_LEAST_WIDTH = 16
 
-def span(width: int) -> int:
+
+def _span(width: int) -> int:
     """The padded length of a line of coefficients."""
     return (width // _STEP + 1) * _STEP
 
@@ -48,7 +55,7 @@ def _squares(x: Four) -> Four:
 
 
 @ordered_kernel
-def times_matrix(X: ByRows, rows: Ints, weights: Floats, squared: bool, out: Floats) -> None:
+def _times_matrix(X: ByRows, rows: Ints, weights: Floats, squared: bool, out: Floats) -> None:
     """``out = X[rows] @ weights.T``, with each value of X ``squared`` if asked."""
     (outputs, length), flat_weights = weights.shape, weights.reshape(-1)
     sums = np.empty(outputs * 16)  # for each output, four lanes for each of four rows
@@ -75,7 +82,7 @@ def times_matrix(X: ByRows, rows: Ints, weights: Floats, squared: bool, out: Flo
 
 
 @ordered_kernel
-def transpose_times_matrix(X: ByRows, rows: Ints, residuals: Floats, squared: bool, out: Floats) -> None:
+def _transpose_times_matrix(X: ByRows, rows: Ints, residuals: Floats, squared: bool, out: Floats) -> None:
     """``out += residuals.T @ X[rows]``, with each value of X ``squared`` if asked."""
     (outputs, length), flat_out = out.shape, out.reshape(-1)
     factors = np.empty((outputs, WIDTH))
@@ -108,7 +115,7 @@ def _there_and_back(
 
 
 @ordered_kernel
-def gram_times(X: ByRows, rows: Ints, weights: Floats, vector: Floats, bias: float, out: Floats) -> float:
+def _gram_times(X: ByRows, rows: Ints, weights: Floats, vector: Floats, bias: float, out: Floats) -> float:
     """``Block.gram_times`` of ``X[rows]``."""
     total = splat(0.0)
     for at in range(0, len(rows), WIDTH):
@@ -117,7 +124,7 @@ def gram_times(X: ByRows, rows: Ints, weights: Floats, vector: Floats, bias: flo
 
 
 @ordered_kernel
-def power_sums(X: ByRows, rows: Ints, weights: Floats, sums: Floats, squares: Floats) -> None:
+def _power_sums(X: ByRows, rows: Ints, weights: Floats, sums: Floats, squares: Floats) -> None:
     """``Block.power_sums`` of ``X[rows]``, for one column of weights."""
     for at in range(0, len(rows), WIDTH):
         starts, later = _starts(X, rows, at), _later_starts(X, rows, at)
@@ -127,3 +134,104 @@ def power_sums(X: ByRows, rows: Ints, weights: Floats, sums: Floats, squares: Fl
                 p, q, r, s = x[0] * a, x[1] * b, x[2] * c, x[3] * d
                 add_at(sums, j + half * WIDTH, p + q + r + s)
                 add_at(squares, j + half * WIDTH, p * x[0] + q * x[1] + r * x[2] + s * x[3])
+
+
+def has_kernels(width: int, outputs: int) -> bool:
+    """Whether kernels beat BLAS at products of this shape."""
+    return outputs == 1 or (outputs <= _MOST_OUTPUTS and width >= _LEAST_WIDTH)
+
+
+@dataclass(frozen=True, eq=False)
+class ChosenRows(Block):
+    """``source[rows]``, where ``lines`` is the source as kernels take it."""
+
+    source: Block
+    lines: ByRows
+    rows: Ints
+
+    is_compiled = True
+    is_dense = True
+    reads_once = True
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.source.shape[1]
+
+    @property
+    def entries(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def times(self, weights: Floats) -> Floats:
+        return self._score(weights, squared=False)
+
+    def square_times(self, weights: Floats) -> Floats:
+        return self._score(weights, squared=True)
+
+    def transpose_times(self, residuals: Floats) -> Floats:
+        return self._sum_rows(residuals, squared=False)
+
+    def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
+        if residuals.shape[1] > 1:
+            return self._sum_rows(residuals, squared=False), self._sum_rows(residuals, squared=True)
+        sums, squares = self._zeros(2)
+        _power_sums(self.lines, self.rows, packed(residuals[:, 0]), sums, squares)
+        return sums[: self.shape[1], None], squares[: self.shape[1], None]
+
+    def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:
+        out, weighted = self._zeros(1)[0], np.flatnonzero(row_weights != 0)
+        rows, weights = self.rows[weighted], packed(row_weights[weighted])
+        total = _gram_times(self.lines, rows, weights, packed(vector[:, 0]), bias, out)
+        return out[: self.shape[1], None], total
+
+    def rough_gram(self, rows: Ints, row_weights: Floats) -> Floats:
+        return self.source.rough_gram(self.rows[rows], row_weights)
+
+    def take(self, rows: Rows) -> Block:
+        return replace(self, rows=np.ascontiguousarray(self.rows[rows]))
+
+    def compiled(self) -> Block:
+        return self
+
+    def gram(self, row_weights: Floats) -> Floats:
+        return self._copy().gram(row_weights)
+
+    def squared(self) -> Block:
+        return self._copy().squared()
+
+    def absolute(self) -> Block:
+        return self._copy().absolute()
+
+    def take_terms(self, terms: Ints) -> Block:
+        return self._copy().take_terms(terms)
+
+    def stored(self) -> Array:
+        return self.to_dense()
+
+    def shifted(self, centre: Floats) -> Block:
+        return self._copy().shifted(centre)
+
+    def centring(self) -> Floats:
+        return self._copy().centring()
+
+    def to_dense(self) -> Floats:
+        return self._copy().to_dense()
+
+    def to_sparse(self) -> Csr:
+        return self._copy().to_sparse()
+
+    def _copy(self) -> Block:
+        return self.source.take(self.rows)
+
+    def _zeros(self, count: int) -> Floats:
+        return np.zeros((count, _span(self.shape[1])))
+
+    def _score(self, weights: Floats, *, squared: bool) -> Floats:
+        lines, out = self._zeros(weights.shape[1]), np.empty((self.shape[0], weights.shape[1]))
+        lines[:, : self.shape[1]] = weights.T
+        _times_matrix(self.lines, self.rows, lines, squared, out)
+        return out
+
+    def _sum_rows(self, residuals: Floats, *, squared: bool) -> Floats:
+        out = self._zeros(residuals.shape[1])
+        _transpose_times_matrix(self.lines, self.rows, packed(residuals), squared, out)
+        return out[:, : self.shape[1]].T

@@ -113,6 +113,6 @@ class SparseBlock(Block):
         return csr_view(data, self.matrix.indices, self.matrix.indptr, self.shape[1])
 
 
-def as_stored(X: Block) -> Csr:
+def stored_csr(X: Block) -> Csr:
     """Like ``to_sparse``, but without the cost of sorting indices or adding up cells stored in parts."""
-    return X.matrix if isinstance(X, SparseBlock) else X.to_sparse()
+    return X.to_sparse() if X.is_dense else X.stored()

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.blocks.base import Csr
 from separatrix.blocks.jit import frozen, inlined, kernel, ordered_kernel, packed
-from separatrix.blocks.lanes import prefetch
-from separatrix.blocks.simd import add_row
+from separatrix.blocks.lanes import add_row, prefetch
 from separatrix.blocks.sparse import SparseBlock
 from separatrix.core.arrays import Array, Floats
 
@@ -133,6 +133,11 @@ def unsigned(indices: Array) -> Array:
     return frozen(np.ascontiguousarray(indices).view(f"u{indices.itemsize}"))
 
 
+def buffers_of(matrix: Csr) -> Buffers:
+    """A CSR matrix as kernels take it."""
+    return frozen(np.ascontiguousarray(matrix.data)), unsigned(matrix.indices), unsigned(matrix.indptr)
+
+
 def mirrored(triangle: Floats) -> Floats:
     """The symmetric matrix of which each off-diagonal pair was summed into one of its two places."""
     whole = triangle + triangle.T
@@ -150,8 +155,7 @@ class CompiledSparseBlock(SparseBlock):
     @cached_property
     def buffers(self) -> Buffers:
         """The matrix as kernels take it."""
-        data = frozen(np.ascontiguousarray(self.matrix.data))
-        return data, unsigned(self.matrix.indices), unsigned(self.matrix.indptr)
+        return buffers_of(self.matrix)
 
     def times(self, weights: Floats) -> Floats:
         out = np.zeros((self.shape[0], weights.shape[1]))

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.blocks import SparseBlock
-from separatrix.blocks.sparse import as_stored
+from separatrix.blocks import SparseBlock, with_kernels
+from separatrix.blocks.sparse import stored_csr
 from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.datasets.sampling import sample_by_importance, uniforms
 from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.passes import BentRows, RowValues, add_in_place, bordered_gram, curvature_at
+from separatrix.optimize.passes import ChunkHessian, RowValues, add_in_place, bordered_gram, curvature_at
 
 
 class Rough(NamedTuple):
@@ -37,7 +37,7 @@ class Hessian:
         self.objective, self.damping = objective, 0.0 if rough is None else rough.damping
         self.ridge = objective.penalty.l2 * (1 + self.damping)
         self.rows = objective.rows.coarse().derive(
-            partial(_bend, loss=objective.loss, theta=theta, rough=rough, kept=kept)
+            partial(_chunk_hessian, loss=objective.loss, theta=theta, rough=rough, kept=kept)
         )
         self.entries = objective.census.entries if rough is None else self.rows.reduce(_entries)
         if not objective.rows.out_of_core and kept is None:
@@ -50,7 +50,7 @@ class Hessian:
     def times_many(self, vectors: Floats) -> Floats:
         """H times M vectors in one pass, given and returned with shape (rows of θ, M, outputs)."""
         self.objective.meter.charge(self.entries)
-        task = partial(BentRows.hessian_times, vectors=vectors)
+        task = partial(ChunkHessian.times, vectors=vectors)
         product = self.rows.reduce(task, add_in_place, result_bytes=vectors.nbytes)
         product += self.ridge[:, :, None] * vectors
         return product
@@ -58,14 +58,14 @@ class Hessian:
     def loss_matrix(self) -> Floats:
         """The whole Hessian of the loss alone."""
         self.objective.meter.charge(self.entries)
-        task = partial(BentRows.hessian, outputs=self.objective.loss.outputs)
+        task = partial(ChunkHessian.matrix, outputs=self.objective.loss.outputs)
         return self.rows.reduce(task, add_in_place, result_bytes=8 * self.objective.size**2)
 
     def diagonal_and_border(self) -> Floats:
         """Of the loss alone: the diagonal, and each class's column for its own intercept."""
         self.objective.meter.charge(self.entries)
         return self.rows.reduce(
-            BentRows.diagonal_and_border, add_in_place, result_bytes=16 * self.objective.size
+            ChunkHessian.diagonal_and_border, add_in_place, result_bytes=16 * self.objective.size
         )
 
     def class_block(self, output: int, rows: int, terms: Ints | None = None) -> Floats:
@@ -84,34 +84,38 @@ class Hessian:
         return np.sort(np.argsort(-self.rows.reduce(_term_counts), kind="stable")[:count])
 
 
-def _bend(chunk: Chunk, loss: Loss, theta: Floats, rough: Rough | None, kept: RowValues | None) -> BentRows:
+def _chunk_hessian(
+    chunk: Chunk, loss: Loss, theta: Floats, rough: Rough | None, kept: RowValues | None
+) -> ChunkHessian:
     curvature = curvature_at(chunk, loss, theta, kept)
     intercept = len(theta) > chunk.X.shape[1]
     if rough is None or not len(chunk):
-        return BentRows(chunk.X, curvature, intercept, chunk.start)
+        return ChunkHessian(chunk.X, curvature, intercept, chunk.start)
     sizes = np.ones(len(chunk)) if rough.sizes is None else rough.sizes.of(chunk)
     importance, draws = curvature.diagonal().sum(axis=1) * sizes, uniforms(len(chunk), chunk.start)
     rows, factors = sample_by_importance(importance, rough.effort * rough.share * len(chunk), draws)
     X = chunk.X.rough(rows, loss.outputs)
-    return BentRows(X, curvature.take(rows, factors), intercept, chunk.start, sizes[rows])
+    return ChunkHessian(X, curvature.take(rows, factors), intercept, chunk.start, sizes[rows])
 
 
-def _entries(part: BentRows) -> int:
+def _entries(part: ChunkHessian) -> int:
     return part.X.entries
 
 
-def _term_counts(part: BentRows) -> Ints:
+def _term_counts(part: ChunkHessian) -> Ints:
     rows, width = part.X.shape
     probes = np.random.Generator(np.random.SFC64(part.start)).integers(rows, size=min(rows, 5000))
-    return np.bincount(as_stored(part.X.take(np.sort(probes))).indices, minlength=width)
+    return np.bincount(stored_csr(part.X.take(np.sort(probes))).indices, minlength=width)
 
 
-def _class_block(part: BentRows, output: int, per_entry: float, terms: Ints | None) -> Floats:
-    bends = np.ascontiguousarray(part.bends[:, output])
-    draws = uniforms(len(bends), part.start + 1 + output)
-    rows, factors = sample_by_importance(bends * part.sizes, max(per_entry * part.X.entries, 1.0), draws)
+def _class_block(part: ChunkHessian, output: int, per_entry: float, terms: Ints | None) -> Floats:
+    curvatures = np.ascontiguousarray(part.row_diagonals[:, output])
+    draws = uniforms(len(curvatures), part.start + 1 + output)
+    rows, factors = sample_by_importance(curvatures * part.sizes, max(per_entry * part.X.entries, 1.0), draws)
     if terms is None:
         size = part.X.shape[1] + part.intercept
-        return part.X.rough_gram(rows, bends[rows] * factors)[:size, :size]
-    X = SparseBlock(as_stored(part.X.take(rows))[:, terms])
-    return bordered_gram(X.compiled() if part.X.is_compiled else X, bends[rows] * factors, part.intercept)
+        return part.X.rough_gram(rows, curvatures[rows] * factors)[:size, :size]
+    X = SparseBlock(stored_csr(part.X.take(rows))[:, terms])
+    return bordered_gram(
+        with_kernels(X) if part.X.is_compiled else X, curvatures[rows] * factors, part.intercept
+    )

@@ -12,7 +12,45 @@ from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.sampling import class_rates
 from separatrix.optimize import passes
 from separatrix.optimize.losses.base import Loss
-from separatrix.optimize.penalties import Penalty
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """``½ Σ l2[j]·‖w_j‖² + Σ l1[j]·‖w_j‖₁``, with a strength for each row j of the parameters.
+
+    Both arrays have shape (rows, 1). The L2 part is smooth and belongs to the objective's gradient
+    and Hessian; the L1 part is reached through ``l1_change`` and ``violation``.
+    """
+
+    l2: Floats
+    l1: Floats | None = None
+
+    @cached_property
+    def is_zero(self) -> bool:
+        """Whether this is maximum likelihood."""
+        return self.l1 is None and not self.l2.any()
+
+    def value(self, theta: Floats) -> float:
+        """Both parts."""
+        smooth = 0.5 * float(np.vdot(theta, self.l2 * theta))
+        return smooth if self.l1 is None else smooth + float((self.l1 * np.abs(theta)).sum())
+
+    def l1_change(self, theta: Floats, direction: Floats) -> float:
+        """How much a whole step changes the L1 part."""
+        return (
+            0.0 if self.l1 is None else float((self.l1 * (np.abs(theta + direction) - np.abs(theta))).sum())
+        )
+
+    def violation(self, theta: Floats, gradient: Floats) -> Floats:
+        """The smallest subgradient, given the smooth gradient: zero exactly at the optimum."""
+        if self.l1 is None:
+            return gradient
+        shrunk = np.sign(gradient) * np.maximum(np.abs(gradient) - self.l1, 0)
+        return np.where(theta == 0, shrunk, gradient + self.l1 * np.sign(theta))
+
+    def scaled(self, factor: float) -> "Penalty":
+        """``factor`` times as strong."""
+        return Penalty(self.l2 * factor, None if self.l1 is None else self.l1 * factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +89,7 @@ class Meter:
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """``Σ weight·loss((x − centre)·W + b) + penalty(W)`` as a function of θ = (W; b).
+    """``Σ weight·loss((x − centre)·W + b + offset) + penalty(W)`` as a function of θ = (W; b).
 
     ``rows`` are already centred. Centring is a change of variables that only the intercept feels.
     Multiplying a value by ``unit`` (C, or 1 without a penalty) gives the objective that users see.
@@ -139,7 +177,7 @@ class Objective:
         return Point(theta, sums.value + self.penalty.value(theta), gradient, sums.hessian, kept)
 
     def largest_moves(self, theta: Floats, steps: list[Floats]) -> Floats:
-        """For each step, the most that it changes a score in which the loss bends at θ."""
+        """For each step, the most that it changes a score in which the loss has curvature at θ."""
         self.meter.charge(self.census.entries)
         return self.rows.reduce(
             partial(passes.largest_moves, loss=self.loss, theta=theta, steps=steps), np.maximum

@@ -28,7 +28,12 @@ class RowValues(NamedTuple):
 
     def of(self, chunk: Chunk) -> Floats:
         """A view of one chunk's share."""
-        return self.values[chunk.start - self.start :][: len(chunk)]
+        return self.values[place_of(chunk, self.start)]
+
+
+def place_of(chunk: Chunk, start: int) -> slice:
+    """Where a chunk lies among rows of which the first is at ``start``."""
+    return slice(chunk.start - start, chunk.start - start + len(chunk))
 
 
 def scores(X: Block, theta: Floats) -> Floats:
@@ -37,6 +42,14 @@ def scores(X: Block, theta: Floats) -> Floats:
     result = X.times(theta[:width])
     if len(theta) > width:
         result += theta[width]
+    return result
+
+
+def chunk_scores(chunk: Chunk, theta: Floats) -> Floats:
+    """The scores that the loss sees: X̃·θ plus each row's offset. Only ``fused_kernels`` also forms them."""
+    result = scores(chunk.X, theta)
+    if chunk.response.offset is not None:
+        result += chunk.response.offset[:, None]
     return result
 
 
@@ -61,7 +74,7 @@ def bordered_gram(X: Block, row_weights: Floats, intercept: bool) -> Floats:
 
 def loss_terms(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None = None) -> LossTerms:
     """The loss on each row at θ, whose scores are also written to ``kept``."""
-    current = scores(chunk.X, theta)
+    current = chunk_scores(chunk, theta)
     if chunk.weights is not None and not chunk.weights.all():
         current[chunk.weights == 0] = 0  # whatever such a row holds must not overflow
     if kept is not None:
@@ -104,7 +117,7 @@ def is_fused(X: Block, loss: Loss) -> bool:
 def _can_fuse(X: Block) -> bool:
     if not X.is_compiled:
         return False
-    from separatrix.optimize.fused_kernels import can_fuse
+    from separatrix.blocks.compiled import can_fuse
 
     return can_fuse(X)
 
@@ -117,29 +130,29 @@ def loss_sums(
     if isinstance(loss, MarginLoss) and is_fused(chunk.X, loss):
         from separatrix.optimize.fused_kernels import RowOutputs, fused_sums
 
-        bends = np.empty(len(chunk) * with_hessian)
-        outputs = RowOutputs(np.empty(0) if kept is None else kept.of(chunk)[:, 0], bends)
+        curvatures = np.empty(len(chunk) * with_hessian)
+        outputs = RowOutputs(np.empty(0) if kept is None else kept.of(chunk)[:, 0], curvatures)
         value, gradient = fused_sums(chunk, loss.kernel, theta, outputs)
-        return Sums(value, gradient, bordered_gram(chunk.X, bends, intercept) if with_hessian else None)
+        return Sums(value, gradient, bordered_gram(chunk.X, curvatures, intercept) if with_hessian else None)
     value, slopes, curvature = loss_terms(chunk, loss, theta, kept)
-    hessian = BentRows(chunk.X, curvature, intercept).hessian(loss.outputs) if with_hessian else None
+    hessian = ChunkHessian(chunk.X, curvature, intercept).matrix(loss.outputs) if with_hessian else None
     return Sums(value, sum_rows(chunk.X, slopes, intercept), hessian)
 
 
 def largest_moves(chunk: Chunk, loss: Loss, theta: Floats, steps: list[Floats]) -> Floats:
-    """For each step, the most that it changes a score in which the loss bends at θ."""
+    """For each step, the most that it changes a score in which the loss has curvature at θ."""
     changes = [scores(chunk.X, step) for step in steps]
     bounds = np.array([max(change.max(initial=0), -change.min(initial=0)) for change in changes])
     bounds *= min(loss.outputs, 2)  # softmax feels differences between scores
-    if bounds[0] < _SLIGHT_MOVE and bounds.max() < 1:  # too small for it to matter which rows bend
+    if bounds[0] < _SLIGHT_MOVE and bounds.max() < 1:  # too small for it to matter which rows have curvature
         return bounds
     curvature = loss_terms(chunk, loss, theta).curvature
     return np.array([curvature.largest_move(change) for change in changes])
 
 
 @dataclass(frozen=True, eq=False)
-class BentRows:
-    """Rows with the curvature of their loss at one point. A sample of them favours large ``sizes``."""
+class ChunkHessian:
+    """The Hessian of some rows' loss at one point, unformed. A sample of the rows favours large ``sizes``."""
 
     X: Block
     curvature: RowCurvature
@@ -148,7 +161,7 @@ class BentRows:
     sizes: Floats | float = 1.0
 
     @cached_property
-    def bends(self) -> Floats:
+    def row_diagonals(self) -> Floats:
         """Each row's curvature in each score alone."""
         return self.curvature.diagonal()
 
@@ -167,10 +180,10 @@ class BentRows:
     def _fuses_products(self) -> bool:
         return not self.X.reads_once and _can_fuse(self.X)
 
-    def hessian(self, outputs: int) -> Floats:
+    def matrix(self, outputs: int) -> Floats:
         """The whole matrix."""
         if outputs == 1:
-            return bordered_gram(self.X, self.curvature.diagonal()[:, 0], self.intercept)
+            return bordered_gram(self.X, self.row_diagonals[:, 0], self.intercept)
         size = self.X.shape[1] + self.intercept
         total = np.zeros((outputs, size, outputs, size))
         for row_weights, direction in self.curvature.terms():
@@ -181,7 +194,7 @@ class BentRows:
                     total[first, :, second] += direction[first] * direction[second] * gram
         return total.reshape(outputs * size, -1)
 
-    def hessian_times(self, vectors: Floats) -> Floats:
+    def times(self, vectors: Floats) -> Floats:
         """The Hessian times M vectors, given and returned with shape (rows of θ, M, outputs)."""
         if isinstance(self.curvature, ScalarCurvature) and vectors.shape[1] == 1 and self._fuses_products:
             from separatrix.optimize.fused_kernels import fused_product
@@ -204,10 +217,10 @@ class BentRows:
     def diagonal_and_border(self) -> Floats:
         """The Hessian's diagonal, and each class's column for its own intercept: shape (2, *θ.shape)."""
         width = self.X.shape[1]
-        total = np.zeros((2, width + self.intercept, self.bends.shape[1]))
+        total = np.zeros((2, width + self.intercept, self.row_diagonals.shape[1]))
         for run, (X, _) in zip(self._runs, self._tiles, strict=True):
-            sums, squares = X.power_sums(self.bends[run])
+            sums, squares = X.power_sums(self.row_diagonals[run])
             total[0, :width] += squares
             total[1, :width] += sums
-        total[:, width:] = np.ones(len(self.bends)) @ self.bends
+        total[:, width:] = np.ones(len(self.row_diagonals)) @ self.row_diagonals
         return total

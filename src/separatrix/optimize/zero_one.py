@@ -4,8 +4,14 @@
 true class leads. A data row is right when all its leads reach 1; a binary variable excuses it at a cost.
 """
 
+import ctypes
 import math
-from contextlib import nullcontext
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,7 +19,10 @@ import numpy as np
 
 from separatrix.blocks.base import Csr
 from separatrix.core.arrays import Bools, Floats, Ints
-from separatrix.optimize.highs_output import without_debug_lines
+
+_DEBUG_LINE = re.compile(rb"HighsMipSolverData::.*\n")
+_STDOUT = 1
+_turn = threading.Lock()
 
 
 class Search(NamedTuple):
@@ -103,3 +112,28 @@ class ZeroOneProgramme:
             )
         lower = max(found.mip_dual_bound or 0.0, 0.0) * unit
         return Search(None if found.x is None else found.x[:size], lower, not found.success)
+
+
+@contextmanager
+def without_debug_lines() -> Iterator[None]:
+    """Hold back what the process prints, and then print all but a line that no option of HiGHS silences."""
+    with ExitStack() as stack:
+        # The descriptor belongs to the whole process, so a second thread leaves it to the first.
+        if os.name == "posix" and _turn.acquire(blocking=False):
+            stack.callback(_turn.release)
+            with suppress(OSError):  # there is no stdout, or nowhere to hold it
+                stack.enter_context(_filtered())
+        yield
+
+
+@contextmanager
+def _filtered() -> Iterator[None]:
+    with os.fdopen(os.dup(_STDOUT), "wb") as real, tempfile.TemporaryFile() as held:
+        os.dup2(held.fileno(), _STDOUT)
+        try:
+            yield
+        finally:
+            ctypes.CDLL(None).fflush(None)
+            os.dup2(real.fileno(), _STDOUT)
+            held.seek(0)
+            real.write(_DEBUG_LINE.sub(b"", held.read()))

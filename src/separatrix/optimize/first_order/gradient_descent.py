@@ -40,8 +40,8 @@ def searched_steps(objective: Objective, theta: Floats) -> Iterator[Point]:
                 length = 1.0
                 break
             change = trial.point.gradient - point.gradient
-            bend = trial.length * float(np.vdot(direction, change))
+            curvature = trial.length * float(np.vdot(direction, change))
             size = float(np.vdot(change, scaling(change)))
-            point, length = trial.point, bend / size if bend > 0 and size > 0 else 1.0
+            point, length = trial.point, curvature / size if curvature > 0 and size > 0 else 1.0
             yield point
         scaled_at = point.theta

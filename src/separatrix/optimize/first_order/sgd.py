@@ -11,7 +11,7 @@ from separatrix.optimize.first_order.step_sizes import (
     Metric,
     ScaledMetric,
     column_curvature,
-    steepest_bend,
+    largest_curvature,
     user_metric,
 )
 from separatrix.optimize.objective import Objective, Point
@@ -71,9 +71,9 @@ class Batches:
         return self.epoch(theta, user_metric(self.objective), rate, even=False)
 
     def bearable_rate(self, metric: ScaledMetric) -> float:
-        """A batch bends as the whole data does, plus its rows' own curvature, which falls as 1/size."""
-        bend, _ = steepest_bend(self.objective, metric, 6)
-        return 1 / max(bend + metric.trace / self.size, 1.0)
+        """A batch has the whole data's curvature, plus its rows' own, which falls as 1/size."""
+        curvature, _ = largest_curvature(self.objective, metric, 6)
+        return 1 / max(curvature + metric.trace / self.size, 1.0)
 
 
 def _batch_size(rows: int, wanted: int | None) -> int:

@@ -11,7 +11,7 @@ from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.newton.preconditioners import Diagonal
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.passes import BentRows, loss_terms
+from separatrix.optimize.passes import ChunkHessian, loss_terms
 
 Metric = Callable[[Floats], Floats]
 """Turns a gradient into the change of θ that a step of length one subtracts."""
@@ -39,7 +39,7 @@ def column_curvature(objective: Objective, theta: Floats | None = None) -> Float
 
 def _column_curvature(chunk: Chunk, loss: Loss, theta: Floats) -> Floats:
     curvature = loss_terms(chunk, loss, theta).curvature
-    return BentRows(chunk.X, curvature, len(theta) > chunk.X.shape[1]).diagonal_and_border()
+    return ChunkHessian(chunk.X, curvature, len(theta) > chunk.X.shape[1]).diagonal_and_border()
 
 
 class ScaledMetric:
@@ -50,17 +50,17 @@ class ScaledMetric:
         self.trace = self._diagonal.trace()
 
     def __call__(self, gradient: Floats) -> Floats:
-        return self._objective.without_free_direction(self._diagonal.solve(gradient))
+        return self._diagonal.solve(gradient)
 
 
-def steepest_bend(objective: Objective, metric: Metric, rounds: int) -> tuple[float, Floats]:
+def largest_curvature(objective: Objective, metric: Metric, rounds: int) -> tuple[float, Floats]:
     """The largest curvature in this metric and its direction, by power iteration.
 
-    It is taken where every score is zero, which is about where the usual losses bend most.
+    It is taken where every score is zero, which is about where the usual losses curve most.
     """
     hessian = Hessian(objective, np.zeros(objective.shape))
     gradient = np.random.default_rng(0).standard_normal(objective.shape)
-    bend, direction = 0.0, gradient
+    curvature, direction = 0.0, gradient
     for _ in range(rounds):
         direction = metric(gradient)
         length = float(np.sqrt(np.vdot(gradient, direction)))
@@ -68,16 +68,18 @@ def steepest_bend(objective: Objective, metric: Metric, rounds: int) -> tuple[fl
             break
         direction = direction / length
         gradient = hessian.times(direction)
-        bend = float(np.vdot(direction, gradient))
-    return bend, direction
+        curvature = float(np.vdot(direction, gradient))
+    return curvature, direction
 
 
 def safe_learning_rate(objective: Objective) -> tuple[float, int]:
     """A rate at which the textbook update descends, and the row of θ that limits it."""
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        bend, direction = steepest_bend(objective, user_metric(objective), 20)
+        curvature, direction = largest_curvature(objective, user_metric(objective), 20)
     if objective.intercept:
         direction[-1] -= objective.centre @ direction[:-1]
-    bend *= max(objective.loss.outputs / 2, 1)  # softmax bends 1/K at zero, and up to 1/2 elsewhere
+    curvature *= max(
+        objective.loss.outputs / 2, 1
+    )  # softmax's curvature is 1/K at zero, and up to 1/2 elsewhere
     total = float(objective.census.class_weights.sum())
-    return total / bend if bend > 0 else np.inf, int(np.abs(direction).max(axis=1).argmax())
+    return total / curvature if curvature > 0 else np.inf, int(np.abs(direction).max(axis=1).argmax())

@@ -80,7 +80,10 @@ def _step(
     costs, (duals, slacks) = problem.costs, pairs
     sides, give = np.array([1.0, -1.0])[: len(duals)], 0.5 * problem.squared
     system.factorise(((slacks / duals).sum(axis=0) + give) / costs)
-    by_row, by_term = 1 - margins - give * duals[0], problem.pull(costs * duals[0]) - problem.l2 * theta
+    by_row, by_term = (
+        1 - margins - give * duals[0],
+        problem.transpose_times(costs * duals[0]) - problem.l2 * theta,
+    )
 
     def towards(products: Floats | float) -> tuple[Floats, _Pairs]:
         wanted = products / duals

@@ -54,9 +54,7 @@ class HingeProblem:
         rows = len(self.signs)
         probes = self.X.take(slice(None, None, max(rows // _PROBES, 1))).to_sparse()
         units = 1 / typical_sizes(probes, np.inf)
-        parts = [
-            self.X.take(run).squared().times(np.square(units)[:, None]) for run in cache_sized_runs(self.X)
-        ]
+        parts = [self.X.take(run).square_times(np.square(units)[:, None]) for run in cache_sized_runs(self.X)]
         lengths = np.sqrt(np.concatenate(parts)[:, 0])
         return lengths / max(float(np.median(lengths)), 1.0)
 
@@ -65,7 +63,7 @@ class HingeProblem:
         self.meter.charge(self.X.entries)
         return self.signs * scores(self.X, theta[:, None])[:, 0]
 
-    def pull(self, alpha: Floats) -> Floats:
+    def transpose_times(self, alpha: Floats) -> Floats:
         """Aᵀ·α."""
         self.meter.charge(self.X.entries)
         return sum_rows(self.X, (self.signs * alpha)[:, None], self.intercept)[:, 0]
@@ -88,12 +86,12 @@ class HingeProblem:
                 return 0.0
             alpha *= np.where(positive, min(below / above, 1), min(above / below, 1))
         total = float(alpha.sum())
-        pull = np.abs(self.pull(alpha)[: self.X.shape[1]])
+        sums = np.abs(self.transpose_times(alpha)[: self.X.shape[1]])
         if _ROUNDING**2 * total * self.masses.sum() > 1e-13:
             # In huge units Aᵀα cancels to less than the rounding of X, which must not count as a gap.
-            pull = np.maximum(pull - _ROUNDING * np.sqrt(total * self._squares(alpha)), 0)
+            sums = np.maximum(sums - _ROUNDING * np.sqrt(total * self._squares(alpha)), 0)
         paid = float(alpha @ (alpha / self.costs)) / 4 if self.squared else 0.0
-        return total - paid - float(np.square(pull) @ (1 / self.term_l2)) / 2
+        return total - paid - float(np.square(sums) @ (1 / self.term_l2)) / 2
 
     def _squares(self, row_weights: Floats) -> Floats:
         self.meter.charge(self.X.entries)

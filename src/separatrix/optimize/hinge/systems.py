@@ -16,7 +16,7 @@ from separatrix.optimize.hinge.problem import HingeProblem
 from separatrix.optimize.passes import bordered_gram, scores, sum_rows
 
 _MOST_FACTORISED = 3000
-_CHEAP = 3e7  # in stored values read, as in plan.py
+_CHEAP = 3e7  # in stored values read, as in newton/plan.py
 _MOST_HEAVY = 1000
 _MOST_PRODUCTS = 500
 _FORCING = 1e-5
@@ -54,19 +54,19 @@ class TermSystem:
         self.problem = problem
 
     def factorise(self, slack: Floats) -> None:
-        problem, self._bends = self.problem, 1 / slack
+        problem, self._weights = self.problem, 1 / slack
         problem.meter.charge(problem.X.entries)
-        matrix = bordered_gram(problem.X, self._bends, problem.intercept)
+        matrix = bordered_gram(problem.X, self._weights, problem.intercept)
         matrix.flat[:: len(matrix) + 1] += problem.l2
         self._factor = Factor(matrix, self._product)
 
     def solve(self, by_row: Floats, by_term: Floats) -> tuple[Floats, Floats]:
-        change = self._factor.solve(by_term + self.problem.pull(self._bends * by_row))
-        return change, self._bends * (by_row - self.problem.margins(change))
+        change = self._factor.solve(by_term + self.problem.transpose_times(self._weights * by_row))
+        return change, self._weights * (by_row - self.problem.margins(change))
 
     def _product(self, columns: Floats) -> Floats:
         problem = self.problem
-        images = self._bends[:, None] * scores(problem.X, columns)
+        images = self._weights[:, None] * scores(problem.X, columns)
         return sum_rows(problem.X, images, problem.intercept) + problem.l2[:, None] * columns
 
 
@@ -110,7 +110,7 @@ class RowSystem:
         matrix: Any = X.to_dense() if is_dense else X.to_sparse()
         block = DenseBlock(matrix[:, terms]) if is_dense else SparseBlock(matrix[:, terms].sorted_indices())
         heavy = replace(problem, X=block, l2=problem.l2[self._heavy])
-        self._row_norms = X.squared().times(self._inverse[:width, None])[:, 0]
+        self._row_norms = X.square_times(self._inverse[:width, None])[:, 0]
         self._preconditioner: System
         if rows <= _MOST_FACTORISED and rows**3 / 60 < max(_CHEAP, 300 * X.entries):
             kernel = (matrix * self._inverse[:width]) @ matrix.T
@@ -141,16 +141,16 @@ class RowSystem:
             heavy_search = heavy_solved + energy / previous * heavy_search
             search, previous = solved + energy / previous * search, energy
             whole, image = self._complete(heavy_search, search)
-            if not (bend := float(search @ image)) > 0:
+            if not (curvature := float(search @ image)) > 0:
                 break
-            change += energy / bend * whole
-            alpha += energy / bend * search
-            residual -= energy / bend * image
+            change += energy / curvature * whole
+            alpha += energy / curvature * search
+            residual -= energy / curvature * image
         return change, alpha
 
     def _complete(self, heavy_change: Floats, alpha: Floats) -> tuple[Floats, Floats]:
         """The dθ that goes with these parts, and the left side of the first equation."""
-        change = self._inverse * self.problem.pull(alpha)
+        change = self._inverse * self.problem.transpose_times(alpha)
         change[self._heavy] = heavy_change
         return change, self.problem.margins(change) + self._slack * alpha
 

@@ -6,21 +6,20 @@ from scipy.sparse.linalg import LinearOperator, cg
 from separatrix.blocks.base import Csr
 from separatrix.blocks.jit import inlined, kernel, packed
 from separatrix.blocks.lanes import prefetch
-from separatrix.blocks.sparse_kernels import prefetch_values, stored, unsigned
-from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.blocks.sparse_kernels import Buffers, buffers_of, prefetch_values, stored
+from separatrix.core.arrays import Floats, Ints
 from separatrix.optimize.losses.row_curvature import RowCurvature, SoftmaxCurvature
 
 _SWEEPS = 16
 _AHEAD = 3  # columns
 _DAMPING = 1e-4
 
-Columns = tuple[Array, Array, Array]  # values, rows, column pointers
 Coordinates = tuple[Ints, Ints]  # the term and class of each coordinate
 Pair = tuple[Floats, Floats]  # curvature: row weights, probabilities; scores: changes, their means
 
 
 @inlined
-def _move(columns: Columns, term: int, k: int, curvature: Pair, scores: Pair, distance: float) -> None:
+def _move(columns: Buffers, term: int, k: int, curvature: Pair, scores: Pair, distance: float) -> None:
     data, rows, _ = columns
     changes, means, shares = scores[0][k], scores[1], curvature[1]
     for at in stored(columns, term):
@@ -31,34 +30,34 @@ def _move(columns: Columns, term: int, k: int, curvature: Pair, scores: Pair, di
 
 
 @inlined
-def _pull(columns: Columns, term: int, k: int, curvature: Pair, scores: Pair) -> float:
+def _slope_change(columns: Buffers, term: int, k: int, curvature: Pair, scores: Pair) -> float:
     data, rows, _ = columns
-    changes, means, bends, total = scores[0][k], scores[1], curvature[0][k], 0.0
+    changes, means, weights, total = scores[0][k], scores[1], curvature[0][k], 0.0
     if len(curvature[1]):
         for at in stored(columns, term):
-            total += data[at] * bends[rows[at]] * (changes[rows[at]] - means[rows[at]])
+            total += data[at] * weights[rows[at]] * (changes[rows[at]] - means[rows[at]])
     else:
         for at in stored(columns, term):
-            total += data[at] * bends[rows[at]] * changes[rows[at]]
+            total += data[at] * weights[rows[at]] * changes[rows[at]]
     return total
 
 
 @kernel
-def _move_all(columns: Columns, where: Coordinates, curvature: Pair, scores: Pair, change: Floats) -> None:
+def _move_all(columns: Buffers, where: Coordinates, curvature: Pair, scores: Pair, change: Floats) -> None:
     for j in range(len(change)):
         if change[j] != 0:
             _move(columns, where[0][j], where[1][j], curvature, scores, change[j])
 
 
 @kernel
-def _pull_all(columns: Columns, where: Coordinates, curvature: Pair, scores: Pair, out: Floats) -> None:
+def _hessian_times(columns: Buffers, where: Coordinates, curvature: Pair, scores: Pair, out: Floats) -> None:
     for j in range(len(out)):
-        out[j] += _pull(columns, where[0][j], where[1][j], curvature, scores)
+        out[j] += _slope_change(columns, where[0][j], where[1][j], curvature, scores)
 
 
 @kernel
 def _sweep(
-    columns: Columns,
+    columns: Buffers,
     where: Coordinates,
     curvature: Pair,
     scores: Pair,
@@ -74,18 +73,20 @@ def _sweep(
         soon = where[0][order[min(now + _AHEAD, len(order) - 1)]]
         prefetch_values(columns, soon, 0)
         prefetch_values(columns, soon, 16)
-        slope, bend, l2, l1 = constants[0, j], constants[1, j], constants[2, j], constants[3, j]
-        pull = (
-            values[j] * bend
+        slope, diagonal, l2, l1 = constants[0, j], constants[1, j], constants[2, j], constants[3, j]
+        unshrunk = (
+            values[j] * diagonal
             - slope
             - l2 * change[j]
-            - _pull(columns, where[0][j], where[1][j], curvature, scores)
+            - _slope_change(columns, where[0][j], where[1][j], curvature, scores)
         )
-        new = (pull - l1 if pull > l1 else min(pull + l1, 0.0)) / bend
+        new = (unshrunk - l1 if unshrunk > l1 else min(unshrunk + l1, 0.0)) / diagonal
         if new != values[j]:
             distance = new - values[j]
             _move(columns, where[0][j], where[1][j], curvature, scores, distance)
-            gain += distance * (pull - bend * (new + values[j]) / 2) - l1 * (abs(new) - abs(values[j]))
+            gain += distance * (unshrunk - diagonal * (new + values[j]) / 2) - l1 * (
+                abs(new) - abs(values[j])
+            )
             values[j] = new
             change[j] += distance
     return gain
@@ -102,11 +103,11 @@ class ColumnQuadratic:
         curvature: RowCurvature,
         where: Coordinates,
         slope: Floats,
-        bends: Floats,
+        diagonal: Floats,
         l2: Floats,
     ) -> None:
-        self._columns = packed(transposed.data), unsigned(transposed.indices), unsigned(transposed.indptr)
-        self._where, self.slope, self._bends, self._l2 = where, slope, bends, l2
+        self._columns = buffers_of(transposed)
+        self._where, self.slope, self._diagonal, self._l2 = where, slope, diagonal, l2
         if isinstance(curvature, SoftmaxCurvature):
             shares = packed(curvature.probabilities.T)
             self._curvature = packed(shares * curvature.weights), shares
@@ -116,26 +117,23 @@ class ColumnQuadratic:
 
     def times(self, change: Floats) -> Floats:
         product = self._l2 * change
-        _pull_all(self._columns, self._where, self._curvature, self._scores(change), product)
+        _hessian_times(self._columns, self._where, self._curvature, self._scores(change), product)
         return product
 
     def descend(self, values: Floats, change: Floats, l1: Floats, target: float) -> float | None:
         state = self._columns, self._where, self._curvature, self._scores(change)
-        constants, bent, total = (
-            np.array([self.slope, self._bends, self._l2, l1]),
-            np.flatnonzero(self._bends),
-            0.0,
-        )
+        constants = np.array([self.slope, self._diagonal, self._l2, l1])
+        movable, total = np.flatnonzero(self._diagonal), 0.0
         for _ in range(_SWEEPS):
-            gain = _sweep(*state, constants, self._shuffler.permutation(bent), values, change)
+            gain = _sweep(*state, constants, self._shuffler.permutation(movable), values, change)
             total += gain
             if gain <= (total / 30 if total > 2 * target else target * 1e-3):
                 return total
         return None
 
     def solve(self, support: Ints, right: Floats) -> Floats:
-        bends = self._bends[support]
-        scale = np.divide(1, np.sqrt(bends), out=np.zeros_like(bends), where=bends > 0)
+        diagonal = self._diagonal[support]
+        scale = np.divide(1, np.sqrt(diagonal), out=np.zeros_like(diagonal), where=diagonal > 0)
 
         def scaled_product(vector: Floats) -> Floats:
             change = np.zeros(len(self.slope))

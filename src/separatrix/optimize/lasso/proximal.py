@@ -5,17 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from separatrix.blocks import Block, DenseBlock, SparseBlock
+from separatrix.blocks import Block, SparseBlock
 from separatrix.blocks.base import Csr
-from separatrix.blocks.sparse import as_stored
+from separatrix.blocks.sparse import stored_csr
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.datasets import Chunk
 from separatrix.optimize.lasso.working_set import GramQuadratic, Quadratic, minimise_model
 from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
 from separatrix.optimize.newton.plan import first_point, hessian_cost, pass_cost
 from separatrix.optimize.objective import Objective, Point
-from separatrix.optimize.passes import BentRows, curvature_at
+from separatrix.optimize.passes import ChunkHessian, curvature_at, place_of
 
 _LEAST_ADDED = 500
 
@@ -27,10 +28,8 @@ def proximal_newton(objective: Objective, stopping: Stopping, *, start: Floats |
         objective = replace(objective, keeps_scores=not stepper.wants_hessian and objective.loss.outputs == 1)
         solution = newton(objective, first_point(objective, start, stepper.wants_hessian), stepper, stopping)
     theta = solution.theta.copy()
-    if (
-        objective.intercept and objective.loss.outputs > 1
-    ):  # only differences between intercepts are determined
-        theta[-1] -= theta[-1].mean()
+    if objective.intercept and objective.loss.outputs > 1:
+        theta[-1] -= theta[-1].mean()  # only differences between intercepts are determined
     return solution._replace(theta=theta)
 
 
@@ -49,7 +48,9 @@ class ProximalStep:
         self.wants_hessian = objective.size <= 1500 and (is_cheap or self._whole is None)
         if self._whole is None and not self.wants_hessian:
             raise InputError(
-                "An L1 penalty on so many terms needs all rows in memory. Use l1_ratio=0 instead."
+                "An L1 penalty on so many terms needs all rows in memory. Use "
+                + option("l1_ratio", 0)
+                + " instead."
             )
 
     def propose(self, point: Point, target: float) -> Step:
@@ -93,29 +94,27 @@ class ProximalStep:
         curvature = curvature_at(self._whole, objective.loss, point.theta, point.scores)
         used, places = np.unique(terms, return_inverse=True)
         size, is_small = len(used) * objective.loss.outputs, pass_cost(objective) < 1e6
-        if size <= (3000 if is_small or isinstance(self._whole.X, DenseBlock) else 300):
-            part = BentRows(
+        if size <= (3000 if is_small or self._whole.X.is_dense else 300):
+            part = ChunkHessian(
                 self._columns(used[used < objective.census.width]), curvature, objective.intercept
             )
-            return _gram_model(part.hessian(objective.loss.outputs), outputs * len(used) + places, slope, l2)
+            return _gram_model(part.matrix(objective.loss.outputs), outputs * len(used) + places, slope, l2)
         from separatrix.optimize.lasso.lasso_kernels import ColumnQuadratic
 
         start = self._whole.start
 
         def diagonal(chunk: Chunk) -> Floats:
-            own = curvature.take(slice(chunk.start - start, chunk.start - start + len(chunk)))
-            return BentRows(chunk.X, own, objective.intercept).diagonal_and_border()
+            own = curvature.take(place_of(chunk, start))
+            return ChunkHessian(chunk.X, own, objective.intercept).diagonal_and_border()
 
-        bends = objective.rows.coarse().reduce(diagonal, result_bytes=16 * objective.size)[0]
+        diagonals = objective.rows.coarse().reduce(diagonal, result_bytes=16 * objective.size)[0]
         where = np.ascontiguousarray(terms), np.ascontiguousarray(outputs)
-        return ColumnQuadratic(self._transposed, curvature, where, slope, bends[terms, outputs] + l2, l2)
+        return ColumnQuadratic(self._transposed, curvature, where, slope, diagonals[terms, outputs] + l2, l2)
 
     def _columns(self, terms: Ints) -> Block:
         assert self._whole is not None
         X = self._whole.X
-        if isinstance(X, DenseBlock):
-            return DenseBlock(X.values[:, terms], None if X.centre is None else X.centre[terms])
-        return SparseBlock(self._transposed[terms].T.tocsr())
+        return X.take_terms(terms) if X.is_dense else SparseBlock(self._transposed[terms].T.tocsr())
 
     @cached_property
     def _transposed(self) -> Csr:
@@ -123,7 +122,7 @@ class ProximalStep:
         from scipy.sparse import csr_array, vstack
 
         assert self._whole is not None
-        columns = as_stored(self._whole.X).T.tocsr().astype(np.float64, copy=False)
+        columns = stored_csr(self._whole.X).T.tocsr().astype(np.float64, copy=False)
         columns.sum_duplicates()  # transposing has sorted them
         return vstack([columns, csr_array(np.ones((1, len(self._whole))))], "csr")
 

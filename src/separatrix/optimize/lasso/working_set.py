@@ -91,15 +91,17 @@ class GramQuadratic:
         return self.hessian @ change
 
     def descend(self, values: Floats, change: Floats, l1: Floats, target: float) -> float | None:
-        slopes, bends = self.slope + self.times(change), self.hessian.diagonal()
+        slopes, diagonal = self.slope + self.times(change), self.hessian.diagonal()
         coordinates = [
-            row for row in zip(range(len(l1)), bends.tolist(), l1.tolist(), strict=True) if row[1] > 0
+            row for row in zip(range(len(l1)), diagonal.tolist(), l1.tolist(), strict=True) if row[1] > 0
         ]
         for _ in range(2):
-            for j, bend, strength in coordinates:
+            for j, curvature, strength in coordinates:
                 old = values.item(j)
-                pull = old * bend - slopes.item(j)
-                new = (pull - strength if pull > strength else min(pull + strength, 0.0)) / bend
+                unshrunk = old * curvature - slopes.item(j)
+                new = (
+                    unshrunk - strength if unshrunk > strength else min(unshrunk + strength, 0.0)
+                ) / curvature
                 if new != old:
                     values[j] = new
                     slopes += (new - old) * self.hessian[j]

@@ -1,4 +1,4 @@
-"""The interface of a loss, and the two cross-entropies. A loss sees scores and labels, never X."""
+"""The interface of a loss, and the losses that need no special function."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,10 +7,14 @@ from typing import ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
-from separatrix.optimize.losses.row_curvature import RowCurvature, ScalarCurvature, SoftmaxCurvature
+from separatrix.optimize.losses.row_curvature import (
+    RowCurvature,
+    ScalarCurvature,
+    SoftmaxCurvature,
+    TailCurvature,
+)
+from separatrix.optimize.losses.tails import LEAST_CURVATURE
 
-LEAST_BEND = 1e-10
-"""A badly wrong row has slope but, after rounding, no curvature. This floor keeps Newton's step finite."""
 _FEW_ROWS = 2  # as for the null model, which is not worth compiling for
 
 
@@ -36,11 +40,17 @@ class Loss(Protocol):
         """Constant scores that suit these class shares, of shape (outputs,): where solvers start."""
 
 
-def scalar_terms(values: Floats, slopes: Floats, bends: Floats, weights: Floats | None) -> LossTerms:
+def scalar_terms(values: Floats, slopes: Floats, curvatures: Floats, weights: Floats | None) -> LossTerms:
     """Weight and sum a one-score loss from its value, first and second derivative on each row."""
     if weights is not None:
-        values, slopes, bends = values * weights, slopes * weights, bends * weights
-    return LossTerms(float(values.sum()), slopes[:, None], ScalarCurvature(bends))
+        values, slopes, curvatures = values * weights, slopes * weights, curvatures * weights
+    return LossTerms(float(values.sum()), slopes[:, None], ScalarCurvature(curvatures))
+
+
+def tail_terms(values: Floats, slopes: Floats, curvatures: Floats, weights: Floats | None) -> LossTerms:
+    """``scalar_terms``, for a loss whose tail may fall faster than an exponential."""
+    value, weighted, curvature = scalar_terms(values, slopes, curvatures, weights)
+    return LossTerms(value, weighted, TailCurvature(curvature.diagonal()[:, 0], weighted[:, 0]))
 
 
 @dataclass(frozen=True)
@@ -57,12 +67,12 @@ class MarginLoss(ABC):
     def on_rows(self, scores: Floats, labels: Ints) -> tuple[Floats, Floats, Floats]:
         """Each row's value, and its first and second derivative in the score."""
         if self.compiled and len(scores) > _FEW_ROWS:
-            from separatrix.optimize.losses.margin_kernels import margin_terms
+            from separatrix.optimize.losses.loss_kernels import margin_terms
 
             return margin_terms(self.kernel, scores, labels)
         signs = 2.0 * labels - 1.0
-        values, pulls, bends = self.of_margins(signs * scores)
-        return values, -signs * pulls, bends
+        values, residuals, curvatures = self.of_margins(signs * scores)
+        return values, -signs * residuals, curvatures
 
     @abstractmethod
     def of_margins(self, margins: Floats) -> tuple[Floats, Floats, Floats]:
@@ -82,11 +92,24 @@ class LogisticLoss(MarginLoss):
         return (
             np.log1p(odds) - np.minimum(margins, 0),
             wrong,
-            np.maximum(smaller * larger, LEAST_BEND * wrong),
+            np.maximum(smaller * larger, LEAST_CURVATURE * wrong),
         )
 
     def null_scores(self, prior: Floats) -> Floats:
         return np.log(prior[1:]) - np.log(prior[:1])
+
+
+class SquaredHingeLoss(MarginLoss):
+    """``max(0, 1 − s·z)²``, with s = ±1 for the codes 1 and 0."""
+
+    kernel = "squared_hinge"
+
+    def of_margins(self, margins: Floats) -> tuple[Floats, Floats, Floats]:
+        shortfalls = np.maximum(1 - margins, 0)
+        return shortfalls * shortfalls, 2 * shortfalls, np.multiply(shortfalls > 0, 2.0)
+
+    def null_scores(self, prior: Floats) -> Floats:
+        return prior[1:] - prior[:1]
 
 
 @dataclass(frozen=True)
@@ -99,9 +122,9 @@ class SoftmaxLoss:
     def evaluate(self, scores: Floats, labels: Ints, weights: Floats | None) -> LossTerms:
         weights = np.ones(len(labels)) if weights is None else weights
         if self.compiled:
-            from separatrix.optimize.losses.softmax_kernels import softmax_terms
+            from separatrix.optimize.losses.loss_kernels import softmax_terms
 
-            values, slopes, probabilities = softmax_terms(scores, labels, weights, LEAST_BEND)
+            values, slopes, probabilities = softmax_terms(scores, labels, weights)
         else:
             values, slopes, probabilities = _softmax_terms(scores, labels, weights)
         return LossTerms(float(values.sum()), slopes, SoftmaxCurvature(probabilities, weights, self.compiled))
@@ -121,10 +144,42 @@ def _softmax_terms(scores: Floats, labels: Ints, weights: Floats) -> tuple[Float
     probabilities /= total[:, None]
     slopes = probabilities * weights[:, None]
     slopes[true] = -weights * others / total
-    probabilities[true] = np.maximum(own / total, LEAST_BEND)
+    probabilities[true] = np.maximum(own / total, LEAST_CURVATURE)
     return weights * (np.log1p((own - 1) + others) - scores[true]), slopes, probabilities
 
 
 def cross_entropy(classes: int, compiled: bool) -> Loss:
     """The logistic loss for two classes, else softmax."""
     return LogisticLoss(compiled) if classes == 2 else SoftmaxLoss(classes, compiled)
+
+
+class Formula(Protocol):
+    """A loss of the score z and the target t, which is 0 or 1."""
+
+    def value(self, z: Floats, t: Floats) -> Floats:
+        """On each row."""
+
+    def derivative(self, z: Floats, t: Floats) -> Floats:
+        """In z."""
+
+    def curvature(self, z: Floats, t: Floats) -> Floats:
+        """The second derivative in z."""
+
+
+@dataclass(frozen=True)
+class FormulaLoss:
+    """A ``Formula`` as the solvers see it. Negative curvature is dropped, so Newton's step descends."""
+
+    formula: Formula
+    outputs = 1
+
+    def evaluate(self, scores: Floats, labels: Ints, weights: Floats | None) -> LossTerms:
+        z, t = scores[:, 0], labels.astype(np.float64)
+        slopes = self.formula.derivative(z, t)
+        curvatures = np.maximum(self.formula.curvature(z, t), LEAST_CURVATURE * np.abs(slopes))
+        return tail_terms(self.formula.value(z, t), slopes, curvatures, weights)
+
+    def null_scores(self, prior: Floats) -> Floats:
+        z = np.linspace(-12, 12, 241)
+        risks = prior[0] * self.formula.value(z, 0 * z) + prior[1] * self.formula.value(z, 0 * z + 1)
+        return np.array([z[risks.argmin()]])

@@ -11,6 +11,8 @@ import numpy as np
 from separatrix.blocks import Rows
 from separatrix.core.arrays import Floats, Ints
 
+_STEEPEST = 40.0  # a normal tail underflows before it decays faster than this
+
 
 class RowCurvature(Protocol):
     """One weighted, positive semi-definite K × K matrix for each row."""
@@ -25,7 +27,7 @@ class RowCurvature(Protocol):
         """Pairs (d, u), d ≥ 0 of shape (N,), such that row i's matrix is Σ d[i]·u uᵀ."""
 
     def largest_move(self, changes: Floats) -> float:
-        """The largest of these (N, K) changes of score, among scores that the loss still bends in."""
+        """The largest of these (N, K) changes of score, among scores in which the loss has curvature."""
 
     def take(self, rows: Rows, factors: Floats | float = 1.0) -> Self:
         """The given rows, each multiplied by its factor."""
@@ -55,6 +57,23 @@ class ScalarCurvature:
 
 
 @dataclass(frozen=True, eq=False)
+class TailCurvature(ScalarCurvature):
+    """Counts each move in lengths over which the row's slope decays, as a logistic slope does in 1.
+
+    In a normal tail Newton's steps shrink like 1/z, which would otherwise pass for convergence.
+    """
+
+    slopes: Floats
+
+    def largest_move(self, changes: Floats) -> float:
+        rates = np.divide(self.values, np.abs(self.slopes), out=np.ones(len(changes)), where=self.slopes != 0)
+        return super().largest_move(changes * np.clip(rates, 1, _STEEPEST)[:, None])
+
+    def take(self, rows: Rows, factors: Floats | float = 1.0) -> "TailCurvature":
+        return TailCurvature(self.values[rows] * factors, self.slopes[rows] * factors)
+
+
+@dataclass(frozen=True, eq=False)
 class SoftmaxCurvature:
     """``weight·(diag(p) − p pᵀ)``, arranged so that nothing cancels when one probability rounds to 1."""
 
@@ -69,7 +88,7 @@ class SoftmaxCurvature:
     def times(self, changes: Floats) -> Floats:
         rows, likeliest = self._likeliest
         if self.compiled:
-            from separatrix.optimize.losses.softmax_kernels import softmax_curvature_times
+            from separatrix.optimize.losses.loss_kernels import softmax_curvature_times
 
             changes = np.ascontiguousarray(changes)
             softmax_curvature_times(self.probabilities, self.weights, likeliest, changes)

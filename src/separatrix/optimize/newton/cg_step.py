@@ -5,16 +5,46 @@ import math
 import numpy as np
 
 from separatrix.core.arrays import Floats
-from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.hessian import Hessian, Rough
 from separatrix.optimize.newton.direct_step import DirectStep
+from separatrix.optimize.newton.leverage import relative_sizes
 from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.newton.preconditioners import ClassBlocks, Diagonal, Preconditioner
-from separatrix.optimize.newton.rough_schedule import RoughSchedule
 from separatrix.optimize.objective import Objective, Point
+from separatrix.optimize.passes import RowValues
+
+_OPENING_STEPS = 7
+_OPENING_EFFORT = 0.3
+_FAR = 0.02  # a relative decrease above which the quadratic model is too crude to deserve many rows
+_FADING = 0.4
 
 _MOST_PRODUCTS = 1000
 _LONG_STEP = 5
 _CORE = 256
+
+
+class RoughSchedule:
+    """The opening steps use few rows, with damping to keep them out of directions that those rows miss.
+
+    The opening is short whatever the progress. On separable data the objective never stops falling fast,
+    and lasting damping would swamp a curvature that falls with it.
+    """
+
+    def __init__(self, objective: Objective, share: float) -> None:
+        self._objective, self._share = objective, share
+        self._steps, self._damping = 0, 0.0
+        self._sizes: RowValues | None = None
+
+    def next(self, diagonal: Diagonal | None, progress: float) -> Rough:
+        """Given the last step's diagonal, and its decrease relative to the objective."""
+        self._steps += 1
+        self._damping *= _FADING
+        if self._steps == 2 and diagonal is not None:
+            self._damping = diagonal.curvature_ratio() / 10
+            self._sizes = relative_sizes(self._objective, diagonal.raw)
+        if self._steps <= _OPENING_STEPS and progress > _FAR:
+            return Rough(self._share, _OPENING_EFFORT, self._damping, self._sizes)
+        return Rough(self._share, 1.0, 0.0, self._sizes)
 
 
 class ConjugateGradientStep:
@@ -68,8 +98,8 @@ class ConjugateGradientStep:
         decrease = -float(np.vdot(point.gradient, direction)) / 2
         self._products_since_blocks += products
         if hessian.damping:  # the gap is that of the undamped model
-            pull = hessian.damping * self.objective.penalty.l2 * direction
-            decrease, residual = decrease + float(np.vdot(pull, direction)) / 2, residual + pull
+            damped = hessian.damping * self.objective.penalty.l2 * direction
+            decrease, residual = decrease + float(np.vdot(damped, direction)) / 2, residual + damped
         if self._block_cost is None and products >= _LONG_STEP and not self.objective.rows.out_of_core:
             self._block_cost = 2 * _LONG_STEP
             self._core = min(_CORE, int(math.sqrt(4e6 / self.objective.loss.outputs)))
@@ -115,21 +145,23 @@ class ConjugateGradientStep:
         most: int,
     ) -> tuple[Floats, Floats, int]:
         """The direction, the residual that it leaves, and the products spent."""
-        project = self.objective.without_free_direction
-        direction, residual = np.zeros_like(point.gradient), -project(point.gradient)
-        search = project(preconditioner.solve(residual))
+        direction, residual = (
+            np.zeros_like(point.gradient),
+            -self.objective.without_free_direction(point.gradient),
+        )
+        search = preconditioner.solve(residual)
         energy = first_energy = float(np.vdot(residual, search))
         decrease, products = 0.0, 0
         while products < most and energy > 0:
             image = hessian.times(search)
-            bend = float(np.vdot(search, image))
+            curvature = float(np.vdot(search, image))
             products += 1
-            if not bend > 0:  # flat, so the line search must find the length
+            if not curvature > 0:  # flat, so the line search must find the length
                 return direction if products > 1 else search, residual, products
-            direction += energy / bend * search
-            residual -= energy / bend * image
-            decrease += energy**2 / bend / 2
-            solved = project(preconditioner.solve(residual))
+            direction += energy / curvature * search
+            residual -= energy / curvature * image
+            decrease += energy**2 / curvature / 2
+            solved = preconditioner.solve(residual)
             previous, energy = energy, float(np.vdot(residual, solved))
             # Far from the optimum the quadratic model is crude, so a crude solution of it will do.
             forcing = min(0.1, max(math.sqrt(decrease / point.value), 1e-4))

@@ -62,19 +62,19 @@ class HessianFactor:
 
 
 class DirectStep:
-    """Exact Newton steps, or with ``thrifty`` the same at less cost.
+    """Exact Newton steps, or with ``lagged`` steps from an older or a sampled Hessian.
 
-    A thrifty stepper takes the Hessian from ``sample`` if there is one, and keeps a factor for as long as
+    A lagged stepper takes the Hessian from ``sample`` if there is one, and keeps a factor for as long as
     measured progress is good. Poor progress brings a fresh factor, a better sample, and then all the rows.
     """
 
     name = "newton-cholesky"
 
     def __init__(
-        self, objective: Objective, sample: Objective | None = None, *, thrifty: bool = False
+        self, objective: Objective, sample: Objective | None = None, *, lagged: bool = False
     ) -> None:
         self.objective = objective
-        self._thrifty, self._source = thrifty, sample or objective
+        self._lagged, self._source = lagged, sample or objective
         self._factor: HessianFactor | None = None
         self._diagonal: Floats | None = None
         self._even_sample = sample
@@ -83,7 +83,7 @@ class DirectStep:
     @property
     def wants_hessian(self) -> bool:
         """Whether the next point is sure to need its own Hessian, which then comes in the same pass."""
-        return not self._thrifty or (self._source is self.objective and not self._is_near)
+        return not self._lagged or (self._source is self.objective and not self._is_near)
 
     def propose(self, point: Point, target: float) -> Step:
         step = None if self._factor is None or self.wants_hessian else self._step(self._factor, point)
@@ -116,8 +116,8 @@ class DirectStep:
         return move if stands_for == 1 or move * stands_for < 0.4 else math.inf
 
     def escalate(self) -> bool:
-        was_thrifty, self._thrifty, self._source = self._thrifty, False, self.objective
-        return was_thrifty
+        was_lagged, self._lagged, self._source = self._lagged, False, self.objective
+        return was_lagged
 
     def _factorise(self, point: Point) -> HessianFactor | None:
         is_exact = self._source is self.objective

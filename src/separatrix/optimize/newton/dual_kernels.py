@@ -1,14 +1,13 @@
 """One epoch of dual coordinate descent on sparse rows.
 
-Each row's dual moves towards the row's residual, and θ moves with it. ``compliance`` is the inverse penalty
+Each row's dual moves towards the row's residual, and θ moves with it. ``inverse_l2`` is the inverse penalty
 of each row of θ, the intercept's last. An epoch returns the summed squared distance between the two.
 """
 
 import numpy as np
 
 from separatrix.blocks.jit import inlined, ordered_kernel
-from separatrix.blocks.lanes import prefetch
-from separatrix.blocks.simd import add_row
+from separatrix.blocks.lanes import add_row, prefetch
 from separatrix.blocks.sparse_kernels import Buffers, prefetch_line, prefetch_values, stored
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.optimize.losses.series_kernels import exponentiate
@@ -31,7 +30,7 @@ def _prefetch_visits(X: Buffers, rows: Array, order: Ints, now: int) -> None:
 def margin_epoch(X: Buffers, rows: Array, order: Ints, state: Array, is_hinge: bool) -> float:
     """For the logistic loss or the squared hinge.
 
-    Each line of ``rows`` is (sign, weight, leverage, dual), and of ``state`` (θ, compliance): what is read
+    Each line of ``rows`` is (sign, weight, leverage, dual), and of ``state`` (θ, inverse_l2): what is read
     together lies together.
     """
     data, indices, _ = X
@@ -61,13 +60,13 @@ def margin_epoch(X: Buffers, rows: Array, order: Ints, state: Array, is_hinge: b
 
 
 @ordered_kernel
-def leverages(X: Buffers, compliance: Floats, out: Floats) -> None:
+def leverages(X: Buffers, inverse_l2: Floats, out: Floats) -> None:
     """How far a unit of each row's dual moves its own score, the intercept aside."""
     data, indices, _ = X
     for i in range(len(out)):
         total = 0.0
         for at in stored(X, i):
-            total += data[at] * data[at] * compliance[indices[at]]
+            total += data[at] * data[at] * inverse_l2[indices[at]]
         out[i] = total
 
 
@@ -77,7 +76,7 @@ def softmax_epoch(
     labels: Ints,
     weights: Floats,
     order: Ints,
-    compliance: Floats,
+    inverse_l2: Floats,
     classes: int,
     duals: Array,
     theta: Array,
@@ -90,14 +89,14 @@ def softmax_epoch(
         _prefetch_visits(X, duals, order, now)
         for at in stored(X, order[min(now + 1, len(order) - 1)]):
             prefetch_line(theta, indices[at])
-            prefetch(compliance, indices[at])
+            prefetch(inverse_l2, indices[at])
         for k in range(len(shares)):
             work[0, k] = 0
         add_row(work, 0, theta, last, 1.0)
-        leverage = compliance[last]
+        leverage = inverse_l2[last]
         for at in stored(X, i):
             add_row(work, 0, theta, indices[at], data[at])
-            leverage += data[at] * data[at] * compliance[indices[at]]
+            leverage += data[at] * data[at] * inverse_l2[indices[at]]
         top = work[0, 0]
         for k in range(classes):
             top = work[0, k] if work[0, k] > top else top
@@ -107,15 +106,15 @@ def softmax_epoch(
         total = 0.0
         for k in range(classes):
             total += shares[k]
-        bend = min(0.5, 0.05 + 1.5 * (total - 1) / (total * total))
-        rate = 1 / (1 + weights[i] * leverage * bend)
+        curvature = min(0.5, 0.05 + 1.5 * (total - 1) / (total * total))
+        rate = 1 / (1 + weights[i] * leverage * curvature)
         shares[labels[i]] -= total
         for k in range(classes):
             lag = weights[i] / total * shares[k] - duals[i, k]
             discrepancy += lag * lag
             work[0, k] = rate * lag
         add_row(duals, i, work, 0, 1.0)
-        add_row(theta, last, work, 0, -compliance[last])
+        add_row(theta, last, work, 0, -inverse_l2[last])
         for at in stored(X, i):
-            add_row(theta, indices[at], work, 0, -data[at] * compliance[indices[at]])
+            add_row(theta, indices[at], work, 0, -data[at] * inverse_l2[indices[at]])
     return discrepancy

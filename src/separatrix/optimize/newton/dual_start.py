@@ -7,18 +7,16 @@ proves nothing: Newton's method still finishes the fit.
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from separatrix.blocks.sparse import stored_csr
+from separatrix.blocks.sparse_kernels import Buffers, buffers_of
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
-from separatrix.optimize.losses.base import LogisticLoss, SoftmaxLoss
-from separatrix.optimize.losses.squared_hinge import SquaredHingeLoss
+from separatrix.optimize.losses.base import LogisticLoss, SoftmaxLoss, SquaredHingeLoss
+from separatrix.optimize.newton.dual_kernels import leverages, margin_epoch, softmax_epoch
 from separatrix.optimize.objective import Objective
-
-if TYPE_CHECKING:
-    from separatrix.blocks.sparse_kernels import Buffers
 
 _MOST_LEVERAGE = 30.0
 _SOFTMAX_EPOCHS = 100
@@ -33,27 +31,24 @@ def dual_start(objective: Objective, tol: float) -> Floats | None:
     """θ near the optimum, or None where the method does not suit the problem."""
     whole, strengths = objective.rows.in_memory(), objective.penalty.l2[: objective.census.width, 0]
     has_kernel = isinstance(objective.loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
-    if whole is None or not (has_kernel and whole.X.is_compiled and strengths.all()):
+    if whole is None or whole.response.offset is not None or not (has_kernel and strengths.all()):
         return None
-    from separatrix.blocks.sparse_kernels import CompiledSparseBlock
-    from separatrix.optimize.newton.dual_kernels import leverages
-
-    X = whole.X if isinstance(whole.X, CompiledSparseBlock) else CompiledSparseBlock(whole.X.to_sparse())
+    X = buffers_of(stored_csr(whole.X))
     norms = np.zeros(len(whole))
-    leverages(X.buffers, 1 / strengths, norms)
+    leverages(X, 1 / strengths, norms)
     if not (whole.row_weights @ norms <= _MOST_LEVERAGE * len(whole) and norms.max() < 1e4 * norms.mean()):
         return None
-    # A stiff intercept disturbs the other rows less, and the more of them there are the harder they pull it.
-    # A rare class has little curvature to pull with.
+    # A heavily penalised intercept disturbs the other rows less, and many rows can still move it.
+    # A rare class has little curvature to move it with.
     ease = (
         0.2 if objective.loss.outputs > 1 else np.clip(200 / objective.census.class_rows.min(), 0.005, 0.05)
     )
-    compliance = np.append(1 / strengths, objective.intercept * norms.mean() * ease)
+    inverse_l2 = np.append(1 / strengths, objective.intercept * norms.mean() * ease)
     if isinstance(objective.loss, SoftmaxLoss):
-        visit, theta = _softmax_descent(objective.loss.outputs, whole, X.buffers, compliance)
+        visit, theta = _softmax_descent(objective.loss.outputs, whole, X, inverse_l2)
     else:
         is_hinge = isinstance(objective.loss, SquaredHingeLoss)
-        visit, theta = _margin_descent(is_hinge, whole, X.buffers, compliance, norms)
+        visit, theta = _margin_descent(is_hinge, whole, X, inverse_l2, norms)
     size, outputs = objective.shape
     theta[:size, :outputs] = objective.null_parameters()
     if outputs > 1:
@@ -93,20 +88,16 @@ def _shuffled(rows: int, shuffler: np.random.Generator) -> Ints:
     return np.concatenate([shuffled, np.r_[:split, split + runs * _RUN : rows].astype(np.uint32)])
 
 
-def _softmax_descent(classes: int, whole: Chunk, X: "Buffers", compliance: Floats) -> Descent:
-    from separatrix.optimize.newton.dual_kernels import softmax_epoch
-
-    theta = np.zeros((len(compliance), -(-classes // 8) * 8), np.float32)
+def _softmax_descent(classes: int, whole: Chunk, X: Buffers, inverse_l2: Floats) -> Descent:
+    theta = np.zeros((len(inverse_l2), -(-classes // 8) * 8), np.float32)
     duals = np.zeros((len(whole), theta.shape[1]), np.float32)
     labels, weights = np.array(whole.labels, np.int32), np.array(whole.row_weights)
-    return lambda order: softmax_epoch(X, labels, weights, order, compliance, classes, duals, theta), theta
+    return lambda order: softmax_epoch(X, labels, weights, order, inverse_l2, classes, duals, theta), theta
 
 
-def _margin_descent(is_hinge: bool, whole: Chunk, X: "Buffers", compliance: Floats, norms: Floats) -> Descent:
-    from separatrix.optimize.newton.dual_kernels import margin_epoch
-
+def _margin_descent(is_hinge: bool, whole: Chunk, X: Buffers, inverse_l2: Floats, norms: Floats) -> Descent:
     rows = np.column_stack(
-        [2.0 * whole.labels - 1, whole.row_weights, norms + compliance[-1], 0 * norms]
+        [2.0 * whole.labels - 1, whole.row_weights, norms + inverse_l2[-1], 0 * norms]
     ).astype(np.float32)
-    state = np.column_stack([np.zeros(len(compliance)), compliance]).astype(np.float32)
+    state = np.column_stack([np.zeros(len(inverse_l2)), inverse_l2]).astype(np.float32)
     return lambda order: margin_epoch(X, rows, order, state, is_hinge), state[:, :1]

@@ -68,5 +68,5 @@ def _squared_lengths(X: Block, scales: Floats) -> Floats:
 
 
 def _leverages(chunk: Chunk, loss: Loss, theta: Floats, scales: Floats) -> list[Floats]:
-    bends = loss_terms(chunk, loss, theta).curvature.diagonal().sum(axis=1)
-    return [np.fmin(bends * _squared_lengths(chunk.X, scales), 1.0)]  # no leverage exceeds one
+    curvatures = loss_terms(chunk, loss, theta).curvature.diagonal().sum(axis=1)
+    return [np.fmin(curvatures * _squared_lengths(chunk.X, scales), 1.0)]  # no leverage exceeds one

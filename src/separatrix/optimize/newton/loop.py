@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from separatrix.core.arrays import Floats
-from separatrix.core.result import FitResult, Iteration
+from separatrix.core.messages import option
+from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.optimize.line_search import line_search
 from separatrix.optimize.objective import Objective, Point
 
@@ -81,17 +82,17 @@ def newton(objective: Objective, point: Point, stepper: Stepper, stopping: Stopp
             stopping.observer(history[-1], point.theta)
         status = _verdict(objective, point, step, stepper, stopping, has_slowed=gap > previous_gap / 4)
         if status is None and len(history) > stopping.max_iter:
-            status = "max_iter"
+            status = Status.MAX_ITER
         if status is not None or step.direction is None:
             break
         trial = line_search(objective, point, step.direction, with_hessian=stepper.wants_hessian)
         if trial.length == 0 and not stepper.escalate():
-            status = _verdict(objective, point, step, stepper, stopping, has_slowed=True) or "stalled"
+            status = _verdict(objective, point, step, stepper, stopping, has_slowed=True) or Status.STALLED
             break
         point, previous_gap = trial.point, gap
-    status = status or "stalled"
+    status = status or Status.STALLED
     theta, value = point.theta, point.value
-    if status == "converged" and step.direction is not None:
+    if status == Status.CONVERGED and step.direction is not None:
         theta, value = _last_step(objective, point, step.direction, stopping.verify and gap > _ROUNDING_FLOOR)
     message = _explain(status, gap, stopping)
     summary = (status, objective.unit * value, gap, objective.meter.passes, stepper.name, message)
@@ -112,13 +113,13 @@ def _last_step(objective: Objective, point: Point, direction: Floats, check: boo
 
 def _verdict(
     objective: Objective, point: Point, step: Step, stepper: Stepper, stopping: Stopping, has_slowed: bool
-) -> str | None:
+) -> Status | None:
     """The status to stop with, or None to go on."""
     if not math.isfinite(step.gap):
-        return "stalled"
+        return Status.STALLED
     is_close = step.gap <= max(stopping.tol, _ROUNDING_FLOOR * has_slowed) * point.value
     if step.direction is None or (is_close and not stopping.verify):
-        return "converged"
+        return Status.CONVERGED
     may_run_away = stopping.stop_on_runaway and objective.penalty.is_zero
     is_spent = may_run_away and step.gap <= _RUNAWAY_GAP * (point.value + objective.census.lightest)
     if not (is_close or is_spent):
@@ -126,22 +127,21 @@ def _verdict(
     # Curvature changes by a factor of up to exp(move), so one extreme row can fake a small gap.
     move = stepper.largest_move(point, step.direction)
     if is_close and move <= min(max(3e5 * stopping.tol, 2e-3), 0.4):
-        return "converged"
-    return "separated" if is_spent and _RUNAWAY_MOVE <= move < math.inf else None
+        return Status.CONVERGED
+    return Status.SEPARATED if is_spent and _RUNAWAY_MOVE <= move < math.inf else None
 
 
-def _explain(status: str, gap: float, stopping: Stopping) -> str:
-    if status == "max_iter":
-        return (
-            f"The fit reached max_iter={stopping.max_iter} before it converged: the objective may still be "
-            f"{gap:.1e} (relative) above the optimum, or more. Raise max_iter."
-        )
-    if status == "stalled":
+def _explain(status: Status, gap: float, stopping: Stopping) -> str:
+    if status == Status.MAX_ITER:
+        reached = "The fit reached " + option("max_iter", stopping.max_iter) + " before it converged: "
+        doubt = f"the objective may still be {gap:.1e} (relative) above the optimum, or more. "
+        return reached + doubt + "Raise " + option("max_iter") + "."
+    if status == Status.STALLED:
         return (
             f"Rounding error stopped the fit with a relative gap of {gap:.1e}. The usual causes are cells "
             "many orders of magnitude beyond the rest of their column, and nearly dependent columns. "
-            "Remove them, or lower C."
+            "Remove them, or lower " + option("C") + "."
         )
-    if status == "separated":
+    if status == Status.SEPARATED:
         return "Scores keep growing while the loss no longer falls, so some coefficients are infinite."
     return ""

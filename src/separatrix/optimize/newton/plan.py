@@ -7,7 +7,6 @@ import numpy as np
 from separatrix.core.arrays import Floats
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
 from separatrix.optimize.newton.direct_step import DirectStep
-from separatrix.optimize.newton.dual_start import dual_start
 from separatrix.optimize.newton.loop import Solution, Stepper, Stopping, newton
 from separatrix.optimize.objective import Objective, Point
 
@@ -60,7 +59,7 @@ def minimise(
         if start is None and sample is not None:
             start = _start_from(sample, objective, step)
         if start is None and not _is_dense(objective) and not _prefers_direct(objective, None):
-            start = dual_start(objective, stopping.tol)
+            start = _dual_start(objective, stopping.tol)
         stepper = _stepper(objective, sample, step)
         if isinstance(stepper, ConjugateGradientStep):
             is_slight = 8 * objective.loss.outputs * objective.census.rows <= objective.census.entries
@@ -88,6 +87,15 @@ def _start_from(sample: Objective, objective: Objective, step: str) -> Floats:
     )
     stopping = Stopping(tol=objective.size / sample.census.rows, max_iter=20, verify=False)
     return minimise(damped, stopping, step=step).theta
+
+
+def _dual_start(objective: Objective, tol: float) -> Floats | None:
+    """Only for rows that have loaded the compiler already."""
+    if (whole := objective.rows.in_memory()) is None or not whole.X.is_compiled:
+        return None
+    from separatrix.optimize.newton.dual_start import dual_start
+
+    return dual_start(objective, tol)
 
 
 def first_point(
@@ -122,8 +130,8 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
         is_enough = sample.census.rows >= 1000 * objective.size and not objective.penalty.is_zero
         sample = sample if is_enough else None
     if step == "cholesky" or (step == "auto" and fits and _prefers_direct(objective, sample)):
-        thrifty = sample is not None if objective.rows.out_of_core else whole > 1e6
-        return DirectStep(objective, sample if thrifty else None, thrifty=thrifty)
+        lagged = sample is not None if objective.rows.out_of_core else whole > 1e6
+        return DirectStep(objective, sample if lagged else None, lagged=lagged)
     patience = int(np.clip(whole / one_pass, 50, 1000)) if step == "auto" and fits else None
     size, outputs = objective.shape
     block_cost = outputs * (4 * size * census.gram_cost / census.rows + size**3 / 100) / one_pass

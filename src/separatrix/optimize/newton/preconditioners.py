@@ -24,15 +24,16 @@ class Diagonal:
 
     def __init__(self, objective: Objective, sums: Floats) -> None:
         self.raw, border = sums
+        self._project = objective.without_free_direction
         self._l2, self._width = objective.penalty.l2, objective.census.width
         self._means = None
-        bends = self.raw
+        entries = self.raw
         if objective.intercept:
             self._means = border * _reciprocal(border[-1])
             self._means[-1] = 0
-            bends = np.maximum(self.raw - self._means * border, _LEAST_SHARE * self.raw)
-        self._bends, self._inverse = bends, _reciprocal(bends + self._l2)
-        self._worth = _reciprocal(_LEAST_SHARE * bends + self._l2)
+            entries = np.maximum(self.raw - self._means * border, _LEAST_SHARE * self.raw)
+        self._centred_diagonal, self._inverse = entries, _reciprocal(entries + self._l2)
+        self._worth = _reciprocal(_LEAST_SHARE * entries + self._l2)
         self._worth[self._width :] = self._inverse[self._width :]
 
     def solve(self, residual: Floats) -> Floats:
@@ -41,7 +42,7 @@ class Diagonal:
         solution *= self._inverse
         if self._means is not None:
             solution[-1] -= np.einsum("jk,jk->k", self._means, solution)
-        return solution
+        return self._project(solution)
 
     def estimate(self, residual: Floats) -> float:
         """The most that a gradient is worth, unless some direction has next to no curvature."""
@@ -59,10 +60,12 @@ class Diagonal:
 
     def trace(self) -> float:
         """Of M⁻¹ times the loss's Hessian, for one score: about the number of terms."""
-        return float((np.where(self._inverse > 0, self._bends, 0) * self._inverse).sum(axis=0).max())
+        return float(
+            (np.where(self._inverse > 0, self._centred_diagonal, 0) * self._inverse).sum(axis=0).max()
+        )
 
-    def stiffness(self) -> float:
-        """How many times more a typical term is bent by the loss than by its penalty."""
+    def curvature_ratio(self) -> float:
+        """A typical term's curvature from the loss, over that from its penalty."""
         return float(np.median((self.raw * _reciprocal(self._l2))[: self._width]))
 
     def _centred(self, residual: Floats) -> Floats:
@@ -81,7 +84,7 @@ class Preconditioner(Protocol):
     """A positive definite M near the Hessian."""
 
     def solve(self, residual: Floats) -> Floats:
-        """M⁻¹·r, shaped like θ."""
+        """M⁻¹·r, shaped like θ and without softmax's free direction."""
 
 
 class ClassBlocks:
@@ -95,6 +98,7 @@ class ClassBlocks:
         self, hessian: Hessian, diagonal: Diagonal, core: int | None = None, effort: float = 1.0
     ) -> None:
         objective = hessian.objective
+        self._project = objective.without_free_direction
         (size, outputs), strengths = objective.shape, hessian.ridge
         terms = None if core is None else hessian.commonest_terms(core)
         self._core = np.arange(size)
@@ -107,8 +111,8 @@ class ClassBlocks:
         for output in range(outputs):
             block = hessian.class_block(output, rows, terms)
             # The sample may miss a rare term, whose true diagonal is known.
-            bends = np.maximum(block.diagonal(), diagonal.raw[self._core, output] / 2)
-            self._scales[output] = np.sqrt(_reciprocal(bends + strengths[self._core, 0]))
+            entries = np.maximum(block.diagonal(), diagonal.raw[self._core, output] / 2)
+            self._scales[output] = np.sqrt(_reciprocal(entries + strengths[self._core, 0]))
             block *= self._scales[output]
             block *= self._scales[output][:, None]
             self._factors.append(_lower_factor(block))
@@ -121,7 +125,7 @@ class ClassBlocks:
             line[:] = blas.strsv(lower, blas.strsv(lower, line, lower=True), lower=True, trans=True)
         solution = residual * self._outside
         solution[self._core] = (inside * self._scales * size).T
-        return solution
+        return self._project(solution)
 
 
 def _lower_factor(block: Floats) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.blocks import Block, DenseBlock
+from separatrix.blocks import Block
 from separatrix.blocks.base import Csr
 from separatrix.core.arrays import Floats, Ints
 from separatrix.optimize.cell_sizes import robust_units, typical_sizes
@@ -116,7 +116,7 @@ def _split(X: Block) -> tuple[Ints, Ints, Floats, Csr]:
     from scipy.sparse import csr_array
 
     rows, width = X.shape
-    if isinstance(X, DenseBlock):
+    if X.is_dense:
         matrix = X.to_dense()
         is_full = 2 * np.count_nonzero(matrix, axis=0) > rows
     else:
@@ -124,7 +124,7 @@ def _split(X: Block) -> tuple[Ints, Ints, Floats, Csr]:
         is_full = 2 * np.bincount(matrix.indices[matrix.data != 0], minlength=width) > rows
     full, thin = np.flatnonzero(is_full), np.flatnonzero(~is_full)
     cells: Any = matrix[:, full] if len(thin) else matrix
-    return full, thin, cells if isinstance(X, DenseBlock) else cells.toarray(), csr_array(matrix[:, thin])
+    return full, thin, cells if X.is_dense else cells.toarray(), csr_array(matrix[:, thin])
 
 
 def _whitening(rows: Floats) -> Floats:

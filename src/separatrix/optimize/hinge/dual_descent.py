@@ -6,34 +6,34 @@ The intercept is the multiplier of ``Σ sign·α = 0``, which an augmented Lagra
 import numpy as np
 
 from separatrix.blocks import SparseBlock
+from separatrix.blocks.jit import kernel
+from separatrix.blocks.sparse_kernels import unsigned
 from separatrix.core.arrays import Floats, Ints
 from separatrix.optimize.hinge.problem import Bracket
 
 _READS_A_ROUND = 5
 _MOST_SWEEPS_A_ROUND = 40
 _TRIAL_ROUNDS = 16  # so many rounds must halve the gap
-_STIFFNESS = 0.05
+_AUGMENTATION = 0.05
 
 
 def dual_descent(bracket: Bracket) -> None:
     """Improve ``bracket`` until it is done, or until progress shows that the data is ill-conditioned."""
-    from separatrix.optimize.hinge.hinge_kernels import sweep
-
     problem = bracket.problem
     matrix, units = problem.X.to_sparse(), 1 / np.sqrt(problem.term_l2)
-    stored = (matrix.data * units[matrix.indices], _unsigned(matrix.indices), _unsigned(matrix.indptr))
-    norms = SparseBlock(matrix).squared().times(np.square(units)[:, None])[:, 0] + 1e-300
+    stored = (matrix.data * units[matrix.indices], unsigned(matrix.indices), unsigned(matrix.indptr))
+    norms = SparseBlock(matrix).square_times(np.square(units)[:, None])[:, 0] + 1e-300
     by_row = np.column_stack([np.zeros(len(norms)), problem.signs, problem.costs, norms])
     alpha, weights, bias = by_row[:, 0], np.zeros(len(units)), 0.0
-    stiffness = _STIFFNESS * float(norms.mean()) * problem.intercept
+    augmentation = _AUGMENTATION * float(norms.mean()) * problem.intercept
     generator, gaps = np.random.default_rng(0), [np.inf] * _TRIAL_ROUNDS
     active: Ints = np.arange(len(norms))
     while not bracket.is_done and bracket.gap < gaps[-_TRIAL_ROUNDS] / 2:
         gaps.append(bracket.gap)
         share = max(len(active), 1) / len(norms)
         for _ in range(min(int(_READS_A_ROUND / share), _MOST_SWEEPS_A_ROUND)):
-            bias += stiffness * float(alpha @ problem.signs)
-            bias = sweep(*stored, generator.permutation(active), by_row, weights, bias, stiffness)
+            bias += augmentation * float(alpha @ problem.signs)
+            bias = _sweep(*stored, generator.permutation(active), by_row, weights, bias, augmentation)
             problem.meter.charge(share * problem.X.entries)
         theta = np.append(weights * units, [bias] * problem.intercept)
         margins = problem.margins(theta)
@@ -47,6 +47,32 @@ def _unsettled(alpha: Floats, costs: Floats, slopes: Floats) -> Ints:
     return np.flatnonzero(pressure <= -pressure.min())
 
 
-def _unsigned(indices: Ints) -> Ints:
-    """A view that spares the kernel its check for negative indices."""
-    return indices.view(f"u{indices.itemsize}")
+@kernel
+def _sweep(
+    values: Floats,
+    columns: Ints,
+    pointers: Ints,
+    order: Ints,
+    by_row: Floats,
+    weights: Floats,
+    bias: float,
+    augmentation: float,
+) -> float:
+    """Maximise the dual over each row of ``order`` in turn, and return the new bias.
+
+    ``by_row`` holds α, sign, cost and squared norm side by side; α and ``weights`` are updated in place.
+    """
+    for row in order:
+        first, last = pointers[row], pointers[row + 1]
+        score = bias
+        for at in range(first, last):
+            score += values[at] * weights[columns[at]]
+        alpha, sign, curvature = by_row[row, 0], by_row[row, 1], by_row[row, 3] + augmentation
+        best = min(max(alpha + (1 - sign * score) / curvature, 0.0), by_row[row, 2])
+        if best != alpha:
+            by_row[row, 0] = best
+            step = sign * (best - alpha)
+            bias += augmentation * step
+            for at in range(first, last):
+                weights[columns[at]] += step * values[at]
+    return bias

@@ -1,0 +1,51 @@
+"""Blocks as kernels take them. Importing this loads Numba."""
+
+from typing import Any
+
+from separatrix.blocks.base import Block
+from separatrix.blocks.categorical_kernels import CompiledCategoricalBlock
+from separatrix.blocks.dense_kernels import CompiledDenseBlock
+from separatrix.blocks.jit import packed
+from separatrix.blocks.lanes import WIDTH
+from separatrix.blocks.line_kernels import padded
+from separatrix.blocks.sparse_kernels import CompiledSparseBlock, unsigned
+from separatrix.core.arrays import Floats
+
+_KINDS = (CompiledDenseBlock, CompiledCategoricalBlock, CompiledSparseBlock)
+
+
+def can_fuse(X: Block) -> bool:
+    """Whether X has at most one part of each kind, all of them compiled."""
+    parts = [part for part, _ in X.spans]
+    kinds = {type(part) for part in parts}
+    is_strided = any(isinstance(part, CompiledDenseBlock) and part.lines is None for part in parts)
+    return len(kinds) == len(parts) and kinds <= set(_KINDS) and not is_strided
+
+
+class Operands:
+    """A block that ``can_fuse`` and one column of coefficients, for a kernel that multiplies both ways.
+
+    ``parts`` are its numbers, levels and sparse terms. Each is None, or its storage, its coefficients and
+    room for the product with its transpose.
+    """
+
+    def __init__(self, X: Block, coefficients: Floats) -> None:
+        self._X = X
+        self.parts: list[Any] = [None] * len(_KINDS)
+        for part, terms in X.spans:
+            own = coefficients[terms]
+            storage: Any
+            if isinstance(part, CompiledCategoricalBlock):
+                storage, own = unsigned(part.codes), part.lookup_table(own)
+            elif isinstance(part, CompiledDenseBlock):
+                storage = part.lines
+            else:
+                assert isinstance(part, CompiledSparseBlock)
+                storage = part.buffers
+            self.parts[_KINDS.index(type(part))] = storage, packed(own[:, 0]), padded(len(own))
+
+    def gather(self, out: Floats) -> None:
+        """Put what the kernel summed into the first rows of ``out``, one for each term."""
+        for part, terms in self._X.spans:
+            sums = self.parts[_KINDS.index(type(part))][2][:-WIDTH, None]
+            out[terms] = part.gather_terms(sums) if isinstance(part, CompiledCategoricalBlock) else sums

@@ -1,0 +1,67 @@
+"""Storage is known only within blocks/, and a cached kernel is never older than what it was made from."""
+
+import dis
+import inspect
+from importlib import import_module
+from pathlib import Path
+from types import CodeType, ModuleType
+
+import numpy as np
+import pytest
+from numba.core.dispatcher import Dispatcher
+
+import separatrix
+from separatrix.blocks import jit
+
+PACKAGE = Path(separatrix.__file__).parent
+SOURCES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path.read_text("utf-8")
+    for path in PACKAGE.rglob("*.py")
+}
+KERNEL_MODULES = sorted(name for name, text in SOURCES.items() if "separatrix.blocks.jit import" in text)
+
+
+def names_in(code):
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_GLOBAL":
+            yield instruction.argval
+        elif isinstance(instruction.argval, CodeType):
+            yield from names_in(instruction.argval)
+
+
+def compiled_into(value, found):
+    """Follow the bytecode as Numba does, and collect the names that ``jit.ingredients`` must have."""
+    function = getattr(value, "py_func", getattr(value, "_defn", value))
+    if hasattr(function, "versions"):
+        for version in function.versions.values():
+            compiled_into(version, found)
+        return
+    module = function.__globals__["__name__"]
+    found.add(module)
+    for name in set(names_in(function.__code__)) & set(function.__globals__):
+        used = function.__globals__[name]
+        if isinstance(used, int | float | np.ndarray):
+            found.add(f"{module}:{name}")
+        elif isinstance(used, ModuleType):
+            assert not used.__name__.startswith("separatrix"), "Import the piece itself."
+        elif inspect.isroutine(used) or hasattr(used, "py_func") or hasattr(used, "_defn"):
+            if used.__module__.startswith("separatrix."):
+                compiled_into(used, found)
+        else:
+            assert module == "separatrix.blocks.lanes", f"The cache key cannot see {name} in {module}."
+
+
+@pytest.mark.parametrize("module", KERNEL_MODULES)
+def test_the_cache_key_covers_all_that_is_compiled_in(module):
+    for value in vars(import_module(module)).values():
+        if isinstance(value, Dispatcher):
+            needed = set()
+            compiled_into(value, needed)
+            assert needed <= jit.ingredients(value.__module__).keys()
+
+
+def test_the_cache_key_follows_a_constant_of_an_imported_piece(monkeypatch):
+    fused = import_module("separatrix.optimize.fused_kernels").__name__
+    before = jit._stamp.__wrapped__(fused)
+    monkeypatch.setattr("separatrix.optimize.losses.tails._DEPTH", 21)
+    assert jit._stamp.__wrapped__(fused) != before
