@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -9,7 +10,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import separatrix as sx
+from separatrix.cli import main
+from separatrix.core.messages import either, option, row
 from separatrix.model import file
+from tests.model.files import FOLDER
 
 
 @pytest.fixture(scope="module")
@@ -72,20 +76,86 @@ def edited(change):
         (lambda content: b"a,b\n1,2\n", "not a Separatrix model"),
         (lambda content: b'{"weights": []}', "not a Separatrix model"),
         (lambda content: b'{"a":' * 100_000, "nests deeper"),
-        (edited(lambda d: d.update(format_version=99)), "newer"),
-        (edited(lambda d: d.pop("encoding")), "encoding"),
-        (edited(lambda d: d.update(estimator="load")), "not an estimator"),
-        (edited(lambda d: d["scorer"].update(kind="tree")), "scorer"),
-        (edited(lambda d: d["scorer"].update(bias=["a", "b", "c"])), "bias"),
-        (edited(lambda d: d["scorer"].update(bias=["nan", 0, 0])), "finite"),
-        (edited(lambda d: d["classes"]["values"].pop()), "classes"),
-        (edited(lambda d: d["settings"].update(surprise=1)), "surprise"),
+        (edited(lambda d: d.pop("encoding")), "damaged.*encoding"),
+        (edited(lambda d: d.update(estimator=3)), "damaged.*estimator"),
+        (edited(lambda d: d["scorer"].pop("kind")), "damaged.*scorer"),
+        (edited(lambda d: d["scorer"].update(biaz=d["scorer"].pop("bias"))), "damaged.*bias"),
+        (edited(lambda d: d["scorer"].update(bias=["a", "b", "c"])), "damaged.*bias"),
+        (edited(lambda d: d["scorer"].update(bias=["nan", 0, 0])), "damaged.*finite"),
+        (edited(lambda d: d["classes"]["values"].pop()), "damaged.*classes"),
+        (edited(lambda d: d["settings"].update(C=json.loads("[" * 40 + "]" * 40))), "damaged.*nests deeper"),
     ],
 )
 def test_a_bad_file_is_named(saved, damage, message):
     saved.write_bytes(damage(saved.read_bytes()))
     with pytest.raises(sx.InputError, match=rf"model\.json .*{message}"):
         sx.load(saved)
+
+
+def wrapping(name, **settings):
+    return {"estimator": "Balanced", "settings": {"estimator": {"name": name, "settings": settings}}}
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda d: d.update(format_version=99), "99, newer"),
+        (lambda d: d.update(estimator="load"), "'load' is not an estimator"),
+        (lambda d: d.update(estimator="Forest", scorer=None), "'Forest'"),
+        (lambda d: d.update(wrapping("Forest")), "'Forest'"),
+        (lambda d: d.update(wrapping("ProbitRegression", firth=True)), "'firth'"),
+        (lambda d: d["settings"].update(surprise=1), "'surprise'"),
+        (lambda d: d.update(surprise=None), "'surprise'"),
+        (lambda d: d["encoding"]["columns"][1].update(surprise=1), "'surprise'"),
+        (lambda d: d["encoding"]["columns"][0].update(unit="angle"), "'angle'"),
+        (lambda d: d["scorer"].update(kind="tree"), "'tree'"),
+        (lambda d: d["scorer"].update(link="cauchit"), "'cauchit'"),
+    ],
+)
+def test_a_file_from_a_later_release_asks_for_an_upgrade(saved, capsys, penguins_csv, change, named):
+    document = json.loads(saved.read_bytes()) | {"written_by": "separatrix 9.1"}
+    change(document)
+    saved.write_text(json.dumps(document))
+    with pytest.raises(sx.InputError) as caught:
+        sx.load(saved)
+    assert main(["predict", str(saved), str(penguins_csv)]) == 2
+    for message in (str(caught.value), " ".join(capsys.readouterr().err.split())):
+        assert all(words in message for words in ("later release (separatrix 9.1)", named, "Upgrade"))
+        assert "damaged" not in message
+
+
+def places(node):
+    """Each container and key below ``node``, but only the first item of a list."""
+    for key in list(node) if isinstance(node, dict) else range(min(len(node), 1)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+@pytest.mark.parametrize("name", ["levels-profile", "levels-voting", "levels-path", "text-first", "isotonic"])
+def test_any_wrong_value_is_read_or_refused_in_words(name, tmp_path):
+    document = json.loads(gzip.decompress((FOLDER / "version_1" / f"{name}.json.gz").read_bytes()))
+    refused = 0
+    for node, key in places(document):
+        right = node[key]
+        for node[key] in (None, [[]], {"kind": []}, 10**400):
+            (tmp_path / "m.json").write_text(json.dumps(document))
+            try:
+                file.load_model(tmp_path / "m.json")
+            except sx.InputError:
+                refused += 1
+        node[key] = right
+    assert refused > 200
+
+
+def test_saved_messages_keep_their_facts(saved):
+    advice = either("Pass " + option("y"), "Give " + option("tol", float("inf")))
+    message = "See " + row(3) + ", and use " + option("text", ["a"]) + " or " + option("C", None) + advice
+    model = file.load_model(saved)
+    file.save_model(replace(model, result=replace(model.result, message=message)), saved)
+    loaded = file.load_model(saved).result.message
+    assert (loaded, loaded.parts) == (message, message.parts)
+    assert loaded.parts[-1].command.parts == advice.parts[0].command.parts
 
 
 def test_unpacked_size_is_limited(saved, monkeypatch):

@@ -1,52 +1,124 @@
-"""Write one file for each kind of thing that the current format can hold."""
+"""Write one file for each kind of thing that the format can hold, through the public interface alone."""
 
 import json
-import os
-import subprocess
+import shutil
 import sys
+import tempfile
 import warnings
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.linear_model import LogisticRegression
 
 import separatrix as sx
+from separatrix.cli import main as command
 from separatrix.model.file import FORMAT_VERSION
-from tests.model.files import FOLDER, PENGUINS, outputs, penguins, probes
+from tests.model.files import FOLDER, PENGUINS, penguins, read, recorded
 
 INF = float("inf")
+TABLE = penguins()
+KNOWN = TABLE.drop_nulls()
+X, SPECIES, SEX = KNOWN["bill_length_mm", "bill_depth_mm"], KNOWN["species"], KNOWN["sex"]
+LEVELS_FIRST = KNOWN["island", "bill_length_mm", "heavy", "bill_depth_mm"]
+QDA = sx.QuadraticDiscriminantAnalysis()
+
+MODELS = {
+    "mixed": lambda: sx.LogisticRegression(missing="indicate", text=["note"], standardize=True).fit(
+        TABLE["body_mass_g", "sex", "note", "day"], TABLE["species"]
+    ),
+    "separated": lambda: sx.LogisticRegression(C=INF).fit(KNOWN["island", "bill_depth_mm"], SPECIES),
+    "firth": lambda: sx.LogisticRegression(firth=True).fit(X, SEX),
+    "tuned": lambda: sx.LogisticRegressionCV(Cs=3, cv=2).fit(X, SEX).with_costs([[0, 1], [4, 0]]),
+    "probit": lambda: sx.ProbitRegression().fit(X, SPECIES).with_prior([0.2, 0.3, 0.5]),
+    "svm": lambda: sx.LinearSVC(loss="hinge", basis="poly:2").fit(X, SEX).with_threshold(0.25),
+    "perceptron": lambda: sx.Perceptron(max_iter=3).fit(X, SPECIES),
+    "zero-one": lambda: sx.ZeroOneClassifier(max_iter=0).fit(X, SEX),
+    "loss": lambda: sx.LossClassifier("squared", basis="rbf:3").fit(X, SEX == "male"),
+    "least-squares": lambda: sx.LeastSquaresClassifier(basis="spline:3").fit(X, KNOWN["year"]),
+    "lda": lambda: sx.LinearDiscriminantAnalysis().fit(X, SPECIES),
+    "qda": lambda: QDA.fit(X, SPECIES),
+    "one-vs-rest": lambda: sx.OneVsRest(sx.LogisticRegression()).fit(X, SPECIES),
+    "one-vs-one": lambda: sx.OneVsOne(QDA).fit(X, SPECIES),
+    "balanced": lambda: sx.Balanced(sx.LogisticRegression()).fit(X, SPECIES),
+    "platt": lambda: sx.Calibrated(QDA, method="platt").fit(X, SPECIES),
+    "isotonic": lambda: sx.Calibrated(QDA, method="isotonic").fit(X, SPECIES),
+    "temperature": lambda: sx.Calibrated(QDA, method="temperature").fit(X, SPECIES),
+    "levels-covariance": lambda: sx.LogisticRegression(C=INF).fit(LEVELS_FIRST, SEX),
+    "levels-profile": lambda: sx.LogisticRegression(firth=True).fit(LEVELS_FIRST, SEX),
+    "levels-path": lambda: sx.LogisticRegressionCV(Cs=3, cv=2, l1_ratios=[0, 1]).fit(LEVELS_FIRST, SEX),
+    "levels-lasso": lambda: sx.LogisticRegression(l1_ratio=1, C=0.1).fit(LEVELS_FIRST, SEX),
+    "levels-lda": lambda: sx.LinearDiscriminantAnalysis().fit(LEVELS_FIRST, SPECIES),
+    "levels-qda": lambda: sx.QuadraticDiscriminantAnalysis(shrinkage=0.2).fit(LEVELS_FIRST, SEX),
+    "levels-voting": lambda: sx.OneVsRest(sx.LinearDiscriminantAnalysis()).fit(LEVELS_FIRST, SPECIES),
+    "levels-products": lambda: sx.LogisticRegression(missing="indicate", basis="products").fit(
+        TABLE["sex", "bill_length_mm", "island", "bill_depth_mm"], TABLE["species"] == "Adelie"
+    ),
+    "text-first": lambda: sx.LogisticRegression(text=["note"], basis="spline:3").fit(
+        KNOWN["note", "species", "bill_depth_mm"], SEX
+    ),
+    "aliased": lambda: sx.LogisticRegression(C=INF).fit(KNOWN["species", "year", "day", "body_mass_g"], SEX),
+    "dates": lambda: sx.ProbitRegression(C=INF).fit(KNOWN["species", "day", "moult", "stamp"], SEX),
+    "class-weights": lambda: sx.LogisticRegression(class_weight={"male": 3}).fit(LEVELS_FIRST, SEX),
+    "row-weights": lambda: sx.LogisticRegression(C=INF).fit(LEVELS_FIRST, SEX, KNOWN["year"] - 2006),
+    "unconverged": lambda: sx.LogisticRegression(solver="gd", max_iter=2).fit(LEVELS_FIRST, SEX),
+    "nested": lambda: (
+        sx.Calibrated(sx.Balanced(sx.LinearSVC()))
+        .fit(LEVELS_FIRST, SEX)
+        .with_threshold(0.3, positive="female")
+    ),
+    "stream": lambda: sx.LogisticRegression(missing="indicate").fit(
+        sx.scan(PENGUINS, target="species", columns=["sex", "body_mass_g"])
+    ),
+    "array": lambda: sx.LogisticRegression().fit(X.to_numpy() / 10, (SEX == "male").cast(float)),
+    "too-wide-to-keep": lambda: sx.LogisticRegression(C=INF, fit_intercept=False).fit(
+        sp.vstack([sp.eye_array(1001)] * 3, format="csr"), np.arange(3003) // 1001 % 2
+    ),
+    "converted": lambda: sx.from_sklearn(LogisticRegression().fit(X.to_numpy(), SEX)),
+}
+
+# The text of a file, and the flags that fit it.
+COMMANDS = {
+    "command.json": (PENGUINS.read_text(), "--target sex --features body_mass_g,species"),
+    "command-formats.json.gz": (
+        KNOWN.select(
+            "island",
+            "sex",
+            day=KNOWN["day"].dt.offset_by("20d").dt.to_string("%d/%m/%Y"),
+            bill_depth_mm=KNOWN["bill_depth_mm"].cast(str).str.replace(".", ",", literal=True) + " %",
+            count=KNOWN["year"] - 2006,
+        ).write_csv(separator=";"),
+        "--target sex --weight count --positive female --missing-values ?",
+    ),
+    "command-libsvm.json.gz": ("1 1:0.5 3:1\n-1 2:1\n1 1:2\n-1 2:0.5 3:1\n", ""),
+}
 
 
-def models():
-    table = penguins()
-    known = table.drop_nulls()
-    X, species, sex = known["bill_length_mm", "bill_depth_mm"], known["species"], known["sex"]
-    mixed = sx.LogisticRegression(missing="indicate", text=["note"], standardize=True)
-    yield "mixed", mixed.fit(table["body_mass_g", "sex", "note", "day"], table["species"])
-    yield "separated", sx.LogisticRegression(C=INF).fit(known["island", "bill_depth_mm"], species)
-    yield "firth", sx.LogisticRegression(firth=True).fit(X, sex)
-    yield "tuned", sx.LogisticRegressionCV(Cs=3, cv=2).fit(X, sex).with_costs([[0, 1], [4, 0]])
-    yield "probit", sx.ProbitRegression().fit(X, species).with_prior([0.2, 0.3, 0.5])
-    yield "svm", sx.LinearSVC(loss="hinge", basis="poly:2").fit(X, sex).with_threshold(0.25)
-    yield "perceptron", sx.Perceptron(max_iter=3).fit(X, species)
-    yield "zero-one", sx.ZeroOneClassifier(max_iter=0).fit(X, sex)
-    yield "loss", sx.LossClassifier("squared", basis="rbf:3").fit(X, sex == "male")
-    yield "least-squares", sx.LeastSquaresClassifier(basis="spline:3").fit(X, known["year"])
-    yield "lda", sx.LinearDiscriminantAnalysis().fit(X, species)
-    yield "qda", sx.QuadraticDiscriminantAnalysis().fit(X, species)
-    yield "one-vs-rest", sx.OneVsRest(sx.LogisticRegression()).fit(X, species)
-    yield "one-vs-one", sx.OneVsOne(sx.QuadraticDiscriminantAnalysis()).fit(X, species)
-    yield "balanced", sx.Balanced(sx.LogisticRegression()).fit(X, species)
-    for method in ("platt", "isotonic", "temperature"):
-        yield method, sx.Calibrated(sx.QuadraticDiscriminantAnalysis(), method=method).fit(X, species)
+def fit_by_command(text, flags, path):
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder, "data.csv" if flags else "data.libsvm")
+        data.write_text(text)
+        assert command(["fit", str(data), *flags.split(), "-o", str(path)]) == 0
 
 
 def main():
     folder = FOLDER / f"version_{FORMAT_VERSION}"
-    folder.mkdir()
+    record = folder.with_suffix(".jsonl")
+    if sys.argv[1:] == ["--again"]:
+        shutil.rmtree(folder)
+        record.unlink()
+    folder.mkdir(exist_ok=True)
+    record.touch()
     warnings.simplefilter("ignore")
-    for name, model in models():
-        model.save(folder / f"{name}.json.gz")
-    fit = ["fit", os.path.relpath(PENGUINS), "--target", "sex", "--features", "body_mass_g,species"]
-    subprocess.run([sys.executable, "-m", "separatrix", *fit, "-o", folder / "command.json"], check=True)
-    expected = {path.name: outputs(sx.load(path), probes()) for path in sorted(folder.iterdir())}
-    folder.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+    for name, fit in MODELS.items():
+        if not (path := folder / f"{name}.json.gz").exists():
+            fit().save(path)
+    for name, (text, flags) in COMMANDS.items():
+        if not (folder / name).exists():
+            fit_by_command(text, flags, folder / name)
+    with record.open("a") as lines:
+        for name in sorted({path.name for path in folder.iterdir()} - set(recorded(folder))):
+            print(json.dumps([name, read(sx.load(folder / name))]), file=lines)
 
 
 if __name__ == "__main__":

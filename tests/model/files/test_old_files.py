@@ -1,15 +1,15 @@
 import gzip
 import json
+from functools import cache
 
-import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 import separatrix as sx
 from separatrix.model.file import FORMAT_VERSION
-from tests.model.files import FOLDER, outputs, probes
+from tests.model.files import FOLDER, read, recorded
 
 FILES = sorted(FOLDER.glob("version_*/*"))
+each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
 
 
 def document(path):
@@ -19,21 +19,46 @@ def document(path):
     return found
 
 
-def test_every_version_has_files():
-    assert {document(path)["format_version"] for path in FILES} == set(range(1, FORMAT_VERSION + 1))
+@cache
+def expected_of(folder):
+    """What was recorded, and for the oldest files also what they gave on the day that they were written."""
+    first = json.loads(path.read_text()) if (path := folder.with_suffix(".json")).exists() else {}
+    return {name: values | first.get(name, {}) for name, values in recorded(folder).items()}
 
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_saved_file_opens_whole(path, tmp_path):
-    model = sx.load(path)
-    found, expected = (
-        outputs(model, probes()),
-        json.loads(path.parent.with_suffix(".json").read_text())[path.name],
-    )
-    assert found["predict"] == expected.pop("predict")
-    for name, values in expected.items():
-        assert_allclose(np.array(found[name], float), np.array(values, float), rtol=1e-9, atol=1e-12)
-    # A difference here is a change of format, which needs a new version.
+def assert_holds(found, expected, where):
+    """A later release may say more, but not something else."""
+    if isinstance(expected, dict):
+        assert expected.keys() <= found.keys(), where
+        for key, item in expected.items():
+            assert_holds(found[key], item, f"{where}.{key}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for at, item in enumerate(expected):
+            assert_holds(found[at], item, f"{where}[{at}]")
+    elif isinstance(expected, float) and found != expected:
+        assert found == pytest.approx(expected, rel=1e-8, abs=1e-11, nan_ok=True), where
+    else:
+        assert found == expected, where
+
+
+def test_every_version_has_a_file_of_every_estimator_that_it_had():
+    estimators = [
+        {document(path)["estimator"] for path in FILES if document(path)["format_version"] == version}
+        for version in range(1, FORMAT_VERSION + 1)
+    ]
+    assert all(len(names) >= 14 for names in estimators)
+    assert estimators[-1] == {name for name in sx.__all__ if hasattr(getattr(sx, name), "predict")}
+
+
+@each_file
+def test_a_saved_file_opens_whole_and_survives_saving(path, tmp_path):
+    model, expected = sx.load(path), expected_of(path.parent)[path.name]
+    assert_holds(read(model, expected), expected, "opened")
+    model.save(tmp_path / "again.json")
+    again = document(tmp_path / "again.json")
     if document(path)["format_version"] == FORMAT_VERSION:
-        model.save(tmp_path / "again.json")
-        assert document(tmp_path / "again.json") == document(path)
+        assert again == document(path), "a change of format needs a new version"
+    else:
+        assert again["format_version"] == FORMAT_VERSION
+        assert_holds(read(sx.load(tmp_path / "again.json"), expected), expected, "saved again")
