@@ -45,7 +45,7 @@ def test_predict_and_evaluate_take_many_files(run, parts):
 
 
 def test_a_file_too_large_is_streamed_unasked(run, refused, fitted, monkeypatch):
-    monkeypatch.setattr("separatrix.training.scanning.sizes.available_bytes", lambda: 1000)
+    monkeypatch.setattr("separatrix.training.scanning.sizes.has_room", lambda size: size < 1000)
     assert "so it is streamed" in run(*fit("loans.csv")).err
     assert_same_model()
     assert "--no-stream" in refused(*fit("loans.csv", "--firth"))

@@ -17,9 +17,8 @@ from separatrix.tables import ReadOptions, Table, load_table
 from separatrix.tables.request import Request
 from separatrix.training.batch import Batch
 from separatrix.training.scanning.files import OpenScan, Piece, head_of
-from separatrix.training.scanning.scan import Scan
+from separatrix.training.scanning.scan import Scan, Stamp
 from separatrix.training.scanning.sizes import fits_in_memory
-from separatrix.training.scanning.stamps import Stamp
 
 CONNECT_SECONDS = 4
 WORKER_SECONDS = 20

@@ -138,7 +138,7 @@ def test_a_file_fits_in_memory_by_its_cells_not_its_bytes(tmp_path, monkeypatch)
     path = str(tmp_path / "zeros.parquet")
     pl.DataFrame(np.zeros((1_000_000, 2))).write_parquet(path)
     assert sizes.fits_in_memory([path, "-"])
-    monkeypatch.setattr(sizes, "available_bytes", lambda: 10_000_000)
+    monkeypatch.setattr("separatrix.core.memory.available_bytes", lambda: 10_000_000)
     assert not sizes.fits_in_memory([path])
 
 

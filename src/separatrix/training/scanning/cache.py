@@ -21,7 +21,7 @@ from separatrix.tables.reading import file_cells, survey_all
 from separatrix.tables.request import Request, Selection
 from separatrix.tables.sources import BLOCK_BYTES, Source
 from separatrix.tables.table import Cells
-from separatrix.training.scanning.stamps import Stamp
+from separatrix.training.scanning.scan import Stamp
 
 _FULL = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
 

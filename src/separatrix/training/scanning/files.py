@@ -8,22 +8,21 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-import polars as pl
 
 from separatrix.core.errors import InputError, warn
+from separatrix.core.messages import either
 from separatrix.core.spelling import listing
 from separatrix.datasets import Dataset, Response
 from separatrix.datasets.stream import Pipeline, Reads, StreamDataset
 from separatrix.encoding import EncodingOptions
 from separatrix.tables import Fingerprint, Table, find_column, find_columns
 from separatrix.tables.request import Request
-from separatrix.tables.table import Origin
+from separatrix.tables.table import Origin, concatenated
 from separatrix.training.batch import Batch, Parts, placing
 from separatrix.training.rows import feature_frame, require_labelled, row_weights, with_labels
 from separatrix.training.scanning.cache import Cache
 from separatrix.training.scanning.parquet import parquet_pieces, require_same_columns
-from separatrix.training.scanning.scan import Scan
-from separatrix.training.scanning.stamps import Stamp
+from separatrix.training.scanning.scan import Scan, Stamp
 
 _HEAD_ROWS = 20_000
 
@@ -132,8 +131,7 @@ def head_of(pieces: Sequence[Piece]) -> Table:
     while len(head) < _HEAD_ROWS and head.sparse is None and (more := next(tables, None)):
         if more.frame.schema != head.frame.schema:
             break
-        frame, lines = pl.concat([head.frame, more.frame]), np.concatenate([head.lines, more.lines])
-        head = replace(head, frame=frame, lines=lines)
+        head = concatenated([head, more])
     return head.filter(np.arange(len(head)) < _HEAD_ROWS)
 
 
@@ -151,7 +149,8 @@ def _roles(scan: Scan, head: Table) -> Roles:
     chosen = find_columns(scan.columns or (), columns, strict=False)
     if target == weight or target in chosen:
         raise InputError(
-            f"{target!r} is the target, so it cannot also be a feature or the weight. Take it out."
+            f"{target!r} is the target, so it cannot also be a feature or the weight. Take it out.",
+            column=target,
         )
     features = tuple(name for name in columns if name != target and (name != weight or name in chosen))
     categorical = frozenset(find_columns(scan.options.categorical, columns, strict=False))
@@ -168,7 +167,12 @@ def _notice_folder_columns(scan: Scan, roles: Roles) -> None:
     if lost and scan.columns is None:
         warn(
             f"The folder names hold {listing(lost)}, which the files do not, so the model does not use that. "
-            "To use it, read the folder with dask.dataframe.read_parquet and pass the frame to fit."
+            "To use it, "
+            + either(
+                "read the folder with dask.dataframe.read_parquet and pass the frame to fit.",
+                "write it into the files.",
+            ),
+            column=lost[0],
         )
 
 

@@ -19,7 +19,7 @@ from separatrix.tables.sources import Source
 from separatrix.tables.structured import open_parquet, simplified
 from separatrix.tables.survey import Survey
 from separatrix.tables.table import Cells, Origin
-from separatrix.training.scanning.stamps import Stamp
+from separatrix.training.scanning.scan import Stamp
 
 PIECE_CELLS = 1 << 22
 _WORDS = (pl.String, pl.Categorical, pl.Enum)

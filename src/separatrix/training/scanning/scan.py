@@ -1,4 +1,4 @@
-"""Naming files to be fitted without loading them."""
+"""Naming files to be fitted without loading them, and noticing if one changes meanwhile."""
 
 import glob
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 from separatrix.core.errors import InputError
+from separatrix.core.messages import either, option
 from separatrix.tables import ReadOptions
 from separatrix.training.inputs import InParts
 
@@ -85,7 +86,7 @@ def scan(
     """
     for name, value in (("target", target), ("weight", "" if weight is None else weight)):
         if not isinstance(value, str):
-            raise InputError(f"{name} must be the name of a column, not {type(value).__name__}.")
+            raise InputError(option(name) + f" must be the name of a column, not {type(value).__name__}.")
     options = ReadOptions(
         separator=separator,
         decimal=decimal,
@@ -118,7 +119,10 @@ def find_files(source: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
 
 def _expanded(name: str) -> list[str]:
     if "://" in name:
-        raise InputError(f"{name} is not a local path. Read it with Dask, and pass the frame to fit.")
+        raise InputError(
+            f"{name} is not a local path. "
+            + either("Read it with Dask, and pass the frame to fit.", "Download it first.")
+        )
     matches = [name] if os.path.lexists(name) else sorted(glob.glob(name, recursive=True))
     files = [file for match in matches for file in (_within(match) if os.path.isdir(match) else [match])]
     if not files and name != "-":
@@ -134,3 +138,33 @@ def _within(folder: str) -> list[str]:
     """Writers of partitioned data leave markers such as _SUCCESS and .crc files beside the parts."""
     paths = (path for path in sorted(Path(folder).rglob("*")) if not path.is_dir())
     return [str(p) for p in paths if not any(part[0] in "._" for part in p.relative_to(folder).parts)]
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A file's size and the time that it was last written."""
+
+    name: str
+    path: str  # absolute, since a worker has its own current folder
+    size: int
+    written: int
+
+    @classmethod
+    def of(cls, name: str, path: str | None = None) -> "Stamp":
+        """The file as it is now."""
+        path = path or os.path.abspath(name)
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {name}: {error.strerror}. It must stay in place during the fit, and on a "
+                "cluster every worker must see it."
+            ) from error
+        return cls(name, path, status.st_size, status.st_mtime_ns)
+
+    def require_unchanged(self) -> None:
+        """Refuse to mix two versions of the file in one model."""
+        if Stamp.of(self.name, self.path) != self:
+            raise InputError(
+                f"{self.name} changed while it was being fitted. Wait until it is written, or fit a copy."
+            )
