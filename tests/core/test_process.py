@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import separatrix as sx
 from separatrix.core.threads import serial_blas, share_rows, sharing, thread_count
 from separatrix.datasets import MemoryDataset
-from separatrix.learners import base
+from separatrix.learners import fit
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def test_many_threads_give_the_same_fit_in_little_more_memory(monkeypatch):
     sx.LogisticRegression().fit(X, y)  # the compiler's memory is not the fit's
     peaks, objectives = [], []
     for count in (2, 64):
-        monkeypatch.setattr(base, "thread_count", lambda count=count: count)
+        monkeypatch.setattr(fit, "thread_count", lambda count=count: count)
         tracemalloc.start()
         objectives.append(sx.LogisticRegression().fit(X, y).result_.objective)
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -8,7 +8,7 @@ from scipy.stats import chi2
 
 import separatrix as sx
 from separatrix.inference import firth_profile
-from separatrix.learners.logistic import LogisticLearner
+from separatrix.learners.likelihood import LogisticLearner
 from tests.hard_cases import cases
 from tests.inference.helpers import figures, sample, unpenalised, with_ones
 
@@ -152,9 +152,9 @@ def test_a_large_fit_leaves_its_profile_until_asked(monkeypatch):
 
 
 def test_limits_are_stated():
-    assert "Firth" in LogisticLearner(firth=True).unstreamable()
-    assert "L1" in LogisticLearner(l1_ratio=0.5).unstreamable()
-    assert LogisticLearner(l1_ratio=0.5, C=np.inf).unstreamable() is None
+    assert "Firth" in LogisticLearner(firth=True).needs.rows_in_memory
+    assert "L1" in LogisticLearner(l1_ratio=0.5).needs.rows_in_memory
+    assert LogisticLearner(l1_ratio=0.5, C=np.inf).needs.rows_in_memory == ""
     with pytest.raises(sx.InputError, match="limit of 2,000"):
         firth().fit(sp.eye_array(4, 2500, format="csr"), [0, 1, 0, 1])
     with pytest.warns(sx.ConvergenceWarning, match="max_iter"):

@@ -10,6 +10,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.linear_model import Perceptron as PeerPerceptron
 
 import separatrix as sx
+from separatrix.learners.fit import fit
 from separatrix.learners.perceptron import PerceptronLearner
 from separatrix.optimize.perceptron import rows as perceptron_rows
 from separatrix.optimize.perceptron import weights as perceptron
@@ -126,14 +127,15 @@ def test_storage_and_compilation_change_nothing(classes, monkeypatch):
 def test_weights_are_refused():
     assert "sample_weight" not in inspect.signature(sx.Perceptron.fit).parameters
     with pytest.raises(sx.InputError, match="no sample weights"):
-        PerceptronLearner().fit([[0], [1]], [0, 1], [1, 2])
+        fit(PerceptronLearner(), [[0], [1]], [0, 1], [1, 2])
 
 
 def test_small_fits_load_no_compiler():
     script = (
         "import sys; from separatrix.learners import learner_type\n"
+        "from separatrix.learners.fit import fit\n"
         "for name, options in ('perceptron', {}), ('svm', {'loss': 'hinge'}):\n"
-        "    learner_type(name)(**options).fit([[0], [1], [2]], [0, 0, 1])\n"
+        "    fit(learner_type(name)(**options), [[0], [1], [2]], [0, 0, 1])\n"
         "assert not {'numba', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

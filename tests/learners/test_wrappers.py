@@ -12,10 +12,11 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import separatrix as sx
 from separatrix.evaluation.calibration import fit_calibration
-from separatrix.learners.balanced import BalancedLearner
-from separatrix.learners.calibrated import CalibratedLearner
-from separatrix.learners.logistic import LogisticLearner
-from separatrix.training.folds import LabelledRows, make_folds
+from separatrix.learners.fit import fit
+from separatrix.learners.likelihood import LogisticLearner
+from separatrix.learners.wrappers import BalancedLearner, CalibratedLearner
+from separatrix.training.folds import make_folds
+from separatrix.training.inputs import LabelledRows
 from tests.evaluation.populations import gaussian_rows, reloaded
 
 BALANCING = ["weights", "undersample", "oversample"]
@@ -63,10 +64,9 @@ def test_balancing_says_what_it_cannot_do():
 class Spy(LogisticLearner):
     seen: set = field(default_factory=set)
 
-    def fit(self, X, y=None, sample_weight=None, *, start=None):
-        model = super().fit(X, y, sample_weight)
-        self.seen.add(frozenset(int(term.value) for term in model.encoding.terms))
-        return model
+    def train(self, training, start=None):
+        self.seen.add(frozenset(int(term.value) for term in training.encoding.terms))
+        return super().train(training, start)
 
 
 @pytest.mark.parametrize("method", BALANCING)
@@ -74,7 +74,7 @@ def test_nothing_leaks_across_folds(method):
     """The only column names the row, so it predicts the label only through a leak."""
     X, y = {"row": [f"{row}" for row in range(200)]}, np.arange(200) % 5 == 0
     spy = Spy(C=100, categorical=["row"])
-    model = CalibratedLearner(inner=BalancedLearner(inner=spy, method=method)).fit(X, y)
+    model = fit(CalibratedLearner(inner=BalancedLearner(inner=spy, method=method)), X, y)
     assert len(spy.seen) == 6
     for fold in make_folds(5, LabelledRows.of(X, y)):
         assert sum(seen <= set(fold.train) for seen in spy.seen) == 1

@@ -124,14 +124,15 @@ def test_damaged_files_are_refused(damage, tmp_path):
 def test_everything_works_without_scikit_learn():
     script = """
 import sys, numpy as np, separatrix as sx
-from separatrix.learners.balanced import BalancedLearner
-from separatrix.learners.calibrated import CalibratedLearner
-from separatrix.learners.logistic import LogisticLearner
+from separatrix.learners.wrappers import BalancedLearner
+from separatrix.learners.wrappers import CalibratedLearner
+from separatrix.learners.fit import fit
+from separatrix.learners.likelihood import LogisticLearner
 from separatrix.model.explanation import explain
 from separatrix.evaluation.operating_point import reaching
 y = np.arange(300) % 3 == 0
 X = np.random.default_rng(0).normal(2.0 * y)[:, None]
-model = CalibratedLearner(inner=BalancedLearner(inner=LogisticLearner())).fit(X, y)
+model = fit(CalibratedLearner(inner=BalancedLearner(inner=LogisticLearner())), X, y)
 model = reaching(model.with_prior(sx.estimate_prior(model, X).prior), "recall", 0.9, X, y)
 assert sx.evaluate(model, X, y).recall[1] >= 0.9 and explain(model, X).columns == ("x0",)
 assert not {"sklearn", "numba"} & set(sys.modules)

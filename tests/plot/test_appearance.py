@@ -75,9 +75,10 @@ def test_a_bare_model_draws_without_scikit_learn_or_pyplot():
 import sys
 from matplotlib.figure import Figure
 import separatrix as sx
-from separatrix.learners.logistic import LogisticLearner
+from separatrix.learners.fit import fit
+from separatrix.learners.likelihood import LogisticLearner
 X, y = {"a": [0, 1, 2, 3, 4, 5], "b": list("uvvuuv")}, [0, 0, 1, 0, 1, 1]
-model = LogisticLearner().fit(X, y)
+model = fit(LogisticLearner(), X, y)
 for draw in (sx.plot.roc, sx.plot.confusion, sx.plot.data_space):
     ax = Figure().subplots()
     assert draw(model, X, y, ax=ax) is ax

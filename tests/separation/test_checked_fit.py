@@ -9,19 +9,21 @@ import statsmodels.api as sm
 
 import separatrix as sx
 from separatrix.datasets import MemoryDataset
-from separatrix.learners.logistic import LogisticLearner
+from separatrix.learners.fit import prepare
+from separatrix.learners.likelihood import LogisticLearner
 from separatrix.separation import diagnosis
 from tests.separation.plain_lp import small_data, verdict
 
 
 def checked(X, y, start=None, parts=0, **options):
     learner = LogisticLearner(C=np.inf, **options)
-    training = learner.prepare(X, y, None)
+    training = prepare(learner, X, y)
     if parts:
         whole, step = training.rows.in_memory(), len(y) // parts + 1
         rows = MemoryDataset([whole.take(slice(at, at + step)) for at in range(0, len(y), step)])
         training = replace(training, rows=rows)
-    return diagnosis.checked_fit(learner, training, learner.objective(training), start)
+    objective = learner.objective(training)
+    return learner.diagnose(training, objective, learner.solve(training, objective, start))
 
 
 def infinite(fit, reference=0):
@@ -129,7 +131,7 @@ def test_the_warning_names_columns_and_remedies(model):
 def test_gradient_descent_keeps_its_path():
     X, y = np.array([[0.0], [1], [2], [3]]), np.array([0, 0, 1, 1])
     learner = LogisticLearner(C=np.inf, solver="gd", max_iter=2)
-    training = learner.prepare(X, y, None)
+    training = prepare(learner, X, y)
     plain = learner.solve(training, learner.objective(training), None)
     fit = checked(X, y, solver="gd", max_iter=2)
     assert fit.kind == "complete"

@@ -1,56 +1,85 @@
-"""From a table and a recipe to the model that is saved."""
+"""From a table, or a stream, and a learner to the model that is saved."""
 
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from separatrix.cli.decisions import Decisions, with_positive
-from separatrix.cli.fit_options import FoldFlags
-from separatrix.cli.folding import Folding
-from separatrix.cli.options import DecisionFlags
-from separatrix.cli.recipe import Recipe
-from separatrix.cli.training import TrainingTable
-from separatrix.core.arrays import Array
+from separatrix.cli.description import innermost
+from separatrix.cli.fit_options import FoldFlags, ScaleFlags
+from separatrix.cli.options import ColumnFlags, DecisionFlags, ReadingFlags
+from separatrix.cli.paths import paths_of
+from separatrix.cli.training import TrainingTable, with_roles
+from separatrix.core.arrays import Array, Ints
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
-from separatrix.core.threads import serial_blas
-from separatrix.datasets import Chunk, Response
-from separatrix.encoding import match_labels
+from separatrix.learners import LEARNERS, learner_type
+from separatrix.learners.base import Learner, RowLearner
+from separatrix.learners.fit import fit, prepare, require_streamable
+from separatrix.learners.threshold import Reached, ThresholdLearner
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
-from separatrix.training.folds import LabelledRows, quiet_folds
+from separatrix.tables import file_format
+from separatrix.training.folds import quiet_folds
+from separatrix.training.inputs import LabelledRows
 from separatrix.training.problem import Training
+from separatrix.training.scanning.sizes import fits_in_memory
 
 
 def fit_table(
-    data: TrainingTable, recipe: Recipe, deciding: DecisionFlags, folds: FoldFlags, reference: str | None
+    data: TrainingTable, learner: Learner, deciding: DecisionFlags, folds: FoldFlags, reference: str | None
 ) -> tuple[Model, Training, dict[str, Any]]:
-    """The model, its encoded rows for the report, and what any folds found."""
-    learner, found = data.adapt(recipe.learner), {"tuning": None, "reached": None}
+    """The model, its encoded rows for the report, and the ``tuning`` and ``reached`` that any folds found."""
+    learner = learner.with_columns(categorical=data.categorical or None, text=data.text or None)
     given = (data.scan, None, None) if data.scan else (data.X, data.y, data.weights)
-    with data.in_file_terms(), serial_blas():
-        if recipe.steps:
-            rows = LabelledRows.of(*given)
-            decisions = _decisions(deciding, rows.classes, recipe, reference)
-            model, more = replace(recipe, learner=learner).fit(
-                rows, Folding.of(folds, data, recipe.seed), decisions
-            )
-            training, found = _encoded(model, rows), found | more
+    reached: list[Reached] = []
+    with data.in_file_terms():
+        rows: LabelledRows | Training
+        if isinstance(learner, RowLearner):
+            rows = LabelledRows.of(*given, groups=fold_keys(folds, data))
         else:
-            training = learner.prepare(*given)
-            decisions = _decisions(deciding, training.classes, recipe, reference)
-            model = decisions.apply(learner.fit_prepared(training))
-            if model.result.status not in ("converged", "separated"):  # said without loading scikit-learn
-                warn(f"{model.estimator} did not converge. {model.result.message}")
+            rows = prepare(learner, *given)
+        decisions = _decisions(deciding, rows.classes, isinstance(learner, ThresholdLearner), reference)
+        if isinstance(learner, ThresholdLearner):
+            told = replace(
+                learner, positive=decisions.positive, prior=decisions.prior, observer=reached.append
+            )
+            model = fit(told, rows)
+        else:
+            model = decisions.apply(fit(learner, rows))
+        training = rows if isinstance(rows, Training) else _encoded(model, rows)
+    found = {"tuning": _tuning_facts(model), "reached": reached[0]._asdict() if reached else None}
     return with_positive(replace(model, source=data.source()), decisions.positive), training, found
 
 
-def _decisions(flags: DecisionFlags, classes: Array, recipe: Recipe, reference: str | None) -> Decisions:
+def fold_keys(flags: FoldFlags, data: TrainingTable) -> Ints | None:
+    """The rank of each row's group or time, if a column holds those."""
+    if data.fold_column is None:
+        return None
+    cells = data.table.frame[data.fold_column]
+    if cells.has_nulls():
+        place = data.table.place(cells.is_null().arg_true()[0])
+        raise InputError(
+            f"{place}: {cells.name!r} is missing, so the row has no fold. Fill it in.", column=cells.name
+        )
+    if flags.time is not None and cells.dtype == pl.String:
+        warn(
+            f"{cells.name!r} holds neither dates nor numbers, so its order was taken as alphabetical.",
+            column=cells.name,
+        )
+    return cells.rank("dense").to_numpy().astype(np.intp)
+
+
+def _decisions(flags: DecisionFlags, classes: Array, has_goal: bool, reference: str | None) -> Decisions:
     """A mistyped class is found before the fit, which it would waste."""
     if reference is not None:
         class_position(reference, classes, "--reference")
-    if len(classes) > 2 and flags.positive is None and (recipe.goal or flags.threshold is not None):
+    if len(classes) > 2 and flags.positive is None and (has_goal or flags.threshold is not None):
         raise InputError(
             f"Say which class the threshold is for with --positive: {listing(classes.tolist())}."
         )
@@ -59,11 +88,94 @@ def _decisions(flags: DecisionFlags, classes: Array, recipe: Recipe, reference: 
 
 def _encoded(model: Model, rows: LabelledRows) -> Training:
     """All the user's rows as the model sees them, whichever it was fitted to."""
-    weights = rows.weights
-    if len(model.classes) < len(rows.classes):
-        weights = rows.row_weights * np.isin(rows.classes, model.classes)[rows.labels]
-    totals = np.bincount(rows.labels, weights).astype(np.float64)
-    labels = match_labels(rows.classes, model.classes, totals)[rows.labels]
+    is_kept = np.isin(rows.classes, model.classes)  # a class of no weight is not in the model
+    codes = np.maximum(np.cumsum(is_kept) - 1, 0).astype(np.int32)
+    response = replace(rows.response.class_weighted(is_kept * 1.0), labels=codes[rows.labels])
     with quiet_folds():
-        block = model.encoding.encode(rows.X, check=False)
-    return Training.of(Chunk(block, Response(labels, weights)), model.encoding, model.classes)
+        return Training.under(model.encoding, rows.X, model.classes, response, check=False)
+
+
+def _tuning_facts(model: Model) -> dict[str, Any] | None:
+    if (path := model.path) is None:
+        return None
+    curve = zip(path.Cs.tolist(), path.mean_loss.tolist(), path.loss_error.tolist(), strict=True)
+    return {
+        "C": path.chosen,
+        "folds": len(path.fold_losses),
+        "one_se": innermost(model)[1]["one_standard_error"],
+        "path": [{"C": C, "log_loss": loss, "std_error": error} for C, loss, error in curve],
+    }
+
+
+def must_stream(file: str, scale: ScaleFlags, learner: Learner) -> bool:
+    """Whether to stream. Options that cannot are refused here, before any row is read."""
+    paths = paths_of(file)
+    if scale.stream is False and (scale.cluster or len(paths) > 1):
+        what = "--cluster" if scale.cluster else f"{file}, which is {len(paths):,} files,"
+        raise InputError(f"{what} is always streamed. Leave out --no-stream.")
+    is_asked = bool(scale.stream or scale.cluster)
+    if not is_asked and len(paths) == 1 and (scale.stream is False or fits_in_memory(paths)):
+        return False
+    why = f"{file} is {len(paths):,} files" if len(paths) > 1 else f"{file} may not fit in memory"
+    try:
+        require_streamable(learner)
+    except InputError as error:
+        if is_asked:
+            raise
+        remedy = "Or join them into one" if len(paths) > 1 else "Or try it in memory, with --no-stream"
+        raise InputError(f"{why}, so it would be streamed. " + error.message + f" {remedy}.") from None
+    if not is_asked and len(paths) == 1:
+        warn(f"{why}, so it is streamed, to the same answer. --no-stream would load it.")
+    return True
+
+
+def require_resumable(scale: ScaleFlags, learner: Learner, output: str) -> None:
+    """Refuse a ``--checkpoint`` that would never be written."""
+    if scale.checkpoint is None:
+        return
+    if os.path.realpath(scale.checkpoint) == os.path.realpath(output):
+        raise InputError("--checkpoint and -o name the same file. Give each its own.")
+    if isinstance(learner, RowLearner):
+        raise InputError(
+            "--checkpoint keeps one plain fit, so it cannot go with --C auto, --balance, --calibrate, "
+            "--precision or --recall."
+        )
+    if not learner.is_resumable:
+        takers = [name for name in LEARNERS if learner_type(name)().is_resumable]
+        raise InputError(
+            f"--checkpoint is for --model {' or '.join(takers)}, without --firth, --l1-ratio, "
+            "--loss hinge or --solver sgd. Leave it out."
+        )
+
+
+@contextmanager
+def at_scale(scale: ScaleFlags) -> Iterator[None]:
+    """Within the block, fits keep the checkpoint and use the cluster, where the flags name any."""
+    with ExitStack() as stack:
+        if scale.checkpoint is not None:
+            from separatrix.training.checkpoint import checkpoint
+
+            stack.enter_context(checkpoint(scale.checkpoint))
+            if os.path.exists(scale.checkpoint):
+                warn(f"Resuming from {scale.checkpoint}. Delete it to start afresh.")
+        if scale.cluster:
+            from separatrix.training.cluster import cluster
+
+            stack.enter_context(cluster(scale.cluster))
+        yield
+
+
+def open_training(file: str, columns: ColumnFlags, reading: ReadingFlags, scale: ScaleFlags) -> TrainingTable:
+    """``read_training`` for a stream. Identifiers are judged by the first rows."""
+    from separatrix.training.preparation import open_scan
+    from separatrix.training.scanning.scan import Scan, find_files
+
+    options = reading.options(categorical=columns.categorical or (), text=columns.text or ())
+    paths, features = find_files(file), tuple(columns.features) if columns.features else None
+    if not (target := columns.target or ("label" if file_format(paths[0], options) == "libsvm" else None)):
+        raise InputError("Name the column to predict with --target.")
+    ignored = tuple(columns.ignore or ())
+    scan = open_scan(Scan(paths, target, columns.weight, features, ignored, options, bool(scale.cluster)))
+    data = with_roles(scan.head, columns, 0, empty=scan.empty_columns())
+    scan.leave_out(list(data.left_out))
+    return replace(data, scan=scan)

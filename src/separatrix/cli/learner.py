@@ -1,16 +1,23 @@
-"""From flags to a learner."""
+"""From flags to a learner, refusing before any data is read those that contradict or would do nothing."""
 
 import math
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
-from separatrix.cli.options import ColumnFlags, ModelFlags, require_seed
+from separatrix.cli.decisions import require_probabilities
+from separatrix.cli.fit_options import FoldFlags, ImbalanceFlags
+from separatrix.cli.options import ColumnFlags, DecisionFlags, ModelFlags, require_seed
 from separatrix.cli.pairs import class_weights
-from separatrix.core.errors import InputError
+from separatrix.core.checks import require_fraction
+from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing, nearest
 from separatrix.learners import LEARNERS, learner_type
-from separatrix.learners.base import Learner
+from separatrix.learners.base import Learner, Needs
+from separatrix.learners.likelihood import LogisticLearner
+from separatrix.learners.threshold import ThresholdLearner
+from separatrix.learners.tuning.logistic_cv import LogisticCVLearner
+from separatrix.learners.wrappers import BalancedLearner, CalibratedLearner
 
 # What a flag's field may be called in a learner, where that is not simply the flag's name.
 _FIELDS = {
@@ -19,15 +26,64 @@ _FIELDS = {
     "seed": ("random_state",),
     "shrinkage": ("shrinkage", "reg_param"),
 }
+_FOLDS = 5
 _DEFAULTS = {"standardize": True, "seed": 0}
 
 
-def make_learner(flags: ModelFlags, columns: ColumnFlags, *, shuffles: bool = False) -> Learner:
-    """The learner that the flags describe. A flag that the model has no use for is an error.
+def make_learner(
+    settings: ModelFlags,
+    columns: ColumnFlags,
+    extras: ImbalanceFlags,
+    deciding: DecisionFlags,
+    folds: FoldFlags,
+    one_se: bool,
+) -> Learner:
+    """The model's learner, inside those that the flags ask for: tuning, balancing, calibration, a threshold.
 
-    It knows no column yet: ``TrainingTable.adapt`` tells it which are categorical and which are text.
-    ``shuffles`` says that something around the learner has a use for the seed.
+    It knows no column or class yet: ``fit_table`` tells it those.
     """
+    name, tunes, seed = model_name(settings.model), settings.C == "auto", settings.seed or 0
+    cuts_folds = (extras.calibrate, extras.precision, extras.recall) != (None,) * 3
+    if cuts_folds and _field(name, "variant"):
+        settings = _steadied(settings)
+    if tunes and (settings.firth or not issubclass(learner_type(name), LogisticLearner)):
+        other = "--firth" if settings.firth else f"--model {name}"
+        raise InputError(f"--C auto tunes penalised logistic regression, not {other}. Leave one out.")
+    shuffles = any(value is not None for value in vars(extras).values())
+    learner = _plain_learner(replace(settings, C=None) if tunes else settings, columns, shuffles=shuffles)
+    has_probabilities = learner.gives_probabilities or extras.calibrate is not None
+    require_probabilities(deciding, f"--model {name}", has_probabilities)
+    _check_rule(extras, deciding, has_probabilities)
+    _check_balance(extras, learner.needs, name, has_probabilities)
+    if one_se and not tunes:
+        raise InputError("--one-se is a rule for --C auto. Add that, or leave it out.")
+    if (given := fold_flags_given(folds)) and not (tunes or cuts_folds):
+        raise InputError(
+            f"{given[0]} is for the folds of --C auto, --calibrate, --precision or --recall. Add one of "
+            "those, or leave it out."
+        )
+    if tunes and isinstance(learner, LogisticLearner):
+        learner = LogisticCVLearner.tuning(learner, cv=cv_of(folds), one_standard_error=one_se)
+    return _wrapped(learner, extras, cv_of(folds), seed)
+
+
+def _wrapped(learner: Learner, extras: ImbalanceFlags, cv: int | str, seed: int) -> Learner:
+    if extras.balance:
+        restores = extras.restore_prior is not False
+        learner = BalancedLearner(
+            inner=learner, method=extras.balance, restore_prior=restores, random_state=seed
+        )
+    if extras.calibrate:
+        learner = CalibratedLearner(inner=learner, method=extras.calibrate, cv=cv, seed=seed)
+    if extras.precision is not None:
+        return ThresholdLearner(inner=learner, measure="precision", goal=extras.precision, cv=cv, seed=seed)
+    if extras.recall is not None:
+        return ThresholdLearner(inner=learner, measure="recall", goal=extras.recall, cv=cv, seed=seed)
+    return learner
+
+
+def _plain_learner(flags: ModelFlags, columns: ColumnFlags, *, shuffles: bool) -> Learner:
+    """A flag that the model has no use for is an error. ``shuffles`` says that a wrapper uses the seed."""
     name = model_name(flags.model)
     given = _given(flags)
     for option in given:
@@ -92,3 +148,59 @@ def _refuse_contradictions(given: dict[str, Any]) -> None:
         raise InputError("--firth is a penalty of its own. Leave out --C and --l1-ratio, or --firth.")
     if given.get("C") == math.inf and given.get("l1_ratio"):
         raise InputError("--l1-ratio shapes a penalty, but --C inf means none. Give a finite --C.")
+
+
+def _steadied(settings: ModelFlags) -> ModelFlags:
+    """What folds learn about scores carries over only to a model whose weights are like theirs."""
+    reason = "Where classes overlap, the plain perceptron's scores differ from one fold to the next"
+    if settings.variant is None:
+        warn(f"{reason}, so --variant averaged was used.")
+    elif settings.variant == "plain":
+        warn(f"{reason}, so its probabilities or threshold may be far off. Use --variant averaged.")
+    return replace(settings, variant=settings.variant or "averaged")
+
+
+def _check_rule(extras: ImbalanceFlags, deciding: DecisionFlags, has_probabilities: bool) -> None:
+    goals = {"--precision": extras.precision, "--recall": extras.recall}
+    rules = goals | {"--threshold": deciding.threshold, "--costs": deciding.costs or None}
+    if len(given := [name for name, value in rules.items() if value is not None]) > 1:
+        raise InputError(f"{given[0]} and {given[1]} are two rules for one choice. Give one.")
+    for name in given:
+        if name in goals or (name == "--threshold" and has_probabilities):
+            require_fraction(name, rules[name])
+    if deciding.prior == ["estimate"]:
+        raise InputError("--prior estimate works on new rows. Give it to predict or evaluate.")
+
+
+def _check_balance(extras: ImbalanceFlags, needs: Needs, name: str, has_probabilities: bool) -> None:
+    if extras.balance is None:
+        if extras.restore_prior is not None:
+            raise InputError("Only --balance changes the prior, so there is none to restore. Add it.")
+    elif needs.class_weight:
+        raise InputError("--balance and --class-weight both weigh the classes. Give one.")
+    elif needs.unweighted_rows and extras.balance != "undersample":
+        raise InputError(f"--model {name} takes no weights or copies. Use --balance undersample.")
+    elif extras.calibrate and extras.restore_prior is False:
+        raise InputError(
+            "--calibrate restores the true prior. For equal shares, add --prior uniform instead."
+        )
+    elif extras.restore_prior and not has_probabilities:
+        raise InputError(f"--model {name} has no probabilities to restore a prior in. Add --calibrate platt.")
+
+
+def fold_flags_given(flags: FoldFlags) -> list[str]:
+    """The flags that were typed, once they are known to agree."""
+    given = [
+        f"--{name.replace('_', '-')}" for name, v in vars(flags).items() if v is not None and v is not False
+    ]
+    if len(kinds := [name for name in given if name != "--folds"]) > 1:
+        raise InputError(f"{kinds[0]} and {kinds[1]} are two ways to cut the folds. Give one.")
+    if flags.folds is not None and flags.folds < 2:
+        raise InputError(f"--folds must be 2 or more, not {flags.folds}.")
+    return given
+
+
+def cv_of(flags: FoldFlags) -> int | str:
+    """The folds as the library takes them."""
+    count = flags.folds or _FOLDS
+    return f"time:{count}" if flags.time is not None or flags.time_order else count

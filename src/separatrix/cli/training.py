@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -14,15 +14,12 @@ from separatrix.cli.wording import FileTerms
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
-from separatrix.learners.base import Learner
 from separatrix.model.source import Source
 from separatrix.tables import Fingerprint, Table, find_column, find_columns, identifier_columns, load_table
 from separatrix.training.rows import feature_frame, require_labelled, row_weights, with_labels
 
 if TYPE_CHECKING:
     from separatrix.training.scanning.files import OpenScan
-
-AnyLearner = TypeVar("AnyLearner", bound=Learner)
 
 
 @dataclass(frozen=True)
@@ -70,10 +67,6 @@ class TrainingTable:
         """The checked weights of the rows."""
         with self.in_file_terms():
             return row_weights(self.table, self.weight, part=False)
-
-    def adapt(self, learner: AnyLearner) -> AnyLearner:
-        """The learner, told which columns are categorical and which are text."""
-        return replace(learner, categorical=self.categorical or None, text=self.text or None)
 
     @property
     def terms(self) -> FileTerms:

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 import warnings
 from typing import Any, Self
 
@@ -94,7 +95,6 @@ def warn(message: str, category: type[Warning] = DataWarning, **facts: Any) -> N
 
 
 def warn_unconverged(message: str) -> None:
-    """Raise scikit-learn's ``ConvergenceWarning``, so that existing filters apply to it."""
-    from sklearn.exceptions import ConvergenceWarning
-
-    warn(message, ConvergenceWarning)
+    """Give scikit-learn's ``ConvergenceWarning``, for filters on it. Until that is loaded there are none."""
+    loaded = sys.modules.get("sklearn.exceptions")
+    warn(message, loaded.ConvergenceWarning if loaded else UserWarning)

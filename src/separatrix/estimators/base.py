@@ -14,6 +14,7 @@ from separatrix.core.arrays import Array, Floats
 from separatrix.core.result import FitResult
 from separatrix.evaluation.operating_point import reaching
 from separatrix.learners.base import Learner
+from separatrix.learners.fit import fit
 from separatrix.model.explanation import Explanation, explain
 from separatrix.model.file import save_model
 from separatrix.model.model import Model
@@ -44,11 +45,17 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def _gives_probabilities(self) -> bool:
-        """Whether a fit with these arguments will."""
-        return True
+        """Whether a fit with these arguments will. They may not be valid yet."""
+        return self._learner_type.has_probabilities
+
+    @staticmethod
+    def _inner_models(model: Model) -> list[Model]:
+        """The models of the estimators that this one holds."""
+        return []
 
     @classmethod
-    def _from_model(cls, model: Model) -> Self:
+    def _from_model(cls, model: Model, *inner: "Classifier") -> Self:
+        """The fitted estimator, given those of ``_inner_models``."""
         estimator = cls(**settings_from_json(model.settings))
         estimator._model = model
         return estimator
@@ -79,8 +86,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         A row of weight 2 counts as that row twice, and one of weight 0 as no row.
         """
-        start = self._earlier if getattr(self, "warm_start", False) else None
-        self._model = self._learner().fit(X, y, sample_weight, start=start)
+        self._model = fit(self._learner(), X, y, sample_weight)
         return self
 
     def decision_function(self, X: Any) -> Floats:

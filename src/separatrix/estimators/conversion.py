@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, NumericColumn
 from separatrix.estimators.base import Classifier
@@ -184,7 +185,9 @@ def _require_agreement(model: Model, estimator: Any, name: str) -> None:
     if theirs is not None and not np.allclose(model.probabilities(scores), theirs, rtol=0, atol=1e-6):
         raise InputError(
             f"The probabilities of this {name} are not a softmax of its scores: they are one-vs-rest, "
-            "clipped or calibrated. Pass probabilities=False to keep just its scores and predictions."
+            "clipped or calibrated. Pass "
+            + option("probabilities", False)
+            + " to keep just its scores and predictions."
         )
     if not np.array_equal(model.classes[model.decide(scores)], labels):
         raise InputError(

@@ -40,7 +40,7 @@ class GaussianClassifier(Classifier):
         [[1.0], [7.0]]
         """
         learner = cast(GaussianLearner, self._learner())
-        self._model = learner.update(self.__dict__.get("_model"), X, y, classes, sample_weight)
+        self._model = learner.update(self.__dict__.get("_model"), (X, y, sample_weight), classes)
         self._likes_pandas = is_from("pandas", X, "DataFrame")
         return self
 

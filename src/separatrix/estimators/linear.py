@@ -1,19 +1,22 @@
-"""The attributes and geometry of estimators with flat boundaries."""
+"""Estimators with flat boundaries: their attributes and geometry, and going on from earlier weights."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
 from separatrix.estimators.base import Classifier
+from separatrix.learners.fit import fit
+from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
 
 
-class _Loan(NamedTuple):
+class _ExposedWeights(NamedTuple):
     """Copies of a model's weights, which the user holds and may edit in place."""
 
     model: Model
@@ -27,25 +30,27 @@ class LinearModel(Classifier):
     @property
     def _fitted(self) -> Model:
         """The model, after any edit such as ``coef_[0, 2] = 0``."""
-        model, loan = super()._fitted, self.__dict__.get("_loan")
-        if loan is not None and loan.model is model:
-            is_same = np.array_equal(loan.coefficients, model.linear.coefficients)
-            if not (is_same and np.array_equal(loan.intercepts, model.linear.intercepts)):
-                model = self._model = _with_weights(model, loan.coefficients, loan.intercepts)
-                self._loan = loan._replace(model=model)
+        model, exposed = super()._fitted, self.__dict__.get("_exposed")
+        if exposed is not None and exposed.model is model:
+            is_same = np.array_equal(exposed.coefficients, model.linear.coefficients)
+            if not (is_same and np.array_equal(exposed.intercepts, model.linear.intercepts)):
+                model = self._model = _with_weights(model, exposed.coefficients, exposed.intercepts)
+                self._exposed = exposed._replace(model=model)
         return model
 
-    def _lend(self) -> _Loan:
+    def _expose(self) -> _ExposedWeights:
         model = self._fitted
-        loan: _Loan | None = self.__dict__.get("_loan")
-        if loan is None or loan.model is not model:
-            loan = self._loan = _Loan(model, model.linear.coefficients.copy(), model.linear.intercepts.copy())
-        return loan
+        exposed: _ExposedWeights | None = self.__dict__.get("_exposed")
+        if exposed is None or exposed.model is not model:
+            exposed = self._exposed = _ExposedWeights(
+                model, model.linear.coefficients.copy(), model.linear.intercepts.copy()
+            )
+        return exposed
 
     @property
     def coef_(self) -> Floats:
         """Shape (1, terms) for two classes, else (classes, terms), in the units of the columns."""
-        return self._lend().coefficients
+        return self._expose().coefficients
 
     @coef_.setter
     def coef_(self, coefficients: Any) -> None:
@@ -54,7 +59,7 @@ class LinearModel(Classifier):
     @property
     def intercept_(self) -> Floats:
         """Shape (1,) for two classes, else (classes,)."""
-        return self._lend().intercepts
+        return self._expose().intercepts
 
     @intercept_.setter
     def intercept_(self, intercepts: Any) -> None:
@@ -126,7 +131,7 @@ class LinearModel(Classifier):
                 "Under its threshold or costs this model has no boundary: it never changes class."
             )
         raise InputError(
-            "With more than two classes, a threshold, costs, calibration or a probit's prior bend the "
+            "With more than two classes, a threshold, costs, calibration or a probit's prior curve the "
             "boundaries. Use the model as it was fitted."
         )
 
@@ -149,3 +154,67 @@ def _distances(scores: Floats, normals: Floats) -> Floats:
     with np.errstate(divide="ignore", over="ignore"):
         lengths = np.hypot.reduce(normals, axis=1, initial=0.0)  # squares could underflow
         return np.asarray(np.divide(scores, lengths, out=np.zeros_like(scores), where=scores != 0))
+
+
+def _uses_sgd(estimator: Any) -> bool:
+    if estimator.solver != "sgd":
+        raise AttributeError("partial_fit needs solver='sgd'.")
+    return True
+
+
+class SmoothModel(LinearModel):
+    """One that can go on from given weights, or learn from one part of the data at a time."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+    ) -> Self:
+        """Fit to an array, sparse matrix or data frame X, with labels y of any type.
+
+        A row of weight 2 counts as that row twice, and one of weight 0 as no row. ``coef_init`` and
+        ``intercept_init``, shaped like ``coef_`` and ``intercept_``, are where the solver starts.
+
+        >>> import separatrix as sx
+        >>> X, y = sx.logic_gate("and")
+        >>> model = sx.LogisticRegression().fit(X, y, coef_init=[-5, -5], intercept_init=3)
+        >>> model.result_.history[0].weights.tolist()
+        [[3.0, -5.0, -5.0]]
+        """
+        learner = cast(SmoothLearner, self._learner())
+        if coef_init is None and intercept_init is None:
+            self._model = fit(
+                learner, X, y, sample_weight, start=self._earlier if learner.warm_start else None
+            )
+        else:
+            from separatrix.learners.incremental import fit_from
+
+            self._model = fit_from(learner, (X, y, sample_weight), coef_init, intercept_init)
+        self.__dict__.pop("_experience", None)
+        return self
+
+    @available_if(_uses_sgd)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One epoch over these rows, going on from the present weights. It needs ``solver="sgd"``.
+
+        The first call lists all ``classes``, and its rows fix the levels, words and basis functions.
+        A prior, threshold or costs that were set stay.
+
+        >>> import separatrix as sx
+        >>> model = sx.LogisticRegression(solver="sgd", random_state=0)
+        >>> for _ in range(5):
+        ...     _ = model.partial_fit([[0], [1], [4], [5]], list("aabb"), classes=["a", "b"])
+        >>> model.predict([[0], [5]]).tolist()
+        ['a', 'b']
+        """
+        from separatrix.learners.incremental import one_more_epoch
+
+        learner = cast(SmoothLearner, self._learner())
+        self._model, self._experience = one_more_epoch(
+            learner, self._earlier, vars(self).get("_experience"), (X, y, sample_weight), classes
+        )
+        return self

@@ -3,11 +3,37 @@
 import os
 from typing import Any
 
-import separatrix
-from separatrix.core.errors import InputError
 from separatrix.estimators.base import Classifier
-from separatrix.model.file import load_model
+from separatrix.estimators.discriminants import LeastSquaresClassifier, Perceptron, ZeroOneClassifier
+from separatrix.estimators.gaussian import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from separatrix.estimators.likelihood import LogisticRegression, LogisticRegressionCV, ProbitRegression
+from separatrix.estimators.loss_classifier import LossClassifier
+from separatrix.estimators.multiclass import OneVsOne, OneVsRest
+from separatrix.estimators.svm import LinearSVC
+from separatrix.estimators.wrappers import Balanced, Calibrated
+from separatrix.model.file import damaged, load_model
 from separatrix.model.model import Model
+
+ESTIMATORS: dict[str, type[Classifier]] = {
+    kind.__name__: kind
+    for kind in (
+        Balanced,
+        Calibrated,
+        LeastSquaresClassifier,
+        LinearDiscriminantAnalysis,
+        LinearSVC,
+        LogisticRegression,
+        LogisticRegressionCV,
+        LossClassifier,
+        OneVsOne,
+        OneVsRest,
+        Perceptron,
+        ProbitRegression,
+        QuadraticDiscriminantAnalysis,
+        ZeroOneClassifier,
+    )
+}
+"""The classes that a model file may name."""
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -24,14 +50,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         return estimator_of(model)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"The model file {os.fspath(path)} is damaged: {error}. Restore it from a copy, or fit it again."
-        ) from None
+        raise damaged(os.fspath(path), str(error)) from None
 
 
 def estimator_of(model: Model) -> Classifier:
     """The fitted estimator around ``model``."""
-    found = getattr(separatrix, model.estimator) if model.estimator in separatrix.__all__ else None
-    if not (isinstance(found, type) and issubclass(found, Classifier)):
+    if (kind := ESTIMATORS.get(model.estimator)) is None:
         raise ValueError(f"{model.estimator!r} is not an estimator")
-    return found._from_model(model)
+    return kind._from_model(model, *map(estimator_of, kind._inner_models(model)))

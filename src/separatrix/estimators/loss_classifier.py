@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from separatrix.estimators.incremental import Incremental
-from separatrix.estimators.linear import LinearModel
+from separatrix.estimators.linear import SmoothModel
 from separatrix.learners.loss_classifier import LossLearner, link_of
 from separatrix.losses import Loss
 
 
-class LossClassifier(Incremental, LinearModel):
+class LossClassifier(SmoothModel):
     """Minimises ``C·Σ weight·loss(z, t) + ½‖w‖²`` for a loss of your choice.
 
     With more than two classes, cross-entropy is softmax, and other losses fit each class against the

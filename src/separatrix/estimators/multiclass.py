@@ -2,23 +2,80 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial, update_wrapper
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import clone
-from sklearn.utils import get_tags
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from separatrix.core.arrays import Array, Bools, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.estimators.base import Classifier
-from separatrix.estimators.foreign_voters import ForeignVoters
-from separatrix.estimators.loading import estimator_of
-from separatrix.learners.voting import OneVsOneLearner, OneVsRestLearner, VotingLearner, voter_models
+from separatrix.learners.base import TermLearner
+from separatrix.learners.multiclass import (
+    OneVsOneLearner,
+    OneVsRestLearner,
+    VotingLearner,
+    contest_rows,
+    voter_models,
+)
 from separatrix.model.model import Model
-from separatrix.model.voting import ambiguous
+from separatrix.model.scorers import normalised
+from separatrix.model.voting import Scheme, ambiguous, contests, tally
+from separatrix.training.inputs import length_of, read_response, require_one_label_a_row
+
+
+@dataclass(frozen=True, eq=False)
+class ForeignVoters:
+    """A fitted clone for each contest. X reaches each of them as the user gave it."""
+
+    scheme: Scheme
+    classes: Array
+    estimators: list[Any]
+
+    @classmethod
+    def fit(cls, estimator: Any, scheme: Scheme, X: Any, y: Any, sample_weight: Any) -> "ForeignVoters":
+        """Fit every contest."""
+        if scheme == "one-vs-one" and get_tags(estimator).input_tags.pairwise:
+            raise InputError("OneVsOne cannot cut a precomputed kernel into pairs of classes. Use OneVsRest.")
+        classes, response = read_response(y, sample_weight)
+        labels, weights = response.labels, response.weights
+        if sp.issparse(X):
+            X = X.tocsr()
+        elif not (hasattr(X, "shape") or isinstance(X, list | tuple)):
+            X = np.asarray(X)
+        require_one_label_a_row(count := length_of(X), response)
+        fitted = []
+        for negative, positive in contests(scheme, len(classes)):
+            rows = contest_rows(labels, negative, positive)
+            part = X if isinstance(rows, slice) or len(rows) == count else _safe_indexing(X, rows)
+            weighted = {} if weights is None else {"sample_weight": weights[rows]}
+            fitted.append(clone(estimator).fit(part, (labels[rows] == positive).astype(int), **weighted))
+        return cls(scheme, classes, fitted)
+
+    def scores(self, X: Any) -> Floats:
+        """Shape (N, 1) for two classes, positive for the second; else (N, K)."""
+        margins = np.column_stack([_margins(estimator, X) for estimator in self.estimators])
+        return tally(self.scheme, len(self.classes), margins.astype(np.float64))
+
+    def log_probabilities(self, X: Any) -> Floats:
+        """Each class's probability against the rest, renormalised. If all are zero, they come out equal."""
+        pairs = [np.asarray(estimator.predict_proba(X), np.float64) for estimator in self.estimators]
+        shares = pairs[0] if len(pairs) == 1 else np.column_stack([pair[:, 1] for pair in pairs])
+        return normalised(np.log(np.maximum(shares, np.finfo(np.float64).tiny)))
+
+
+def _margins(estimator: Any, X: Any) -> Array:
+    if hasattr(estimator, "decision_function"):
+        return np.ravel(estimator.decision_function(X))
+    votes = estimator.predict_proba(X)[:, 1] if hasattr(estimator, "predict_proba") else estimator.predict(X)
+    return np.ravel(votes) - 0.5
 
 
 class _NoModelError(InputError, AttributeError):
@@ -65,9 +122,13 @@ class Voting(Classifier):
         """Fit a copy of the estimator for each contest, with the classes 0 and 1."""
         inner = self.estimator
         if isinstance(inner, type) or not (hasattr(inner, "fit") and hasattr(inner, "get_params")):
-            raise InputError(f"estimator must be an instance, such as LogisticRegression(), not {inner!r}.")
+            raise InputError(
+                option("estimator") + f" must be an instance, such as LogisticRegression(), not {inner!r}."
+            )
         if sample_weight is not None and not has_fit_parameter(inner, "sample_weight"):
-            raise InputError(f"{type(inner).__name__} takes no sample_weight. Repeat the rows instead.")
+            raise InputError(
+                f"{type(inner).__name__} takes no " + option("sample_weight") + ". Repeat the rows instead."
+            )
         if _is_plain(inner):
             super().fit(X, y, sample_weight)
             self.estimators_ = [type(inner)._from_model(voter) for voter in voter_models(self._model)]
@@ -147,17 +208,24 @@ class Voting(Classifier):
                 f"{type(self).__name__} around {type(self.estimator).__name__} cannot go inside another "
                 "estimator. Wrap a plain Separatrix estimator such as LogisticRegression."
             )
-        return self._learner_type(inner=self.estimator._learner())
+        if not isinstance(inner := self.estimator._learner(), TermLearner):
+            raise InputError(
+                f"{inner.estimator} encodes each fold afresh, so it cannot start from encoded rows."
+            )
+        return self._learner_type(inner=inner)
 
     def _gives_probabilities(self) -> bool:
         inner = self.estimators_[0] if self._foreign else self.estimator
         return self._learner_type.scheme == "one-vs-rest" and hasattr(inner, "predict_proba")
 
+    @staticmethod
+    def _inner_models(model: Model) -> list[Model]:
+        return voter_models(model)
+
     @classmethod
-    def _from_model(cls, model: Model) -> Self:
-        estimators = [estimator_of(voter) for voter in voter_models(model)]
-        voting = cls(clone(estimators[0]))
-        voting._model, voting.estimators_ = model, estimators
+    def _from_model(cls, model: Model, *inner: Classifier) -> Self:
+        voting = cls(clone(inner[0]))
+        voting._model, voting.estimators_ = model, list(inner)
         return voting
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -6,14 +6,14 @@ import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
-from separatrix.estimators.incremental import Incremental
-from separatrix.estimators.linear import LinearModel
+from separatrix.core.messages import option
+from separatrix.estimators.linear import SmoothModel
 from separatrix.learners.svm import SvmLearner
 
 _ON_MARGIN = 1e-3
 
 
-class LinearSVC(Incremental, LinearModel):
+class LinearSVC(SmoothModel):
     """The linear support vector machine. More than two classes are fitted one against the rest.
 
     It minimises ``C·Σ weight·loss + ½‖w‖²``. The intercept is never penalised, as in scikit-learn's
@@ -79,9 +79,6 @@ class LinearSVC(Incremental, LinearModel):
     ) -> None:
         self._remember(locals())
 
-    def _gives_probabilities(self) -> bool:
-        return False
-
     @property
     def n_iter_(self) -> int:
         """The number of iterations."""
@@ -101,13 +98,16 @@ class LinearSVC(Incremental, LinearModel):
         scores, labels = self._fitted.scores(X), np.asarray(y).reshape(-1, 1)
         if len(labels) != len(scores):
             raise InputError(
-                f"X has {len(scores):,} rows and y {len(labels):,} labels. Give one label a row."
+                option("X")
+                + f" has {len(scores):,} rows and "
+                + option("y")
+                + f" {len(labels):,} labels. Give one label a row."
             )
         is_own = labels.astype(object) == self.classes_.astype(object)
         if not (known := is_own.any(axis=1)).all():
-            row = int(known.argmin())
+            at = int(known.argmin())
             raise InputError(
-                f"y[{row}] is {labels[row].tolist()[0]!r}, which is not in classes_. Use those labels."
+                f"y[{at}] is {labels[at].tolist()[0]!r}, which is not in classes_. Use those labels."
             )
         margins = np.where(is_own[:, -scores.shape[1] :], scores, -scores)
         return np.flatnonzero(margins.min(axis=1) <= 1 + _ON_MARGIN)

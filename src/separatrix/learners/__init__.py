@@ -1,6 +1,7 @@
 """Each model's way from data to a fitted ``Model``, free of scikit-learn so that commands start quickly.
 
-A learner is a frozen dataclass whose fields are the arguments of its public estimator.
+A learner is a frozen dataclass whose fields are the arguments of its public estimator. It declares
+what it needs and takes its own step; ``fit.fit`` is the one entry that runs any of them.
 """
 
 from importlib import import_module
@@ -10,8 +11,8 @@ if TYPE_CHECKING:
     from separatrix.learners.base import Learner
 
 LEARNERS = {
-    "logistic": "logistic.LogisticLearner",
-    "probit": "probit.ProbitLearner",
+    "logistic": "likelihood.LogisticLearner",
+    "probit": "likelihood.ProbitLearner",
     "svm": "svm.SvmLearner",
     "perceptron": "perceptron.PerceptronLearner",
     "least-squares": "closed_form.least_squares.LeastSquaresLearner",

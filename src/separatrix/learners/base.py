@@ -1,32 +1,86 @@
-"""What every learner shares: the options on columns, and the steps around training."""
+"""What a learner is: its options, what it needs of the data, and its own step. ``fit.py`` does the rest."""
 
-import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
-from separatrix.core.errors import InputError, warn_unconverged
+from separatrix.core.arrays import Floats
+from separatrix.core.messages import Message, either, option
 from separatrix.core.result import FitResult
-from separatrix.core.threads import serial_blas, sharing, thread_count
 from separatrix.encoding import EncodingOptions
+from separatrix.model.inference import Inference
 from separatrix.model.model import Model
-from separatrix.model.scorers import Scorer
+from separatrix.model.scorers import LinearScorer, Scorer
 from separatrix.model.settings import settings_to_json
-from separatrix.training import checkpoint
-from separatrix.training.inputs import comes_in_parts, parts_of
-from separatrix.training.problem import Training, prepare
-from separatrix.training.sample import class_sizes, term_means
+from separatrix.training.inputs import LabelledRows
+from separatrix.training.problem import Training
+
+# What messages advise, in the words of Python and of the command line.
+LOGISTIC = either("LogisticRegression", "--model logistic")
+SVM = either("LinearSVC", "--model svm")
+SEPARABILITY = either("separability(X, y)", "`separatrix check`")
+AUTO_SOLVER = option("solver", "auto")
+FINITE_C = "a finite " + option("C")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What ``fit`` must see to before a learner's own step.
+
+    Attributes
+    ----------
+    rows_in_memory : the refusal of a scan or a Dask collection; "" if passes suffice.
+    unweighted_rows : the refusal of weights; "" if they are taken.
+    two_classes : more are fitted each against the rest.
+    finite_cells : False if the step itself notices NaN and infinity, which saves a pass.
+    moments : each term's mean and spread, which a stream can measure in its first pass.
+    class_weight : to be multiplied into the rows' weights.
+    n_jobs : the most threads.
+    """
+
+    rows_in_memory: str = ""
+    unweighted_rows: str = ""
+    two_classes: bool = False
+    finite_cells: bool = True
+    moments: bool = False
+    class_weight: Any = None
+    n_jobs: int | None = None
+
+
+class Totals(NamedTuple):
+    """The rows behind a model: the classes' weighted shares, their count, and each class's effective size."""
+
+    shares: Floats
+    rows: int
+    class_sizes: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """What a learner's step found, as fields of a ``Model``.
+
+    ``term_means`` and ``totals`` are measured from the training rows unless the step gives them.
+    """
+
+    scorer: Scorer
+    result: FitResult
+    inference: Inference | None = None
+    prior: Floats | None = None
+    term_means: Floats | None = None
+    totals: Totals | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Learner(ABC):
-    """Subclasses add their options as fields, check them in ``__post_init__``, and implement ``train``."""
+    """A subclass adds its options as fields, checks them in ``__post_init__``, and declares its ``needs``."""
 
     estimator: ClassVar[str]
     """The name of the public class."""
 
-    finds_bad_cells: ClassVar[bool] = False
-    """Whether ``train`` itself notices NaN and infinity, which saves the pass that would look for them."""
+    has_probabilities: ClassVar[bool] = True
+    """The usual answer of ``gives_probabilities``, for when there are no checked options to ask."""
+
+    has_coefficients: ClassVar[bool] = True
 
     missing: str = "error"
     categorical: Any = None
@@ -36,58 +90,25 @@ class Learner(ABC):
     def __post_init__(self) -> None:
         self.encoding_options()
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, start: Model | None = None) -> Model:
-        """Fit to the user's data, and warn if the fit fell short. ``start`` is a fit to go on from."""
-        with serial_blas(), sharing(self._threads()):
-            model = self.fit_prepared(self.prepare(X, y, sample_weight), start)
-        if model.result.status not in ("converged", "separated"):
-            warn_unconverged(f"{self.estimator} did not converge. {model.result.message}")
-        return model
-
-    def prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
-        """Encode the user's data as this learner needs it."""
-        threads = self._threads()
-        options, class_weight = self.encoding_options(), getattr(self, "class_weight", None)
-        if not comes_in_parts(X):
-            return prepare(X, y, sample_weight, options, class_weight, threads)
-        from separatrix.training.preparation import prepare_parts
-
-        self.require_streamable()
-        if checkpoint.is_wanted():
-            checkpoint.require_same_settings(self._identity())
-        parts = parts_of(X, y, sample_weight, options)
-        return prepare_parts(
-            parts, options, class_weight, threads, measure=getattr(self, "standardize", False)
-        )
-
-    def fit_prepared(self, training: Training, start: Model | None = None) -> Model:
-        """``train`` with what surrounds it: the search for bad cells, a checkpoint, the count of reads."""
-        if not self.finds_bad_cells:
-            training.require_finite()
-        if checkpoint.is_wanted():
-            with checkpoint.keeping(self._identity(), training) as path:
-                model = self.train(training, start)
-            if model.result.status in ("converged", "separated"):
-                path.unlink(missing_ok=True)
-        else:
-            model = self.train(training, start)
-        if training.reads is None:
-            return model
-        return replace(model, result=replace(model.result, passes=training.reads.passes))
-
-    def require_streamable(self) -> None:
-        """Refuse, before any data is read, options that need all rows at once."""
-        if reason := self.unstreamable():
-            raise InputError(reason)
-        self.encoding_options().require_mergeable()
-
+    @property
     @abstractmethod
-    def train(self, training: Training, start: Model | None = None) -> Model:
-        """Fit to encoded rows."""
+    def needs(self) -> Needs:
+        """What it needs of the data, with these options."""
 
-    def unstreamable(self) -> str | None:
-        """Why these options need all rows in memory and what to use instead; None if passes suffice."""
-        return f"{self.estimator} needs all rows in memory. Use LogisticRegression or LinearSVC instead."
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether its model will have probabilities."""
+        return self.has_probabilities
+
+    @property
+    def is_resumable(self) -> bool:
+        """Whether it writes a checkpoint, and goes on from one."""
+        return False
+
+    @property
+    def unsteadiness(self) -> str:
+        """A warning, if the scores of its fits that did not converge cannot be compared across folds."""
+        return ""
 
     @property
     def reference_levels(self) -> str:
@@ -98,28 +119,54 @@ class Learner(ABC):
         """How columns become terms."""
         return EncodingOptions(self.missing, self.categorical, self.text, self.basis, self.reference_levels)
 
-    def assemble(self, training: Training, scorer: Scorer, result: FitResult) -> Model:
-        """The model of a finished fit."""
-        census = training.census
-        return Model(
-            estimator=self.estimator,
-            settings=self._settings(),
-            classes=training.classes,
-            training_prior=census.prior,
-            rows=int(census.class_rows.sum()),
-            result=result,
-            encoding=training.encoding,
-            scorer=scorer,
-            term_means=term_means(training) if training.means is None else training.means,
-            class_sizes=class_sizes(training),
-        )
-
-    def _threads(self) -> int:
-        jobs = getattr(self, "n_jobs", None)
-        return min(thread_count(), jobs if jobs is not None and jobs > 0 else sys.maxsize)
-
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
+        """The public estimator's arguments, as a model file holds them."""
         return settings_to_json({field.name: getattr(self, field.name) for field in fields(self)})
 
-    def _identity(self) -> dict[str, Any]:
-        return {"estimator": self.estimator} | self._settings()
+    def fit(self, *data: Any) -> Model:
+        """See ``fit.fit``."""
+        from separatrix.learners.fit import fit
+
+        return fit(self, *data)
+
+    def prepare(self, *data: Any) -> Training:
+        """See ``fit.prepare``."""
+        from separatrix.learners.fit import prepare
+
+        return prepare(self, *data)
+
+    def with_columns(self, **options: Any) -> Self:
+        """With other options on columns, such as ``categorical``."""
+        return replace(self, **options)
+
+    def for_fold(self, groups: int | None) -> Self:
+        """The learner for one fold's training rows, among which only so many ``groups`` are left."""
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class TermLearner(Learner):
+    """One whose step is on encoded rows."""
+
+    @abstractmethod
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
+        """Solve and diagnose, on rows that meet ``needs``. ``start`` has their shape."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowLearner(Learner):
+    """One that cuts, weighs or chooses the user's rows before they are encoded, and has others fit them."""
+
+    @abstractmethod
+    def fit_rows(self, rows: LabelledRows) -> Model:
+        """The model of these rows. The fits within have given their own warnings."""
+
+
+def refusal_of_streams(estimator: str) -> Message:
+    """For ``Needs.rows_in_memory``, where no option would help."""
+    return f"{estimator} needs all rows in memory. Use " + LOGISTIC + " or " + SVM + " instead."
+
+
+def at_most(cv: Any, groups: int | None) -> Any:
+    """``cv``, but no more folds than there are ``groups`` to hold out."""
+    return min(cv, max(groups, 2)) if groups is not None and isinstance(cv, int) else cv

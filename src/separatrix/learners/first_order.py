@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from separatrix.core.arrays import Floats
-from separatrix.core.result import FitResult
+from separatrix.core.messages import Message, either, option
+from separatrix.core.result import FitResult, Status
+from separatrix.learners.base import (
+    AUTO_SOLVER,
+)
 from separatrix.optimize.first_order.descent import descend
 from separatrix.optimize.first_order.gradient_descent import fixed_steps, searched_steps
 from separatrix.optimize.first_order.sgd import Batches, fixed_epochs, tuned_epochs
@@ -16,29 +20,30 @@ from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 from separatrix.training.problem import Training
 
-if TYPE_CHECKING:
-    from separatrix.learners.smooth import SmoothLearner
+_CHOSEN_RATE = option("learning_rate", None)
 
 
 def solve_first_order(
-    learner: "SmoothLearner",
     training: Training,
     objective: Objective,
     start: Floats | None,
     stopping: Stopping,
+    solver: str,
+    rate: float | None,
+    batch_size: int | None,
+    random_state: Any,
 ) -> Solution:
     """Descend from ``start``, or from zero."""
-    theta, rate = np.zeros(objective.shape) if start is None else start, learner.learning_rate
-    if learner.solver == "gd":
+    theta = np.zeros(objective.shape) if start is None else start
+    if solver == "gd":
         points = searched_steps(objective, theta) if rate is None else fixed_steps(objective, theta, rate)
     else:
-        training.whole("solver='sgd'", "solver='auto', or partial_fit on each part,")
-        batches = Batches.of(objective, learner.batch_size, generator_of(learner.random_state))
+        batches = Batches.of(objective, batch_size, generator_of(random_state))
         points = tuned_epochs(batches, theta) if rate is None else fixed_epochs(batches, theta, rate)
-    solution = descend(objective, points, stopping, learner.solver, noisy=learner.solver == "sgd")
+    solution = descend(objective, points, stopping, solver, noisy=solver == "sgd")
     result = solution.result
-    if result.status == "diverged" and rate is not None:
-        message = divergence(learner, training, objective)
+    if result.status is Status.DIVERGED and rate is not None:
+        message = divergence(training, objective, solver, rate)
     else:
         message = result.message or _shortfall(result, rate, stopping)
     return solution._replace(result=replace(result, message=message))
@@ -53,20 +58,27 @@ def generator_of(random_state: Any, *stream: int) -> np.random.Generator:
     return np.random.default_rng(None if random_state is None else [random_state, *stream])
 
 
-def divergence(learner: "SmoothLearner", training: Training, objective: Objective) -> str:
+def divergence(training: Training, objective: Objective, solver: str, rate: float) -> str:
     """The cause, with a rate that the curvature allows."""
-    rate = learner.learning_rate or 0.0
     safe, row = safe_learning_rate(objective)
-    if learner.solver == "sgd":  # one batch can be far steeper than the whole
+    if solver == "sgd":  # one batch can be far steeper than the whole
         safe /= 10
     safe = _rounded_down(min(safe, rate / 2))
     terms = training.encoding.terms
     culprit = f"the term {terms[row].name!r}" if row < len(terms) else "the intercept"
     return (
-        f"The objective rose instead of falling: learning_rate={rate:g} overshoots, most of all along "
-        f"{culprit}. Use learning_rate={safe:g}, or learning_rate=None, which scales the columns and "
-        "chooses each step."
+        "The objective rose instead of falling: "
+        + _rate(rate)
+        + f" overshoots, most of all along {culprit}. Use "
+        + _rate(safe)
+        + ", or "
+        + _CHOSEN_RATE
+        + ", which scales the columns and chooses each step."
     )
+
+
+def _rate(rate: float) -> Message:
+    return either(f"learning_rate={rate:g}", f"--learning-rate {rate:g}")
 
 
 def _rounded_down(number: float) -> float:
@@ -80,12 +92,22 @@ def _shortfall(result: FitResult, rate: float | None, stopping: Stopping) -> str
     if result.converged:
         return ""
     left = "" if result.gap is None else f", with the objective {result.gap:.1e} (relative) too high"
-    if result.status == "stalled":
-        return f"No step along the gradient lowers the objective any more{left}. Use solver='auto'."
+    if result.status is Status.STALLED:
+        return f"No step along the gradient lowers the objective any more{left}. Use " + AUTO_SOLVER + "."
     if rate is None:
-        remedy = "Correlated columns and extreme cells slow it. Raise max_iter, or use solver='auto'."
+        remedy = (
+            "Correlated columns and extreme cells slow it. Raise "
+            + option("max_iter")
+            + ", or use "
+            + AUTO_SOLVER
+        )
     elif result.solver == "sgd":
-        remedy = "At a constant rate the batches' noise never dies down. Use learning_rate=None."
+        remedy = "At a constant rate the batches' noise never dies down. Use " + _CHOSEN_RATE
     else:
-        remedy = "A fixed rate is slow on unscaled columns. Raise max_iter, or use learning_rate=None."
-    return f"The fit reached max_iter={stopping.max_iter}{left}. {remedy}"
+        remedy = (
+            "A fixed rate is slow on unscaled columns. Raise "
+            + option("max_iter")
+            + ", or use "
+            + _CHOSEN_RATE
+        )
+    return "The fit reached " + option("max_iter", int(stopping.max_iter)) + f"{left}. " + remedy + "."

@@ -1,4 +1,4 @@
-"""``partial_fit``: one epoch of SGD over each part of the data as it arrives."""
+"""Going on from weights: those that the user gives, or those of the last call to ``partial_fit``."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.arrays import Floats
-from separatrix.core.errors import InputError, warn_unconverged
-from separatrix.core.result import FitResult, Iteration
-from separatrix.core.threads import serial_blas
-from separatrix.datasets import Chunk, Response
+from separatrix.core.errors import InputError
+from separatrix.core.messages import option
+from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.datasets.moments import ColumnMoments
-from separatrix.encoding import class_factors
-from separatrix.learners.batches import batch, with_decisions_of
+from separatrix.learners.base import Estimate, Totals
 from separatrix.learners.first_order import divergence, generator_of
-from separatrix.learners.one_vs_rest import against_rest, fit_each_class, joined
+from separatrix.learners.fit import fit, partial_fit, prepare, solve
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.model import Model
+from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.first_order.sgd import Batches
 from separatrix.optimize.first_order.step_sizes import ScaledMetric, column_curvature
 from separatrix.optimize.objective import Objective
@@ -28,6 +27,45 @@ _DECAY = 0.75  # between 1/2 and 1, so that the noise dies down while the steps 
 _ENOUGH_ROWS = 20
 _WILD = 10
 _UNJUDGED = "partial_fit sees only a part of the data, so it cannot tell how far the optimum is."
+
+
+def fit_from(
+    learner: SmoothLearner, data: tuple[Any, Any, Any], coef_init: Any, intercept_init: Any
+) -> Model:
+    """Fit to X, y and sample_weight, starting at these weights. One that is None starts at zero."""
+    training = prepare(learner, *data)
+    rows = 1 if len(training.classes) == 2 else len(training.classes)
+    coefficients = _checked("coef_init", coef_init, (rows, training.census.width))
+    intercepts = _checked("intercept_init", intercept_init, (rows,))
+    if intercepts.any() and not learner.fit_intercept:
+        raise InputError(
+            option("intercept_init")
+            + " has no use with "
+            + option("fit_intercept", False)
+            + ". Leave one of them out."
+        )
+    # A warm start may be dropped for a better one, but this one is kept.
+    model = fit(
+        replace(learner, warm_start=False), training, start=LinearScorer(coefficients, intercepts, "none")
+    )
+    return replace(model, settings=learner.settings())
+
+
+def _checked(name: str, given: Any, shape: tuple[int, ...]) -> Floats:
+    if given is None:
+        return np.zeros(shape)
+    try:
+        weights = np.array(given, np.float64, ndmin=len(shape))
+    except (TypeError, ValueError):
+        raise InputError(option(name) + f" must be numbers, in an array of shape {shape}.") from None
+    if weights.shape != shape:
+        attribute = name.removesuffix("init")
+        raise InputError(
+            option(name) + f" has shape {weights.shape}. Give it the shape of {attribute}, {shape}."
+        )
+    if not (np.abs(weights) < 1e100).all():
+        raise InputError(option(name) + " holds NaN, infinity or a number beyond 1e100. Give finite weights.")
+    return weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,86 +84,65 @@ class Experience:
         return cls(model.training_prior * model.rows, epochs * model.rows // (batch_size or 32))
 
 
-def partial_fit(
+def one_more_epoch(
     learner: SmoothLearner,
-    model: Model | None,
+    earlier: Model | None,
     past: Experience | None,
     part: tuple[Any, Any, Any],
     classes: Any,
-) -> tuple[Model, Experience]:
-    """Go on from ``model`` with ``part``, which is X, y and sample_weight."""
-    training = _prepare(learner, model, *part, classes)
-    if not training.census.class_rows.any():
-        if model is None:
-            raise InputError("No row of the first call to partial_fit has any weight. Give it one that has.")
-        return model, past or Experience.of(model, learner.batch_size)
-    if model is None:
-        past = Experience(np.zeros(len(training.classes)), 0)
-    else:
-        past = past or Experience.of(model, learner.batch_size)
-        centre = model.linear.centre
-        training = replace(training, centre=np.zeros(training.census.width) if centre is None else centre)
-    # The rows come at the training prior, so the steps start from the weights before any correction.
-    start = model if model is None or model.prior is None else model.with_prior(model.training_prior)
-    is_split = len(training.classes) > 2 and learner.loss_for(training).outputs == 1
-    with serial_blas(), np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        training.require_finite()
-        seen = _absorb(learner, past, against_rest(training, 0) if is_split else training)
-        seen = replace(seen, class_weights=past.class_weights + training.census.class_weights)
-        train = partial(_epoch, learner, seen)
-        fitted = (
-            joined(fit_each_class(train, training, start), _one_row_each(training))
-            if is_split
-            else train(training, start)
+) -> tuple[Model, Experience | None]:
+    """Go on from ``earlier`` with ``part``, which is X, y and sample_weight."""
+    if earlier is None and classes is None:
+        raise InputError(
+            option("classes") + " must be passed on the first call to partial_fit: list every label."
         )
-    if fitted.result.status == "diverged":
-        warn_unconverged(f"{learner.estimator} diverged. {fitted.result.message}")
+    seen = None if earlier is None else past or Experience.of(earlier, learner.batch_size)
+
+    def step(training: Training) -> Estimate | None:
+        nonlocal seen
+        if not training.census.class_rows.any():
+            return None
+        estimate, seen = _learn(
+            learner, earlier, seen or Experience(np.zeros(len(training.classes)), 0), training
+        )
+        return estimate
+
+    return partial_fit(learner, step, earlier, part, classes), seen
+
+
+def _learn(
+    learner: SmoothLearner, earlier: Model | None, past: Experience, training: Training
+) -> tuple[Estimate, Experience]:
+    start, needs = None, learner.needs
+    if earlier is not None:
+        # The rows come at the training prior, so the steps start from the weights before any correction.
+        start = (earlier if earlier.prior is None else earlier.with_prior(earlier.training_prior)).linear
+        centre = np.zeros(training.census.width) if start.centre is None else start.centre
+        training = replace(training, centre=centre)
+    is_split = needs.two_classes and len(training.classes) > 2
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        training.require_finite()
+        seen = _absorb(learner, past, training.against_rest(0) if is_split else training)
+        seen = replace(seen, class_weights=past.class_weights + training.census.class_weights)
+        estimate = solve(partial(_epoch, learner, seen), needs, training, start)
     steps = Batches.count_for(int(training.census.class_rows.sum()), learner.batch_size)
-    return _with_totals(fitted, model, training, seen), replace(seen, steps=seen.steps + steps)
+    return _with_totals(estimate, earlier, training, seen), replace(seen, steps=seen.steps + steps)
 
 
-def _with_totals(fitted: Model, earlier: Model | None, training: Training, seen: Experience) -> Model:
-    """The model, describing every row so far."""
+def _with_totals(estimate: Estimate, earlier: Model | None, training: Training, seen: Experience) -> Estimate:
+    """The estimate, describing every row so far."""
     rows = int(training.census.class_rows.sum()) + (0 if earlier is None else earlier.rows)
     total, means = seen.class_weights.sum(), training.moments.means
     if earlier is not None and earlier.term_means is not None:
         means = earlier.term_means + (means - earlier.term_means) * (training.moments.weight / total)
     are_counts = np.isclose(total, rows) and seen.class_weights.all()
-    updated = replace(
-        fitted,
-        training_prior=np.maximum(seen.class_weights / total, 1e-300),  # a class may be yet to come
-        rows=rows,
-        result=replace(fitted.result, message=fitted.result.message or _UNJUDGED),
+    shares = np.maximum(seen.class_weights / total, 1e-300)  # a class may be yet to come
+    return replace(
+        estimate,
+        result=replace(estimate.result, message=estimate.result.message or _UNJUDGED),
         term_means=means,
-        class_sizes=seen.class_weights if are_counts else None,
+        totals=Totals(shares, rows, seen.class_weights if are_counts else None),
     )
-    return updated if earlier is None else with_decisions_of(earlier, updated)
-
-
-def _one_row_each(training: Training) -> Training:
-    """A stand-in with every class, which a model must have although a part of the data need not."""
-    labels = np.arange(len(training.classes), dtype=np.int32)
-    X = training.whole("partial_fit", "fit").X.take(0 * labels)
-    return Training.of(Chunk(X, Response(labels)), training.encoding, training.classes)
-
-
-def _prepare(
-    learner: SmoothLearner, model: Model | None, X: Any, y: Any, sample_weight: Any, classes: Any
-) -> Training:
-    if model is None and classes is None:
-        raise InputError("classes must be passed on the first call to partial_fit: list every label.")
-    if isinstance(learner.class_weight, str):
-        raise InputError(
-            f"class_weight={learner.class_weight!r} is not supported for partial_fit, which never sees all "
-            "the labels. Give a dict from class to weight."
-        )
-    training = batch(model, X, y, classes, sample_weight, learner)
-    if learner.class_weight is None:
-        return training
-    rows = training.whole("partial_fit", "fit")
-    factors = class_factors(learner.class_weight, training.classes, np.ones(len(training.classes)))
-    weighted = rows.responding(weights=rows.row_weights * factors[rows.labels])
-    return Training.of(weighted, training.encoding, training.classes)
 
 
 def _absorb(learner: SmoothLearner, past: Experience, training: Training) -> Experience:
@@ -134,9 +151,11 @@ def _absorb(learner: SmoothLearner, past: Experience, training: Training) -> Exp
     return replace(past, moments=moments, curvature=past.curvature + curvature)
 
 
-def _epoch(learner: SmoothLearner, seen: Experience, training: Training, start: Model | None) -> Model:
+def _epoch(
+    learner: SmoothLearner, seen: Experience, training: Training, start: LinearScorer | None
+) -> Estimate:
     objective = _share_of_objective(learner, seen, training)
-    theta = learner.start_from(start, training, objective)
+    theta = learner.start_from(start, objective)
     theta = np.zeros(objective.shape) if theta is None else theta
     batches = Batches.of(objective, learner.batch_size, generator_of(learner.random_state, seen.steps))
     values = [objective.evaluate(theta).value]
@@ -148,20 +167,21 @@ def _epoch(learner: SmoothLearner, seen: Experience, training: Training, start: 
     else:
         theta = batches.textbook_epoch(theta, learner.learning_rate)
     values.append(objective.evaluate(theta).value)
+    cause = partial(divergence, training, objective, learner.solver, learner.learning_rate or 0.0)
     if not np.isfinite(values[1]):
-        raise InputError(
-            f"partial_fit diverged, and changed nothing. {divergence(learner, training, objective)}"
-        )
+        raise InputError("partial_fit diverged, and changed nothing. " + cause())
     history = tuple(
         Iteration(objective.unit * value, None, float(epoch)) for epoch, value in enumerate(values)
     )
-    result = FitResult("max_iter", history[-1].objective, None, objective.meter.passes, "sgd", "", history)
+    result = FitResult(
+        Status.MAX_ITER, history[-1].objective, None, objective.meter.passes, "sgd", "", history
+    )
     # One noisy epoch may rise a little, but not to many times the loss of a guess.
     if learner.learning_rate is not None and values[1] > _WILD * max(
         values[0], objective.evaluate(0 * theta).value
     ):
-        result = replace(result, status="diverged", message=divergence(learner, training, objective))
-    return learner.assemble(_one_row_each(training), learner.scorer(objective, theta), result)
+        result = replace(result, status=Status.DIVERGED, message=cause())
+    return Estimate(learner.scorer(objective, theta), result)
 
 
 def _share_of_objective(learner: SmoothLearner, seen: Experience, training: Training) -> Objective:

@@ -1,19 +1,26 @@
-"""Models that maximise a likelihood: they check that an answer exists, and state its uncertainty."""
+"""Logistic, softmax and probit regression: they check that an answer exists, and state its uncertainty."""
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from separatrix.core.errors import SeparationWarning, warn
+from separatrix.core.checks import require_choice, require_flag, require_fraction
+from separatrix.core.errors import InputError, SeparationWarning, warn
+from separatrix.core.messages import Message, Option, option
+from separatrix.core.result import Status
 from separatrix.inference.covariance import is_cheap, too_large, trimmed, with_covariance
-from separatrix.learners.one_vs_rest import joined, subject
+from separatrix.learners.base import AUTO_SOLVER, FINITE_C, Estimate
+from separatrix.learners.multiclass import subject
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.inference import Inference, Likelihood, Method
-from separatrix.model.model import Model
+from separatrix.model.scorers import LinearScorer
+from separatrix.optimize.losses.base import Loss, cross_entropy
+from separatrix.optimize.losses.probit import ProbitLoss
 from separatrix.optimize.newton.loop import Solution
 from separatrix.optimize.objective import Objective
-from separatrix.separation.diagnosis import checked_fit
+from separatrix.separation.diagnosis import CheckedFit, diagnose
 from separatrix.training.problem import Training
 
 
@@ -21,14 +28,13 @@ from separatrix.training.problem import Training
 class LikelihoodLearner(SmoothLearner):
     """The base of logistic, softmax and probit regression."""
 
-    def train(self, training: Training, start: Model | None = None) -> Model:
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
         objective = self.objective(training)
-        theta = self.start_from(start, training, objective)
+        solution = self.solve(training, objective, self.start_from(start, objective))
         C, l1_ratio = self.strength
         if math.isfinite(C):
-            solution = self.solve(training, objective, theta)
             return self.conclude(training, objective, solution, "lasso" if l1_ratio else "ridge")
-        checked = checked_fit(self, training, objective, theta)
+        checked = self.diagnose(training, objective, solution)
         if checked.notice:
             warn(checked.notice)
         if checked.warning:
@@ -44,15 +50,27 @@ class LikelihoodLearner(SmoothLearner):
             is_undetermined=checked.kind == "undetermined",
         )
 
-    def join(self, models: list[Model], training: Training) -> Model:
-        """One model from the fits of each class against the rest."""
-        parts = [model.inference for model in models if model.inference is not None]
-        return replace(joined(models, training), inference=Inference.joined(parts))
+    def diagnose(self, training: Training, objective: Objective, solution: Solution) -> CheckedFit:
+        """Prove whether the optimum exists. Where the user chose the steps, none is added."""
+        resume = None if self.is_first_order else partial(self._resumed, training, objective)
+        return diagnose(objective, solution, training.encoding, link=self.link, resume=resume)
+
+    def _resumed(self, training: Training, objective: Objective, stopped: Solution) -> Solution:
+        """Go on past a false alarm of separation, such as one extreme cell raises."""
+        stopping = self.stopping(objective)
+        left = max(stopping.max_iter - stopped.result.iterations, 1)
+        solution = self.solve(
+            training, objective, stopped.theta, replace(stopping, stop_on_runaway=False, max_iter=left)
+        )
+        history = stopped.result.history[:-1] + solution.result.history
+        rest, whole = Option("max_iter", left), Option("max_iter", stopping.max_iter)
+        message = Message(solution.result.message).reworded(lambda fact: whole if fact == rest else fact)
+        return solution._replace(result=replace(solution.result, history=history, message=message))
 
     def conclude(
         self, training: Training, objective: Objective, solution: Solution, method: Method, **findings: object
-    ) -> Model:
-        """The model of a finished fit. ``findings`` are fields of its ``Likelihood``."""
+    ) -> Estimate:
+        """The estimate of a finished fit. ``findings`` are fields of its ``Likelihood``."""
         theta, result = solution.theta, solution.result
         scorer = self.scorer(objective, theta)
         if result.objective is None or method == "firth" or not result.solver.startswith("newton"):
@@ -81,15 +99,85 @@ class LikelihoodLearner(SmoothLearner):
             C=self.strength[0],
             standardize=bool(self.standardize),
         )
-        return replace(self.assemble(training, scorer, result), inference=inference)
+        return Estimate(scorer, result, inference)
 
 
 def _obstacle(objective: Objective, solution: Solution, method: Method) -> str:
     """Why the fit can have no covariance, or ""."""
     if method == "lasso":
         return "an L1 penalty selects terms, and intervals that ignore the selection would mislead"
-    if solution.result.status not in ("converged", "separated"):
+    if solution.result.status not in (Status.CONVERGED, Status.SEPARATED):
         return "the fit did not converge"
-    if solution.result.status == "separated" and not solution.result.solver.startswith("newton"):
-        return "this solver stops short of the limiting values, which solver='auto' reaches"
+    if solution.result.status is Status.SEPARATED and not solution.result.solver.startswith("newton"):
+        return "this solver stops short of the limiting values, which " + AUTO_SOLVER + " reaches"
     return too_large(objective)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogisticLearner(LikelihoodLearner):
+    """The options of ``LogisticRegression``."""
+
+    estimator = "LogisticRegression"
+    link = "logit"
+
+    l1_ratio: float | None = 0.0
+    penalty: str | None = "auto"
+    firth: bool = False
+
+    def __post_init__(self) -> None:
+        require_fraction("l1_ratio", self.l1_ratio or 0.0)
+        require_choice("penalty", self.penalty, ("auto", "l2", "l1", "elasticnet", None))
+        require_flag("firth", self.firth)
+        if self.l1_ratio and self.penalty in ("l1", "l2") and self.l1_ratio != (self.penalty == "l1"):
+            raise InputError(
+                option("penalty", self.penalty)
+                + " contradicts "
+                + option("l1_ratio", float(self.l1_ratio))
+                + ". Give only "
+                + option("l1_ratio")
+                + "."
+            )
+        super().__post_init__()
+        if self.firth and self.is_first_order:
+            raise InputError(self._solver + " cannot do Firth's fit. Use " + AUTO_SOLVER + ".")
+
+    @property
+    def strength(self) -> tuple[float, float]:
+        if self.penalty is None or self.firth:
+            return math.inf, 0.0
+        return float(self.C), 1.0 if self.penalty == "l1" else float(self.l1_ratio or 0.0)
+
+    def loss_for(self, training: Training) -> Loss:
+        return cross_entropy(training.census.classes, training.compiled)
+
+    @property
+    def is_binary(self) -> bool:
+        return False
+
+    def _refusal_of_streams(self) -> str:
+        if self.firth:
+            return "Firth's fit needs all rows in memory. Use " + FINITE_C + " instead."
+        if self.strength[1] and math.isfinite(self.strength[0]):
+            return "An L1 penalty needs all rows in memory. Use " + option("l1_ratio", 0) + " instead."
+        return super()._refusal_of_streams()
+
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
+        if not self.firth:
+            return super().train(training, start)
+        from separatrix.learners.firth import fit_firth
+
+        training.require_finite()
+        objective = self.objective(training)
+        solution, findings = fit_firth(training, objective, self.stopping(objective), self.tol)
+        return self.conclude(training, objective, solution, "firth", **findings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbitLearner(LikelihoodLearner):
+    """The options of ``ProbitRegression``."""
+
+    estimator = "ProbitRegression"
+    link = "probit"
+
+    def loss_for(self, training: Training) -> Loss:
+        return ProbitLoss(training.compiled)

@@ -1,20 +1,25 @@
-"""Training with any differentiable loss."""
+"""Training with any differentiable loss, after checking one that is the user's own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from separatrix import losses
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError, SeparationWarning, warn
-from separatrix.core.result import FitResult
+from separatrix.core.messages import option
+from separatrix.core.result import FitResult, Status
 from separatrix.core.spelling import listing
-from separatrix.learners.loss_audit import audit
-from separatrix.learners.one_vs_rest import fit_each_class, joined, subject
+from separatrix.learners.base import (
+    AUTO_SOLVER,
+    FINITE_C,
+    Estimate,
+)
+from separatrix.learners.multiclass import subject
 from separatrix.learners.smooth import SmoothLearner
-from separatrix.model.model import Model
-from separatrix.model.scorers import LinearScorer, Link, Scorer
+from separatrix.model.scorers import LinearScorer, Link
 from separatrix.optimize.losses.base import Loss, cross_entropy
 from separatrix.optimize.losses.probit import ProbitLoss
 from separatrix.optimize.losses.row_loss import FormulaLoss
@@ -35,8 +40,14 @@ _NOTHING = 1e-24
 _LOCAL = "The loss is not convex, so this is a local minimum: another start may find a lower one."
 _PLATEAU = (
     "The fit is stuck where the loss is flat: a row whose score is far out gives no gradient, even if it is "
-    "wrong. Start nearer zero, use a smaller, finite C, or use loss='cross_entropy'."
+    "wrong. Start nearer zero, use a smaller, finite "
+    + option("C")
+    + ", or use "
+    + option("loss", "cross_entropy")
+    + "."
 )
+_SCORES = np.linspace(-12, 12, 2401) + np.pi / 1000  # off the round numbers, where pieces usually meet
+_STEP = 1e-6
 
 
 def name_of(loss: Any) -> str:
@@ -63,15 +74,15 @@ class LossLearner(SmoothLearner):
     def __post_init__(self) -> None:
         name, is_object = name_of(self.loss), isinstance(self.loss, losses.Loss)
         if is_object and name == "custom":
-            audit(self.loss)
+            _audit(self.loss)
         elif not is_object and not (isinstance(self.loss, str) and name in _BUILT_IN | _REFUSED):
             usable = listing([name for name in _BUILT_IN if name not in _REFUSED])
             raise InputError(
-                f"loss must be one of {usable}, or separatrix.losses.Loss(value, derivative), "
+                option("loss") + f" must be one of {usable}, or separatrix.losses.Loss(value, derivative), "
                 f"not {self.loss!r}."
             )
         elif name in _REFUSED:
-            raise InputError(f"loss={name!r} {_REFUSED[name]}")
+            raise InputError(option("loss", name) + f" {_REFUSED[name]}")
         super().__post_init__()
 
     @property
@@ -83,6 +94,17 @@ class LossLearner(SmoothLearner):
     def cut(self) -> float:
         return self.formula.threshold
 
+    @property
+    def is_binary(self) -> bool:
+        return link_of(self.loss) != "logit"
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return link_of(self.loss) != "none"
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"loss": name_of(self.loss)}
+
     def loss_for(self, training: Training) -> Loss:
         if link_of(self.loss) == "logit":
             return cross_entropy(training.census.classes, training.compiled)
@@ -92,13 +114,11 @@ class LossLearner(SmoothLearner):
             return SquaredHingeLoss(training.compiled)
         return FormulaLoss(self.formula)
 
-    def train(self, training: Training, start: Model | None = None) -> Model:
-        if len(training.classes) > 2 and self.loss_for(training).outputs == 1:
-            return joined(fit_each_class(self.train, training, start), training)
-        model = super().train(training, start)
-        if model.result.status == "separated":
-            warn(f"{subject(training)}{model.result.message} Use a finite C.", SeparationWarning)
-        return model
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
+        estimate = super().train(training, start)
+        if estimate.result.status is Status.SEPARATED:
+            warn(subject(training) + estimate.result.message + " Use " + FINITE_C + ".", SeparationWarning)
+        return estimate
 
     def stopping(self, objective: Objective) -> Stopping:
         stopping = super().stopping(objective)
@@ -121,34 +141,79 @@ class LossLearner(SmoothLearner):
             result.objective is not None
             and result.objective <= _NOTHING * objective.unit * objective.null_value()
         ):
-            is_short = result.status in ("max_iter", "stalled")
-            result = replace(result, status="converged", gap=0.0, message="") if is_short else result
+            is_short = result.status in (Status.MAX_ITER, Status.STALLED)
+            result = replace(result, status=Status.CONVERGED, gap=0.0, message="") if is_short else result
         return solution._replace(result=result)
 
     def scorer(self, objective: Objective, theta: Floats) -> LinearScorer:
         return replace(super().scorer(objective, theta), link=link_of(self.loss))
-
-    def assemble(self, training: Training, scorer: Scorer, result: FitResult) -> Model:
-        model = super().assemble(training, scorer, result)
-        return replace(model, settings=model.settings | {"loss": name_of(self.loss)})
 
 
 def _modest(objective: Objective, solution: Solution) -> FitResult:
     """What can be said of a loss that is not convex: no gap, and no convergence on a plateau."""
     result, theta = solution.result, solution.theta
     result = replace(result, gap=None, history=tuple(replace(entry, gap=None) for entry in result.history))
-    if result.status == "diverged" or result.objective is None:
+    if result.status is Status.DIVERGED or result.objective is None:
         return result
     value = result.objective / objective.unit
     is_useless = value > objective.null_value() * 1.001
-    if result.status == "max_iter":
+    if result.status is Status.MAX_ITER:
         is_first_order = result.solver in ("gd", "sgd")
         is_stuck = is_useless and result.iterations and result.objective > 0.99 * result.history[0].objective
-        remedy = _PLATEAU if is_stuck else "Raise max_iter" + ", or use solver='auto'" * is_first_order + "."
-        reached = f"It reached max_iter={result.iterations} before it settled in a local minimum."
-        return replace(result, message=f"{reached} {remedy}")
+        remedy = "Raise " + option("max_iter") + (", or use " + AUTO_SOLVER if is_first_order else "") + "."
+        reached = (
+            "It reached " + option("max_iter", result.iterations) + " before it settled in a local minimum. "
+        )
+        return replace(result, message=reached + (_PLATEAU if is_stuck else remedy))
     # At a true minimum, doubling every score costs something.
     is_saturated = np.abs(theta).max() > 1e-3 and objective.evaluate(2 * theta).value <= value * (1 + 1e-12)
-    if is_useless or is_saturated or result.status == "separated":
-        return replace(result, status="stalled", message=_PLATEAU)
+    if is_useless or is_saturated or result.status is Status.SEPARATED:
+        return replace(result, status=Status.STALLED, message=_PLATEAU)
     return replace(result, message=_LOCAL) if result.converged else result
+
+
+def _audit(loss: losses.Loss) -> None:
+    """Refuse a loss that would mislead a solver, and say where it does."""
+    for target in (0, 1):
+        with np.errstate(all="ignore"):
+            _audit_target(loss, target)
+
+
+def _audit_target(loss: losses.Loss, target: int) -> None:
+    values, slopes = loss.value(_SCORES, target), loss.derivative(_SCORES, target)
+
+    def refuse(faults: Bools, problem: Callable[[int], str], remedy: str) -> None:
+        if faults.any():
+            at = int(np.where(faults, np.abs(_SCORES[: len(faults)]), np.inf).argmin())
+            raise InputError(
+                f"At z = {_SCORES[at]:.3f}, t = {target}, the loss {loss.name!r} {problem(at)}. {remedy}"
+            )
+
+    def compare(name: str, given: Floats, integral: Callable[[Floats, int], Floats]) -> None:
+        above, below = integral(_SCORES + _STEP, target), integral(_SCORES - _STEP, target)
+        found = (above - below) / (2 * _STEP)
+        slack = (
+            1e-4 * np.abs(found) + 1e-8 * np.abs(above) + 1e-6 * np.median(np.abs(integral(_SCORES, target)))
+        )
+        refuse(
+            ~(np.abs(given - found) <= slack + 1e-9),
+            lambda at: f"gives the {name} {given[at]:.6g}, but finite differences give {found[at]:.6g}",
+            f"Correct the {name}: it is taken in z, and t is 0 or 1.",
+        )
+
+    refuse(~np.isfinite(values + slopes), lambda at: "is not finite", "Write it so that it cannot overflow.")
+    refuse(values < 0, lambda at: "is negative", "Add a constant, so that its least value is 0.")
+    compare("derivative", slopes, loss.value)
+    refuse(_jumps(values), lambda at: "jumps", "Use a continuous loss.")
+    refuse(_jumps(slopes), lambda at: "has a corner", "Round it off, as the squared hinge does the hinge's.")
+    compare("curvature", loss.curvature(_SCORES, target), loss.derivative)
+    if loss.convex:
+        falls = np.diff(slopes) < -1e-9 * (1 + np.abs(slopes[1:]))
+        refuse(falls, lambda at: "curves downwards, so it is not convex", "Use convex=False.")
+
+
+def _jumps(samples: Floats) -> Bools:
+    """Where one difference dwarfs those on both sides of it."""
+    changes = np.abs(np.diff(samples))
+    neighbours = np.maximum(np.append(changes[1:], np.inf), np.insert(changes[:-1], 0, np.inf))
+    return np.asarray(changes > 10 * neighbours + 1e-6 * (1 + np.abs(samples[1:])))

@@ -12,11 +12,19 @@ from separatrix.core import progress
 from separatrix.core.arrays import Floats
 from separatrix.core.checks import require_choice, require_count, require_flag, require_positive
 from separatrix.core.errors import InputError
-from separatrix.core.result import FitResult, Iteration
+from separatrix.core.messages import either, option
+from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.datasets import Chunk
-from separatrix.learners.base import Learner
+from separatrix.learners.base import (
+    LOGISTIC,
+    SEPARABILITY,
+    SVM,
+    Estimate,
+    Needs,
+    TermLearner,
+    refusal_of_streams,
+)
 from separatrix.learners.discriminant import recentred_scorer, training_error
-from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.perceptron.rows import PerceptronRows
 from separatrix.optimize.perceptron.weights import PerceptronRun
@@ -29,15 +37,16 @@ _MOST_FOCUSES = 6
 _NEARLY_SEPARATED = 0.02  # the share of rows that the mean weights get wrong
 _NO_WEIGHTS = (
     "Perceptron takes no sample weights: it reacts to each mistake in turn, and has no loss to weight. "
-    "Leave them out, or use LinearSVC."
+    "Leave them out, or use " + SVM + "."
 )
 
 
 @dataclass(frozen=True, kw_only=True)
-class PerceptronLearner(Learner):
+class PerceptronLearner(TermLearner):
     """The options of ``Perceptron``."""
 
     estimator = "Perceptron"
+    has_probabilities = False
 
     variant: str = "plain"
     condition: bool = True
@@ -58,8 +67,13 @@ class PerceptronLearner(Learner):
             require_flag(flag, getattr(self, flag))
         if self.penalty is not None:
             raise InputError(
-                f"Perceptron has no objective to add penalty={self.penalty!r} to. Leave it out, or use "
-                "LinearSVC, or variant='averaged' for steadier weights."
+                "Perceptron has no objective to add "
+                + option("penalty", self.penalty)
+                + " to. Leave it out, or use "
+                + SVM
+                + ", or "
+                + option("variant", "averaged")
+                + " for steadier weights."
             )
         if self.n_jobs is not None:
             require_count("n_jobs", self.n_jobs, -1024)
@@ -73,15 +87,22 @@ class PerceptronLearner(Learner):
             require_count("random_state", self.random_state)
         super().__post_init__()
 
-    def prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
-        if sample_weight is not None:
-            raise InputError(_NO_WEIGHTS)
-        return super().prepare(X, y, sample_weight)
+    @property
+    def needs(self) -> Needs:
+        refusal = refusal_of_streams(self.estimator)
+        return Needs(rows_in_memory=refusal, unweighted_rows=_NO_WEIGHTS, n_jobs=self.n_jobs)
 
-    def train(self, training: Training, start: Model | None = None) -> Model:
+    @property
+    def unsteadiness(self) -> str:
+        if self.variant != "plain":
+            return ""
+        return (
+            "Perceptron did not converge, so its last weights differ from fold to fold and the calibrated "
+            "probabilities may be poor. Use " + option("variant", "averaged") + "."
+        )
+
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
         whole = training.whole("Perceptron", "LinearSVC")
-        if whole.weights is not None and (whole.weights != 1).any():
-            raise InputError(_NO_WEIGHTS)
         rows = PerceptronRows.of(whole.X, intercept=self.fit_intercept, condition=self.condition)
         outputs = 1 if len(training.classes) == 2 else len(training.classes)
         fit = _Fit(self, whole, training.centre, np.random.default_rng(self.random_state))
@@ -90,7 +111,7 @@ class PerceptronLearner(Learner):
         scorer = fit.run_epochs(run)
         if self.condition and outputs == 1 and training_error(whole, scorer):
             scorer = fit.refocus(run) or scorer
-        return self.assemble(training, scorer, fit.result(scorer))
+        return Estimate(scorer, fit.result(scorer))
 
 
 @dataclass
@@ -155,13 +176,21 @@ class _Fit:
     def result(self, scorer: LinearScorer) -> FitResult:
         """The verdict on the very model that is returned."""
         errors, epochs = training_error(self.whole, scorer), len(self.history) - 1
-        status, message = "converged", ""
+        status, message = Status.CONVERGED, ""
         if errors:
-            status = "max_iter" if epochs >= self.options.max_iter else "stalled"
+            status = Status.MAX_ITER if epochs >= self.options.max_iter else Status.STALLED
             message = (
                 f"After {epochs:,} epochs, {errors:,.0f} of {len(self.whole):,} training rows are wrong. "
-                "A perceptron ends only on separable classes, which separability(X, y) tests. If they are, "
-                "raise max_iter and n_iter_no_change; if not, use LinearSVC or LogisticRegression."
+                "A perceptron ends only on separable classes, which "
+                + SEPARABILITY
+                + " tests. If they are, raise "
+                + option("max_iter")
+                + either(" and n_iter_no_change", "")
+                + "; if not, use "
+                + SVM
+                + " or "
+                + LOGISTIC
+                + "."
             )
         return FitResult(status, errors, None, float(epochs), "perceptron", message, tuple(self.history))
 

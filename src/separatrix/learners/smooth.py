@@ -12,9 +12,14 @@ from separatrix.core import progress
 from separatrix.core.arrays import Floats
 from separatrix.core.checks import require_choice, require_count, require_flag, require_positive
 from separatrix.core.errors import InputError
-from separatrix.core.result import Iteration
-from separatrix.learners.base import Learner
-from separatrix.model.model import Model
+from separatrix.core.messages import Message, either, option
+from separatrix.core.result import Iteration, Status
+from separatrix.learners.base import (
+    AUTO_SOLVER,
+    Estimate,
+    Needs,
+    TermLearner,
+)
 from separatrix.model.scorers import LinearScorer, Link
 from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.newton.loop import Solution, Stopping
@@ -31,11 +36,10 @@ _MOST_TRACED = 64  # parameters, for the history to hold their path
 
 
 @dataclass(frozen=True, kw_only=True)
-class SmoothLearner(Learner):
+class SmoothLearner(TermLearner):
     """Subclasses supply the loss and the link."""
 
     link: ClassVar[Link]
-    finds_bad_cells = True
 
     C: float = 1.0
     tol: float | None = None
@@ -68,21 +72,31 @@ class SmoothLearner(Learner):
     def _check_solver_options(self) -> None:
         for name, solvers in (("learning_rate", ("gd", "sgd")), ("batch_size", ("sgd",))):
             if getattr(self, name) is not None and self.solver not in solvers:
-                wanted = " or ".join(f"solver={solver!r}" for solver in solvers)
-                raise InputError(f"solver={self.solver!r} has no {name}. Leave it out, or use {wanted}.")
+                wanted = Message(" or ").join(option("solver", solver) for solver in solvers)
+                raise InputError(
+                    self._solver + " has no " + option(name) + ". Leave it out, or use " + wanted + "."
+                )
         if self.learning_rate is not None:
             require_positive("learning_rate", self.learning_rate)
         if self.batch_size is not None:
             require_count("batch_size", self.batch_size, 1)
-        if self.solver not in _FIRST_ORDER:
+        if not self.is_first_order:
             return
         C, l1_ratio = self.strength
         if l1_ratio and math.isfinite(C):
-            raise InputError(f"solver={self.solver!r} cannot fit an L1 penalty. Use solver='auto'.")
-        if getattr(self, "firth", False):
-            raise InputError(f"solver={self.solver!r} cannot do Firth's fit. Use solver='auto'.")
+            raise InputError(self._solver + " cannot fit an L1 penalty. Use " + AUTO_SOLVER + ".")
+
         if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
             require_count("random_state", self.random_state)
+
+    @property
+    def _solver(self) -> Message:
+        return option("solver", self.solver)
+
+    @property
+    def is_first_order(self) -> bool:
+        """Whether the user chose gradient steps."""
+        return self.solver in _FIRST_ORDER
 
     @abstractmethod
     def loss_for(self, training: Training) -> Loss:
@@ -104,15 +118,36 @@ class SmoothLearner(Learner):
             return "none"
         return "all" if self.fit_intercept else "all-but-first"
 
-    def unstreamable(self) -> str | None:
-        if self.solver == "sgd":
-            return "solver='sgd' shuffles all rows in memory. Use solver='auto', or partial_fit on each part."
-        return None
+    @property
+    def needs(self) -> Needs:
+        return Needs(
+            rows_in_memory=self._refusal_of_streams(),
+            two_classes=self.is_binary,
+            finite_cells=False,
+            moments=self.standardize,
+            class_weight=self.class_weight,
+            n_jobs=self.n_jobs,
+        )
 
-    def train(self, training: Training, start: Model | None = None) -> Model:
+    @property
+    def is_binary(self) -> bool:
+        """Whether the loss has only one score, however many classes there are."""
+        return True
+
+    @property
+    def is_resumable(self) -> bool:
+        return not self._refusal_of_streams()
+
+    def _refusal_of_streams(self) -> str:
+        if self.solver != "sgd":
+            return ""
+        other = either(", or partial_fit on each part", "")
+        return self._solver + " shuffles all rows in memory. Use " + AUTO_SOLVER + other + "."
+
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
         objective = self.objective(training)
-        solution = self.solve(training, objective, self.start_from(start, training, objective))
-        return self.assemble(training, self.scorer(objective, solution.theta), solution.result)
+        solution = self.solve(training, objective, self.start_from(start, objective))
+        return Estimate(self.scorer(objective, solution.theta), solution.result)
 
     def objective(self, training: Training) -> Objective:
         """The function to minimise."""
@@ -138,7 +173,7 @@ class SmoothLearner(Learner):
                 print(text, file=sys.stderr)
 
         tol = max(default_tolerance(objective), _FIRST_ORDER.get(self.solver, 0.0))
-        max_iter = 1000 if self.solver in _FIRST_ORDER else 100
+        max_iter = 1000 if self.is_first_order else 100
         return Stopping(
             tol if self.tol is None else self.tol,
             max_iter if self.max_iter is None else self.max_iter,
@@ -158,7 +193,7 @@ class SmoothLearner(Learner):
         except NotFiniteError:
             training.require_finite()
             raise InputError("The objective overflows. Rescale the largest columns or weights.") from None
-        if solution.result.status in ("stalled", "diverged"):
+        if solution.result.status in (Status.STALLED, Status.DIVERGED):
             training.require_finite()  # a cell whose square overflows stops the fit
         history = solution.result.history
         if not path or len(path) != len(history):
@@ -170,15 +205,16 @@ class SmoothLearner(Learner):
     def _run(
         self, training: Training, objective: Objective, start: Floats | None, stopping: Stopping
     ) -> Solution:
-        if self.solver in _FIRST_ORDER:
+        if self.is_first_order:
             from separatrix.learners.first_order import solve_first_order
 
-            return solve_first_order(self, training, objective, start, stopping)
+            steps = self.solver, self.learning_rate, self.batch_size, self.random_state
+            return solve_first_order(training, objective, start, stopping, *steps)
         step = _NEWTON_STEPS[self.solver]
         if step == "cholesky" and objective.size > 4 * MOST_FACTORISED:
             raise InputError(
-                f"solver={self.solver!r} would factorise a Hessian of {objective.size:,} parameters "
-                f"({8e-9 * objective.size**2:,.0f} GB). Use solver='auto'."
+                self._solver + f" would factorise a Hessian of {objective.size:,} parameters "
+                f"({8e-9 * objective.size**2:,.0f} GB). Use " + AUTO_SOLVER + "."
             )
         if objective.penalty.l1 is not None:
             from separatrix.optimize.lasso.proximal import proximal_newton
@@ -200,11 +236,11 @@ class SmoothLearner(Learner):
         bias = theta[width].copy() if objective.intercept else np.zeros(theta.shape[1])
         return LinearScorer(theta[:width].T, bias - self.cut, self.link, objective.centre)
 
-    def start_from(self, start: Model | None, training: Training, objective: Objective) -> Floats | None:
-        """θ of an earlier model, if it has the same shape."""
-        if start is None or not start.scorer.fits(training.census.width, training.census.classes):
-            return None
-        return objective.parameters(start.linear.coefficients, start.linear.intercepts + self.cut)
+    def start_from(self, start: LinearScorer | None, objective: Objective) -> Floats | None:
+        """θ of an earlier linear model."""
+        return (
+            None if start is None else objective.parameters(start.coefficients, start.intercepts + self.cut)
+        )
 
 
 def _tracing(stopping: Stopping, path: list[Floats]) -> Stopping:

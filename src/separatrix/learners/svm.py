@@ -6,9 +6,13 @@ from dataclasses import dataclass, replace
 from separatrix.core.arrays import Floats
 from separatrix.core.checks import require_choice, require_flag
 from separatrix.core.errors import InputError
-from separatrix.learners.one_vs_rest import fit_each_class, joined
+from separatrix.core.messages import option
+from separatrix.learners.base import (
+    FINITE_C,
+    LOGISTIC,
+    SEPARABILITY,
+)
 from separatrix.learners.smooth import SmoothLearner
-from separatrix.model.model import Model
 from separatrix.optimize.hinge.fit import Kind, fit_hinge
 from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.losses.squared_hinge import SquaredHingeLoss
@@ -17,6 +21,8 @@ from separatrix.optimize.objective import Objective
 from separatrix.training.problem import Training
 
 _MOST_DUAL_ITERATIONS = 500
+_SQUARED = option("loss", "squared_hinge")
+_HARD = option("C", math.inf)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +31,7 @@ class SvmLearner(SmoothLearner):
 
     estimator = "LinearSVC"
     link = "none"
+    has_probabilities = False
 
     penalty: str = "l2"
     loss: str = "squared_hinge"
@@ -36,18 +43,25 @@ class SvmLearner(SmoothLearner):
         require_choice("loss", self.loss, ("squared_hinge", "hinge"))
         if self.multi_class != "ovr":
             raise InputError(
-                f"multi_class must be 'ovr', not {self.multi_class!r}. For one joint fit of all the classes, "
-                "use LogisticRegression."
+                option("multi_class")
+                + f" must be 'ovr', not {self.multi_class!r}. For one joint fit of all the "
+                "classes, use " + LOGISTIC + "."
             )
         if self.dual != "auto":
             require_flag("dual", self.dual)
         super().__post_init__()
-        if self._has_corner and self.penalty == "l1":
-            raise InputError("penalty='l1' needs loss='squared_hinge' and a finite C. Use penalty='l2'.")
-        if self._has_corner and self.solver != "auto":
-            raise InputError(
-                f"solver={self.solver!r} needs loss='squared_hinge' and a finite C. Use solver='auto'."
-            )
+        for name, usual in (("penalty", "l2"), ("solver", "auto")):
+            if self._has_corner and (given := getattr(self, name)) != usual:
+                raise InputError(
+                    option(name, given)
+                    + " needs "
+                    + _SQUARED
+                    + " and "
+                    + FINITE_C
+                    + ". Use "
+                    + option(name, usual)
+                    + "."
+                )
 
     @property
     def _has_corner(self) -> bool:
@@ -62,25 +76,17 @@ class SvmLearner(SmoothLearner):
     def loss_for(self, training: Training) -> Loss:
         return SquaredHingeLoss(training.compiled)
 
-    def unstreamable(self) -> str | None:
-        if self._has_corner:
-            return (
-                "LinearSVC with loss='hinge' or C=inf needs all rows in memory. "
-                "Use loss='squared_hinge' with a finite C instead."
-            )
-        return super().unstreamable()
-
-    def train(self, training: Training, start: Model | None = None) -> Model:
-        if len(training.classes) > 2:
-            return joined(fit_each_class(self.train, training, start), training)
-        return super().train(training, start)
+    def _refusal_of_streams(self) -> str:
+        if not self._has_corner:
+            return super()._refusal_of_streams()
+        problem = "LinearSVC with " + option("loss", "hinge") + " or " + _HARD + " needs all rows in memory. "
+        return problem + "Use " + _SQUARED + " with " + FINITE_C + " instead."
 
     def solve(
         self, training: Training, objective: Objective, start: Floats | None, stopping: Stopping | None = None
     ) -> Solution:
         stopping = stopping or self.stopping(objective)
         if self._has_corner:
-            training.whole("LinearSVC with loss='hinge' or C=inf", "loss='squared_hinge' with a finite C")
             training.require_finite()
             return self._solve_dual(training, objective, stopping, "hard" if math.isinf(self.C) else "hinge")
         solution = super().solve(training, objective, start, stopping)
@@ -100,7 +106,11 @@ class SvmLearner(SmoothLearner):
         if solution is None:
             first, second = training.classes.tolist()
             raise InputError(
-                f"C=inf asks for a hard margin, but no boundary was found with every {first!r} row on one "
-                f"side and every {second!r} row on the other. Use a finite C; separability(X, y) shows why."
+                _HARD + f" asks for a hard margin, but no boundary was found with every {first!r} row on one "
+                f"side and every {second!r} row on the other. Use "
+                + FINITE_C
+                + "; "
+                + SEPARABILITY
+                + " shows why."
             )
         return solution

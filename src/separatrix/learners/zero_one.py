@@ -9,11 +9,17 @@ import numpy as np
 from separatrix.core.arrays import Floats
 from separatrix.core.checks import require_count, require_flag, require_positive
 from separatrix.core.errors import InputError
-from separatrix.core.result import FitResult, Iteration
+from separatrix.core.messages import option
+from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.datasets import Chunk
-from separatrix.learners.base import Learner
+from separatrix.learners.base import (
+    SVM,
+    Estimate,
+    Needs,
+    TermLearner,
+    refusal_of_streams,
+)
 from separatrix.learners.discriminant import recentred_scorer, training_error
-from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.cell_sizes import robust_units
 from separatrix.optimize.zero_one import Search, ZeroOneProgramme
@@ -28,10 +34,11 @@ _MOST_BOUND = 1e5  # beyond this, HiGHS's tolerance on a binary variable would e
 
 
 @dataclass(frozen=True, kw_only=True)
-class ZeroOneLearner(Learner):
+class ZeroOneLearner(TermLearner):
     """The options of ``ZeroOneClassifier``."""
 
     estimator = "ZeroOneClassifier"
+    has_probabilities = False
 
     time_limit: float | None = None
     max_iter: int | None = None
@@ -43,13 +50,17 @@ class ZeroOneLearner(Learner):
             require_positive("time_limit", self.time_limit, infinite=True)
         require_positive("bound", self.bound)
         if not 1 <= self.bound <= _MOST_BOUND:
-            raise InputError(f"bound must be from 1 to {_MOST_BOUND:,.0f}, not {self.bound!r}.")
+            raise InputError(option("bound") + f" must be from 1 to {_MOST_BOUND:,.0f}, not {self.bound!r}.")
         if self.max_iter is not None:
             require_count("max_iter", self.max_iter)
         require_flag("fit_intercept", self.fit_intercept)
         super().__post_init__()
 
-    def train(self, training: Training, start: Model | None = None) -> Model:
+    @property
+    def needs(self) -> Needs:
+        return Needs(rows_in_memory=refusal_of_streams(self.estimator))
+
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
         deadline = time.perf_counter() + (self.time_limit or _SECONDS)
         _require_small(training)
         whole, classes = training.whole("ZeroOneClassifier", "LinearSVC"), len(training.classes)
@@ -75,7 +86,7 @@ class ZeroOneLearner(Learner):
             found += [programme.centred(search.weights), search.weights]
         best = min(found, key=error)
         result = self._result(first, error(best), search, programme.costs, is_hopeless)
-        return self.assemble(training, scorer(best), result)
+        return Estimate(scorer(best), result)
 
     def _programme(self, whole: Chunk, classes: int) -> tuple[ZeroOneProgramme, Floats, Floats]:
         """Equal rows become one, and the columns are standardised. Returns their centre and units too."""
@@ -106,20 +117,28 @@ class ZeroOneLearner(Learner):
         within = f"boundaries with standardised weights within ±{self.bound:g}"
         found = f"The training error is {error:g}, and {within} cannot have less than {max(0.0, lower):g}."
         if not error:
-            status, message = "converged", "Proved optimal: no training row is wrong."
+            status, message = Status.CONVERGED, "Proved optimal: no training row is wrong."
         elif error - lower <= 1e-6 * costs.min() + 1e-12 * error:
-            status, message, lower = "converged", f"Proved optimal among {within}.", error
+            status, message, lower = Status.CONVERGED, f"Proved optimal among {within}.", error
         elif is_hopeless:
-            status = "max_iter"
+            status = Status.MAX_ITER
             message = (
                 f"Not proved optimal. The training error is {error:g}. A proof looks out of reach, so there "
-                "was no exact search. Give a time_limit to search all the same, or use fewer rows or columns."
+                "was no exact search. Give a "
+                + option("time_limit")
+                + " to search all the same, or use fewer rows or columns."
             )
         elif search.was_cut_short:
-            limits = "time_limit" if self.max_iter is None else "time_limit or max_iter"
-            status, message = "max_iter", f"Not proved optimal. {found} Raise {limits}, or use fewer rows."
+            limits = option("time_limit") + ("" if self.max_iter is None else " or " + option("max_iter"))
+            status, message = (
+                Status.MAX_ITER,
+                f"Not proved optimal. {found} Raise " + limits + ", or use fewer rows.",
+            )
         else:
-            status, message = "stalled", f"Rounding spoiled the proof. {found} Use a smaller bound."
+            status, message = (
+                Status.STALLED,
+                f"Rounding spoiled the proof. {found} Use a smaller " + option("bound") + ".",
+            )
         gap = 1 - lower / error if error else 0.0
         history = (Iteration(first, None, 0.0), Iteration(error, gap, 0.0))
         return FitResult(status, error, gap, 0.0, "branch-and-bound", message, history)
@@ -144,5 +163,5 @@ def _require_small(training: Training) -> None:
     if rows * rivals > _MOST_ROWS or rows * rivals**2 * census.width > _MOST_CELLS:
         raise InputError(
             f"{rows:,} rows of {census.width:,} terms in {census.classes} classes are too many for an exact "
-            "search, which is practical up to a few hundred rows. Take a sample, or use LinearSVC."
+            "search, which is practical up to a few hundred rows. Take a sample, or use " + SVM + "."
         )

@@ -18,6 +18,7 @@ from scipy.special import expit
 
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.model.scorers import normalised
 from separatrix.optimize.losses import base as _solver
 from separatrix.optimize.losses.probit import ProbitLoss, probit_terms
@@ -71,7 +72,7 @@ class Loss:
         if not (callable(value) and callable(derivative) and (curvature is None or callable(curvature))):
             raise InputError("A loss's value, derivative and curvature must be functions of (z, t).")
         if not np.isfinite(threshold):
-            raise InputError(f"threshold must be a finite number, not {threshold!r}.")
+            raise InputError(option("threshold") + f" must be a finite number, not {threshold!r}.")
         self._value, self._derivative, self._curvature = value, derivative, curvature
         self.convex, self.threshold, self.name = bool(convex), float(threshold), name
 
@@ -153,7 +154,7 @@ def _slopes_of(loss: _solver.Loss) -> _Function:
     return lambda z, t: _solver_terms(loss, z, t).slopes.reshape(z.shape)
 
 
-def _bends_of(loss: _solver.Loss) -> _Function:
+def _curvature_of(loss: _solver.Loss) -> _Function:
     return lambda z, t: _solver_terms(loss, z, t).curvature.diagonal().reshape(z.shape)
 
 
@@ -216,7 +217,7 @@ sigmoid_squared = Loss(
 probit = Loss(
     lambda z, t: probit_terms(_margin(z, t).ravel())[0].reshape(z.shape),
     _slopes_of(ProbitLoss()),
-    _bends_of(ProbitLoss()),
+    _curvature_of(ProbitLoss()),
     convex=True,
     name="probit",
 )
@@ -231,7 +232,7 @@ perceptron = _ramp(0.0, "perceptron")
 squared_hinge = Loss(
     lambda z, t: hinge.value(z, t) ** 2,
     _slopes_of(SquaredHingeLoss()),
-    _bends_of(SquaredHingeLoss()),
+    _curvature_of(SquaredHingeLoss()),
     convex=True,
     name="squared_hinge",
 )

@@ -65,12 +65,13 @@ def _meeting(ax: Axes, point: Floats, witnesses: Floats) -> list[tuple[Artist, s
 
 def parting_weights(places: Floats, labels: Ints) -> tuple[Floats, bool]:
     """The (bias, weights) that separate two classes and True, or else logistic regression's and False."""
-    from separatrix.learners.logistic import LogisticLearner
+    from separatrix.learners.fit import fit
+    from separatrix.learners.likelihood import LogisticLearner
     from separatrix.separation.separability import separability
 
     if (answer := separability(places, labels)).kind == "complete":
         return np.r_[answer.intercept_, answer.coef_[0]], True
-    scorer = LogisticLearner(standardize=True).fit(places, labels).linear
+    scorer = fit(LogisticLearner(standardize=True), places, labels).linear
     return np.r_[scorer.intercepts, scorer.coefficients[0]], False
 
 

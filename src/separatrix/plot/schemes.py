@@ -32,8 +32,9 @@ def multiclass(X: Any, y: Any, columns: Any = None, *, ax: Any = None) -> list[A
     >>> [ax.get_title("left") for ax in sx.plot.multiclass(X, y)]
     ['One against the rest', 'One against one', 'Argmax (softmax)']
     """
-    from separatrix.learners.logistic import LogisticLearner
-    from separatrix.learners.voting import OneVsOneLearner, OneVsRestLearner
+    from separatrix.learners.fit import fit
+    from separatrix.learners.likelihood import LogisticLearner
+    from separatrix.learners.multiclass import OneVsOneLearner, OneVsRestLearner
 
     plane = plane_of(None, X, y, columns)
     plane.require_two_columns("A picture of multiclass schemes")
@@ -44,7 +45,7 @@ def multiclass(X: Any, y: Any, columns: Any = None, *, ax: Any = None) -> list[A
     sample, inner = thinned(plane.labels, _MOST_FITTED), LogisticLearner(standardize=True)
     classes, labels = np.unique(plane.labels, return_inverse=True)
     learners = OneVsRestLearner(inner=inner), OneVsOneLearner(inner=inner), inner
-    models = [learner.fit(plane.places[sample], labels[sample]) for learner in learners]
+    models = [fit(learner, plane.places[sample], labels[sample]) for learner in learners]
     axs, window = panels(ax, 3, (12.5, 4.2)), window_of(plane.places[thinned(labels)], 0.15)
     titles = "One against the rest", "One against one", "Argmax (softmax)"
     for panel, model, title in zip(axs, models, titles, strict=True):

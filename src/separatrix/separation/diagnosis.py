@@ -13,7 +13,6 @@ from separatrix.core.spelling import listing
 from separatrix.datasets import Chunk
 from separatrix.datasets.sampling import uniforms
 from separatrix.encoding import Encoding
-from separatrix.learners.smooth import SmoothLearner
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
 from separatrix.optimize.newton.plan import MOST_FACTORISED, hessian_cost
@@ -23,7 +22,6 @@ from separatrix.separation.cones import FEW_PARAMETERS
 from separatrix.separation.culprits import find_culprits
 from separatrix.separation.pairs import margins
 from separatrix.separation.row_generation import Cone, Problem, find_cone
-from separatrix.training.problem import Training
 
 _FINITE_C = "finite " + option("C")
 _REMEDY = (
@@ -64,15 +62,6 @@ class CheckedFit:
     directions: Floats
     warning: str = ""
     notice: str = ""
-
-
-def checked_fit(
-    learner: SmoothLearner, training: Training, objective: Objective, start: Floats | None
-) -> CheckedFit:
-    """Minimise, then ``diagnose``."""
-    resume = None if learner.solver in ("gd", "sgd") else partial(_resumed, learner, training, objective)
-    solution = learner.solve(training, objective, start)
-    return diagnose(objective, solution, training.encoding, link=learner.link, resume=resume)
 
 
 def diagnose(
@@ -179,18 +168,6 @@ def _newton_certificate(objective: Objective, solution: Solution, free: Bools) -
 def _without_aliased(solution: Solution, problem: Problem) -> Solution:
     """The same scores, with zero for the aliased terms."""
     return solution._replace(theta=problem.aliasing.space.reduced(solution.theta))
-
-
-def _resumed(learner: SmoothLearner, training: Training, objective: Objective, stopped: Solution) -> Solution:
-    """Go on past a false alarm, such as one extreme cell raises."""
-    stopping = learner.stopping(objective)
-    left = max(stopping.max_iter - stopped.result.iterations, 1)
-    solution = learner.solve(
-        training, objective, stopped.theta, replace(stopping, stop_on_runaway=False, max_iter=left)
-    )
-    history = stopped.result.history[:-1] + solution.result.history
-    message = solution.result.message.replace(f"max_iter={left} ", f"max_iter={stopping.max_iter} ")
-    return solution._replace(result=replace(solution.result, history=history, message=message))
 
 
 def _at_the_limit(

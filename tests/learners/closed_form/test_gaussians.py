@@ -17,7 +17,7 @@ from sklearn.naive_bayes import GaussianNB
 import separatrix as sx
 from separatrix.blocks import DenseBlock, SparseBlock
 from separatrix.datasets import Chunk, Response
-from separatrix.learners.closed_form.scatter import ClassScatter
+from separatrix.learners.closed_form.class_moments import ClassScatter
 
 LDA, QDA = sx.LinearDiscriminantAnalysis, sx.QuadraticDiscriminantAnalysis
 both = pytest.mark.parametrize("kind", [LDA, QDA])
@@ -221,9 +221,10 @@ def test_samples_are_seeded_and_shaped_like_the_training_data(penguins):
 def test_a_bare_model_samples_without_scikit_learn():
     script = """
 import sys
+from separatrix.learners.fit import fit
 from separatrix.learners.closed_form.gaussian import QdaLearner
 from separatrix.model.generation import sample
-values, _ = sample(QdaLearner().fit([[0], [1], [5], [7]], [0, 0, 1, 1]), 3, 0)
+values, _ = sample(fit(QdaLearner(), [[0], [1], [5], [7]], [0, 0, 1, 1]), 3, 0)
 assert values.shape == (3, 1) and not {"sklearn", "numba"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeClassifier
 
 import separatrix as sx
-from separatrix.learners.closed_form import least_squares, wide_least_squares
+from separatrix.learners.closed_form import least_squares
 from tests.hard_cases import cases
 from tests.learners.closed_form.exact import least_squares_scores
 
@@ -93,7 +93,7 @@ def test_many_sparse_columns_in_mixed_units(monkeypatch):
     design = np.column_stack([np.ones(400), X.toarray()])
     expected = design @ np.linalg.lstsq(design, np.eye(3)[y])[0]
     assert_allclose(LS().fit(scaled, y).class_scores(scaled), expected, atol=1e-8)
-    monkeypatch.setattr(wide_least_squares, "_MOST_STEPS", 2)
+    monkeypatch.setattr(least_squares, "_MOST_STEPS", 2)
     with pytest.warns(ConvergenceWarning, match="Raise alpha"):
         LS(1e-3).fit(scaled, y)
 

@@ -16,7 +16,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import check_estimator
 
 import separatrix as sx
-from separatrix.learners.logistic import LogisticLearner
+from separatrix.learners.fit import prepare
+from separatrix.learners.likelihood import LogisticLearner
 from separatrix.learners.tuning import logistic_cv, path_fits
 
 CS = np.logspace(-3, 3, 7)
@@ -152,7 +153,7 @@ def test_carried_derivatives_reach_each_optimum(classes, wild, monkeypatch):
     monkeypatch.setattr(path_fits, "_can_carry", lambda objective: True)
     learner, Cs = LogisticLearner(), np.logspace(-8, 4, 15)
     for rows in (slice(None), slice(300), slice(8, None)):
-        training = learner.prepare(X[rows], y[rows], None)
+        training = prepare(learner, X[rows], y[rows])
         solutions = path_fits.fit_path(learner, training, learner.objective(training), Cs)
         for C, solution in zip(Cs, solutions, strict=True):
             alone = LogisticLearner(C=C)
@@ -165,7 +166,7 @@ def test_a_large_path_takes_under_two_passes_for_each_c():
     X = rng.standard_normal((30_000, 12))
     y = rng.random(len(X)) < expit(X[:, 0] - X[:, 1])
     learner = LogisticLearner()
-    training = learner.prepare(X, y, None)
+    training = prepare(learner, X, y)
     objective, Cs = learner.objective(training), np.logspace(-4, 4, 20)
     solutions = list(path_fits.fit_path(learner, training, objective, Cs))
     assert objective.meter.passes < 40
@@ -248,9 +249,10 @@ def test_scikit_learn_accepts_it():
 def test_tuning_and_comparing_load_no_scikit_learn():
     code = """
 import sys, separatrix as sx
+from separatrix.learners.fit import fit
 from separatrix.learners.tuning.logistic_cv import LogisticCVLearner
 X, y = [[x] for x in range(30)], [0] * 10 + [0, 1] * 5 + [1] * 10
-LogisticCVLearner().fit(X, y)
+fit(LogisticCVLearner(), X, y)
 sx.compare(X, y, models=["logistic", "lda"]).best_model()
 assert "sklearn" not in sys.modules
 """

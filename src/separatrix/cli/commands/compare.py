@@ -12,7 +12,7 @@ from separatrix.core.text_table import printable
 
 if TYPE_CHECKING:
     from separatrix.cli.training import TrainingTable
-    from separatrix.learners.tuning.comparison import Comparison
+    from separatrix.estimators.comparison import Comparison
 
 
 def compare(
@@ -41,11 +41,11 @@ def compare(
     reading: ReadingFlags,
 ) -> None:
     """Cross-validate every model on the same folds, and rank them."""
-    from separatrix.cli.folding import Folding, fold_flags_given
-    from separatrix.cli.learner import model_name
+    from separatrix.cli.fitting import fold_keys
+    from separatrix.cli.learner import cv_of, fold_flags_given, model_name
     from separatrix.cli.pairs import class_weights
     from separatrix.cli.training import read_training
-    from separatrix.learners.tuning import comparison
+    from separatrix.estimators import comparison
     from separatrix.model.file import save_model
     from separatrix.training.problem import one_shot
 
@@ -57,9 +57,9 @@ def compare(
     shared = {"models": names, "standardize": standardize, "class_weight": class_weights(class_weight)}
     with working(f"Reading {file}"):
         data = read_training(file, columns, reading, folds.group or folds.time)
-    folding, weights, measure = Folding.of(folds, data, seed), data.weights, by.replace("-", "_")
+    groups, weights, measure = fold_keys(folds, data), data.weights, by.replace("-", "_")
     options: dict[str, Any] = shared | {"categorical": data.categorical or None, "text": data.text or None}
-    options |= {"cv": folding.cv, "groups": folding.keys, "missing": columns.missing, "basis": columns.basis}
+    options |= {"cv": cv_of(folds), "groups": groups, "missing": columns.missing, "basis": columns.basis}
     with working("Cross-validating"), data.in_file_terms(), one_shot():
         result = comparison.compare(data.X, data.y, weights, by=measure, random_state=seed, **options)
         if output is not None:

@@ -44,22 +44,23 @@ def fit(
 ) -> None:
     """Fit a classifier to a file as it is, say what was done, and save the model."""
     from separatrix.cli.fit_report import fit_facts, show_fit, summary_of
-    from separatrix.cli.fitting import fit_table
-    from separatrix.cli.large import at_scale, must_stream, open_training, require_resumable
-    from separatrix.cli.learner import model_name
-    from separatrix.cli.recipe import Recipe
+    from separatrix.cli.fitting import at_scale, fit_table, must_stream, open_training, require_resumable
+    from separatrix.cli.learner import make_learner, model_name
     from separatrix.cli.training import read_training
+    from separatrix.learners import learner_type
     from separatrix.model.file import save_model
     from separatrix.training.problem import one_shot
 
     require_model_file(output, file)
     if showing.reference is not None and showing.summary is False:
         raise InputError("--reference is for the summary, which --no-summary hides. Give one.")
-    if showing.reference is not None and model_name(settings.model) == "qda":
-        raise InputError("--reference is for coefficients, and --model qda has none. Leave it out.")
-    recipe = Recipe.of(settings, columns, extras, deciding, folds, one_se)
-    require_resumable(scale, recipe, output or DEFAULT_OUTPUT)
-    streams = must_stream(file, scale, recipe)
+    learner = make_learner(settings, columns, extras, deciding, folds, one_se)
+    if showing.reference is not None and not learner_type(model_name(settings.model)).has_coefficients:
+        raise InputError(
+            f"--reference is for coefficients, and --model {settings.model} has none. Leave it out."
+        )
+    require_resumable(scale, learner, output or DEFAULT_OUTPUT)
+    streams = must_stream(file, scale, learner)
     with one_shot(), at_scale(scale):
         with working(f"Reading {file}"):
             if streams:
@@ -67,7 +68,7 @@ def fit(
             else:
                 data = read_training(file, columns, reading, folds.group or folds.time)
         with working("Fitting"):
-            model, training, found = fit_table(data, recipe, deciding, folds, showing.reference)
+            model, training, found = fit_table(data, learner, deciding, folds, showing.reference)
             destination = output or unused_name(DEFAULT_OUTPUT)
             save_model(model, destination)
             facts = fit_facts(model, data, training) | found | {"output": destination}

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.checks import (
     require_choice,
@@ -16,21 +15,27 @@ from separatrix.core.checks import (
     require_positive,
 )
 from separatrix.core.errors import InputError, warn
-from separatrix.core.result import FitResult
+from separatrix.core.memory import available_bytes, has_room
+from separatrix.core.messages import either, option
+from separatrix.core.result import FitResult, Status
 from separatrix.core.spelling import listing
-from separatrix.core.threads import serial_blas
-from separatrix.datasets import Chunk, Response
-from separatrix.encoding.limits import memory_bytes
-from separatrix.learners.base import Learner
-from separatrix.learners.batches import batch, with_decisions_of
+from separatrix.learners.base import (
+    LOGISTIC,
+    SVM,
+    Estimate,
+    Needs,
+    TermLearner,
+    Totals,
+)
 from separatrix.learners.closed_form.class_moments import measure, merged
 from separatrix.learners.closed_form.shrinkage import Covariances, Degeneracy
+from separatrix.learners.fit import partial_fit
 from separatrix.model.by_class import read_prior
 from separatrix.model.class_moments import ClassMoments
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.generation import gaussians_of
 from separatrix.model.model import Model
-from separatrix.model.scorers import LdaScorer, QdaScorer, Scorer
+from separatrix.model.scorers import LdaScorer, LinearScorer, QdaScorer, Scorer
 from separatrix.training.problem import Training
 
 MOST_TERMS = 10_000
@@ -39,11 +44,10 @@ _NO_SHARE = 1e-300  # a model's priors are positive, even for a class that parti
 
 
 @dataclass(frozen=True, kw_only=True)
-class GaussianLearner(Learner):
+class GaussianLearner(TermLearner):
     """What the two share. scikit-learn's ``solver``, ``store_covariance`` and ``tol`` change nothing."""
 
     pooled: ClassVar[bool]
-    finds_bad_cells = True
 
     solver: str = "svd"
     shrinkage: float | str | None = None
@@ -56,7 +60,8 @@ class GaussianLearner(Learner):
         require_choice("solver", self.solver, ("svd", "lsqr", "eigen"))
         if isinstance(self.shrinkage, str) and self.shrinkage != "auto":
             raise InputError(
-                f"shrinkage must be None, 'auto' or a number from 0 to 1, not {self.shrinkage!r}."
+                option("shrinkage")
+                + f" must be None, 'auto' or a number from 0 to 1, not {self.shrinkage!r}."
             )
         if not (self.shrinkage is None or isinstance(self.shrinkage, str)):
             require_fraction("shrinkage", self.shrinkage)
@@ -79,34 +84,31 @@ class GaussianLearner(Learner):
     def reference_levels(self) -> str:
         return "none" if self.shrinkage or self.ridge else "all"
 
-    def unstreamable(self) -> str | None:
-        return None
+    @property
+    def needs(self) -> Needs:
+        return Needs(finite_cells=False)
 
-    def train(self, training: Training, start: Model | None = None) -> Model:
-        return self._model(training, *self._estimate(training, None))
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
+        return self._estimate(*self._gaussians(training, None))
 
-    def update(self, model: Model | None, X: Any, y: Any, classes: Any, sample_weight: Any) -> Model:
-        """The model of the rows behind ``model`` and these together. A prior or a rule that was set stays."""
-        with serial_blas():
-            training = batch(model, X, y, classes, sample_weight, self)
-            gaussians, passes = self._estimate(
-                training, None if model is None else gaussians_of(model).moments
-            )
-            # One weighted row for each class stands in for all the rows so far.
-            shares = np.maximum(gaussians.moments.shares, _NO_SHARE)
-            summary = Chunk(DenseBlock(gaussians.means), Response(np.arange(len(shares)), shares))
-            updated = self._model(
-                Training.of(summary, training.encoding, training.classes), gaussians, passes
-            )
-        counts = training.census.class_rows.astype(np.float64)
-        sizes = counts + (_NO_SHARE if model is None or model.class_sizes is None else model.class_sizes)
-        updated = replace(updated, rows=int(counts.sum()) + (model.rows if model else 0), class_sizes=sizes)
-        if model is None:
-            return updated
-        was_corrected = not np.array_equal(model.assumed_prior, gaussians_of(model).priors)
-        return with_decisions_of(model if was_corrected else replace(model, prior=None), updated)
+    def update(self, earlier: Model | None, part: tuple[Any, Any, Any], classes: Any) -> Model:
+        """The model of the rows behind ``earlier`` and of ``part`` together, which is X, y and weights."""
+        known, rows, sizes = None, 0, np.array(_NO_SHARE)
+        if earlier is not None:
+            known, rows = gaussians_of(earlier).moments, earlier.rows
+            sizes = sizes if earlier.class_sizes is None else earlier.class_sizes
+            if np.array_equal(earlier.assumed_prior, gaussians_of(earlier).priors):  # it was not corrected
+                earlier = replace(earlier, prior=None)
 
-    def _estimate(self, training: Training, known: ClassMoments | None) -> tuple[Gaussians, float]:
+        def step(training: Training) -> Estimate:
+            gaussians, passes = self._gaussians(training, known)
+            shares, counts = np.maximum(gaussians.moments.shares, _NO_SHARE), training.census.class_rows
+            totals = Totals(shares / shares.sum(), rows + int(counts.sum()), sizes + counts)
+            return replace(self._estimate(gaussians, passes), totals=totals)
+
+        return partial_fit(self, step, earlier, part, classes)
+
+    def _gaussians(self, training: Training, known: ClassMoments | None) -> tuple[Gaussians, float]:
         self._require_room(training)
         centre = training.centre if known is None else known.centre
         moments, passes = measure(training, centre, pooled=self.pooled)
@@ -117,22 +119,31 @@ class GaussianLearner(Learner):
         self._report(degeneracy, training)
         return gaussians, passes
 
-    def _model(self, training: Training, gaussians: Gaussians, passes: float) -> Model:
-        training = replace(training, means=gaussians.moments.centre + gaussians.moments.mean)
-        result = FitResult("converged", None, 0.0, passes, "moments")
-        model = self.assemble(training, self.scorer(gaussians), result)
-        return model if self.priors is None else replace(model, prior=gaussians.priors)
+    def _estimate(self, gaussians: Gaussians, passes: float) -> Estimate:
+        return Estimate(
+            self.scorer(gaussians),
+            FitResult(Status.CONVERGED, None, 0.0, passes, "moments"),
+            prior=None if self.priors is None else gaussians.priors,
+            term_means=gaussians.moments.centre + gaussians.moments.mean,
+        )
 
     def _require_room(self, training: Training) -> None:
         width, count = training.census.width, 1 if self.pooled else len(training.classes)
-        size, room = 8 * count * width**2, memory_bytes() / _WORKING_COPIES
-        if width > MOST_TERMS or size > room:
+        size = 8 * count * width**2
+        if width > MOST_TERMS or not has_room(_WORKING_COPIES * size):
+            room = available_bytes() / _WORKING_COPIES
             matrices = "a covariance matrix" if count == 1 else f"{count:,} covariance matrices"
             raise InputError(
-                f"X is too wide for {self.estimator}: {width:,} terms need {matrices} of {width:,} × "
+                option("X")
+                + f" is too wide for {self.estimator}: {width:,} terms need {matrices} of {width:,} × "
                 f"{width:,} ({size / 1e9:,.1f} GB). The limits are {MOST_TERMS:,} terms and "
-                f"{room / 1e9:,.1f} GB. Use fewer columns or levels, or LogisticRegression, LinearSVC or "
-                "LeastSquaresClassifier."
+                f"{room / 1e9:,.1f} GB. Use fewer columns or levels, or "
+                + LOGISTIC
+                + ", "
+                + SVM
+                + " or "
+                + either("LeastSquaresClassifier", "--model least-squares")
+                + "."
             )
 
     def _divisors(self, moments: ClassMoments, classes: Array) -> Floats:
@@ -142,8 +153,11 @@ class GaussianLearner(Learner):
             if moments.roots[group].any():
                 whose = "the classes'" if self.pooled else f"class {classes.tolist()[group]!r}'s"
                 raise InputError(
-                    f"unbiased=True counts weights as rows and takes one off for each class, but {whose} "
-                    "weights add up to less than that. Scale the weights up, or use unbiased=False."
+                    option("unbiased", True)
+                    + f" counts weights as rows and takes one off for each class, but {whose} "
+                    "weights add up to less than that. Scale the weights up, or "
+                    + either("use unbiased=False", "leave that flag out")
+                    + "."
                 )
         return np.where(divisors > 0, divisors, 1.0)
 
@@ -169,8 +183,11 @@ class GaussianLearner(Learner):
             where = "each class" if self.pooled else f"class {labels[0]!r}"
             warn(
                 f"The {whose} is singular: within {where}, the other columns leave no spread in "
-                f"{names(next(iter(degeneracy.singular.values())))}. shrinkage='auto' was used instead. "
-                "Set shrinkage yourself, drop those columns, or add rows."
+                f"{names(next(iter(degeneracy.singular.values())))}. "
+                + option("shrinkage", "auto")
+                + " was used instead. Set "
+                + option("shrinkage")
+                + " yourself, drop those columns, or add rows."
             )
 
 
@@ -192,7 +209,8 @@ class LdaLearner(GaussianLearner):
         classes, width = gaussians.moments.means.shape
         if (self.n_components or 0) > (most := min(classes - 1, width)):
             raise InputError(
-                f"n_components cannot be larger than min(n_features, n_classes - 1), which is {most}. "
+                option("n_components")
+                + f" cannot be larger than min(n_features, n_classes - 1), which is {most}. "
                 f"Use at most that, not {self.n_components}."
             )
         return LdaScorer.of(gaussians)
@@ -204,6 +222,7 @@ class QdaLearner(GaussianLearner):
 
     estimator = "QuadraticDiscriminantAnalysis"
     pooled = False
+    has_coefficients = False
 
     reg_param: float = 0.0
 
@@ -211,7 +230,14 @@ class QdaLearner(GaussianLearner):
         require_fraction("reg_param", self.reg_param)
         super().__post_init__()
         if self.reg_param and self.shrinkage:
-            raise InputError("reg_param and shrinkage are two ways to do one thing. Give only shrinkage.")
+            raise InputError(
+                option("reg_param")
+                + " and "
+                + option("shrinkage")
+                + " are two ways to do one thing. Give only "
+                + option("shrinkage")
+                + "."
+            )
 
     @property
     def ridge(self) -> float:

@@ -91,7 +91,7 @@ def regression(root: Floats, targets: Floats) -> Floats:
     return np.asarray(solve_triangular(upper[:width, :width], upper[:width, width:]))
 
 
-def recipes(root: Floats, noise: Floats, kept: Ints) -> Floats:
+def dependencies(root: Floats, noise: Floats, kept: Ints) -> Floats:
     """How each of the other columns is made from the ``kept`` ones: shape (kept, others)."""
     others = np.setdiff1d(np.arange(root.shape[1]), kept)
     coefficients = regression(root[:, kept], root[:, others])

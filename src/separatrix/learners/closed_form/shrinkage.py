@@ -7,10 +7,10 @@ from scipy.linalg import lapack
 
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.learners.closed_form.roots import (
+    dependencies,
     independent_columns,
     lengths,
     noise_floor,
-    recipes,
     triangular,
 )
 from separatrix.model.class_moments import ClassMoments
@@ -67,7 +67,7 @@ class Covariances:
         elif not shrinkage:
             kept = independent_columns(self._total, self._noise)
             singular = self._singular(kept[~self._flat[kept]])
-            made = np.zeros(0) if singular else recipes(self._total, self._noise, kept)
+            made = np.zeros(0) if singular else dependencies(self._total, self._noise, kept)
         if singular or shrinkage:
             shrinkage, (kept, made) = shrinkage or "auto", self._without_copies()
         groups = range(len(self._divisors))

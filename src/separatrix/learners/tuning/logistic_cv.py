@@ -1,44 +1,45 @@
-"""Logistic regression whose penalty is chosen by cross-validation."""
+"""Logistic regression whose penalty is chosen by cross-validation: which values to try, and which to take."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from separatrix.blocks import with_kernels
 from separatrix.core import progress
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.checks import require_count, require_flag, require_fraction, require_positive
 from separatrix.core.errors import InputError, warn, warn_unconverged
-from separatrix.core.threads import serial_blas
-from separatrix.datasets import Chunk, Response
+from separatrix.core.messages import either, option
+from separatrix.datasets import Chunk
 from separatrix.encoding import class_factors
-from separatrix.learners.base import Learner
-from separatrix.learners.logistic import LogisticLearner
-from separatrix.learners.tuning.grid import choose, default_grid, edge_notice
+from separatrix.learners.base import AUTO_SOLVER, LOGISTIC, Needs, RowLearner, at_most
+from separatrix.learners.fit import build, prepare, warn_if_short
+from separatrix.learners.likelihood import LogisticLearner
 from separatrix.learners.tuning.path_fits import fit_path
 from separatrix.model.model import Model
 from separatrix.model.path import RegularisationPath
 from separatrix.optimize import passes
 from separatrix.optimize.objective import Objective
-from separatrix.training.folds import (
-    Fold,
-    LabelledRows,
-    make_folds,
-    mean_and_error,
-    quiet_folds,
-    seed_of,
-)
-from separatrix.training.inputs import comes_in_parts
-from separatrix.training.problem import Training
+from separatrix.training.folds import Fold, make_folds, mean_and_error, quiet_folds, seed_of
+from separatrix.training.inputs import LabelledRows
+from separatrix.training.problem import Training, encoded
 
 _MOST_KEPT = 100_000  # coefficients, over the whole saved path
+_NO_STREAMS = either(
+    "Choosing C by cross-validation needs all rows in memory. Choose it on a sample, then give C.",
+    "--C auto needs all rows in memory. Choose C on a sample, then give it as a number.",
+)
+_MOST_VALUES = 40
+_MATTERS = 2e-3  # the relative fall in held-out loss, over a decade of C, that is worth a warning
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogisticCVLearner(Learner):
-    """The options of ``LogisticRegressionCV``. Each fold has its own encoding, so it starts from ``fit``."""
+class LogisticCVLearner(RowLearner):
+    """The options of ``LogisticRegressionCV``. Each fold has its own encoding."""
 
     estimator = "LogisticRegressionCV"
 
@@ -61,49 +62,52 @@ class LogisticCVLearner(Learner):
         require_flag("one_standard_error", self.one_standard_error)
         if self.scoring not in (None, "neg_log_loss"):
             raise InputError(
-                f"C is chosen by log loss, not by scoring={self.scoring!r}. For another measure, give "
+                "C is chosen by log loss, not by "
+                + option("scoring", self.scoring)
+                + ". For another measure, give "
                 "LogisticRegression to scikit-learn's GridSearchCV."
             )
         if self.penalty is None:
-            raise InputError("With penalty=None there is no C to choose. Use LogisticRegression instead.")
+            raise InputError(
+                "With " + option("penalty", None) + " there is no C to choose. Use " + LOGISTIC + " instead."
+            )
         if self.solver in ("gd", "sgd"):
-            raise InputError(f"solver={self.solver!r} is too rough to choose C by. Use solver='auto'.")
+            raise InputError(
+                option("solver", self.solver) + " is too rough to choose C by. Use " + AUTO_SOLVER + "."
+            )
         self._given_grid()
         self._learners()
 
-    def unstreamable(self) -> str:
-        return "Choosing C by cross-validation needs all rows in memory. Choose it on a sample, then give C."
+    @classmethod
+    def tuning(cls, learner: LogisticLearner, **options: Any) -> Self:
+        """The learner that chooses C for ``learner``. ``options`` say how."""
+        shared = {name: getattr(learner, name) for name in _shared_options()}
+        return cls(l1_ratios=[learner.l1_ratio] if learner.l1_ratio else None, **shared | options)
 
-    def train(self, training: Training, start: Model | None = None) -> Model:
-        raise InputError(f"{self.estimator} encodes each fold afresh, so it cannot start from encoded rows.")
+    @property
+    def needs(self) -> Needs:
+        return Needs(rows_in_memory=_NO_STREAMS, class_weight=self.class_weight, n_jobs=self.n_jobs)
 
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        start: Model | None = None,
-        groups: Any = None,
-    ) -> Model:
-        """Choose C on the folds, then fit all rows with it. ``groups`` is as in ``make_folds``."""
-        if comes_in_parts(X):
-            self.require_streamable()
+    def settings(self) -> dict[str, Any]:
+        # Listed folds would be as long as the data.
+        return super().settings() | ({} if isinstance(self.cv, str | Integral) else {"cv": None})
+
+    def for_fold(self, groups: int | None) -> Self:
+        return replace(self, cv=at_most(self.cv, groups))
+
+    def fit_rows(self, rows: LabelledRows) -> Model:
+        """Choose C on the folds, then fit all rows with it."""
+        training = prepare(self, rows)  # first, so that errors name the user's rows
+        training.require_finite()
         shortfalls: list[str] = []
-        with serial_blas():
-            training = self.prepare(X, y, sample_weight)  # first, so that errors name the user's rows
-            training.require_finite()
-            rows = LabelledRows.of(X, y, sample_weight)
-            folds = make_folds(self.cv, rows, groups=groups, seed=seed_of(self.random_state))
-            model = self._fit_folds(training, rows, folds, shortfalls)
-        if not model.result.converged:
-            warn_unconverged(f"{self.estimator} did not converge. {model.result.message}")
-        elif shortfalls:
+        folds = make_folds(self.cv, rows, seed=seed_of(self.random_state))
+        model = self._fit_folds(training, rows, folds, shortfalls)
+        warn_if_short(self.estimator, model.result)
+        if shortfalls and model.result.converged:
             warn_unconverged(
-                f"{len(shortfalls):,} of the fits that chose C did not converge, the first {shortfalls[0]}"
+                f"{len(shortfalls):,} of the fits that chose C did not converge, the first " + shortfalls[0]
             )
-        settings = replace(self, cv=self.cv if isinstance(self.cv, str | Integral) else None)._settings()
-        return replace(model, estimator=self.estimator, settings=settings)
+        return model
 
     def _fit_folds(
         self, training: Training, rows: LabelledRows, folds: list[Fold], shortfalls: list[str]
@@ -123,7 +127,7 @@ class LogisticCVLearner(Learner):
         if notice := edge_notice(Cs, means[mix]):
             warn(notice)
         learner = learners[mix]
-        model = replace(learner, C=float(Cs[best])).train(training)
+        model = build(self, training, replace(learner, C=float(Cs[best])).train(training))
         terms = _largest_terms(model.linear.coefficients, _MOST_KEPT // len(Cs))
         thetas = _thetas(learner, training, learner.objective(training), Cs, shortfalls)
         coefficients = np.array([theta[terms].T for theta in thetas])
@@ -135,22 +139,20 @@ class LogisticCVLearner(Learner):
     def _encode(self, rows: LabelledRows, fold: Fold) -> tuple[Training, Chunk]:
         """A fold's two sides, with encoding and class weights that were learned from the first alone."""
         train, test = rows.take(fold.train), rows.take(fold.test)
+        factors = class_factors(self.class_weight, rows.classes, train.totals)
+        codes = np.maximum(np.cumsum(factors > 0) - 1, 0).astype(np.int32)  # a class of no weight is left out
+        response = replace(test.response.class_weighted(factors), labels=codes[test.labels])
         with quiet_folds():
-            training = self.prepare(train.X, train.y, train.weights)
-            block = training.encoding.encode(test.X, check=False)
-            factors = class_factors(self.class_weight, rows.classes, train.totals)
-        weights = test.weights if self.class_weight is None else test.row_weights * factors[test.labels]
-        labels = np.maximum(np.cumsum(factors > 0) - 1, 0)[test.labels]  # a class of no weight is left out
-        block = block.compiled() if training.compiled else block
-        return training, Chunk(block, Response(labels.astype(np.int32), weights))
+            training = prepare(self, train)
+            held_out = encoded(training.encoding, test.X, response, check=False)
+        return training, replace(held_out, X=with_kernels(held_out.X)) if training.compiled else held_out
 
     def _learners(self) -> list[LogisticLearner]:
         """One for each mix of L1 and L2, at C = 1."""
         ratios = [0.0] if self.l1_ratios is None else _listed("l1_ratios", self.l1_ratios)
         for ratio in ratios:
             require_fraction("Each of l1_ratios", ratio)
-        names = {field.name for field in fields(self)} & {field.name for field in fields(LogisticLearner)}
-        shared = {name: getattr(self, name) for name in names}
+        shared = {name: getattr(self, name) for name in _shared_options()}
         return [LogisticLearner(l1_ratio=ratio, **shared) for ratio in ratios]
 
     def _given_grid(self) -> Floats | None:
@@ -165,10 +167,14 @@ class LogisticCVLearner(Learner):
         return np.unique(np.array(values, np.float64))
 
 
+def _shared_options() -> set[str]:
+    return {each.name for each in fields(LogisticCVLearner)} & {each.name for each in fields(LogisticLearner)}
+
+
 def _listed(name: str, values: Any) -> list[Any]:
     array = np.asarray(values, object)
     if array.ndim != 1 or not len(array):
-        raise InputError(f"{name} must be a list of one or more numbers, not {values!r}.")
+        raise InputError(option(name) + f" must be a list of one or more numbers, not {values!r}.")
     return list(array)
 
 
@@ -177,7 +183,7 @@ def _thetas(
 ) -> Iterator[Floats]:
     for C, solution in zip(Cs, fit_path(learner, training, objective, Cs), strict=True):
         if not solution.result.converged:
-            shortfalls.append(f"at C={C:.3g}. {solution.result.message}")
+            shortfalls.append(f"at C={C:.3g}. " + solution.result.message)
         yield solution.theta
 
 
@@ -195,3 +201,56 @@ def _held_out_losses(
 def _largest_terms(coefficients: Floats, room: int) -> Ints:
     count = max(room // len(coefficients), 1)
     return np.sort(np.argsort(-np.abs(coefficients).max(axis=0), kind="stable")[:count])
+
+
+def default_grid(training: Training, l1_ratios: Sequence[float], standardize: bool) -> Floats:
+    """Two values a decade, from where the widest column is shrunk away to where the narrowest is free."""
+    spreads = training.moments.deviations / (training.penalty_scales() if standardize else 1.0)
+    if not spreads.any():
+        return np.ones(1)
+    total, prior = float(training.census.class_weights.sum()), training.census.prior
+    # Logarithms throughout, since the square of a spread may underflow.
+    weight, variance = math.log10(total), math.log10(float((prior * (1 - prior)).max()) or 1e-16)
+    widest, narrowest = math.log10(spreads.max()), math.log10(_narrowest(training, spreads))
+    lows, highs = [], []
+    for ratio in l1_ratios:
+        ridge = -1.5 - weight - variance - 2 * widest  # a penalty 30 times the loss's curvature
+        lasso = math.log10(ratio) - weight - variance / 2 - widest if ratio else -math.inf  # all zero
+        lows.append(lasso if ratio == 1 else max(lasso, ridge + math.log10(1 - ratio)))
+        highs.append(3 - narrowest if ratio == 1 else 4 - 2 * narrowest - min(ratio * 2, 1))
+    low = math.floor(2 * max(min(lows), -200)) / 2
+    high = math.ceil(2 * min(max(max(highs) + max(1 - weight, 0), low + 4), 200)) / 2
+    return np.logspace(low, high, min(round(2 * (high - low)) + 1, _MOST_VALUES))
+
+
+def _narrowest(training: Training, spreads: Floats) -> float:
+    """The least spread that a coefficient may have to make up for. Being rare is not being narrow."""
+    whole, numeric = training.rows.in_memory(), training.encoding.numeric
+    if training.encoding.columns is None and whole is not None and not whole.X.is_dense:
+        return float(np.hypot.reduce(spreads))
+    return float(np.where(numeric, spreads, 1.0)[spreads > 0].min())
+
+
+def choose(means: Floats, errors: Floats, one_standard_error: bool) -> tuple[int, int]:
+    """The row (mix) and column (C) of the least loss, or of the least C within one error of it."""
+    row, column = divmod(int(means.argmin()), means.shape[1])
+    if one_standard_error:
+        column = int(np.argmax(means[row] <= means[row, column] + np.nan_to_num(errors[row, column])))
+    return row, column
+
+
+def edge_notice(Cs: Floats, means: Floats) -> str | None:
+    """What to say if the loss is still falling appreciably where the grid ends."""
+    best = int(means.argmin())
+    if len(Cs) < 2 or 0 < best < len(Cs) - 1:
+        return None
+    inner, side, remedy = (1, "smallest", "smaller") if best == 0 else (best - 1, "largest", "larger")
+    fall = (means[inner] - means[best]) / abs(math.log10(Cs[inner] / Cs[best]))
+    # A loss that is already next to nothing, as on separable classes, has nothing left to gain.
+    if not fall > _MATTERS * max(means[best], 0.5):
+        return None
+    return (
+        f"The held-out log loss is least at the {side} C tried, {Cs[best]:.3g}, and still falling there "
+        f"({means[inner]:.4g} to {means[best]:.4g}). Give "
+        + either(f"Cs with {remedy} values.", f"a {remedy} --C.")
+    )

@@ -134,9 +134,9 @@ class CarriedStep:
         move = point.theta - self._point.theta
         found = (point.gradient - self._point.gradient - self._objective.penalty.l2 * move).ravel("F")
         expected = self._hessian @ move.ravel("F")
-        bend, expected_bend = float(found @ move.ravel("F")), float(expected @ move.ravel("F"))
-        if expected_bend / 20 < bend < 20 * expected_bend:
-            gain, loss = np.outer(found, found / bend), np.outer(expected, expected / expected_bend)
+        curvature, predicted = float(found @ move.ravel("F")), float(expected @ move.ravel("F"))
+        if predicted / 20 < curvature < 20 * predicted:
+            gain, loss = np.outer(found, found / curvature), np.outer(expected, expected / predicted)
             self._hessian = self._hessian + gain - loss
         else:  # rounding, or a change too large to patch
             self._hessian = None

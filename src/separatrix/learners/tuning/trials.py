@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.errors import InputError
-from separatrix.core.threads import serial_blas
 from separatrix.evaluation.tally import Evaluation, Evaluator, evaluate
-from separatrix.learners.base import Learner
+from separatrix.learners.base import (
+    Learner,
+    TermLearner,
+)
+from separatrix.learners.fit import fit, prepare
 from separatrix.model.model import Model
-from separatrix.training.folds import Fold, LabelledRows, mean_and_error, quiet_folds
+from separatrix.training.folds import Fold, mean_and_error, quiet_folds
+from separatrix.training.inputs import LabelledRows
 
 MEASURES = {
     "accuracy": "accuracy",
@@ -68,7 +72,7 @@ def cross_validate(name: str, learner: Learner, rows: LabelledRows, folds: list[
         return Trial.failed(name, error)
     # Folds word one complaint with different figures, so one fold speaks for all.
     count, wordiest = sum(map(bool, said)), max(said, key=len)
-    notes = tuple(f"In {count} of {len(folds)} folds: {message}" for message in wordiest)
+    notes = tuple(f"In {count} of {len(folds)} folds: " + message for message in wordiest)
     # The median leaves out what only the first fit pays for, such as loading code.
     return Trial(name, _pooled(evaluations), float(np.median(seconds)), notes)
 
@@ -87,17 +91,12 @@ def baseline(name: str, rows: LabelledRows, folds: list[Fold]) -> Trial:
 
 def _fit_and_listen(learner: Learner, rows: LabelledRows) -> tuple[Model, list[str]]:
     """The model, and what it warned of. Notices on the encoding are not the model's."""
-    with warnings.catch_warnings(record=True) as caught, serial_blas():
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        if type(learner).fit is not Learner.fit:  # it works on rows before they are encoded
-            return learner.fit(rows.X, rows.y, rows.weights), [str(each.message) for each in caught]
         with quiet_folds():
-            training = learner.prepare(rows.X, rows.y, rows.weights)
-        model = learner.fit_prepared(training)
-    messages = [str(each.message) for each in caught]
-    if model.result.status not in ("converged", "separated"):
-        messages.append(f"It did not converge. {model.result.message}")
-    return model, messages
+            data = prepare(learner, rows) if isinstance(learner, TermLearner) else rows
+        model = fit(learner, data)
+    return model, [str(each.message) for each in caught]
 
 
 def _pooled(evaluations: list[Evaluation]) -> dict[str, tuple[float, float]]:

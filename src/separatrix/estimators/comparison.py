@@ -1,7 +1,6 @@
-"""Cross-validating every model on the same folds."""
+"""Cross-validating every model on the same folds. Only ``best_estimator`` loads scikit-learn."""
 
 import math
-import textwrap
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import fields
@@ -10,13 +9,17 @@ from typing import Any
 from separatrix.core import progress
 from separatrix.core.checks import require_choice
 from separatrix.core.errors import InputError
-from separatrix.evaluation.text import text_table
+from separatrix.core.messages import either, option
+from separatrix.core.text_table import TextTable
 from separatrix.learners import LEARNERS, learner_type
-from separatrix.learners.base import Learner
+from separatrix.learners.base import (
+    Learner,
+)
+from separatrix.learners.fit import fit, prepare
 from separatrix.learners.tuning.trials import FAILURES, MEASURES, Trial, baseline, cross_validate
 from separatrix.model.model import Model
-from separatrix.training.folds import LabelledRows, make_folds, quiet_folds, seed_of
-from separatrix.training.inputs import comes_in_parts
+from separatrix.training.folds import make_folds, quiet_folds, seed_of
+from separatrix.training.inputs import LabelledRows, comes_in_parts
 
 BASELINE = "baseline"
 
@@ -32,7 +35,9 @@ class Comparison:
         ranked = [trial for trial in self._trials if trial.name in learners and by in trial.measures]
         if not ranked:
             raise InputError(
-                f"No model that was fitted has {MEASURES[by]} on these folds. Use by='accuracy'."
+                f"No model that was fitted has {MEASURES[by]} on these folds. Use "
+                + option("by", "accuracy")
+                + "."
             )
         self._ranked, self._learner = ranked, learners[ranked[0].name]
         self._model: Model | None = None
@@ -51,7 +56,7 @@ class Comparison:
     def best_model(self) -> Model:
         """What ``best_estimator`` wraps, for use without scikit-learn."""
         if self._model is None:
-            self._model = self._learner.fit(self._rows.X, self._rows.y, self._rows.weights)
+            self._model = fit(self._learner, self._rows)
         return self._model
 
     def to_dicts(self) -> list[dict[str, Any]]:
@@ -59,13 +64,14 @@ class Comparison:
         return [trial.to_dict() | {"best": trial.name == self.best} for trial in self._trials]
 
     def __repr__(self) -> str:
-        table: list[list[object]] = [["model", *MEASURES.values(), "seconds"]]
+        table: list[list[object]] = []
         for trial in self._trials:
             name = trial.name + (" (not fitted)" if trial.failure else " (warned)" * bool(trial.warnings))
             seconds = None if trial.seconds is None else f"{trial.seconds:.3f}"
             table.append([name, *(_spread(trial.measures.get(measure)) for measure in MEASURES), seconds])
-        notes = [textwrap.fill(note, 100, subsequent_indent="  ") for note in self._notes()]
-        return "\n".join([text_table(table), "", *notes])
+        return TextTable(["model", *MEASURES.values(), "seconds"], table, notes=self._notes()).text(
+            hanging="  "
+        )
 
     def _notes(self) -> list[str]:
         best, title = self._ranked[0], MEASURES[self._by]
@@ -82,8 +88,8 @@ class Comparison:
             verdict,
         ]
         for trial in self._trials:
-            notes += [f"{trial.name} was not fitted: {trial.failure}"] if trial.failure else []
-            notes += [f"{trial.name} warned. {message}" for message in trial.warnings]
+            notes += [f"{trial.name} was not fitted: " + trial.failure] if trial.failure else []
+            notes += [f"{trial.name} warned. " + message for message in trial.warnings]
         return notes
 
     def _badness(self, trial: Trial) -> float:
@@ -146,11 +152,12 @@ def compare(
     for name, learner in learners.items():
         progress.report(f"comparing: {name}")
         try:
-            if class_weight is not None and not hasattr(learner, "class_weight"):
-                raise InputError("It takes no class_weight. Give it priors instead.")
+            if class_weight is not None and learner.needs.class_weight is None:
+                remedy = either("Give it priors instead.", "Use fit --prior instead.")
+                raise InputError("It takes no " + option("class_weight") + ". " + remedy)
             # All rows first, so that a bad cell is named by the user's row, and each notice is given once.
             with quiet_folds() if any(not trial.failure for trial in trials) else nullcontext():
-                learner.prepare(X, y, sample_weight).require_finite()
+                prepare(learner, rows).require_finite()
         except FAILURES as error:
             trials.append(Trial.failed(name, error))
         else:
@@ -162,13 +169,17 @@ def compare(
 
 def _learners(models: Any, options: dict[str, Any]) -> dict[str, Learner]:
     if isinstance(models, Mapping) and models:
-        for option, value in options.items():
-            if not (value is None or value is False or (option == "missing" and value == "error")):
-                raise InputError(f"{option} applies only to models given by name. Set it on each estimator.")
+        for name, value in options.items():
+            if not (value is None or value is False or (name == "missing" and value == "error")):
+                raise InputError(
+                    option(name) + " applies only to models given by name. Set it on each estimator."
+                )
         return {str(name): _learner_of(name, estimator) for name, estimator in models.items()}
     names = list(LEARNERS) if models is None else [models] if isinstance(models, str) else models
     if not (isinstance(names, Iterable) and (names := list(names))):
-        raise InputError(f"models must be a list of names, or a dict of estimators, not {models!r}.")
+        raise InputError(
+            option("models") + f" must be a list of names, or a dict of estimators, not {models!r}."
+        )
     learners = {}
     for name in names:
         require_choice("Each of models", name, LEARNERS)

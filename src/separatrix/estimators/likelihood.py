@@ -1,0 +1,320 @@
+"""Estimators that maximise a likelihood, and so have standard errors: logistic and probit regression."""
+
+from typing import Any, Self
+
+from separatrix.core.arrays import Floats
+from separatrix.estimators.linear import LinearModel, SmoothModel
+from separatrix.inference.marginal_effects import marginal_effects
+from separatrix.inference.probability_intervals import probability_intervals
+from separatrix.inference.summary import Summary, summarise
+from separatrix.learners.fit import fit
+from separatrix.learners.likelihood import LogisticLearner, ProbitLearner
+from separatrix.learners.tuning.logistic_cv import LogisticCVLearner
+from separatrix.model.path import RegularisationPath
+
+
+class LikelihoodModel(LinearModel):
+    """A linear model with standard errors."""
+
+    def summary(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        level: float = 0.95,
+        reference: Any = None,
+        cov: str = "model",
+        groups: Any = None,
+    ) -> Summary:
+        """Each coefficient with its standard error, p-value, interval and odds ratio.
+
+        A penalised fit has Laplace posterior intervals and no p-values. Weights count as frequencies.
+
+        Parameters
+        ----------
+        X, y, sample_weight : the training rows, which the model does not keep. Robust errors need them, and
+            so does a large fit that went without its intervals.
+        level : the coverage of the intervals.
+        reference : the class that the others are set against; the first by default.
+        cov : "model" for the inverse information, "sandwich", or "cluster".
+        groups : for "cluster", each row's group, or the name of the column of X that holds it.
+
+        >>> import separatrix as sx
+        >>> X, y = {"dose": [0, 0, 0, 1, 1, 1]}, ["ill", "ill", "well", "ill", "well", "well"]
+        >>> print(sx.LogisticRegression(C=float("inf")).fit(X, y).summary())
+        LogisticRegression (maximum likelihood): 'well' against 'ill'
+        <BLANKLINE>
+        term        estimate  std error      z      p  lower 95%  upper 95%  odds ratio
+        intercept  -0.693147      1.225  -0.57  0.571    -3.0936     1.7073         0.5
+        dose         1.38629      1.732   0.80  0.423    -2.0085     4.7811           4
+        ...
+        """
+        return summarise(
+            self._fitted,
+            X,
+            y,
+            sample_weight=sample_weight,
+            level=level,
+            reference=reference,
+            cov=cov,
+            groups=groups,
+        )
+
+    def marginal_effects(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        level: float = 0.95,
+        cov: str = "model",
+        groups: Any = None,
+    ) -> Summary:
+        """Each column's effect on the probabilities, averaged over the rows of X.
+
+        A number's effect is a slope, and a level's is the change from the column's first level. Give y only
+        with the training rows, where ``summary`` would need them; the other arguments are as there.
+
+        >>> import separatrix as sx
+        >>> X, y = {"arm": ["a", "a", "a", "b", "b", "b"]}, [0, 0, 1, 0, 1, 1]
+        >>> [row] = sx.LogisticRegression(C=float("inf")).fit(X, y).marginal_effects(X).to_dicts()
+        >>> row["term"], round(row["estimate"], 4)
+        ('arm=b', 0.3333)
+        """
+        return marginal_effects(
+            self._fitted, X, y, sample_weight=sample_weight, level=level, cov=cov, groups=groups
+        )
+
+    def predict_proba_interval(
+        self, X: Any, *, level: float = 0.95, training: Any = None
+    ) -> tuple[Floats, Floats]:
+        """Lower and upper bounds for ``predict_proba``, each of its shape.
+
+        A large fit that went without its covariance needs ``training=(X, y)`` or ``(X, y, sample_weight)``.
+
+        >>> import separatrix as sx
+        >>> X, y = [[0], [0], [0], [1], [1], [1]], [0, 0, 1, 0, 1, 1]
+        >>> model = sx.LogisticRegression(C=float("inf")).fit(X, y)
+        >>> lower, upper = model.predict_proba_interval([[1]])
+        >>> lower.round(2), upper.round(2)
+        (array([[0.04, 0.15]]), array([[0.85, 0.96]]))
+        """
+        return probability_intervals(self._fitted, X, level=level, training=training)
+
+
+class LogisticRegression(SmoothModel, LikelihoodModel):
+    """Logistic regression for two classes and softmax regression for more.
+
+    It minimises ``C·Σ weight·loss + ½(1 − l1_ratio)‖W‖² + l1_ratio·‖W‖₁``. The intercept is never
+    penalised. Columns need no scaling, and a fit that falls short of the optimum says so.
+
+    Parameters
+    ----------
+    penalty : scikit-learn's older spelling: "l2", "l1", "elasticnet" or None. "auto" follows C and l1_ratio.
+    C : the inverse strength of the penalty. ``inf`` is maximum likelihood.
+    l1_ratio : 0 for ridge, 1 for the lasso, between for the elastic net.
+    tol : the relative gap to the optimum at which to stop. None chooses from the problem's size.
+    fit_intercept : whether to fit an intercept.
+    class_weight : None, "balanced", or a dict from class to weight.
+    standardize : penalise each numeric coefficient times its column's standard deviation.
+        Coefficients are still reported in the columns' own units.
+    firth : Firth's bias-reduced fit, which is finite under separation. It replaces the penalty.
+    missing : "error", or "indicate" for the mean plus an indicator, and a level of its own for categories.
+    categorical, text : columns to read as categories, or as tf-idf of their words.
+    basis : "products", "poly:3", "rbf:20" or "spline:5".
+    solver : "auto" or "newton" choose Newton's step from the problem's shape; "newton-cholesky" and
+        "newton-cg" fix it. scikit-learn's other solver names mean "auto". "gd" is gradient descent
+        from zero, and "sgd" its mini-batch form, which also offers ``partial_fit``.
+    learning_rate : for "gd" and "sgd", the α of ``w −= (α/N)·Σ (y − t)·x``. None chooses each step.
+    batch_size : for "sgd", the rows in a batch. None is 32, or more on large data.
+    max_iter : the most iterations, or epochs. None is 100 for Newton's method and 1,000 otherwise.
+    random_state : the seed of solvers that shuffle. Newton's result does not depend on it.
+    warm_start : start from the previous fit.
+    verbose : print each iteration on stderr.
+    n_jobs : the most threads. None uses what the process's thread limits allow.
+    dual, intercept_scaling : accepted so that scikit-learn code runs. They steer LIBLINEAR towards the
+        optimum with a free intercept, which is what is fitted here whatever they say.
+
+    Attributes
+    ----------
+    coef_, intercept_, classes_ : as in scikit-learn.
+    terms_ : the name of each coefficient.
+    result_ : status, remaining gap, passes and history.
+
+    >>> import separatrix as sx
+    >>> seconds = [[1.70e9], [1.71e9], [1.72e9], [1.73e9], [1.74e9], [1.75e9]]
+    >>> model = sx.LogisticRegression().fit(seconds, ["old", "old", "new", "old", "new", "new"])
+    >>> model.predict([[1.70e9], [1.75e9]]).tolist(), model.result_.converged
+    (['old', 'new'], True)
+    """
+
+    _learner_type = LogisticLearner
+
+    def __init__(
+        self,
+        penalty: str | None = "auto",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        tol: float | None = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        standardize: bool = False,
+        firth: bool = False,
+        missing: str = "error",
+        categorical: Any = None,
+        text: Any = None,
+        basis: str | None = None,
+        solver: str = "auto",
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        max_iter: int | None = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        dual: bool = False,
+        intercept_scaling: float = 1,
+    ) -> None:
+        self._remember(locals())
+
+
+class LogisticRegressionCV(LikelihoodModel):
+    """``LogisticRegression`` with the C that has the least held-out log loss, refitted on all rows.
+
+    Each fold learns its own encoding, standardisation and class weights, from its training rows alone.
+
+    Parameters
+    ----------
+    Cs : the values to try, or a count of them from 1e-4 to 1e4. None fits the range to the columns' units.
+    l1_ratios : the mixes to try, from 0 for ridge to 1 for the lasso. None is ridge.
+    cv : a number of shuffled, stratified folds (None is 5); "time" or "time:3" for folds that train only
+        on the past; a scikit-learn splitter; or pairs of train and test positions.
+    one_standard_error : choose the least C whose loss is within one standard error of the best.
+    scoring : None or "neg_log_loss", which mean the same.
+    random_state : the seed of the shuffle. None is a fixed seed, so that a fit can be repeated.
+    penalty, tol, fit_intercept, class_weight, standardize, missing, categorical, text, basis, solver,
+    max_iter, n_jobs : as in ``LogisticRegression``. Class weights also weigh the held-out loss.
+
+    Attributes
+    ----------
+    C_, l1_ratio_ : the chosen values.
+    Cs_, l1_ratios_ : the values tried. ``Cs_`` rises.
+    scores_ : minus each held-out log loss, with shape (folds, l1_ratios, Cs).
+    path_ : the coefficients and the held-out loss at each C.
+
+    >>> import separatrix as sx
+    >>> X, y = [[x] for x in range(40)], [0] * 15 + [0, 1] * 5 + [1] * 15
+    >>> model = sx.LogisticRegressionCV().fit(X, y)
+    >>> bool(model.Cs_[0] < model.C_ < model.Cs_[-1]), model.predict([[3], [36]]).tolist()
+    (True, [0, 1])
+    """
+
+    _learner_type = LogisticCVLearner
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = None,
+        l1_ratios: Any = None,
+        cv: Any = None,
+        one_standard_error: bool = False,
+        scoring: str | None = None,
+        penalty: str | None = "auto",
+        tol: float | None = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        standardize: bool = False,
+        missing: str = "error",
+        categorical: Any = None,
+        text: Any = None,
+        basis: str | None = None,
+        solver: str = "auto",
+        max_iter: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._remember(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose C and fit. Rows with the same value in ``groups`` are held out together.
+
+        With ``cv="time"``, ``groups`` is each row's time; without it the rows are taken to be in time order.
+        """
+        self._model = fit(self._learner(), X, y, sample_weight, groups=groups)
+        return self
+
+    @property
+    def path_(self) -> RegularisationPath:
+        """``Cs``, ``coefficients``, ``mean_loss``, ``loss_error`` and ``chosen``."""
+        if (path := self._fitted.path) is None:
+            raise AttributeError("This model holds no path. Fit it again.")
+        return path
+
+    @property
+    def C_(self) -> float:
+        """The chosen C."""
+        return self.path_.chosen
+
+    @property
+    def l1_ratio_(self) -> float:
+        """The chosen mix of L1 and L2."""
+        return self.path_.l1_ratio
+
+    @property
+    def Cs_(self) -> Floats:
+        """The values of C that were tried, rising."""
+        return self.path_.Cs
+
+    @property
+    def l1_ratios_(self) -> Floats:
+        """The mixes that were tried."""
+        return self.path_.l1_ratios
+
+    @property
+    def scores_(self) -> Floats:
+        """Minus each held-out log loss, with shape (folds, l1_ratios, Cs)."""
+        return -self.path_.fold_losses
+
+
+class ProbitRegression(SmoothModel, LikelihoodModel):
+    """``p(classes_[1] | x) = Φ(w·x + b)``, where Φ is the normal distribution function.
+
+    It minimises ``C·Σ weight·(−log Φ(s·z)) + ½‖w‖²``, so ``C=inf`` is maximum likelihood. Nothing is
+    clipped, however far a row lies on the wrong side. With more than two classes, each is fitted
+    against the rest, and the probabilities are divided by their sum.
+
+    The parameters and attributes mean what they do in ``LogisticRegression``.
+
+    >>> import separatrix as sx
+    >>> dose, died = [[0], [0], [0], [0], [1], [1], [1], [1]], [0, 0, 0, 1, 0, 1, 1, 1]
+    >>> model = sx.ProbitRegression(C=float("inf")).fit(dose, died)
+    >>> model.intercept_.round(4).tolist(), model.predict_proba([[1]]).round(4).tolist()
+    ([-0.6745], [[0.25, 0.75]])
+    """
+
+    _learner_type = ProbitLearner
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        tol: float | None = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        standardize: bool = False,
+        missing: str = "error",
+        categorical: Any = None,
+        text: Any = None,
+        basis: str | None = None,
+        solver: str = "auto",
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        max_iter: int | None = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._remember(locals())

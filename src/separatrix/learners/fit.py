@@ -1,0 +1,219 @@
+"""The one way from data to a model: prepare, check, solve, build and warn.
+
+Estimators, commands, pictures and the learners that wrap others all come through ``fit``.
+
+>>> from separatrix.learners.likelihood import LogisticLearner
+>>> fit(LogisticLearner(C=10), [[0], [1], [2], [3]], ["no", "no", "yes", "yes"]).result.status
+'converged'
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from separatrix.core.arrays import Array
+from separatrix.core.errors import InputError, warn_unconverged
+from separatrix.core.messages import option
+from separatrix.core.result import FitResult, Status
+from separatrix.core.spelling import listing
+from separatrix.core.threads import serial_blas, sharing, thread_count
+from separatrix.encoding import count_labels
+from separatrix.learners.base import Estimate, Learner, Needs, RowLearner, TermLearner, Totals
+from separatrix.learners.multiclass import each_against_rest
+from separatrix.model.model import Model
+from separatrix.model.scorers import LinearScorer
+from separatrix.training import checkpoint, preparation
+from separatrix.training.inputs import LabelledRows, comes_in_parts, length_of, read_response
+from separatrix.training.problem import Training
+
+Step = Callable[[Training, LinearScorer | None], Estimate]
+
+
+def fit(
+    learner: Learner,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    groups: Any = None,
+    start: Model | LinearScorer | None = None,
+) -> Model:
+    """Fit to whatever the user may pass, to ``LabelledRows``, or to what ``prepare`` gave this learner.
+
+    ``groups`` is each row's group or time, for any folds. ``start`` is used if it suits the terms.
+    """
+    needs = learner.needs
+    with serial_blas(), sharing(_threads(needs)):
+        if isinstance(learner, RowLearner):
+            _check(learner, needs, X, sample_weight)
+            return learner.fit_rows(LabelledRows.of(X, y, sample_weight, groups=groups))
+        assert isinstance(learner, TermLearner)
+        training = X if isinstance(X, Training) else _prepare(learner, needs, X, y, sample_weight)
+        if needs.finite_cells:
+            training.require_finite()
+        estimate = _checkpointed(learner, needs, training, _usable(start, training))
+        model = build(learner, training, estimate)
+    warn_if_short(learner.estimator, model.result)
+    return model
+
+
+def prepare(learner: Learner, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
+    """The first step of ``fit`` alone, for callers that want the encoded rows too."""
+    needs = learner.needs
+    with serial_blas(), sharing(_threads(needs)):
+        return _prepare(learner, needs, X, y, sample_weight)
+
+
+def require_streamable(learner: Learner) -> None:
+    """Refuse, before any data is read, options that need all rows at once."""
+    if reason := learner.needs.rows_in_memory:
+        raise InputError(reason, kind="needs-memory")
+    learner.encoding_options().require_mergeable()
+
+
+def solve(step: Step, needs: Needs, training: Training, start: LinearScorer | None) -> Estimate:
+    """A learner's step: once, or for each class against the rest."""
+    if needs.two_classes and len(training.classes) > 2:
+        return each_against_rest(step, training, start)
+    return step(training, start)
+
+
+def build(learner: Learner, training: Training, estimate: Estimate) -> Model:
+    """The model of a finished fit."""
+    census, result, means = training.census, estimate.result, estimate.term_means
+    totals = estimate.totals or Totals(census.prior, int(census.class_rows.sum()), training.class_sizes())
+    return Model(
+        estimator=learner.estimator,
+        settings=learner.settings(),
+        classes=training.classes,
+        training_prior=totals.shares,
+        rows=totals.rows,
+        result=result if training.reads is None else replace(result, passes=training.reads.passes),
+        encoding=training.encoding,
+        scorer=estimate.scorer,
+        inference=estimate.inference,
+        prior=estimate.prior,
+        term_means=training.term_means() if means is None else means,
+        class_sizes=totals.class_sizes,
+    )
+
+
+def warn_if_short(estimator: str, result: FitResult) -> None:
+    """Say why a fit did not converge. Separation has a warning of its own."""
+    if not _is_finished(result):
+        warn_unconverged(f"{estimator} did not converge. " + result.message)
+
+
+def _check(learner: Learner, needs: Needs, X: Any, sample_weight: Any) -> None:
+    weights = X.weights if isinstance(X, LabelledRows) else sample_weight
+    if needs.unweighted_rows and weights is not None:
+        raise InputError(needs.unweighted_rows, kind="weights")
+    if comes_in_parts(X):
+        require_streamable(learner)
+        if checkpoint.is_wanted():
+            checkpoint.require_same_settings(_identity(learner))
+
+
+def _prepare(learner: Learner, needs: Needs, X: Any, y: Any, sample_weight: Any) -> Training:
+    _check(learner, needs, X, sample_weight)
+    options, threads = learner.encoding_options(), _threads(needs)
+    return preparation.prepare(
+        X, y, sample_weight, options, needs.class_weight, threads, measure=needs.moments
+    )
+
+
+def _usable(start: Model | LinearScorer | None, training: Training) -> LinearScorer | None:
+    if isinstance(start, Model):
+        is_reordered = start.encoding.numbers_first and start.encoding.terms != training.encoding.terms
+        start = None if is_reordered else start.linear
+    return start if start and start.fits(training.census.width, training.census.classes) else None
+
+
+def _checkpointed(
+    learner: TermLearner, needs: Needs, training: Training, start: LinearScorer | None
+) -> Estimate:
+    if not checkpoint.is_wanted():
+        return solve(learner.train, needs, training, start)
+    with checkpoint.keeping(_identity(learner), training) as path:
+        estimate = solve(learner.train, needs, training, start)
+    if _is_finished(estimate.result):
+        path.unlink(missing_ok=True)
+    return estimate
+
+
+def _is_finished(result: FitResult) -> bool:
+    return result.status in (Status.CONVERGED, Status.SEPARATED)
+
+
+def _identity(learner: Learner) -> dict[str, Any]:
+    return {"estimator": learner.estimator} | learner.settings()
+
+
+def _threads(needs: Needs) -> int:
+    return min(thread_count(), needs.n_jobs if needs.n_jobs and needs.n_jobs > 0 else sys.maxsize)
+
+
+def partial_fit(
+    learner: Learner,
+    step: Callable[[Training], Estimate | None],
+    earlier: Model | None,
+    part: tuple[Any, Any, Any],
+    classes: Any,
+) -> Model:
+    """``fit`` for one more ``part`` (X, y, sample_weight), which may lack some classes.
+
+    The first part decides the encoding. ``step`` gives the estimate from all rows so far, or None if these
+    change nothing. The prior, rule and source that the user put on ``earlier`` stay.
+    """
+    with serial_blas():
+        training = _prepare_part(learner, earlier, *part, _classes(earlier, classes))
+        if (estimate := step(training)) is None:
+            if earlier is None:
+                raise InputError(
+                    "No row of the first call to partial_fit has any weight. Give it one that has."
+                )
+            return earlier
+        model = build(learner, training, estimate)
+    if model.result.status is Status.DIVERGED:
+        warn_unconverged(f"{learner.estimator} diverged. " + model.result.message)
+    if earlier is None:
+        return model
+    if earlier.prior is not None:
+        model = model.with_prior(earlier.prior)
+    return replace(model, rule=earlier.rule, source=earlier.source)
+
+
+def _prepare_part(
+    learner: Learner, earlier: Model | None, X: Any, y: Any, sample_weight: Any, classes: Array | None
+) -> Training:
+    if isinstance(class_weight := learner.needs.class_weight, str):
+        raise InputError(
+            option("class_weight", class_weight) + " is not supported for partial_fit, which never sees all "
+            "the labels. Give a dict from class to weight."
+        )
+    if earlier is not None:
+        classes, response = read_response(y, sample_weight, class_weight, classes=classes, part=True)
+        return Training.under(earlier.encoding, X, classes, response, owner=learner.estimator)
+    if length_of(X) == 0:
+        raise InputError("The first call to partial_fit has no rows. Give it at least one.")
+    return preparation.prepare(X, y, sample_weight, learner.encoding_options(), class_weight, classes=classes)
+
+
+def _classes(model: Model | None, given: Any) -> Array | None:
+    if given is None:
+        return None if model is None else model.classes
+    counts = count_labels(given, None)
+    if len(counts.weights) < 2:
+        raise InputError(
+            option("classes") + f" must list every class that will come, at least two, not {given!r}."
+        )
+    classes = np.array(sorted(counts.weights), counts.dtype)
+    if model is not None and classes.tolist() != model.classes.tolist():
+        raise InputError(
+            f"classes={listing(classes.tolist())} is not the same as on the first call to partial_fit, "
+            f"{listing(model.classes.tolist())}. Give all the classes then, or start again with fit."
+        )
+    return classes if model is None else model.classes
