@@ -32,6 +32,15 @@ def test_a_streamed_fit_has_the_same_errors(data):
         streamed.summary(scan, cov="cluster", groups="g")
 
 
+@pytest.mark.parametrize("options", [{"class_weight": "balanced"}, {"fit_intercept": False}])
+def test_a_streamed_sandwich_follows_the_options_of_the_fit(data, options):
+    X, y, scan = data
+    streamed, whole = unpenalised(**options).fit(scan), unpenalised(**options).fit(X, y)
+    assert_allclose(
+        errors(streamed.summary(scan, cov="sandwich")), errors(whole.summary(X, y, cov="sandwich")), 1e-5
+    )
+
+
 def test_intervals_that_were_left_out_come_from_the_stream(data, monkeypatch):
     X, y, scan = data
     expected = errors(sx.LogisticRegression(standardize=True).fit(X, y).summary())

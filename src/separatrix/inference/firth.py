@@ -13,6 +13,7 @@ from scipy.linalg import lapack, solve_triangular
 from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.result import Status
+from separatrix.datasets import Response
 from separatrix.model.scorers import normalised
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import scores
@@ -49,8 +50,7 @@ class FirthProblem:
     """
 
     Z: Floats
-    labels: Ints
-    weights: Floats
+    response: Response
     classes: int
     kept: Ints
     triangle: Floats
@@ -68,14 +68,12 @@ class FirthProblem:
         design = np.hstack([whole.X.to_dense(), np.ones((len(whole), int(objective.intercept)))])[:, kept]
         contrasts = scores(whole.X, theta if theta.shape[1] == 1 else theta[:, 1:] - theta[:, :1])
         # A row that an extreme cell has put beyond all doubt must not set its column's scale.
-        is_open = (_log_probabilities(contrasts) > _BEYOND_DOUBT).sum(axis=1) > 1
+        is_open = (_log_probabilities(contrasts, whole.response) > _BEYOND_DOUBT).sum(axis=1) > 1
         scales = whole.row_weights * np.where(is_open, 1, 1e-24)
         triangle = np.asarray(np.linalg.qr(design * np.sqrt(scales)[:, None], mode="r"))
         Z = solve_triangular(triangle, design.T, trans="T", overwrite_b=True, check_finite=False).T
         start = ((contrasts * scales[:, None]).T @ Z).ravel()
-        return cls(
-            Z, whole.labels, whole.row_weights, objective.census.classes, kept, triangle, objective, start
-        )
+        return cls(Z, whole.response, objective.census.classes, kept, triangle, objective, start)
 
     @property
     def size(self) -> int:
@@ -92,10 +90,11 @@ class FirthProblem:
 
     def evaluate(self, phi: Floats) -> FirthPoint:
         """Value, gradient and curvature."""
-        logs = _log_probabilities(self.Z @ phi.reshape(self.classes - 1, -1).T)
-        probabilities, true = np.exp(logs), (np.arange(len(logs)), self.labels)
-        loss = -float(self.weights @ logs[true])
-        lower, failed = lapack.dpotrf(self._information(probabilities, self.weights), lower=True)
+        logs = _log_probabilities(self.Z @ phi.reshape(self.classes - 1, -1).T, self.response)
+        probabilities, true = np.exp(logs), (np.arange(len(logs)), self.response.labels)
+        weights = self.response.row_weights
+        loss = -float(weights @ logs[true])
+        lower, failed = lapack.dpotrf(self._information(probabilities, weights), lower=True)
         if failed or not math.isfinite(loss) or not lower.diagonal().min() > 1e-140:
             return FirthPoint(phi, math.inf, loss, phi, lower)
         inverse = lapack.dtrtri(lower, lower=True)[0]
@@ -103,9 +102,9 @@ class FirthProblem:
         twice_leverage = np.einsum("ik,ik->i", probabilities, spreads)
         slopes = probabilities * (1 - (spreads - twice_leverage[:, None]) / 2)
         slopes[true] -= 1
-        gradient = ((slopes[:, 1:] * self.weights[:, None]).T @ self.Z).ravel()
+        gradient = ((slopes[:, 1:] * weights[:, None]).T @ self.Z).ravel()
         # The prior acts like half a row of each class added to each cell of a saturated model.
-        padded = self.weights * (1 + twice_leverage * (self.classes / (4 * (self.classes - 1))))
+        padded = weights * (1 + twice_leverage * (self.classes / (4 * (self.classes - 1))))
         curvature, failed = lapack.dpotrf(self._information(probabilities, padded), lower=True)
         value = loss - float(np.log(lower.diagonal()).sum()) - self._log_scale
         is_usable = not failed and np.isfinite(gradient).all()
@@ -141,9 +140,9 @@ class FirthProblem:
         return spreads
 
 
-def _log_probabilities(contrasts: Floats) -> Floats:
+def _log_probabilities(contrasts: Floats, response: Response) -> Floats:
     by_class = np.zeros((len(contrasts), contrasts.shape[1] + 1), order="F")
-    by_class[:, 1:] = contrasts
+    by_class[:, 1:] = contrasts if response.offset is None else contrasts + response.offset[:, None]
     return normalised(by_class)
 
 

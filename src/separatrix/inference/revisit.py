@@ -1,7 +1,7 @@
 """Going back to the training rows for what a model lacks: large covariances, robust errors, profiles."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -10,21 +10,19 @@ from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.core.threads import serial_blas
-from separatrix.datasets import Chunk, Response
-from separatrix.encoding import check_weights, class_factors, match_labels
+from separatrix.encoding import EncodingOptions
 from separatrix.inference.covariance import with_covariance
 from separatrix.inference.evidence import Evidence, Part
 from separatrix.inference.firth import FirthProblem
 from separatrix.inference.firth_profile import profile_likelihood
 from separatrix.inference.sandwich import Clusters, sandwiched
-from separatrix.learners.logistic import LogisticLearner
-from separatrix.learners.one_vs_rest import against_rest
 from separatrix.model.inference import Inference, Likelihood
 from separatrix.model.model import Model
 from separatrix.model.settings import settings_from_json
 from separatrix.optimize.losses.base import Loss, cross_entropy
 from separatrix.optimize.objective import Objective
-from separatrix.training.inputs import comes_in_parts
+from separatrix.training.inputs import comes_in_parts, length_of, read_response
+from separatrix.training.preparation import prepare
 from separatrix.training.problem import Training
 
 _SAME_DATA = 1e-6  # relative difference in the log-likelihood
@@ -71,56 +69,51 @@ def gather(model: Model, request: Request, profile: tuple[int, float] | None = N
         )
     parts = []
     with serial_blas():
-        frequencies, clusters = None, None
-        if comes_in_parts(request.X):
-            training = _streamed(model, inference, request)
-        else:
-            training, frequencies = _training(model, request)
-            if request.groups is not None:
-                clusters = Clusters.of(request.groups, request.X, frequencies)
+        training = _training(evidence, request)
+        clusters = None
+        if request.groups is not None:
+            response = training.whole("A cluster-robust covariance", "arrays or frames").response
+            clusters = Clusters.of(request.groups, request.X, response)
         for part in evidence.parts:
-            rows = training if part.positive is None else against_rest(training, part.positive)
+            rows = training if part.positive is None else training.against_rest(part.positive)
             objective = _objective(model, inference, part, rows)
-            fit = _completed(part, objective)
+            fit = (
+                with_covariance(part.fit, objective, part.fitted_theta) if part.fit.recoverable else part.fit
+            )
             if request.cov != "model":
-                fit = sandwiched(fit, objective, part.fitted_theta, frequencies, clusters)
+                fit = sandwiched(fit, objective, part.fitted_theta, clusters)
             if inference.method == "firth" and profile is not None and model.result.converged:
                 fit = _profiled(fit, objective, part.fitted_theta, *profile)
             parts.append(replace(part, fit=fit))
     return Evidence(model, inference, parts, request.cov, 0 if clusters is None else clusters.count)
 
 
-def _training(model: Model, request: Request) -> tuple[Training, Floats]:
-    """The rows as the fit saw them, and their weights before any class weights."""
-    if request.y is None:
-        raise InputError("y is missing. Pass X and y as they were given to fit.")
-    block = model.encoding.encode(request.X, owner=model.estimator, training=True)
-    weights = check_weights(request.sample_weight, block.shape[0])
-    labels = match_labels(request.y, model.classes, weights)
-    if len(labels) != block.shape[0]:
-        raise InputError(f"X has {block.shape[0]:,} rows and y has {len(labels):,}. Give one label a row.")
-    frequencies = np.ones(len(labels)) if weights is None else weights
-    if (class_weight := settings_from_json(model.settings).get("class_weight")) is not None:
-        totals = np.bincount(labels, frequencies, len(model.classes)).astype(float)
-        weights = frequencies * class_factors(class_weight, model.classes, totals)[labels]
-    return Training.of(Chunk(block, Response(labels, weights)), model.encoding, model.classes), frequencies
-
-
-def _streamed(model: Model, inference: Inference, request: Request) -> Training:
-    """Rows outside memory, which must give the model's terms again."""
+def _training(evidence: Evidence, request: Request) -> Training:
+    """The rows as the fit saw them. Rows outside memory must give the model's terms again."""
+    model, X = evidence.model, request.X
     settings = settings_from_json(model.settings)
-    is_weighted_sandwich = request.cov == "sandwich" and settings.get("class_weight") is not None
-    if request.cov == "cluster" or is_weighted_sandwich or inference.method == "firth":
-        raise InputError(
-            "Cluster-robust errors, sandwich errors with class_weight and Firth's profile need all rows in "
-            "memory. Pass X and y as arrays or frames."
+    class_weight = settings.get("class_weight")
+    if not comes_in_parts(X):
+        if request.y is None:
+            raise InputError("y is missing. Pass X and y as they were given to fit.")
+        _, response = read_response(
+            request.y, request.sample_weight, class_weight, classes=model.classes, rows=length_of(X)
         )
-    shared = ("missing", "categorical", "text", "basis", "class_weight")
-    options = {name: settings[name] for name in shared if name in settings}
-    learner = LogisticLearner(
-        C=inference.C, fit_intercept=inference.intercept, standardize=inference.standardize, **options
+        return Training.under(
+            model.encoding, X, model.classes, response, owner=model.estimator, training=True
+        )
+    inference = evidence.inference
+    if request.cov == "cluster" or inference.method == "firth":
+        raise InputError(
+            "Cluster-robust errors and Firth's profile need all rows in memory. Pass X and y as arrays or "
+            "frames."
+        )
+    reference = "none" if math.isfinite(inference.C) else "all" if inference.intercept else "all-but-first"
+    chosen = {field.name: settings[field.name] for field in fields(EncodingOptions) if field.name in settings}
+    options = EncodingOptions(**chosen, reference=reference, numbers_first=model.encoding.numbers_first)
+    training = prepare(
+        X, request.y, request.sample_weight, options, class_weight, measure=inference.standardize
     )
-    training = learner.prepare(request.X, request.y, request.sample_weight)
     if training.encoding.terms != model.encoding.terms or not np.array_equal(training.classes, model.classes):
         raise InputError(
             "These rows have other columns, levels or classes than the model. Pass what was given to fit."
@@ -154,13 +147,9 @@ def _objective(model: Model, inference: Inference, part: Part, training: Trainin
 def _loss(model: Model, training: Training) -> Loss:
     if model.linear.link == "logit":
         return cross_entropy(training.census.classes, training.compiled)
-    from separatrix.learners.probit import ProbitLearner
+    from separatrix.optimize.losses.probit import ProbitLoss
 
-    return ProbitLearner().loss_for(training)
-
-
-def _completed(part: Part, objective: Objective) -> Likelihood:
-    return with_covariance(part.fit, objective, part.fitted_theta) if part.fit.recoverable else part.fit
+    return ProbitLoss(training.compiled)
 
 
 def _profiled(

@@ -1,7 +1,6 @@
 """Standard errors that do not trust the model's variance, or the independence of rows in a group."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import scipy.sparse as sp
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option, row
-from separatrix.datasets import Chunk
+from separatrix.datasets import Chunk, Response
 from separatrix.encoding.inputs import as_array
 from separatrix.inference.evidence import row_tiles
 from separatrix.model.inference import Likelihood
@@ -27,15 +26,15 @@ class Clusters:
     count: int
 
     @classmethod
-    def of(cls, groups: Any, X: Any, frequencies: Floats) -> "Clusters":
+    def of(cls, groups: Any, X: Any, response: Response) -> "Clusters":
         """From one label a row, or the name of a column of X."""
         values = as_array(_column(X, groups) if isinstance(groups, str) else groups, "groups")
-        if values.shape != frequencies.shape:
+        if values.shape != (len(response),):
             raise InputError(
                 option("groups")
                 + f" has shape {values.shape}, but "
                 + option("X")
-                + f" has {len(frequencies):,} rows. Give one group a row."
+                + f" has {len(response):,} rows. Give one group a row."
             )
         known: dict[Any, int] = {}
         codes = np.array([known.setdefault(value, len(known)) for value in values.tolist()])
@@ -48,7 +47,7 @@ class Clusters:
                     + row(int(np.argmax(codes == code)))
                     + ". Give every row a group."
                 )
-        if (count := len(np.unique(codes[frequencies > 0]))) < 2:
+        if (count := len(np.unique(codes[response.own_weights > 0]))) < 2:
             raise InputError(
                 option("groups") + " has only one group. Cluster-robust errors need two or more."
             )
@@ -65,30 +64,19 @@ def _column(X: Any, name: str) -> Any:
         ) from None
 
 
-def sandwiched(
-    fit: Likelihood,
-    objective: Objective,
-    theta: Floats,
-    frequencies: Floats | None,
-    clusters: Clusters | None,
-) -> Likelihood:
-    """``fit`` with the covariance H⁻¹·(Σ score·scoreᵀ)·H⁻¹, over rows or over the totals of groups.
-
-    ``frequencies`` are the weights before class weights. Rows outside memory have only their own weights.
-    """
+def sandwiched(fit: Likelihood, objective: Objective, theta: Floats, clusters: Clusters | None) -> Likelihood:
+    """``fit`` with the covariance H⁻¹·(Σ score·scoreᵀ)·H⁻¹, over rows or over the totals of groups."""
     root = fit.covariance_root()
     if root is None or fit.root is None or not root.size:
         return fit
     influence = _Influence(objective.loss, theta, root)
     if clusters is None:
-        task = partial(influence.row_products, frequencies=frequencies)
-        meat = objective.rows.reduce(task, result_bytes=8 * root.shape[2] ** 2)
+        meat = objective.rows.reduce(influence.row_products, result_bytes=8 * root.shape[2] ** 2)
     else:
         whole = objective.rows.in_memory()
         assert whole is not None
-        assert frequencies is not None
         meat = influence.group_products(whole, clusters.codes)
-        meat *= _small_sample_factor(fit, objective, frequencies, clusters.count)
+        meat *= _small_sample_factor(fit, objective, whole.response.own_weights, clusters.count)
     sizes, axes = np.linalg.eigh(meat)
     return replace(fit, root=fit.root @ (axes * np.sqrt(np.maximum(sizes, 0))))
 
@@ -101,9 +89,9 @@ class _Influence:
     theta: Floats
     root: Floats
 
-    def row_products(self, chunk: Chunk, frequencies: Floats | None) -> Floats:
-        """Σ score·scoreᵀ. A row of weight w is w rows, each with a wth of its score."""
-        counts = chunk.row_weights if frequencies is None else frequencies[chunk.start :][: len(chunk)]
+    def row_products(self, chunk: Chunk) -> Floats:
+        """Σ score·scoreᵀ. A row that the user gave weight w is w rows, each with a wth of its score."""
+        counts = chunk.response.own_weights
         shares = np.sqrt(np.divide(1, counts, out=np.zeros(len(chunk)), where=counts > 0))
         total = np.zeros((self.root.shape[2],) * 2)
         for rows in row_tiles(len(chunk), len(total)):
