@@ -162,6 +162,7 @@ def _complete_rows(encoding: Encoding, block: Block, chosen: list[int]) -> Ints:
 def _fisher(block: Block, labels: Ints, centre: Floats) -> tuple[Floats, list[str], str, Floats, Floats]:
     """The places, the axes' names, a note, and the origin and directions of the way back to terms."""
     from separatrix.learners.closed_form.gaussian import LdaLearner
+    from separatrix.learners.fit import fit
     from separatrix.model.generation import gaussians_of
 
     if (width := block.shape[1]) > _FISHER_TERMS:
@@ -172,7 +173,7 @@ def _fisher(block: Block, labels: Ints, centre: Floats) -> tuple[Floats, list[st
     sample = thinned(labels, min(_FISHER_CELLS // width, 50_000))
     values = block.take(sample).to_dense() - centre
     # A trace of shrinkage, since a column's levels always sum to one.
-    axes = gaussians_of(LdaLearner(shrinkage=1e-6).fit(values, labels[sample])).fisher[0][:, :2]
+    axes = gaussians_of(fit(LdaLearner(shrinkage=1e-6), values, labels[sample])).fisher[0][:, :2]
     names = ["Fisher's first direction", "Fisher's second direction"]
     if axes.shape[1] == 1:
         axes = np.hstack([axes, _widest_remainder(values, axes)])
