@@ -28,8 +28,8 @@ from .estimators.multiclass import OneVsRest as OneVsRest
 from .estimators.svm import LinearSVC as LinearSVC
 from .estimators.wrappers import Balanced as Balanced
 from .estimators.wrappers import Calibrated as Calibrated
+from .evaluation.metrics import evaluate as evaluate
 from .evaluation.priors import estimate_prior as estimate_prior
-from .evaluation.tally import evaluate as evaluate
 from .exports import to_onnx as to_onnx
 from .exports import to_sql as to_sql
 from .separation.separability import separability as separability

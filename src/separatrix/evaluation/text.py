@@ -78,8 +78,3 @@ def _confusion(figures: dict[str, Any]) -> str:
         for name, row in zip(names, figures["confusion"], strict=True)
     ]
     return TextTable(["true \\ predicted", *names], lines).text()
-
-
-def text_table(rows: list[Any]) -> str:
-    """A header and its rows, aligned."""
-    return TextTable(rows[0], rows[1:]).text()

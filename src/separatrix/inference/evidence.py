@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from separatrix.blocks import Block
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
@@ -110,6 +112,8 @@ class Evidence:
                 "The check for separation proved nothing either way, so a very large estimate may be "
                 "infinite."
             )
+        if (offset := self.model.encoding.offset) is not None:
+            yield f"Offset: {offset!r} is added to each row's score, and has no coefficient."
         if interval is not None:
             yield (
                 _INTERVALS[interval].format(self.clusters) if interval == "cluster" else _INTERVALS[interval]
@@ -144,6 +148,13 @@ def _parts_of(model: Model, inference: Inference) -> list[Part]:
     if not (is_counted and all(part.fit.fits(*part.theta.shape) for part in parts)):
         raise InputError("The model's standard errors do not match its coefficients. Fit it again.")
     return parts
+
+
+def scored(model: Model, X: Any, *, training: bool = False) -> tuple[Block, Floats]:
+    """The terms of X and its scores, offsets included, from one reading."""
+    block, offsets = model.encoding.encode_with_offsets(X, owner=model.estimator, training=training)
+    scores = model.linear.scores(block)
+    return block, scores if offsets is None else scores + offsets[:, None]
 
 
 def row_tiles(rows: int, width: int) -> list[slice]:

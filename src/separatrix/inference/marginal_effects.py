@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.encoding import check_weights
 from separatrix.encoding.basis import widen
-from separatrix.inference.evidence import Evidence, Part, infinite_signs
+from separatrix.inference.evidence import Evidence, Part, infinite_signs, scored
 from separatrix.inference.revisit import Request, gather
 from separatrix.inference.summary_table import Estimates, Summary, critical_value, flattened, standard_errors
 from separatrix.model.model import Model
@@ -48,17 +48,18 @@ def marginal_effects(
     is_plain = y is None and cov == "model" and groups is None
     evidence = gather(model, Request() if is_plain else Request(X, y, sample_weight, cov, groups))
     part = evidence.single_part("Marginal effects")
-    block = model.encoding.encode(X, owner=model.estimator, training=y is not None)
+    block, scores = scored(model, X, training=y is not None)
     weights = check_weights(sample_weight, block.shape[0])
     if weights is None:
         weights = np.ones(block.shape[0])
     elif not weights.all():
-        block, weights = block.take(np.flatnonzero(weights)), weights[weights > 0]
+        kept = np.flatnonzero(weights)
+        block, scores, weights = block.take(kept), scores[kept], weights[kept]
     if not len(weights):
         raise InputError(option("X") + " has no rows to average over. Pass one or more.")
     root = part.fit.covariance_root()
     terms, values, errors, notes = [], [], [], []
-    for effect in _Averager(model, part, block, weights / weights.sum(), root is not None).effects():
+    for effect in _Averager(model, part, block, scores, weights / weights.sum(), root is not None).effects():
         note = _caveat(part, effect)
         blank = np.full(len(effect.values), np.nan)
         terms.append(model.encoding.terms[effect.term].name)
@@ -157,6 +158,7 @@ class _Averager:
     model: Model
     part: Part
     block: Block
+    scores: Floats
     shares: Floats
     with_gradients: bool
 
@@ -180,7 +182,7 @@ class _Averager:
 
     @cached_property
     def _fitted(self) -> _Probabilities:
-        return _Probabilities.at(self.model, self.model.linear.scores(self.block))
+        return _Probabilities.at(self.model, self.scores)
 
     @cached_property
     def _jacobian(self) -> Floats:
@@ -231,10 +233,9 @@ class _Averager:
 
     def _changes(self, terms: list[int], from_zero: bool) -> Iterator[_Effect]:
         """Every row at each level in turn, against every row at the first level."""
-        scorer = self.model.linear
-        others = scorer.coefficients.copy()
-        others[:, terms] = 0
-        rest = replace(scorer, coefficients=others).scores(self.block)
+        own = np.zeros(self.model.linear.coefficients.T.shape)
+        own[terms] = self.model.linear.coefficients.T[terms]
+        rest = self.scores - self._centred.times(own)
         baseline = [] if from_zero else terms[:1]
         base_values, base_gradient = self._averages(rest, terms, baseline)
         for term in terms[len(baseline) :]:

@@ -7,7 +7,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError
-from separatrix.inference.evidence import Part, against, row_tiles
+from separatrix.inference.evidence import Part, against, row_tiles, scored
 from separatrix.inference.revisit import Request, gather
 from separatrix.inference.summary_table import critical_value
 from separatrix.model.model import Model
@@ -26,13 +26,13 @@ def probability_intervals(
     if (root := part.fit.covariance_root()) is None:
         remedy = "Pass training=(X, y)" if part.fit.recoverable else "Fit a smaller or unpenalised model"
         raise InputError(f"There are no intervals: {part.fit.absent}. {remedy} to get them.")
-    block = model.encoding.encode(X, owner=model.estimator)
+    block, middles = scored(model, X)
     bounds = np.empty((2, block.shape[0], len(model.classes)))
     for rows in row_tiles(block.shape[0], root.shape[1] * root.shape[2]):
         centred = (tile := block.take(rows)).shifted(part.centre)
         roots = scores(centred, root.reshape(len(root), -1)).reshape(tile.shape[0], *root.shape[1:])
         find = _binary_bounds if root.shape[1] == 1 else _softmax_bounds
-        bounds[:, rows] = find(model, model.linear.scores(tile), height * roots)
+        bounds[:, rows] = find(model, middles[rows], height * roots)
         unbounded = _unbounded(part, centred, len(model.classes))
         bounds[0, rows][unbounded], bounds[1, rows][unbounded] = 0.0, 1.0
     return bounds[0], bounds[1]

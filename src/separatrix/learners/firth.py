@@ -42,9 +42,7 @@ def fit_firth(
 ) -> tuple[Solution, dict[str, object]]:
     """The solution, and what was found on the way as fields of a ``Likelihood``."""
     _require_room(objective)
-    aliased = np.flatnonzero(
-        find_aliasing(objective.rows, training.census, objective.intercept, training.encoding).aliased
-    )
+    aliased = np.flatnonzero(find_aliasing(objective.rows, training.census, objective.intercept).aliased)
     if len(aliased):
         names = listing([training.encoding.terms[term].name for term in aliased])
         warn(

@@ -9,9 +9,15 @@ from matplotlib.axes import Axes
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
-from separatrix.evaluation.metrics import cost_curve, precision_recall_curve, reliability_curve, roc_curve
+from separatrix.evaluation.metrics import (
+    Evaluation,
+    cost_curve,
+    evaluate,
+    precision_recall_curve,
+    reliability_curve,
+    roc_curve,
+)
 from separatrix.evaluation.ranking import Curve
-from separatrix.evaluation.tally import Evaluation, evaluate
 from separatrix.model.model import Model, model_of
 from separatrix.plot.style import (
     FAINT,

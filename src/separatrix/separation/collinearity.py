@@ -104,9 +104,9 @@ class Aliasing:
         groups: dict[tuple[str, ...], list[str]] = {}
         if not len(self.space.pivots):
             return groups
-        terms, rank = encoding.terms, term_order(encoding).argsort()
+        terms = encoding.terms
         for vector, pivot in zip(self.space.basis.T, self.space.pivots, strict=True):
-            members = [terms[j] for j in sorted(np.flatnonzero(vector[: self.width]), key=rank.__getitem__)]
+            members = [terms[j] for j in np.flatnonzero(vector[: self.width])]
             names = (term.column if term.role in ("level", "word") else term.name for term in members)
             groups.setdefault(tuple(dict.fromkeys(names)), []).append(terms[pivot].name)
         return groups
@@ -123,21 +123,10 @@ def dependency_phrase(group: tuple[str, ...], aliased: list[str]) -> str:
     )
 
 
-def term_order(encoding: Encoding) -> Ints:
-    """The terms in the order of the user's columns, with basis terms last."""
-    if encoding.columns is None:
-        return np.arange(encoding.width)
-    places = {column.name: place for place, column in enumerate(encoding.columns)}
-    keys = [len(places) if term.role == "basis" else places[term.columns[0]] for term in encoding.terms]
-    return np.argsort(keys, kind="stable")
-
-
-def find_aliasing(
-    rows: Dataset[Chunk], census: Census, intercept: bool, encoding: Encoding | None = None
-) -> Aliasing:
+def find_aliasing(rows: Dataset[Chunk], census: Census, intercept: bool) -> Aliasing:
     """The dependencies, to ten digits, among the terms of centred rows.
 
-    As in R, the last term of each is the aliased one: last among the user's columns, given ``encoding``.
+    As in R, the last term of each is the aliased one.
     """
     width = census.width
     if width > MOST_FACTORISED:
@@ -159,9 +148,7 @@ def find_aliasing(
             [rows.reduce(partial(task, columns=np.ascontiguousarray(batch))) for batch in batches]
         )
 
-    space = NullSpace.of(gram, product)
-    order = np.arange(width) if encoding is None or not len(space.pivots) else term_order(encoding)
-    return Aliasing(space.pivoted_on_last(order), width)
+    return Aliasing(NullSpace.of(gram, product).pivoted_on_last(np.arange(width)), width)
 
 
 def _has_full_rank(sample: Gathered, intercept: bool) -> bool:

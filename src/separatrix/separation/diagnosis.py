@@ -17,10 +17,11 @@ from separatrix.optimize.factor import Factor
 from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
 from separatrix.optimize.newton.plan import MOST_FACTORISED, hessian_cost
 from separatrix.optimize.objective import Objective, Point
+from separatrix.optimize.passes import chunk_scores
 from separatrix.separation.collinearity import NOISE, Aliasing, cancelled, dependency_phrase, find_aliasing
 from separatrix.separation.cones import FEW_PARAMETERS
 from separatrix.separation.culprits import find_culprits
-from separatrix.separation.pairs import margins
+from separatrix.separation.pairs import margins_of
 from separatrix.separation.row_generation import Cone, Problem, find_cone
 
 _FINITE_C = "finite " + option("C")
@@ -89,7 +90,7 @@ def diagnose(
     is_complete = may_separate and not len(problem.objections(Cone(solution.theta)))
     if not (is_complete and objective.census.class_rows.sum() <= objective.census.width):
         # With fewer rows than terms the choice of aliased ones is arbitrary, and would spoil predictions.
-        aliasing = find_aliasing(objective.rows, objective.census, objective.intercept, encoding)
+        aliasing = find_aliasing(objective.rows, objective.census, objective.intercept)
         problem = replace(problem, aliasing=aliasing)
     solution = _without_aliased(solution, problem)
     if len(problem.aliasing.space.pivots) and not is_complete:
@@ -192,7 +193,8 @@ def _at_the_limit(
 
 def _distance(chunk: Chunk, cone: Cone, theta: Floats, margin: float) -> float:
     is_separated, _, gains = cone.judge(chunk)
-    return float(((margin - margins(chunk, theta)[is_separated]) / gains[is_separated]).max(initial=0.0))
+    reached = margins_of(chunk_scores(chunk, theta), chunk.labels)
+    return float(((margin - reached[is_separated]) / gains[is_separated]).max(initial=0.0))
 
 
 def _report(

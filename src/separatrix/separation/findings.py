@@ -18,7 +18,8 @@ from separatrix.separation.collinearity import Aliasing, dependency_phrase
 from separatrix.separation.culprits import class_sums, level_counts
 from separatrix.separation.pairs import present
 from separatrix.separation.separability import Separability, centred_problem, decide
-from separatrix.training.problem import Training, prepare
+from separatrix.training.preparation import prepare
+from separatrix.training.problem import Training
 
 _FINITE_C = "finite " + option("C")
 _RARE_ROWS = 5

@@ -22,12 +22,16 @@ def rivals_of(labels: Ints, classes: int) -> Ints:
     return others + (others >= labels[:, None])
 
 
-def margins(chunk: Chunk, theta: Floats) -> Floats:
-    """Shape (N, K − 1)."""
-    values = scores(chunk.X, theta)
-    if theta.shape[1] == 1:
-        return np.asarray(values * (2.0 * chunk.labels - 1)[:, None])
-    own, rival = _own_and_rival(values, chunk.labels)
+def margins(chunk: Chunk, direction: Floats) -> Floats:
+    """Shape (N, K − 1): how each margin grows along a direction, in which an offset has no part."""
+    return margins_of(scores(chunk.X, direction), chunk.labels)
+
+
+def margins_of(values: Floats, labels: Ints) -> Floats:
+    """The margins of rows that have these scores."""
+    if values.shape[1] == 1:
+        return np.asarray(values * (2.0 * labels - 1)[:, None])
+    own, rival = _own_and_rival(values, labels)
     return own - rival
 
 

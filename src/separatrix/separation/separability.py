@@ -21,7 +21,8 @@ from separatrix.separation.collinearity import find_aliasing
 from separatrix.separation.culprits import find_culprits
 from separatrix.separation.pairs import gather_positions, present
 from separatrix.separation.row_generation import Cone, Core, Problem, find_cone
-from separatrix.training.problem import Training, prepare
+from separatrix.training.preparation import prepare
+from separatrix.training.problem import Training
 
 _MOST_CLASS_PAIRS = 45
 
@@ -212,7 +213,7 @@ def centred_problem(training: Training, centre: Floats) -> Problem:
     """The rows less ``centre``, with their dependencies."""
     census = training.census
     rows = Objective.over(training.rows, census, cross_entropy(census.classes, False), centre=centre).rows
-    return Problem(rows, census, find_aliasing(rows, census, True, training.encoding))
+    return Problem(rows, census, find_aliasing(rows, census, True))
 
 
 def decide(training: Training, problem: Problem, options: EncodingOptions) -> Separability:

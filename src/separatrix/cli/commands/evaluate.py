@@ -21,7 +21,7 @@ def evaluate(
     """Measure a model on labelled rows, beside always predicting the commonest class."""
     from separatrix.cli.decisions import Decisions, decision_facts
     from separatrix.cli.labelled import LabelledFile, Outcomes, adapted
-    from separatrix.evaluation.tally import Evaluator
+    from separatrix.evaluation.metrics import Evaluator
     from separatrix.model.file import load_model
 
     model, estimate = load_model(model_file), None

@@ -14,7 +14,7 @@ from separatrix.cli.labelled import LabelledFile
 from separatrix.cli.options import LabelFlags, ReadingFlags
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.encoding import NumericColumn
-from separatrix.evaluation.tally import Evaluation, Evaluator
+from separatrix.evaluation.metrics import Evaluation, Evaluator
 from separatrix.model.model import Model
 from separatrix.tables.table import Origin
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.errors import InputError
-from separatrix.evaluation.tally import Evaluation, Evaluator, evaluate
+from separatrix.evaluation.metrics import Evaluation, Evaluator, evaluate
 from separatrix.learners.base import (
     Learner,
     TermLearner,
