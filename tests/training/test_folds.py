@@ -9,7 +9,8 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import separatrix as sx
 from separatrix.encoding import EncodingOptions, learn_encoding
-from separatrix.training.folds import LabelledRows, make_folds, time_folds
+from separatrix.training.folds import make_folds, time_folds
+from separatrix.training.inputs import LabelledRows
 
 VALUES = np.arange(24.0).reshape(12, 2)
 COLUMNS = {"a": VALUES[:, 0], "b": VALUES[:, 1]}

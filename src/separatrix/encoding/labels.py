@@ -7,11 +7,13 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError, warn
+from separatrix.core.messages import option
 from separatrix.core.spelling import listing, nearest
 from separatrix.encoding.cells import Coded, add_totals, spell
 from separatrix.encoding.limits import MAX_CLASSES
 from separatrix.encoding.matching import Spellings, warn_respelled
 from separatrix.encoding.target import read_target, require_class_labels
+from separatrix.encoding.weights import EVERY_WEIGHT
 
 
 class UnknownLabelsError(InputError):
@@ -50,7 +52,8 @@ class LabelCounts:
     def __post_init__(self) -> None:
         if len(self.weights) > MAX_CLASSES:
             raise InputError(
-                f"y has more than {MAX_CLASSES:,} classes, the limit. If it is a continuous quantity or an "
+                option("y")
+                + f" has more than {MAX_CLASSES:,} classes, the limit. If it is a continuous quantity or an "
                 "identifier, choose another target, or group its values into classes."
             )
 
@@ -59,7 +62,8 @@ class LabelCounts:
         examples = [next(iter(part.weights), None) for part in parts]
         if isinstance(examples[0], str) != isinstance(examples[-1], str):
             raise InputError(
-                f"y mixes text and numbers: one part of the data has {examples[0]!r} and another "
+                option("y")
+                + f" mixes text and numbers: one part of the data has {examples[0]!r} and another "
                 f"{examples[-1]!r}. Give the target one type in every part."
             )
         dtype = np.result_type(*(part.dtype for part in parts))
@@ -68,19 +72,23 @@ class LabelCounts:
     def classes(self) -> Array:
         """The sorted labels that have weight, of which there must be two or more."""
         if not self.rows:
-            raise InputError("y has no rows: found 0 sample(s) while a minimum of 1 is required.")
+            raise InputError(
+                option("y") + " has no rows: found 0 sample(s) while a minimum of 1 is required."
+            )
         if not self.weights:
             raise InputError(
-                "Every sample_weight is zero, so no class is left. Give some rows a positive weight."
+                EVERY_WEIGHT + " is zero, so no class is left. Give some rows a positive weight."
             )
         if len(self.weights) == 1:
             raise InputError(
-                f"y has only one class, {next(iter(self.weights))!r}, among the rows that have weight. "
+                option("y")
+                + f" has only one class, {next(iter(self.weights))!r}, among the rows that have weight. "
                 "A classifier needs rows of at least 2 classes."
             )
         if len(self.weights) > max(20, self.rows / 2):
             warn(
-                f"y has {len(self.weights):,} classes in {self.rows:,} rows. If it is a quantity or an "
+                option("y")
+                + f" has {len(self.weights):,} classes in {self.rows:,} rows. If it is a quantity or an "
                 "identifier, it is not a target for a classifier."
             )
         return np.array(sorted(self.weights), self.dtype)

@@ -7,11 +7,15 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import either, option, row
 from separatrix.core.spelling import listing
 from separatrix.encoding.cells import spell
 from separatrix.encoding.inputs import as_array, refuse_lazy
 from separatrix.encoding.limits import MAX_MAGNITUDE
 from separatrix.encoding.matching import Spellings, warn_respelled
+
+_WEIGHT, _CLASS_WEIGHT = option("sample_weight"), option("class_weight")
+EVERY_WEIGHT = either("Every ", "Every value of ") + _WEIGHT
 
 
 def check_weights(sample_weight: Any, rows: int, first_row: int = 0, *, part: bool = False) -> Floats | None:
@@ -30,23 +34,23 @@ def check_weights(sample_weight: Any, rows: int, first_row: int = 0, *, part: bo
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
         raise InputError(
-            f"sample_weight has shape {weights.shape}, but there are {rows:,} rows. Give one weight a row."
+            _WEIGHT + f" has shape {weights.shape}, but there are {rows:,} rows. Give one weight a row."
         )
     if not rows:
         return weights
     largest = weights.max()
     if not (weights.min() >= 0 and largest <= MAX_MAGNITUDE):
-        row = int(np.argmin((weights >= 0) & (weights <= MAX_MAGNITUDE)))
-        value = weights[row]
+        at = int(np.argmin((weights >= 0) & (weights <= MAX_MAGNITUDE)))
+        value = weights[at]
         fault = (
             "missing (NaN)" if np.isnan(value) else f"{'negative' if value < 0 else 'too large'} ({value:g})"
         )
         raise InputError(
-            f"sample_weight is {fault} in row {first_row + row}. Negative values, NaN and infinity cannot be "
-            "weights: correct it, or use 0 to leave the row out."
+            _WEIGHT + f" is {fault} in " + row(first_row + at) + ". Negative values, NaN and infinity "
+            "cannot be weights: correct it, or use 0 to leave the row out."
         )
     if largest == 0 and not part:
-        raise InputError("Every sample_weight is zero, so no row counts. Give some rows a positive weight.")
+        raise InputError(EVERY_WEIGHT + " is zero, so no row counts. Give some rows a positive weight.")
     return np.ascontiguousarray(weights)
 
 
@@ -54,12 +58,15 @@ def _floats(array: Array, first_row: int) -> Floats:
     if array.dtype.kind in "biuf":
         return array.astype(np.float64, copy=False)
     floats = np.empty(array.shape)
-    for row, cell in enumerate(array.ravel().tolist()):
+    for at, cell in enumerate(array.ravel().tolist()):
         try:
-            floats.flat[row] = np.nan if cell is None else float(cell)
+            floats.flat[at] = np.nan if cell is None else float(cell)
         except (TypeError, ValueError):
             raise InputError(
-                f"sample_weight must be numbers, but row {first_row + row} has {cell!r}. Correct that cell."
+                _WEIGHT
+                + " must be numbers, but "
+                + row(first_row + at)
+                + f" has {cell!r}. Correct that cell."
             ) from None
     return floats
 
@@ -77,7 +84,7 @@ def class_factors(class_weight: Any, classes: Array, class_totals: Floats) -> Fl
         return np.asarray(np.divide(totals.mean(), totals, out=np.ones(len(totals)), where=totals > 0))
     if not isinstance(class_weight, Mapping):
         raise InputError(
-            f"class_weight must be None, 'balanced' or a dict from class to weight, not {class_weight!r}."
+            _CLASS_WEIGHT + f" must be None, 'balanced' or a dict from class to weight, not {class_weight!r}."
         )
     known = classes.tolist()
     spellings, factors = Spellings([spell(label) for label in known]), np.full(len(known), np.nan)
@@ -93,11 +100,13 @@ def class_factors(class_weight: Any, classes: Array, class_totals: Floats) -> Fl
     # A class absent from one fold is no mistake. It is one when a class present was left without a weight.
     if strangers and np.isnan(factors).any():
         raise InputError(
-            f"class_weight names {listing(strangers)}, but the classes are {listing(known)}. Use those."
+            _CLASS_WEIGHT + f" names {listing(strangers)}, but the classes are {listing(known)}. Use those."
         )
     warn_respelled("Keys of class_weight", respelled)
     if not factors.any():
-        raise InputError("Every class_weight is zero, so no row counts. Give the classes positive weights.")
+        raise InputError(
+            "Every " + _CLASS_WEIGHT + " is zero, so no row counts. Give the classes positive weights."
+        )
     return np.where(np.isnan(factors), 1.0, factors)
 
 
@@ -105,5 +114,7 @@ def _factor(label: object, factor: Any) -> float:
     if not (
         isinstance(factor, int | float | np.integer | np.floating) and 0 <= float(factor) <= MAX_MAGNITUDE
     ):
-        raise InputError(f"class_weight for {label!r} must be a finite number, zero or more, not {factor!r}.")
+        raise InputError(
+            _CLASS_WEIGHT + f" for {label!r} must be a finite number, zero or more, not {factor!r}."
+        )
     return float(factor)

@@ -125,7 +125,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _lazily(self, method: str, X: Any) -> Array:
         """A Dask collection, which stands in for the array that ``method`` would give."""
-        from separatrix.training.lazy import lazily
+        from separatrix.training.dask_parts import lazily
 
         return cast(Array, lazily(self._fitted, method, X))
 

@@ -1,6 +1,5 @@
 """Data that is seen one batch at a time: its parts before they are encoded, and their encoding."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,13 +11,15 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import Row
 from separatrix.datasets import Chunk, Dataset, Response
 from separatrix.datasets.stream import Reads
 from separatrix.encoding import Encoding, EncodingOptions, match_labels
 from separatrix.encoding.series import is_from
 from separatrix.training.inputs import InParts
 
-_ROW_OR_QUOTATION = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|\brow (\d+)""")
+Place = Callable[[int], Row]
+"""A row of a batch as its part has it, where unlabelled rows count too, and in words for a message."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Batch:
     response: Response
     index: int
     name: str
-    place: Callable[[int], str]
+    place: Place
     unlabelled: int = 0
 
     def __len__(self) -> int:
@@ -74,26 +75,46 @@ class Parts(InParts, ABC):
 
 
 @contextmanager
-def placing(place: Callable[[int], str]) -> Iterator[None]:
-    """Within the block, errors name a row by where it came from, not by its position in the part."""
+def placing(place: Place, part: int) -> Iterator[None]:
+    """Within the block, errors name a row by where it came from, and remember which part that is in."""
     try:
         yield
     except InputError as error:
-        message = _ROW_OR_QUOTATION.sub(
-            lambda found: place(int(found[1])) if found[1] else found[0], str(error)
-        )
-        if message == str(error):
+        if error.row is None:
             raise
-        raise InputError(message) from None
+        placed = _with_rows(error, lambda row: place(row.index))
+        vars(placed)["part"] = part
+        raise placed from None
+
+
+@contextmanager
+def counting_rows(rows_before: Callable[[int], int]) -> Iterator[None]:
+    """Within the block, the ``row`` of a placed error is counted from the start of the whole data."""
+    try:
+        yield
+    except InputError as error:
+        if (part := vars(error).pop("part", None)) is None:
+            raise
+        before = rows_before(part)
+        raise _with_rows(error, lambda row: Row(before + row.index, row.place)) from None
+
+
+def _with_rows(error: InputError, change: Callable[[Row], Row]) -> InputError:
+    return error.saying(error.message.reworded(lambda fact: change(fact) if isinstance(fact, Row) else fact))
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Turns batches into chunks. ``ends`` holds the number of rows before each batch, and then of all."""
+    """Turns batches into chunks.
+
+    ``ends`` holds the number of rows before each batch, and then of all. ``unlabelled`` holds the number
+    that each has left out.
+    """
 
     encoding: Encoding
     classes: Array
     ends: Array
+    unlabelled: list[int]
     compiled: bool = False
 
     def __call__(self, batch: Batch) -> Chunk | None:
@@ -103,11 +124,12 @@ class Encoder:
                 f"{batch.name} changed between passes, from {end - start:,} rows to {len(batch):,}. "
                 "Fit to data that stays the same each time it is read."
             )
-        return replace(self.encode(batch), start=start) if len(batch) else None
+        with counting_rows(lambda part: start + sum(self.unlabelled[:part])):
+            return replace(self.encode(batch), start=start) if len(batch) else None
 
     def encode(self, batch: Batch) -> Chunk:
         """The chunk of any rows."""
-        with placing(batch.place):
+        with placing(batch.place, batch.index):
             block = self._block(batch.X)
             response = batch.coded(self.classes)
         return Chunk(block.compiled() if self.compiled else block, response)

@@ -1,22 +1,26 @@
-"""Dask arrays and frames as batches, with their labels and weights beside them."""
+"""Dask arrays and frames as batches to fit, with their labels and weights, and as lazy predictions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 
+from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
-from separatrix.core.messages import option
+from separatrix.core.messages import Row, option
 from separatrix.datasets import Dataset, Response
 from separatrix.datasets.dask import DaskDataset, opaque
 from separatrix.datasets.stream import Reads
 from separatrix.encoding import check_weights
 from separatrix.encoding.inputs import as_array
 from separatrix.encoding.series import is_from
+from separatrix.model.model import Model
 from separatrix.training.batch import Batch, Parts, placing
 from separatrix.training.inputs import is_dask
 
@@ -45,7 +49,7 @@ class DaskParts(Parts):
                 "A classifier requires " + option("y") + " to be passed, but y is None. Pass one label a row."
             )
         self.reads = Reads()
-        self._rows = _partitions(by_whole_rows(X))
+        self._rows = _partitions(_by_whole_rows(X))
         self._labels = self._beside(y, "y")
         self._weights = self._beside(sample_weight, "sample_weight")
 
@@ -87,7 +91,7 @@ class DaskParts(Parts):
         return ends
 
 
-def by_whole_rows(X: Any) -> Any:
+def _by_whole_rows(X: Any) -> Any:
     """X with all its columns in each block."""
     if getattr(X, "ndim", None) != 2:
         raise InputError("A Dask X must be a 2D array or a data frame. Use X.reshape(-1, 1) or X.to_frame().")
@@ -139,9 +143,13 @@ def _batch(index: int, X: Any, y: Any, weights: Any) -> Batch:
                 + option(what)
                 + f" are in different orders in {name}. Persist their frame first."
             )
-    place = partial("{}, row {}".format, name)
-    with placing(place):
+    place = partial(_place, name)
+    with placing(place, index):
         return Batch(X, Response(y, check_weights(weights, rows, part=True)), index, name, place)
+
+
+def _place(partition: str, row: int) -> Row:
+    return Row(row, f"{partition}, row {row}")
 
 
 def _is_reordered(X: Any, column: Any) -> bool:
@@ -149,3 +157,36 @@ def _is_reordered(X: Any, column: Any) -> bool:
     if not (is_from("pandas", X, "DataFrame") and is_from("pandas", column, "Series", "DataFrame")):
         return False
     return not X.index.equals(column.index) and bool(X.index.isin(column.index).all())
+
+
+def lazily(model: Model, method: str, X: Any) -> Any:
+    """A Dask array of what ``method`` gives, with one chunk for each of X's.
+
+    ``method`` is "decision_function", "predict", "predict_proba" or "predict_log_proba".
+    """
+    X = _by_whole_rows(X)
+    is_array = hasattr(X, "chunks")
+    if is_array and X.shape[1] != model.encoding.n_columns and not np.isnan(X.shape[1]):
+        model.encoding.encode(np.empty((0, X.shape[1])), owner=model.estimator)  # raises the usual error
+    classes = len(model.classes)
+    is_flat = method == "predict" or (method == "decision_function" and classes == 2)
+    empty = np.empty((0,) if is_flat else (0, classes), model.classes.dtype if method == "predict" else float)
+    work = partial(_on_block, partial(_apply, model, method), empty)
+    if is_array:
+        shape = {"drop_axis": 1, "chunks": X.chunks[:1]} if is_flat else {"chunks": (X.chunks[0], (classes,))}
+        return da.map_blocks(work, X, meta=empty, **shape)
+    return X.map_partitions(work, meta=empty, enforce_metadata=False)
+
+
+def _on_block(apply: Callable[[Any], Array], empty: Array, block: Any) -> Array:
+    return apply(block) if block.shape[0] else empty
+
+
+def _apply(model: Model, method: str, block: Any) -> Array:
+    scores = model.scores(block)
+    if method == "predict":
+        return np.asarray(model.classes[model.decide(scores)])
+    if method == "decision_function":
+        scores = model.final_scores(scores)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+    return model.probabilities(scores) if method == "predict_proba" else model.log_probabilities(scores)

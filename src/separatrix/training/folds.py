@@ -4,19 +4,16 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Floats, Ints
 from separatrix.core.checks import require_count
 from separatrix.core.errors import DataWarning, InputError
 from separatrix.core.messages import either, option, row
-from separatrix.encoding import check_weights, encode_labels
-from separatrix.model.by_class import require_one_label_a_row
-from separatrix.training.inputs import _indexable, _take, by_row
+from separatrix.training.inputs import LabelledRows, by_row
 
 
 class Fold(NamedTuple):
@@ -24,50 +21,6 @@ class Fold(NamedTuple):
 
     train: Ints
     test: Ints
-
-
-@dataclass(frozen=True, eq=False)
-class LabelledRows:
-    """X as the user has it, not yet encoded, with checked labels and weights.
-
-    >>> rows = LabelledRows.of({"age": [30, 40, 50]}, ["b", "a", "b"]).take(np.array([2, 1]))
-    >>> rows.X["age"].tolist(), rows.y.tolist()
-    ([50, 40], ['b', 'a'])
-    """
-
-    X: Any
-    classes: Array
-    labels: Ints
-    weights: Floats | None = None
-    groups = None
-
-    @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any = None) -> "LabelledRows":
-        """Check the user's arguments, which must be in memory."""
-        X, count = _indexable(X)
-        weights = check_weights(sample_weight, count)
-        require_one_label_a_row(y, count)
-        return cls(X, *encode_labels(y, weights), weights)
-
-    @property
-    def y(self) -> Array:
-        """Each row's label."""
-        return np.asarray(self.classes[self.labels])
-
-    @property
-    def row_weights(self) -> Floats:
-        """The weights, with ones written out."""
-        return np.ones(len(self.labels)) if self.weights is None else self.weights
-
-    @property
-    def totals(self) -> Floats:
-        """The weight of each class."""
-        return np.bincount(self.labels, self.weights, len(self.classes)).astype(np.float64)
-
-    def take(self, rows: Ints) -> "LabelledRows":
-        """The rows at these positions. ``classes`` stays whole."""
-        weights = None if self.weights is None else self.weights[rows]
-        return LabelledRows(_take(self.X, rows), self.classes, self.labels[rows], weights)
 
 
 def make_folds(cv: Any, rows: LabelledRows, *, groups: Any = None, seed: int = 0) -> list[Fold]:

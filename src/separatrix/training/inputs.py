@@ -178,15 +178,3 @@ def _take(X: Any, rows: Ints) -> Any:
     if sp.issparse(X):
         return sp.csr_array(X)[rows]
     return X.iloc[rows] if is_from("pandas", X, "DataFrame") else X[rows]
-
-
-def parts_of(X: Any, y: Any, sample_weight: Any, options: Any) -> Any:
-    """See ``preparation.prepare``."""
-    return X, y, sample_weight
-
-
-def open_scan(scan: Any) -> Any:
-    """See ``preparation.open_scan``."""
-    from separatrix.training.preparation import open_scan
-
-    return open_scan(scan)

@@ -85,8 +85,3 @@ def open_scan(scan: "Scan") -> "OpenScan":
     from separatrix.training.scanning.files import OpenScan
 
     return OpenScan(scan)
-
-
-def prepare_parts(parts: Any, options: Any, class_weight: Any, threads: int, *, measure: bool) -> Training:
-    """See ``prepare``."""
-    return prepare(parts[0], parts[1], parts[2], options, class_weight, threads, measure=measure)

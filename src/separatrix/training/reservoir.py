@@ -8,6 +8,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from separatrix.core.arrays import Floats, Ints
+from separatrix.core.messages import Row
 from separatrix.datasets import Response
 from separatrix.datasets.sampling import uniforms
 from separatrix.encoding.series import read_codes
@@ -93,9 +94,7 @@ class Reservoir:
             response.row_weights, np.repeat([1 / each.bar for each in strata.values()], sizes)
         )
         X = _stacked([stratum.features[0] for stratum in strata.values()])
-        return Batch(
-            X, replace(response, labels=labels, weights=weights), 0, "the sample", "sampled row {}".format
-        )
+        return Batch(X, replace(response, labels=labels, weights=weights), 0, "the sample", Row)
 
     def _share(self, classes: int) -> int:
         return max(self.rows // max(classes, 2), 8)

@@ -1,5 +1,6 @@
 """The first pass over data in parts. Surveys of the parts add up to that of the whole."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.datasets import Census, Chunk, Dataset
+from separatrix.datasets.base import Result
 from separatrix.datasets.moments import ColumnMoments
 from separatrix.datasets.stream import StreamDataset
 from separatrix.encoding import (
@@ -20,7 +22,7 @@ from separatrix.encoding import (
     count_labels,
     profile_columns,
 )
-from separatrix.training.batch import Batch, Encoder, Parts, placing
+from separatrix.training.batch import Batch, Encoder, Parts, counting_rows, placing
 from separatrix.training.problem import Training, is_worth_compiling, sampled_means
 from separatrix.training.reservoir import Reservoir
 
@@ -48,26 +50,26 @@ class Findings:
 
 @dataclass(frozen=True)
 class Survey:
-    """The number of rows in each part, and the findings if any part has rows."""
+    """The number of rows that each part has and has left out, and the findings if any part has rows."""
 
     sizes: list[int]
-    unlabelled: int
+    unlabelled: list[int]
     findings: Findings | None
 
     @classmethod
     def of(cls, batch: Batch, options: EncodingOptions, *, sampled: bool) -> "Survey":
         """Survey one part."""
         if not len(batch):
-            return cls([0], batch.unlabelled, None)
+            return cls([0], [batch.unlabelled], None)
         weights = batch.response.weights
-        with placing(batch.place):
+        with placing(batch.place, batch.index):
             profile = profile_columns(batch.X, weights, options)
             labels = count_labels(batch.y, weights)
         present = labels if weights is None else count_labels(batch.y, (weights > 0).astype(np.float64))
         lightest = 1.0 if weights is None else float(weights.min(where=weights > 0, initial=np.inf))
         sample = Reservoir.of(batch) if sampled else None
         findings = Findings(batch.name, profile, labels, present, lightest, sample)
-        return cls([len(batch)], batch.unlabelled, findings)
+        return cls([len(batch)], [batch.unlabelled], findings)
 
     def __add__(self, other: "Survey") -> "Survey":
         first, second = self.findings, other.findings
@@ -105,18 +107,35 @@ def surveyed(
         batches = _class_weighted(batches, class_weight)
     is_local = isinstance(batches, StreamDataset)  # no rows are ever sent from a cluster
     measuring = replace(options, missing="indicate")  # under which a profile measures the numeric columns
-    survey = batches.reduce(partial(Survey.of, options=measuring if measure else options, sampled=is_local))
-    parts.surveyed(sum(survey.sizes), survey.unlabelled)
+    survey = _first_pass(
+        batches, partial(Survey.of, options=measuring if measure else options, sampled=is_local)
+    )
+    parts.surveyed(sum(survey.sizes), sum(survey.unlabelled))
     found = survey.findings
     assert found is not None
     encoding = replace(found.profile, options=options).encoding()
-    encoder = Encoder(encoding, found.labels.classes(), np.cumsum([0, *survey.sizes]))
+    encoder = Encoder(encoding, found.labels.classes(), np.cumsum([0, *survey.sizes]), survey.unlabelled)
     rows, sketch, compiled = (_streamed if is_local else _distributed)(batches, encoder, found)
     means = sketch.sums / sketch.census.class_weights.sum()
     census = _census(found, sketch.census)
     training = Training(rows, census, encoding, encoder.classes, sketch.centre, compiled, parts.reads, means)
     moments = term_moments(found.profile, encoding, float(census.class_weights.sum()))
     return training if moments is None else training.knowing(moments)
+
+
+def _first_pass(batches: Any, function: Callable[[Batch], Result]) -> Result:
+    """No part knows yet where it starts, so for an error the rows before its part are counted."""
+
+    def rows_before(part: int) -> int:
+        return _first_pass(replace(batches, pieces=batches.pieces[:part]), _rows_read) if part else 0
+
+    with counting_rows(rows_before):
+        result: Result = batches.reduce(function)
+    return result
+
+
+def _rows_read(batch: Batch) -> int:
+    return len(batch) + batch.unlabelled
 
 
 def _streamed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[Chunk], _Sketch, bool]:
@@ -158,7 +177,7 @@ def _census(found: Findings, seen: Census) -> Census:
 
 def _class_weighted(batches: Dataset[Batch], class_weight: Any) -> Dataset[Batch]:
     """The encoding depends on the weights, so the classes take a pass of their own before it."""
-    counts = batches.reduce(_label_counts)
+    counts = _first_pass(batches, _label_counts)
     if not counts.rows:
         return batches
     classes = counts.classes()
@@ -167,7 +186,7 @@ def _class_weighted(batches: Dataset[Batch], class_weight: Any) -> Dataset[Batch
 
 
 def _label_counts(batch: Batch) -> LabelCounts:
-    with placing(batch.place):
+    with placing(batch.place, batch.index):
         return (
             count_labels(batch.y, batch.response.weights)
             if len(batch)

@@ -65,8 +65,9 @@ def test_bad_input_on_a_worker_is_named(workers):
     with pytest.raises(sx.InputError, match="2,000 and 1,999"):
         sx.LogisticRegression().fit(da.from_array(X, 500), da.from_array(y[1:], 500))
     X[1203, 4] = np.nan
-    with pytest.raises(sx.InputError, match=r"'x4' has a missing value .* in partition 2, row 203"):
+    with pytest.raises(sx.InputError, match=r"'x4' has a missing value .* in partition 2, row 203") as caught:
         sx.LogisticRegression().fit(da.from_array(X, 500), y)
+    assert (caught.value.row, caught.value.column) == (1203, "x4")
 
 
 def test_what_cannot_be_distributed_computes_nothing():

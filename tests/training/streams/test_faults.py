@@ -99,8 +99,20 @@ def test_a_damaged_part_is_named(damage, tmp_path):
 def test_a_bad_cell_is_named_by_its_file_and_line(suffix, place, column, value, tmp_path):
     frame = data.table()
     frame[2500, column] = value
-    with pytest.raises(sx.InputError, match=f"part-2.{suffix}, {place}"):
+    with pytest.raises(sx.InputError, match=f"part-2.{suffix}, {place}") as caught:
         sx.LinearDiscriminantAnalysis().fit(*WRITERS[suffix](frame, tmp_path, True))
+    assert (caught.value.row, caught.value.column) == (2500, None if column == "w" else column)
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize(("column", "value"), [("a", None), ("w", -1.0)])
+def test_the_row_of_an_error_counts_unlabelled_rows_too(column, value, tmp_path):
+    frame = data.table()
+    frame[2500, column] = value
+    frame[[3, 2499], "y"] = None
+    with pytest.raises(sx.InputError) as caught:
+        sx.LogisticRegression(class_weight="balanced").fit(*data.parquet(frame, tmp_path, True))
+    assert caught.value.row == 2500
 
 
 @pytest.mark.parametrize("removed", [False, True])

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from separatrix.core.errors import InputError, warn
-from separatrix.core.messages import either
+from separatrix.core.messages import Row, either
 from separatrix.core.spelling import listing
 from separatrix.datasets import Dataset, Response
 from separatrix.datasets.stream import Pipeline, Reads, StreamDataset
@@ -181,13 +181,13 @@ def _batch(roles: Roles, numbered: tuple[int, Piece]) -> Batch:
     name = whole.origin.name
     require_same_columns(name, whole.frame.columns, roles.first, roles.columns)
     table, unlabelled = with_labels(whole)
-    place = partial(_place, table.origin, table.lines)
-    with placing(place):
+    place = partial(_place, table.origin, table.lines, whole.lines)
+    with placing(place, index):
         weights = row_weights(table, roles.weight, part=True)
     X = feature_frame(table, roles.features, roles.categorical) if table.sparse is None else table.sparse
     labels: Any = table.frame[roles.target]
     return Batch(X, Response(labels, weights), index, name, place, unlabelled)
 
 
-def _place(origin: Origin, lines: Any, row: int) -> str:
-    return origin.place(int(lines[row]))
+def _place(origin: Origin, labelled: Any, lines: Any, row: int) -> Row:
+    return Row(int(np.searchsorted(lines, labelled[row])), origin.place(int(labelled[row])))
