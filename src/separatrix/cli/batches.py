@@ -1,6 +1,8 @@
 """From a model and a file to scored batches, read as the training file was and in bounded memory."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +10,6 @@ import polars as pl
 
 from separatrix.cli.console import counted
 from separatrix.cli.paths import paths_of
-from separatrix.cli.tally import Tally
 from separatrix.cli.wording import FileTerms
 from separatrix.core import progress
 from separatrix.core.arrays import Floats
@@ -16,12 +17,14 @@ from separatrix.core.column_format import ColumnFormat, Kind
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
 from separatrix.encoding import CategoricalColumn, Column, TextColumn
+from separatrix.encoding.notices import CellCounts
 from separatrix.model.model import Model
 from separatrix.tables import ReadOptions, Table, file_format, read_batches
 from separatrix.tables.words import USUAL_MISSING
 
 _KINDS: dict[str, Kind] = {"number": "number", "boolean": "boolean", "date": "datetime", "duration": "number"}
 _MOST_SCORES = 1 << 22
+_Totals = dict[tuple[str, str | None], CellCounts]  # by kind and column
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,31 @@ def scored(model: Model, tables: Iterator[Table], *, besides: Sequence[str] = ()
 
     ``besides`` names columns that are no features, for a model that knows its own only by position.
     """
-    tally, rows = Tally(model.encoding), 0
+    totals: _Totals = {}
+    rows = 0
     for table in tables:
         X = _features(model, table, besides)
-        with FileTerms(table.place, table.target, None).applied(), tally.counting(X):
+        with FileTerms(table.place, table.target, None).applied(), _adding_cell_counts(totals):
             scores = model.scores(X)
         rows += len(table)
         progress.report(counted(rows, "row"))
         yield Batch(table, X, scores)
-    tally.report()
+    for counts in totals.values():
+        counts.warn()
+
+
+@contextmanager
+def _adding_cell_counts(totals: _Totals) -> Iterator[None]:
+    """Add the block's notices about cells to ``totals``, and let its other warnings through."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield
+    for warning in caught:
+        if (counts := getattr(warning.message, "counts", None)) is None:
+            warnings.warn(warning.message, stacklevel=1)
+        else:
+            key = counts.kind, counts.column
+            totals[key] = totals[key] + counts if key in totals else counts
 
 
 def words_format(name: str, known: Sequence[str]) -> ColumnFormat:

@@ -132,10 +132,12 @@ def _coefficients(model: Model, training: Training) -> dict[str, Any]:
 
 def _term_name(model: Model, position: int) -> str:
     """A LIBSVM feature goes by its index in the file."""
-    first = first_feature(model)
-    if first is not None and position < model.encoding.n_columns and model.encoding.basis is None:
-        return f"feature {position + first}"
-    return model.encoding.terms[position].name
+    first, encoding = first_feature(model), model.encoding
+    if first is not None and encoding.basis is None:
+        column = int(encoding.term_map.owners[position])
+        if encoding.term_map.numbers[column] == position:
+            return f"feature {column + first}"
+    return encoding.terms[position].name
 
 
 def _training_scores(model: Model, data: TrainingTable, training: Training) -> dict[str, Any]:
