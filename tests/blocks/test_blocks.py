@@ -45,6 +45,15 @@ def blocks():
             side_by_side([DenseBlock(values), levels, SparseBlock(sp.csr_array(thinned))]),
             np.hstack([values, one_hot, thinned]),
         ),
+        "interleaved": (
+            side_by_side(
+                [DenseBlock(values), levels, SparseBlock(sp.csr_array(thinned))],
+                [np.r_[2:5, 13:17], np.r_[:2, 12, 17:19], slice(5, 12)],
+            ),
+            np.hstack(
+                [one_hot[:, :2], values[:, :3], thinned, one_hot[:, 2:3], values[:, 3:], one_hot[:, 3:]]
+            ),
+        ),
     }
 
 

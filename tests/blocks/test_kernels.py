@@ -59,12 +59,18 @@ def test_rows_out_of_range_never_reach_a_kernel():
         block.take(np.array([4]))
 
 
+def interleaving(rng, parts):
+    owners = rng.permutation(np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts]))
+    return [np.flatnonzero(owners == at) for at in range(len(parts))]
+
+
 @pytest.mark.parametrize("count", [1, 3, 4, 7, 15, 16])
 def test_gram_of_numbers_and_levels(count):
     rng = np.random.default_rng(count)
     codes = np.column_stack([rng.choice(levels, ROWS) for levels in ([0, 1, 7], [2, 3, 7], [4, 5, 6])])
     numbers = DenseBlock(fenced(rng.standard_normal((ROWS, count)) + 1e6, "CF"[count % 2]))
-    X = side_by_side([numbers.shifted(np.full(count, 1e6)), CategoricalBlock(codes.astype(np.int32), 7)])
+    parts = numbers.shifted(np.full(count, 1e6)), CategoricalBlock(codes.astype(np.int32), 7)
+    X = side_by_side(parts, interleaving(rng, parts) if count % 2 else None)
     weights, bordered = rng.random(ROWS), np.column_stack([X.to_dense(), np.ones(ROWS)])
     assert_allclose(with_kernels(X).bordered_gram(weights), (bordered.T * weights) @ bordered, atol=1e-10)
 
@@ -96,7 +102,11 @@ def test_the_fused_pass_equals_the_composed_one(layout, loss, intercept, weighte
         "levels": CategoricalBlock(codes, 5, sp.csr_array([[0.3, 0.7, 0, 0, 0]])),
         "sparse": SparseBlock(sp.csr_array(rng.standard_normal((ROWS, 6)) * (rng.random((ROWS, 6)) < 0.3))),
     }
-    X, labels = side_by_side([parts[name] for name in layout.split()]), rng.integers(0, 2, ROWS)
+    chosen = [parts[name] for name in layout.split()]
+    X, labels = (
+        side_by_side(chosen, interleaving(rng, chosen) if weighted else None),
+        rng.integers(0, 2, ROWS),
+    )
     theta = rng.standard_normal((X.shape[1] + intercept, 1))
     offset = rng.standard_normal(ROWS) if weighted == intercept else None
     plain, fused = (

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from separatrix.blocks import Block, Rows
+from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets.response import Response, Weighting
 
@@ -42,6 +43,10 @@ class Chunk:
     def responding(self, **changes: Any) -> Self:
         """The same features, with these fields of the response changed."""
         return replace(self, response=replace(self.response, **changes))
+
+    def moments(self) -> Moments:
+        """Each term's weighted mean and spread."""
+        return Moments.of(self.X, self.row_weights)
 
     def centring(self) -> Floats:
         """A centre for the columns that lie far from zero, judged from a few rows that have weight."""

@@ -5,12 +5,14 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
+from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.memory import available_bytes, has_room
+from separatrix.core.messages import either, option
 from separatrix.encoding.bumps import Bumps
 from separatrix.encoding.inputs import Matrix
-from separatrix.encoding.limits import MAX_BASIS_TERMS, MAX_MAGNITUDE, memory_bytes
-from separatrix.encoding.moments import Moments
+from separatrix.encoding.limits import MAX_BASIS_TERMS, MAX_MAGNITUDE
 from separatrix.encoding.options import parse_basis
 from separatrix.encoding.polynomial import Polynomial
 from separatrix.encoding.splines import Splines
@@ -24,14 +26,22 @@ _REMEDY = "Use a smaller basis, or fewer columns."
 def learn_basis(basis: str, moments: Moments, rows: tuple[Matrix, Floats | None] | None) -> Basis:
     """Learn a polynomial from the moments, or knots and centres from the weighted ``rows``."""
     family, size = parse_basis(basis)
-    inputs = len(moments.mean)
+    inputs = len(moments.means)
     if not inputs:
-        raise InputError(f"basis={basis!r} is made from numeric columns, and X has none. Leave basis out.")
+        raise InputError(
+            option("basis", basis)
+            + " is made from numeric columns, and "
+            + option("X")
+            + " has none. Leave "
+            + option("basis")
+            + " out."
+        )
     if family in ("products", "poly"):
         polynomial = Polynomial.learn(moments, size, powers=family == "poly")
         if polynomial.width > MAX_BASIS_TERMS:
             raise InputError(
-                f"basis={basis!r} on {inputs:,} columns has {polynomial.width:,} terms, too many for memory "
+                option("basis", basis)
+                + f" on {inputs:,} columns has {polynomial.width:,} terms, too many for memory "
                 f"(the limit is {MAX_BASIS_TERMS:,}). {_REMEDY}"
             )
         return polynomial
@@ -41,7 +51,7 @@ def learn_basis(basis: str, moments: Moments, rows: tuple[Matrix, Floats | None]
     _require_room(len(matrix), inputs + size * (inputs if family == "spline" else 1))
     weights = np.ones(len(matrix)) if weights is None else weights
     values = matrix[weights > 0].astype(np.float64, copy=False)
-    values = np.where(np.abs(values) <= MAX_MAGNITUDE, values, moments.mean)
+    values = np.where(np.abs(values) <= MAX_MAGNITUDE, values, moments.means)
     return (Splines if family == "spline" else Bumps).learn(values, weights[weights > 0], size)
 
 
@@ -96,7 +106,10 @@ def _require_dense(matrix: Matrix) -> None:
     if sp.issparse(matrix):
         raise InputError(
             "Splines and Gaussian bumps are not zero where a column is, so they would make a sparse X dense. "
-            "Use basis='products' or 'poly:2', which stay sparse, or pass X.toarray()."
+            "Use "
+            + option("basis", "products")
+            + " or 'poly:2', which stay sparse"
+            + either(", or pass X.toarray().", ".")
         )
 
 
@@ -105,8 +118,8 @@ def _require_room(rows: int, terms: int) -> None:
 
 
 def _require_bytes(size: int, contents: str) -> None:
-    if size > 1 << 20 and size > 0.6 * (memory := memory_bytes()):
+    if not has_room(1.25 * size):
         raise InputError(
             f"The basis is too large for memory: {contents} need {size / 1e9:,.1f} GB, and this machine has "
-            f"{memory / 1e9:,.1f} GB, of which the fit needs a part. {_REMEDY}"
+            f"{available_bytes() / 1e9:,.1f} GB free, of which the fit needs a part. {_REMEDY}"
         )

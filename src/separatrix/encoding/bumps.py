@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from separatrix.blocks import DenseBlock
+from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Floats, Ints
-from separatrix.encoding.moments import measure
 from separatrix.encoding.record import Record, Term, require
 
 # Differences smaller than this are ties, settled by position, so that rounding error decides nothing.
@@ -32,13 +33,15 @@ class Bumps(Record):
         """Centre the bumps on groups of standardised rows, wide enough to overlap their neighbours."""
         from scipy.spatial import KDTree
 
-        moments = measure(values, weights)
-        scales = np.where(np.ptp(values, axis=0) > 0, moments.spread, np.maximum(np.abs(moments.mean), 1))
-        groups = _split((values - moments.mean) / scales, weights, count)
+        moments = Moments.of(DenseBlock(values), weights)
+        scales = np.where(
+            np.ptp(values, axis=0) > 0, moments.deviations, np.maximum(np.abs(moments.means), 1)
+        )
+        groups = _split((values - moments.means) / scales, weights, count)
         centres = np.array([group.centre for group in groups])
         radius = np.sqrt(sum(group.scatter.sum() for group in groups) / weights.sum())
         gap = np.median(KDTree(centres).query(centres, 2)[0][:, 1]) if len(centres) > 1 else 1.0
-        return Bumps(moments.mean + centres * scales, scales * max(gap, radius))
+        return Bumps(moments.means + centres * scales, scales * max(gap, radius))
 
     @property
     def inputs(self) -> int:
@@ -70,8 +73,8 @@ class Bumps(Record):
 
 class _Group:
     def __init__(self, points: Floats, weights: Floats, rows: Ints) -> None:
-        moments = measure(points[rows], weights[rows])
-        self.rows, self.centre, self.scatter = rows, moments.mean, moments.squares
+        moments = Moments.of(DenseBlock(points[rows]), weights[rows])
+        self.rows, self.centre, self.scatter = rows, moments.means, moments.squares
 
 
 def _split(points: Floats, weights: Floats, count: int) -> list[_Group]:

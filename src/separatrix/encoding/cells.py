@@ -11,6 +11,7 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option, row
 
 Unit: TypeAlias = Literal["number", "boolean", "date", "duration"]
 
@@ -185,7 +186,9 @@ def as_numbers(cells: Cells, unit: Unit, name: str, first_row: int = 0) -> Array
         if _READERS[cells.unit][0] is not read and not np.isnan(cells.values).all():
             raise InputError(
                 f"Column {name!r} holds {cells.unit}s, but the model was fitted on {unit}s there. "
-                "Convert the column to the type that it had in training."
+                "Convert the column to the type that it had in training.",
+                kind="wrong-type",
+                column=name,
             )
         return cells.values
     cells = cells.used()
@@ -195,8 +198,11 @@ def as_numbers(cells: Cells, unit: Unit, name: str, first_row: int = 0) -> Array
             numbers[code] = read(value)
         except (TypeError, ValueError, OverflowError):
             raise InputError(
-                f"Column {name!r} should hold {wanted}, but row {first_row + cells.first_row(code)} has "
-                f"{value!r}. Correct that cell, or make it a missing value."
+                f"Column {name!r} should hold {wanted}, but "
+                + row(first_row + cells.first_row(code))
+                + f" has {value!r}. Correct that cell, or make it a missing value.",
+                kind="wrong-type",
+                column=name,
             ) from None
     return numbers[cells.codes]
 
@@ -211,12 +217,18 @@ def inferred(cells: Cells, name: str, first_row: int = 0) -> Cells:
     if len(units) > 1:
         first = unit_of(cells.values[0])
         other = next(code for code, value in enumerate(cells.values) if unit_of(value) != first)
-        examples = (
-            f"{cells.values[code]!r} in row {first_row + cells.first_row(code)}" for code in (0, other)
+        one, another = (
+            f"{cells.values[code]!r} in " + row(first_row + cells.first_row(code)) for code in (0, other)
         )
         raise InputError(
-            f"Column {name!r} mixes kinds of value: {' and '.join(examples)}. Correct the stray cells, "
-            f"or pass categorical=[{name!r}] to treat every value as a level."
+            f"Column {name!r} mixes kinds of value: "
+            + one
+            + " and "
+            + another
+            + ". Correct the stray cells, "
+            "or pass " + option("categorical", [name]) + " to treat every value as a level.",
+            kind="mixed-types",
+            column=name,
         )
     unit = units.pop()
     return cells if unit is None else Numbers(as_numbers(cells, unit, name, first_row), unit)

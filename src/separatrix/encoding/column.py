@@ -82,6 +82,10 @@ class TermGroup(Record):
         """The terms of these rows: by ``storage`` an array, ``Levels`` or a CSR array."""
         return np.empty((rows.frame.shape[0], 0))
 
+    def squared_sizes(self, coefficients: Floats) -> Floats:
+        """Each term's part of the squared size of the group's effect, for coefficients (outputs, terms)."""
+        return np.square(coefficients)
+
 
 @dataclass(frozen=True, eq=False)
 class Column(TermGroup):

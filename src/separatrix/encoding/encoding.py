@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from separatrix.blocks import Block, DenseBlock, SparseBlock, side_by_side
 from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError, warn
-from separatrix.core.messages import row
+from separatrix.core.messages import option, row
 from separatrix.core.spelling import listing
 from separatrix.encoding.basis import Basis, widen
 from separatrix.encoding.cells import Unit
@@ -274,7 +274,8 @@ class Encoding(Record):
         if width != self.n_columns:
             names = f": {listing(self.column_names)}" if self.column_names else ""
             raise InputError(
-                f"X has {width} features, but {owner} is expecting {self.n_columns} features as input. "
+                option("X")
+                + f" has {width} features, but {owner} is expecting {self.n_columns} features as input. "
                 f"Pass the columns that it was fitted on{names}."
             )
 

@@ -1,9 +1,9 @@
 """Whatever the user passes as X, as one of three things: a float array, a CSR matrix or a frame."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +15,7 @@ from separatrix.encoding.cells import Cells, Coded, Numbers, Unit, as_numbers, i
 from separatrix.encoding.series import is_from, read_cells, read_codes
 
 Matrix: TypeAlias = Any  # a float array of two dimensions, or a CSR array, perhaps unsorted
+Read = TypeVar("Read", bound=Cells)
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -37,16 +38,13 @@ class Frame:
     def cells(self, position: int) -> Cells:
         """A column as its own type has it."""
         if position not in self._cells:
-            self._cells[position] = read_cells(self._series(position), f"column {self.names[position]!r}")
+            self._read(position, read_cells)
         return self._cells[position]
 
     def codes(self, position: int) -> Coded:
         """A column as distinct values, even if it is numeric."""
         cells = self._cells.get(position)
-        if not isinstance(cells, Coded):
-            cells = read_codes(self._series(position), f"column {self.names[position]!r}")
-            self._cells[position] = cells
-        return cells
+        return cells if isinstance(cells, Coded) else self._read(position, read_codes)
 
     def infer(self, position: int, first_row: int) -> Cells:
         """A column as numbers if its values are such, whatever type carries them."""
@@ -79,6 +77,14 @@ class Frame:
         if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind == "f":
             return _float_array(self.source.to_numpy())
         return None
+
+    def _read(self, position: int, reader: Callable[[Any, str], Read]) -> Read:
+        try:
+            cells = self._cells[position] = reader(self._series(position), f"column {self.names[position]!r}")
+        except InputError as error:
+            error.column = self.names[position]
+            raise
+        return cells
 
     def _series(self, position: int) -> Any:
         if isinstance(self.source, np.ndarray):

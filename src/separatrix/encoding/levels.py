@@ -93,6 +93,14 @@ class CategoricalColumn(Column):
             self._report(cells, found)
         return Levels(cells.codes, np.array(matched, np.int32), self.shares, self.has_reference)
 
+    def squared_sizes(self, coefficients: Floats) -> Floats:
+        """They add up to the variance of the effect over the training rows, whatever the reference."""
+        shares = self.shares[int(self.has_reference) :]
+        mean = coefficients @ shares
+        squares = np.square(coefficients - mean[:, None]) * shares
+        squares[:, :1] += (self.has_reference * self.shares[0] * np.square(mean))[:, None]
+        return np.asarray(squares)
+
     def _report(self, cells: Coded, found: list[tuple[int | None, bool]]) -> None:
         *counts, gaps = cells.totals().astype(int).tolist()
         respelled, unseen = Counter[tuple[object, str]](), Counter[str | None]()

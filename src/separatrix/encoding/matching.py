@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from separatrix.core.errors import InputError, warn
+from separatrix.core.messages import option
 from separatrix.core.spelling import fold, listing, nearest
 from separatrix.encoding.cells import spell
 from separatrix.encoding.inputs import Frame
@@ -65,7 +66,7 @@ def respelling(where: str, pairs: Sequence[tuple[object, object]]) -> str:
     """The sentence that says which spellings were taken for which known ones."""
     shown = ", ".join(f"{given!r} as {known!r}" for given, known in pairs[:8])
     more = f" and {len(pairs) - 8:,} more" if len(pairs) > 8 else ""
-    return f"{where} that differ only in case, spacing or form were matched: read {shown}{more}."
+    return where + f" that differ only in case, spacing or form were matched: read {shown}{more}."
 
 
 def warn_respelled(where: str, pairs: Sequence[tuple[object, object]]) -> None:
@@ -90,7 +91,9 @@ def locate_columns(frame: Frame, wanted: Sequence[str], *, quiet: bool) -> list[
         if absent := [name for name in wanted if name not in found]:
             raise InputError(
                 f"The data lacks the column(s) {listing(absent)}, which the model was fitted on. "
-                f"{suggestion(absent[0], spare)}Add or rename them."
+                f"{suggestion(absent[0], spare)}Add or rename them.",
+                kind="absent-column",
+                column=absent[0],
             )
         warn_respelled("Column names", respelled)
     positions = [found[name] for name in wanted]
@@ -104,10 +107,14 @@ def warn_repeated(frame: Frame, used: Iterable[int]) -> None:
     if frame.names != frame.labels:
         counts = Counter(frame.labels)
         if repeated := [frame.names[position] for position in used if counts[frame.labels[position]] > 1]:
-            warn(f"Some columns share a name, so their order tells them apart: using {listing(repeated)}.")
+            warn(
+                f"Some columns share a name, so their order tells them apart: using {listing(repeated)}.",
+                kind="repeated-names",
+                column=repeated[0],
+            )
 
 
-def chosen_columns(frame: Frame, chosen: Sequence[str | int], option: str) -> set[int]:
+def chosen_columns(frame: Frame, chosen: Sequence[str | int], argument: str) -> set[int]:
     """The positions of the columns that an option lists. An integer is a position unless it is a name."""
     spellings, positions, width = Spellings(frame.names), set(), frame.shape[1]
     for column in chosen:
@@ -116,8 +123,11 @@ def chosen_columns(frame: Frame, chosen: Sequence[str | int], option: str) -> se
             position, same = (column % width if -width <= column < width else None), True
         if position is None:
             raise InputError(
-                f"{option} lists {column!r}, which is not a column. {suggestion(str(column), frame.names)}"
-                f"The {width} columns are {listing(frame.names)}."
+                option(argument)
+                + f" lists {column!r}, which is not a column. {suggestion(str(column), frame.names)}"
+                f"The {width} columns are {listing(frame.names)}.",
+                kind="unknown-column",
+                column=str(column),
             )
         if not same:
             warn_respelled("Column names", [(column, frame.names[position])])

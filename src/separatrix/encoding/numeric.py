@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import ClassVar, TypeAlias, cast, get_args
 
 import numpy as np
 import scipy.sparse as sp
 
+from separatrix.blocks import DenseBlock, SparseBlock
+from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option, row
@@ -135,6 +139,29 @@ class Imputation(Record):
         indicators = np.zeros(shape)
         indicators[places] = 1
         return matrix, indicators
+
+
+def measure(matrix: Matrix, weights: Floats | None) -> Moments:
+    """The moments of the usable cells. Infinite ones count as missing here: encoding refuses them by name."""
+    rows, width = matrix.shape
+    weights = np.ones(rows) if weights is None else weights
+    if sp.issparse(matrix):
+        return _measure(matrix.astype(np.float64), weights)
+    step = max(64, _CELLS_IN_CACHE // max(width, 1))
+    runs = (slice(start, start + step) for start in range(0, rows or 1, step))
+    return reduce(add, (_measure(matrix[run].astype(np.float64), weights[run]) for run in runs))
+
+
+def _measure(copy: Matrix, weights: Floats) -> Moments:
+    rows, columns, cells = _unusable(copy)
+    missing = np.bincount(columns, weights[rows], copy.shape[1]).astype(np.float64)
+    if len(rows):  # a cell at its column's mean changes neither that nor the sum of squares
+        _stored(copy)[cells] = 0
+        present = weights.sum() - missing[columns]
+        _stored(copy)[cells] = (weights @ copy)[columns] / np.where(present > 0, present, 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        moments = Moments.of(SparseBlock(copy) if sp.issparse(copy) else DenseBlock(copy), weights)
+    return replace(moments, missing=missing)
 
 
 def require_usable(matrix: Matrix, name: Namer, first_row: int) -> None:

@@ -10,10 +10,10 @@ from typing import ClassVar
 import numpy as np
 import scipy.sparse as sp
 
+from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Floats, Ints
 from separatrix.encoding.inputs import Matrix
 from separatrix.encoding.limits import MAX_DEGREE
-from separatrix.encoding.moments import Moments
 from separatrix.encoding.record import Record, Term, require
 
 # Powers of a column this many standard deviations from zero are so alike that rounding hides the curve.
@@ -39,12 +39,12 @@ class Polynomial(Record):
     @staticmethod
     def learn(moments: Moments, degree: int, powers: bool) -> "Polynomial":
         """Choose round origins for the columns that need one."""
-        origins, size, spread = np.zeros(len(moments.mean)), np.abs(moments.mean), moments.spread
+        origins, size, spread = np.zeros(len(moments.means)), np.abs(moments.means), moments.deviations
         varies = spread > 1e-14 * size
         # The small offsets keep round figures, which are common, from being decided by rounding error.
         for j in np.flatnonzero(varies & (size > (_FAR + 1e-6) * spread)):
             digits = -floor(log10(spread[j]) + 1e-6)
-            origins[j] = round(float(moments.mean[j] + 1e-3 * spread[j]), digits)
+            origins[j] = round(float(moments.means[j] + 1e-3 * spread[j]), digits)
         return Polynomial(degree, powers, origins)
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.blocks import Block
+from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
@@ -18,8 +19,7 @@ from separatrix.encoding.encoding import Encoding
 from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, read_input
 from separatrix.encoding.levels import LevelCounts
 from separatrix.encoding.matching import chosen_columns, warn_repeated
-from separatrix.encoding.moments import Moments, measure
-from separatrix.encoding.numeric import Imputation, NumericColumn, OffsetColumn
+from separatrix.encoding.numeric import Imputation, NumericColumn, OffsetColumn, measure
 from separatrix.encoding.options import EncodingOptions
 from separatrix.encoding.text import WordCounts
 
@@ -73,7 +73,8 @@ class ColumnProfile:
         """The encoding of all the rows profiled."""
         if not self.rows:
             raise InputError(
-                f"X has 0 sample(s) (shape=(0, {self.n_columns})). A model needs rows to learn from."
+                option("X")
+                + f" has 0 sample(s) (shape=(0, {self.n_columns})). A model needs rows to learn from."
             )
         columns, moments = None if self.kinds is None else self._columns(self.kinds), self.moments
         plain = Encoding(self.n_columns, columns, self.named, numbers_first=self.options.numbers_first)
@@ -84,7 +85,7 @@ class ColumnProfile:
         indicate, basis = self.options.missing == "indicate", self.options.basis
         return replace(
             plain,
-            imputation=Imputation(moments.mean, np.flatnonzero(moments.missing)) if indicate else None,
+            imputation=Imputation(moments.means, np.flatnonzero(moments.missing)) if indicate else None,
             basis=None if basis is None else learn_basis(basis, moments, self.numbers),
         )
 
@@ -164,7 +165,8 @@ def _read(X: Any, weights: Floats | None, options: EncodingOptions) -> Matrix | 
     rows, width = source.shape
     if not width:
         raise InputError(
-            f"X has no columns: found 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required."
+            option("X")
+            + f" has no columns: found 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required."
         )
     if weights is not None and len(weights) != rows:
         raise InputError(

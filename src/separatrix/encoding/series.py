@@ -7,6 +7,7 @@ import numpy as np
 
 from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
+from separatrix.core.messages import row
 from separatrix.encoding.cells import (
     Cells,
     CellTypeError,
@@ -59,11 +60,16 @@ def _refuse_complex(dtype: Any, what: str) -> None:
 
 def _odd_cell(series: Any, what: str) -> InputError:
     odd = (
-        f"row {row} holds a {type(cell).__name__}" for row, cell in enumerate(series) if not _hashable(cell)
+        row(at) + f" holds a {type(cell).__name__}" for at, cell in enumerate(series) if not _hashable(cell)
     )
     return CellTypeError(
-        f"Cannot use {what}: {next(odd, f'its type is {series.dtype}')}, but each cell of the argument "
-        "must be a string, a number, a boolean or a date. Unpack it, or leave it out."
+        "Cannot use "
+        + what
+        + ": "
+        + next(odd, f"its type is {series.dtype}")
+        + ", but each cell of the argument "
+        "must be a string, a number, a boolean or a date. Unpack it, or leave it out.",
+        kind="wrong-type",
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.core.arrays import Bools, Ints
+from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
 from separatrix.encoding.basis import Basis
@@ -143,6 +143,19 @@ class TermMap:
         ]
         terms, columns = np.vstack([np.c_[owned, self.owners[owned]], np.array(pairs, int).reshape(-1, 2)]).T
         return sp.csr_array((1 / np.bincount(terms)[terms], (terms, columns)), (self.width, self.n_columns))
+
+    def column_sizes(self, coefficients: Floats) -> Floats:
+        """The size of each column's effect, (outputs, columns), from coefficients (outputs, terms).
+
+        That of a column which is one number is its coefficient without the sign. Levels and words count by
+        how often they occur, so that they compare with standardised numbers however many there are.
+        """
+        if self.width == self.n_columns == self._edges[1]:
+            return np.abs(coefficients)
+        squares = np.square(coefficients)
+        for group, terms in self.groups:
+            squares[:, terms] = group.squared_sizes(coefficients[:, terms])
+        return np.asarray(np.sqrt(squares @ self.shares))
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:

@@ -119,6 +119,11 @@ class TextColumn(Column):
         matrix.data /= np.repeat(lengths, np.diff(matrix.indptr))
         return matrix[tokens.cells.codes.astype(np.intp)]
 
+    def squared_sizes(self, coefficients: Floats) -> Floats:
+        """Each word counts by its part of a typical row, whose squares add up to one."""
+        parts = np.exp(1 - self.idf) * self.idf**2  # the first factor is the share of rows that have the word
+        return np.asarray(np.square(coefficients) * (parts / parts.sum()))
+
 
 @dataclass(frozen=True)
 class WordCounts:

@@ -10,6 +10,7 @@ from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
 from separatrix.estimators.base import Classifier
+from separatrix.estimators.selection import by_column_for_selectors, importances
 from separatrix.learners.fit import fit
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.by_class import class_position
@@ -50,11 +51,25 @@ class LinearModel(Classifier):
     @property
     def coef_(self) -> Floats:
         """Shape (1, terms) for two classes, else (classes, terms), in the units of the columns."""
-        return self._expose().coefficients
+        exposed = self._expose()
+        return by_column_for_selectors(exposed.model.encoding, exposed.coefficients)
 
     @coef_.setter
     def coef_(self, coefficients: Any) -> None:
         self._model = _with_weights(self._fitted, coefficients, self.intercept_)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The size of each column's effect on the scores, shape (columns,), for feature selection.
+
+        For a number it is the size of its coefficient, and so depends on its unit.
+
+        >>> import separatrix as sx
+        >>> X = {"city": ["a", "b", "c", "a", "b", "c"], "dose": [0, 0, 0, 1, 1, 1]}
+        >>> sx.LogisticRegression().fit(X, [0, 0, 0, 1, 1, 1]).feature_importances_.round(1).tolist()
+        [0.0, 1.1]
+        """
+        return importances(self._fitted.encoding, self._fitted.linear.coefficients)
 
     @property
     def intercept_(self) -> Floats:

@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.estimators.base import Classifier
+from separatrix.estimators.selection import by_column_for_selectors, importances
 from separatrix.learners.wrappers import BalancedLearner, CalibratedLearner, calibrate
 from separatrix.model.model import Model, model_of
 from separatrix.model.scorers import LinearScorer
@@ -52,7 +53,12 @@ class Wrapper(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     @property
     def coef_(self) -> Floats:
         """The coefficients of ``decision_function``, where that is linear."""
-        return self._linear.coefficients
+        return by_column_for_selectors(self._fitted.encoding, self._linear.coefficients)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The size of each column's effect on ``decision_function``, where that is linear."""
+        return importances(self._fitted.encoding, self._linear.coefficients)
 
     @property
     def intercept_(self) -> Floats:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.core.result import FitResult, Iteration, Status
-from separatrix.datasets.moments import ColumnMoments
 from separatrix.learners.base import Estimate, Totals
 from separatrix.learners.first_order import divergence, generator_of
 from separatrix.learners.fit import fit, partial_fit, prepare, solve
@@ -74,7 +74,7 @@ class Experience:
 
     class_weights: Floats
     steps: int
-    moments: ColumnMoments | None = None
+    moments: Moments | None = None
     curvature: Floats | float = 0.0
 
     @classmethod

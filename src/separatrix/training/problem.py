@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.threads import thread_count
 from separatrix.datasets import Census, Chunk, Dataset, Response, RowsInMemory, Weighting
-from separatrix.datasets.moments import ColumnMoments
 from separatrix.datasets.sampling import uniforms
 from separatrix.datasets.stream import Reads
 from separatrix.encoding import (
@@ -117,15 +117,15 @@ class Training:
             self.rows.reduce(partial(_require_finite, encoding=self.encoding))
 
     @cached_property
-    def moments(self) -> ColumnMoments:
+    def moments(self) -> Moments:
         """Each term's weighted mean and spread. It costs a pass."""
         with np.errstate(over="ignore", invalid="ignore"):
-            moments = self.rows.reduce(ColumnMoments.of)
+            moments = self.rows.reduce(Chunk.moments)
         if not np.isfinite(moments.squares).all():
             self.require_finite()
         return moments
 
-    def knowing(self, moments: ColumnMoments) -> "Training":
+    def knowing(self, moments: Moments) -> "Training":
         """The same rows, whose ``moments`` have been found on the way and so cost no pass."""
         training = replace(self, means=moments.means)
         vars(training)["moments"] = moments

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.base import Result
-from separatrix.datasets.moments import ColumnMoments
 from separatrix.datasets.stream import StreamDataset
 from separatrix.encoding import (
     ColumnProfile,
@@ -194,7 +194,7 @@ def _label_counts(batch: Batch) -> LabelCounts:
         )
 
 
-def term_moments(profile: ColumnProfile, encoding: Encoding, weight: float) -> ColumnMoments | None:
+def term_moments(profile: ColumnProfile, encoding: Encoding, weight: float) -> Moments | None:
     """The moments of the terms, where those of the columns settle them: not for a basis or for words."""
     term_map, moments = encoding.term_map, profile.moments
     if (
@@ -209,7 +209,9 @@ def term_moments(profile: ColumnProfile, encoding: Encoding, weight: float) -> C
         means[terms] = column.shares[int(column.has_reference) :]
     means[means > 1 - 1e-13] = 1.0  # the share of a term that every row has, but for rounding
     squares = weight * means * (1 - means)
-    means[term_map.numbers] = numbers.mean
+    means[term_map.numbers] = numbers.means
     # The mean of a constant is off by rounding, which would pass for a spread.
-    squares[term_map.numbers] = np.where(numbers.spread > 1e-13 * np.abs(numbers.mean), numbers.squares, 0.0)
-    return ColumnMoments(weight, means, squares)
+    squares[term_map.numbers] = np.where(
+        numbers.deviations > 1e-13 * np.abs(numbers.means), numbers.squares, 0.0
+    )
+    return Moments(weight, means, squares)

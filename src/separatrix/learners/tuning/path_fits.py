@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from separatrix.core.arrays import Floats
-from separatrix.datasets.moments import ColumnMoments
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.optimize.newton.direct_step import HessianFactor
 from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
@@ -56,7 +55,7 @@ def _is_tame(training: Training) -> bool:
     """Whether each column's spread is near that of a few rows. A wild cell can make a gap look small."""
     whole = training.whole("A path of penalties", "one C")
     probes = np.arange(0, len(whole), max(len(whole) // 500, 1))
-    spreads = [ColumnMoments.of(whole.take(probes[half::2])).deviations for half in (0, 1)]
+    spreads = [whole.take(probes[half::2]).moments().deviations for half in (0, 1)]
     typical = np.minimum(*spreads)  # one half may hold the wild cell
     return not ((typical > 0) & (training.moments.deviations > 100 * typical)).any()
 
