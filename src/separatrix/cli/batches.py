@@ -16,13 +16,19 @@ from separatrix.core.arrays import Floats
 from separatrix.core.column_format import ColumnFormat, Kind
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
-from separatrix.encoding import CategoricalColumn, Column, TextColumn
+from separatrix.encoding import CategoricalColumn, Column
 from separatrix.encoding.notices import CellCounts
 from separatrix.model.model import Model
 from separatrix.tables import ReadOptions, Table, file_format, read_batches
 from separatrix.tables.words import USUAL_MISSING
 
-_KINDS: dict[str, Kind] = {"number": "number", "boolean": "boolean", "date": "datetime", "duration": "number"}
+_KINDS: dict[str, Kind] = {
+    "number": "number",
+    "boolean": "boolean",
+    "date": "datetime",
+    "duration": "number",
+    "text": "text",
+}
 _MOST_SCORES = 1 << 22
 _Totals = dict[tuple[str, str | None], CellCounts]  # by kind and column
 
@@ -122,7 +128,7 @@ def _formats(model: Model, file: str, options: ReadOptions) -> list[ColumnFormat
 def _implied_format(column: Column) -> ColumnFormat:
     if isinstance(column, CategoricalColumn):
         return words_format(column.name, column.levels)
-    return ColumnFormat(column.name, "text" if isinstance(column, TextColumn) else _KINDS[column.unit])
+    return ColumnFormat(column.name, _KINDS[column.holds])
 
 
 def _features(model: Model, table: Table, besides: Sequence[str]) -> Any:

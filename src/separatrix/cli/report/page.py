@@ -18,7 +18,7 @@ from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
 from separatrix.core.text_table import printable
 from separatrix.core.version import __version__
-from separatrix.encoding import CategoricalColumn, EncodingOptions, TextColumn
+from separatrix.encoding import EncodingOptions
 from separatrix.separation.findings import examine
 from separatrix.training.problem import one_shot
 
@@ -62,13 +62,13 @@ def build_report(subject: Subject, notices: list[str], *, check: bool = True) ->
 def _checked(subject: Subject) -> verdict.Point:
     """Check the columns as the model reads them. Words nearly always separate, and proving it is slow."""
     encoding = subject.model.encoding
-    texts = [column for column in encoding.columns or () if isinstance(column, TextColumn)]
+    texts = [column for column in encoding.columns or () if column.holds == "text"]
     names = [column.name for column in texts]
     terms = encoding.width - sum(column.width for column in texts)
     if not 0 < terms <= _MOST_TERMS_CHECKED:
         why = f"{terms:,} terms are slow to check" if terms else "A report does not check text"
         return verdict.Point("plain", "The file was not checked.", f"{why}. Run separatrix check for that.")
-    levels = tuple(column.name for column in encoding.columns or () if isinstance(column, CategoricalColumn))
+    levels = tuple(column.name for column in encoding.columns or () if column.holds == "categorical")
     X = subject.X.drop(names) if names else subject.X
     try:
         with one_shot():
