@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.blocks import Block
+from separatrix.blocks import Block, with_kernels
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import Row
@@ -132,7 +132,7 @@ class Encoder:
         with placing(batch.place, batch.index):
             block = self._block(batch.X)
             response = batch.coded(self.classes)
-        return Chunk(block.compiled() if self.compiled else block, response)
+        return Chunk(with_kernels(block) if self.compiled else block, response)
 
     def _block(self, X: Any) -> Block:
         encoding = self.encoding

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.blocks import with_kernels
 from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
@@ -74,7 +75,7 @@ class Training:
         compiled = is_worth_compiling(whole.X.entries, len(whole) * whole.X.shape[1], len(classes))
         centre = whole.centring()
         if compiled:
-            whole = replace(whole, X=whole.X.compiled())
+            whole = replace(whole, X=with_kernels(whole.X))
         rows = RowsInMemory(whole, threads or thread_count())
         return cls(rows, Census.of(whole, len(classes)), encoding, classes, centre, compiled)
 
@@ -181,10 +182,3 @@ def sampled_means(chunk: Chunk) -> Floats:
 
 def _against_rest(chunk: Chunk, position: int) -> Chunk:
     return chunk.responding(labels=(chunk.labels == position).astype(chunk.labels.dtype))
-
-
-def prepare(*arguments: Any) -> Training:
-    """See ``preparation.prepare``."""
-    from separatrix.training.preparation import prepare
-
-    return prepare(*arguments)

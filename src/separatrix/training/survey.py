@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.blocks import with_kernels
 from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
@@ -150,7 +151,7 @@ def _streamed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[
     if compiled := is_worth_compiling(
         sample.X.entries / len(sample) * rows, sample.X.shape[1] * rows, classes
     ):
-        sample = replace(sample, X=sample.X.compiled())
+        sample = replace(sample, X=with_kernels(sample.X))
     return replace(batches.remake(replace(encoder, compiled=compiled)), held=sample), sketch, compiled
 
 
