@@ -18,7 +18,7 @@ from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, NumericColumn
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.loading import estimator_of
-from separatrix.exports.recipe import Recipe, recipe_of, refusal
+from separatrix.exports.plan import Linear, Plan, plan_of, refusal
 from separatrix.model.by_class import read_prior
 from separatrix.model.model import Model, model_of
 from separatrix.model.scorers import LinearScorer
@@ -207,44 +207,49 @@ def to_sklearn(model: Any) -> Any:
     ['yes']
     """
     fitted = model_of(model)
-    recipe = recipe_of(fitted, "scikit-learn")
-    _require_plain(recipe)
-    coefficients, bias = recipe.weights.T.copy(), recipe.bias.copy()
-    estimator = linear_model.LogisticRegression() if recipe.link else svm.LinearSVC()
+    plan = plan_of(fitted, "scikit-learn")
+    step = _only_step(plan)
+    coefficients, bias, centre = step.weights.T.copy(), plan.bias.copy(), step.numbers.origins
+    estimator = linear_model.LogisticRegression() if plan.link else svm.LinearSVC()
     if fitted.estimator == type(estimator).__name__:
         shared = {"C", "fit_intercept", "l1_ratio"} & estimator.get_params().keys()
         arguments = estimator_of(fitted).get_params()
         estimator.set_params(**{key: arguments[key] for key in shared})
-    if link := recipe.link:
+    if link := plan.link:
         slope, offsets = (
             (2 * link.slope, np.diff(link.offsets)) if len(bias) == 1 else (link.slope, link.offsets)
         )
         coefficients, bias = slope * coefficients, slope * bias + offsets
     estimator.classes_, estimator.coef_, estimator.intercept_ = fitted.classes.copy(), coefficients, bias
-    estimator.n_features_in_, estimator.n_iter_ = len(recipe.centre), np.array([fitted.result.iterations])
-    if (np.abs(coefficients) @ np.abs(recipe.centre)).max() <= _LARGEST_FOLD:
-        estimator.intercept_ = bias - coefficients @ recipe.centre
+    estimator.n_features_in_, estimator.n_iter_ = len(centre), np.array([fitted.result.iterations])
+    if (np.abs(coefficients) @ np.abs(centre)).max() <= _LARGEST_FOLD:
+        estimator.intercept_ = bias - coefficients @ centre
         first = whole = estimator
     else:
-        first = StandardScaler(with_std=False).fit(recipe.centre[None, :])
+        first = StandardScaler(with_std=False).fit(centre[None, :])
         whole = make_pipeline(first, estimator)
     if (names := fitted.encoding.column_names) is not None:
         first.feature_names_in_ = np.array(names, object)
     return whole
 
 
-def _require_plain(recipe: Recipe) -> None:
-    model, target = recipe.model, "scikit-learn"
+def _only_step(plan: Plan) -> Linear:
+    """The weights of the numeric columns, if they are all that the model has."""
+    model, target = plan.model, "scikit-learn"
     remedy = "Use the model as it is: it works in scikit-learn's pipelines and searches."
     for term in model.encoding.terms:
         if term.role not in ("number", "boolean"):
             raise refusal(target, f"the {term.role} term {term.name!r}", remedy)
-    if recipe.lookups:
-        raise refusal(target, f"the categorical column {recipe.lookups[0].column.name!r}", remedy)
-    if recipe.peaks is not None:
+    for group, _ in model.encoding.term_map.groups:
+        raise refusal(target, f"the {group.kind} column {group.sources[0]!r}", remedy)
+    if plan.peaks is not None:
         raise refusal(target, "a quadratic boundary", remedy)
-    if recipe.link and recipe.link.curve != "identity":
-        kind = "probit" if recipe.link.curve == "log_normal_cdf" else "one-vs-rest"
+    if plan.link and plan.link.curve != "identity":
+        kind = "probit" if plan.link.curve == "log_normal_cdf" else "one-vs-rest"
         raise refusal(target, f"{kind} probabilities", remedy)
     if model.rule is not None:
-        raise refusal(target, f"the rule of its {model.rule.kind}", "Remove it with with_threshold(None).")
+        kind = "threshold" if model.costs is None else "costs"
+        raise refusal(target, f"the rule of its {kind}", "Remove it with with_threshold(None).")
+    (step,) = plan.steps
+    assert isinstance(step, Linear)
+    return step

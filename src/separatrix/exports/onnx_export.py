@@ -1,18 +1,34 @@
 """A model as an ONNX graph in float64."""
 
 import json
+from collections.abc import Callable
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from separatrix.core.arrays import Array
+from separatrix.core.arrays import Array, Ints
 from separatrix.core.errors import InputError, warn
-from separatrix.encoding import CategoricalColumn, Encoding
+from separatrix.encoding import Encoding
+from separatrix.encoding.cells import Unit
 from separatrix.encoding.record import MISSING
-from separatrix.exports.labels import plain_labels
-from separatrix.exports.normal_tail import FURTHEST, SCALE, tail_polynomial
-from separatrix.exports.recipe import Link, Lookup, Recipe, recipe_of, refusal
+from separatrix.exports.plan import (
+    FURTHEST,
+    TAIL_SCALE,
+    Indicators,
+    Linear,
+    Link,
+    Lookup,
+    Numbers,
+    Plan,
+    Products,
+    Step,
+    plain_labels,
+    plan_of,
+    refusal,
+    tail_polynomial,
+)
 from separatrix.model.model import Model, model_of
 from separatrix.model.rules import LeastCost, Threshold
 
@@ -40,16 +56,16 @@ def to_onnx(model: Any) -> "ModelProto":
     (['age', 'city'], ['label', 'probabilities'])
     """
     fitted = model_of(model)
-    recipe = recipe_of(fitted, "ONNX")
-    if recipe.weights.size + sum(lookup.table.size for lookup in recipe.lookups) > _MAX_NUMBERS:
+    plan = plan_of(fitted, "ONNX")
+    if sum(step.weights.size for step in plan.steps) > _MAX_NUMBERS:
         raise refusal("ONNX", f"more than {_MAX_NUMBERS:,} coefficients", "Fit fewer terms or classes.")
-    outputs = ["label", "probabilities" if recipe.link else "scores"]
+    outputs = ["label", "probabilities" if plan.link else "scores"]
     names = _input_names(fitted.encoding, outputs)
     graph = _new_graph([*names.values(), *outputs])
-    scores = _scores(graph, recipe, _forms(graph, recipe, names))
+    scores = _scores(graph, plan, _forms(graph, plan, names))
     ranked = evidence = scores
-    if recipe.link:
-        logs = _log_weights(graph, recipe.link, scores)
+    if plan.link:
+        logs = _log_weights(graph, plan.link, scores)
         ranked, evidence = logs if fitted.is_remapped else scores, graph("Softmax", logs, axis=1)
     # Adding this turns a row into NaN if any of its scores is, whatever Softmax and Max made of that.
     blank = graph("ReduceSum", graph("Sub", scores, scores), [1])
@@ -58,7 +74,7 @@ def to_onnx(model: Any) -> "ModelProto":
     label = graph("Gather", labels, graph("Squeeze", choice, [1]))
     graph.output("label", label, labels.dtype, [], "The predicted class.")
     evidence, shape = graph("Add", evidence, blank), [len(fitted.classes)]
-    if not recipe.link and shape == [2]:
+    if not plan.link and shape == [2]:
         evidence, shape = graph("Gather", evidence, 1, axis=1), []
     graph.output(outputs[1], evidence, float, shape, "In the order of the metadata's classes.")
     return graph.finished(fitted.estimator, {"classes": json.dumps(plain_labels(fitted.classes))})
@@ -76,7 +92,7 @@ def _new_graph(reserved: list[str]) -> "Graph":
 
 def _input_names(encoding: Encoding, outputs: list[str]) -> dict[str, str]:
     """Each column's input; nothing if the model takes one matrix."""
-    if not encoding.named and encoding.n_numeric == encoding.n_columns:
+    if not encoding.named and all(column.holds in get_args(Unit) for column in encoding.columns or ()):
         return {}
     names = {column.name: column.name for column in encoding.source_columns}
     for column in names:
@@ -89,59 +105,66 @@ def _input_names(encoding: Encoding, outputs: list[str]) -> dict[str, str]:
     return names
 
 
-def _forms(graph: "Graph", recipe: Recipe, names: dict[str, str]) -> str:
-    encoding = recipe.model.encoding
-    if names:
-        for column in encoding.source_columns:
-            dtype = object if isinstance(column, CategoricalColumn) else float
-            graph.input(names[column.name], dtype, [], column.describe())
-    parts = []
-    if encoding.n_numeric:
-        if names:
-            columns = [graph("Unsqueeze", names[column.name], [1]) for column in encoding.numeric_columns]
-            cells = graph("Concat", *columns, axis=1)
-        else:
-            cells = graph.input("X", float, [encoding.n_columns], "The columns, in the order of training.")
-        centred = graph("Sub", _terms(graph, recipe, cells), recipe.centre)
-        parts.append(graph("MatMul", centred, recipe.weights))
-    parts += [_looked_up(graph, lookup, names[lookup.column.name]) for lookup in recipe.lookups]
-    return graph("Add", reduce(partial(graph, "Add"), parts), recipe.bias)
+def _forms(graph: "Graph", plan: Plan, names: dict[str, str]) -> str:
+    cells = _declare_inputs(graph, plan.model.encoding, names)
+    parts = [_added(graph, step, cells, names) for step in plan.steps]
+    return graph("Add", reduce(partial(graph, "Add"), parts), plan.bias)
 
 
-def _terms(graph: "Graph", recipe: Recipe, cells: str) -> str:
-    indicators = []
-    if (imputation := recipe.model.encoding.imputation) is not None:
-        missing = graph("IsNaN", cells)
-        cells = graph("Where", missing, imputation.means, cells)
-        if len(imputation.indicated):
-            indicators = [graph("Where", graph("Gather", missing, imputation.indicated, axis=1), 1.0, 0.0)]
-    cells = _bounded(graph, cells, recipe.largest_cell)
-    products = []
-    if polynomial := recipe.polynomial:
-        factors = _bounded(graph, graph("Sub", cells, polynomial.origins), recipe.largest_factor)
-        for degree in range(2, polynomial.degree + 1):
-            if terms := [term for term in polynomial.factors() if len(term) == degree]:
-                products.append(graph("ReduceProd", graph("Gather", factors, terms, axis=1), [2], keepdims=0))
-    return graph("Concat", cells, *indicators, *products, axis=1)
+def _declare_inputs(graph: "Graph", encoding: Encoding, names: dict[str, str]) -> Callable[[Ints], str]:
+    """The result gives the numeric columns at some positions as a matrix."""
+    if not names:
+        matrix = graph.input("X", float, [encoding.n_columns], "The columns, in the order of training.")
+        return lambda at: matrix if len(at) == encoding.n_columns else graph("Gather", matrix, at, axis=1)
+    inputs = [
+        graph.input(
+            names[column.name], float if column.holds in get_args(Unit) else object, [], column.describe()
+        )
+        for column in encoding.source_columns
+    ]
+    return lambda at: graph("Concat", *(graph("Unsqueeze", inputs[j], [1]) for j in at), axis=1)
 
 
-def _bounded(graph: "Graph", values: str, largest: float) -> str:
-    return graph("Where", graph("LessOrEqual", graph("Abs", values), largest), values, np.nan)
+def _added(graph: "Graph", step: Step, cells: Callable[[Ints], str], names: dict[str, str]) -> str:
+    """What a step adds to the forms."""
+    match step:
+        case Lookup():
+            return _looked_up(graph, step, names[step.column.name])
+        case Linear():
+            terms = _numbers(graph, step.numbers, cells)
+        case Indicators():
+            terms = graph("Where", graph("IsNaN", cells(step.positions)), 1.0, 0.0)
+        case Products():
+            numbers = _numbers(graph, step.numbers, cells)
+            factors = (
+                graph("Gather", numbers, list(alike), axis=1) for _, alike in groupby(step.factors, len)
+            )
+            products = [graph("ReduceProd", each, [2], keepdims=0) for each in factors]
+            terms = graph("Sub", graph("Concat", *products, axis=1), step.centre)
+    return graph("MatMul", terms, step.weights)
+
+
+def _numbers(graph: "Graph", numbers: Numbers, cells: Callable[[Ints], str]) -> str:
+    values = cells(numbers.positions)
+    if numbers.means is not None:
+        values = graph("Where", graph("IsNaN", values), numbers.means, values)
+    values = graph("Sub", values, numbers.origins)
+    return graph("Where", graph("LessOrEqual", graph("Abs", values), numbers.largest), values, np.nan)
 
 
 def _looked_up(graph: "Graph", lookup: Lookup, texts: str) -> str:
     rows = dict.fromkeys(_MISSING_TEXTS, lookup.missing) | lookup.rows_by_text()
     keys, values = list(rows), list(rows.values())
     codes = graph("LabelEncoder", texts, keys_strings=keys, values_int64s=values, default_int64=lookup.unseen)
-    return graph("Gather", lookup.table, codes)
+    return graph("Gather", lookup.weights, codes)
 
 
-def _scores(graph: "Graph", recipe: Recipe, forms: str) -> str:
-    if recipe.peaks is None:
-        return graph("Concat", graph("Neg", forms), forms, axis=1) if len(recipe.bias) == 1 else forms
-    count = len(recipe.peaks)
-    squares = graph("Reshape", graph("Mul", forms, forms), [-1, count, len(recipe.bias) // count])
-    return graph("Sub", recipe.peaks, graph("Mul", graph("ReduceSum", squares, [2], keepdims=0), 0.5))
+def _scores(graph: "Graph", plan: Plan, forms: str) -> str:
+    if plan.peaks is None:
+        return graph("Concat", graph("Neg", forms), forms, axis=1) if len(plan.bias) == 1 else forms
+    count = len(plan.peaks)
+    squares = graph("Reshape", graph("Mul", forms, forms), [-1, count, len(plan.bias) // count])
+    return graph("Sub", plan.peaks, graph("Mul", graph("ReduceSum", squares, [2], keepdims=0), 0.5))
 
 
 def _log_weights(graph: "Graph", link: Link, scores: str) -> str:
@@ -157,7 +180,7 @@ def _log_weights(graph: "Graph", link: Link, scores: str) -> str:
 
 
 def _log_normal_tail(graph: "Graph", distance: str) -> str:
-    t = graph("Div", SCALE, graph("Add", distance, SCALE))
+    t = graph("Div", TAIL_SCALE, graph("Add", distance, TAIL_SCALE))
     u = graph("Sub", graph("Add", t, t), 1.0)
     total: Any = tail_polynomial()[0]
     for coefficient in tail_polynomial()[1:]:

@@ -5,12 +5,17 @@ from typing import Any
 
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
-from separatrix.exports.labels import plain_labels
-from separatrix.exports.normal_tail import FURTHEST, SCALE, tail_polynomial
-from separatrix.exports.recipe import Link, recipe_of, refusal
-from separatrix.exports.sql_dialects import DIALECTS, Dialect, joined, number
-from separatrix.exports.sql_query import Query
-from separatrix.exports.sql_scores import case, class_scores, minus
+from separatrix.exports.plan import (
+    FURTHEST,
+    TAIL_SCALE,
+    Link,
+    plain_labels,
+    plan_of,
+    refusal,
+    tail_polynomial,
+)
+from separatrix.exports.sql_query import DIALECTS, Dialect, Query, case, joined, minus, number
+from separatrix.exports.sql_scores import class_scores
 from separatrix.model.model import Model, model_of
 from separatrix.model.rules import LeastCost, Threshold
 
@@ -42,17 +47,17 @@ def to_sql(
     fitted = model_of(model)
     if dialect not in DIALECTS:
         raise InputError(f"There is no SQL dialect {dialect!r}. Choose from {listing(list(DIALECTS))}.")
-    spoken, recipe = DIALECTS[dialect], recipe_of(fitted, "SQL")
+    spoken, plan = DIALECTS[dialect], plan_of(fitted, "SQL")
     _require_distinct([column.name for column in fitted.encoding.source_columns], spoken)
     kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
     query = Query(spoken, [table] if schema is None else [schema, table], kept)
-    evidence = class_scores(query, recipe)
-    if recipe.link:
-        evidence = _probabilities(query, fitted, recipe.link, evidence)
+    evidence = class_scores(query, plan)
+    if plan.link:
+        evidence = _probabilities(query, fitted, plan.link, evidence)
     prediction = _prediction(query, fitted, evidence)
-    names = [f"{'p' if recipe.link else 'score'}_{label}" for label in plain_labels(fitted.classes)]
+    names = [f"{'p' if plan.link else 'score'}_{label}" for label in plain_labels(fitted.classes)]
     shown = list(zip(names, evidence, strict=True))
-    outputs = [("prediction", prediction), *(shown if recipe.link or len(shown) > 2 else [("score", "s1")])]
+    outputs = [("prediction", prediction), *(shown if plan.link or len(shown) > 2 else [("score", "s1")])]
     if clashes := [name for name, _ in outputs if name in kept]:
         raise InputError(f"The query has its own column {clashes[0]!r}, so it cannot keep one. Leave it out.")
     return query.finished(outputs)
@@ -98,7 +103,7 @@ def _curved(query: Query, link: Link, scores: list[str], carry: list[str]) -> li
         return scores
     if link.curve == "log_sigmoid":
         return [f"CASE WHEN {s} < 0 THEN {s} ELSE 0e0 END - ln(1e0 + {_exp(f'-abs({s})')})" for s in scores]
-    far, scale = number(FURTHEST), number(SCALE)
+    far, scale = number(FURTHEST), number(TAIL_SCALE)
     held = [f"CASE WHEN abs({s}) > {far} THEN {far} ELSE abs({s}) END" for s in scores]
     distances = query.numbered("distances", "a", held, [*carry, *scores])
     squeezed = [f"2e0 * {scale} / ({scale} + {a}) - 1e0" for a in distances]

@@ -1,27 +1,32 @@
 """The steps of a query that lead from a table's cells to each class's score."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
+from separatrix.core.arrays import Ints
 from separatrix.encoding.cells import spell
-from separatrix.exports.recipe import Lookup, Recipe, refusal
-from separatrix.exports.sql_dialects import Dialect, joined, number
-from separatrix.exports.sql_query import Query
+from separatrix.exports.plan import Indicators, Linear, Lookup, Numbers, Plan, Products, Step, refusal
+from separatrix.exports.sql_query import Dialect, Query, case, joined, minus, number
 
 PLUS = "\n      + "
 
 
-def class_scores(query: Query, recipe: Recipe) -> list[str]:
+def class_scores(query: Query, plan: Plan) -> list[str]:
     """Add the steps, and return the columns of scores. A row with an unusable cell has NULL in all."""
-    numbers, levels = _read_cells(query, recipe)
-    terms = _terms(query, recipe, numbers, levels)
-    forms = [_form(recipe, at, terms, levels) for at in range(len(recipe.bias))]
-    if recipe.peaks is not None:
-        each = len(forms) // len(recipe.peaks)
+    columns = _Columns(query, plan)
+    by_step = [columns.summands(step) for step in plan.steps]
+    columns.select()
+    # The bias comes last, as in the library, so that a large one rounds the sum only once.
+    forms = [
+        joined(PLUS, [*(part for summands in by_step for part in summands[at]), number(bias)])
+        for at, bias in enumerate(plan.bias)
+    ]
+    if plan.peaks is not None:
+        each = len(forms) // len(plan.peaks)
         squares = [f"power({form}, 2)" for form in forms]
         forms = [
             f"{number(peak)} - 0.5e0 * ({joined(PLUS, squares[at * each : (at + 1) * each])})"
-            for at, peak in enumerate(recipe.peaks)
+            for at, peak in enumerate(plan.peaks)
         ]
     if len(forms) == 1:
         query.step("margin", {"margin": forms[0]})
@@ -29,33 +34,71 @@ def class_scores(query: Query, recipe: Recipe) -> list[str]:
     return query.numbered("scores", "s", forms)
 
 
-def case(subject: str, branches: Iterable[tuple[object, object]], otherwise: object = None) -> str:
-    """The result of the first branch whose value equals ``subject``."""
-    whens = " ".join(f"WHEN {value} THEN {result}" for value, result in branches)
-    if not whens:
-        return str(otherwise)
-    return f"CASE {subject} {whens}{'' if otherwise is None else f' ELSE {otherwise}'} END"
+class _Columns:
+    """The first two steps of the query, which read cells and make terms of them, each expression once."""
 
+    def __init__(self, query: Query, plan: Plan) -> None:
+        self._query, self._sources = query, plan.model.encoding.source_columns
+        self._cells: dict[str, str] = {}
+        self._terms: dict[str, str] = {}
+        self._forms_of_a_score = 1 if plan.peaks is None else len(plan.bias) // len(plan.peaks)
 
-def minus(value: str, amount: float) -> str:
-    """``value − amount``, written as people would."""
-    return f"{value} {'-' if amount > 0 else '+'} {number(abs(amount))}" if amount else value
+    def summands(self, step: Step) -> list[list[str]]:
+        """For each form, what the step adds to it."""
+        match step:
+            case Lookup():
+                cell = self._cell(
+                    _lookup_row(self._query.dialect, step, self._query.column(step.column.name))
+                )
+                self._terms[cell] = cell
+                added = (case(cell, enumerate(map(number, rows))) for rows in step.weights.T.tolist())
+                return [[f"CAST({value} AS DOUBLE PRECISION)"] for value in added]
+            case Linear():
+                terms = list(self._numbers(step.numbers))
+            case Indicators():
+                cells = self._floats(step.positions)
+                terms = [self._term(f"CASE WHEN {cell} IS NULL THEN 1e0 ELSE 0e0 END") for cell in cells]
+            case Products():  # they stay expressions, as there may be too many for columns
+                numbers = list(self._numbers(step.numbers))
+                products = (" * ".join(numbers[at] for at in factors) for factors in step.factors)
+                terms = [f"({minus(*pair)})" for pair in zip(products, step.centre, strict=True)]
+        # A zero weight still passes a NULL on. A sum of squares needs that from only one of its forms.
+        return [
+            [
+                f"{number(weight)} * {term}"
+                for weight, term in zip(weights, terms, strict=True)
+                if weight or not form % self._forms_of_a_score
+            ]
+            for form, weights in enumerate(step.weights.T.tolist())
+        ]
 
+    def select(self) -> None:
+        """Add both steps to the query."""
+        self._query.step("cells", {name: value for value, name in self._cells.items()})
+        if any(name != value for value, name in self._terms.items()):
+            self._query.step("terms", {name: value for value, name in self._terms.items()})
 
-def _read_cells(query: Query, recipe: Recipe) -> tuple[list[str], list[str]]:
-    """The columns of floats, and of each categorical cell's row in its lookup."""
-    dialect, numbers = query.dialect, {}
-    for at, column in enumerate(recipe.model.encoding.numeric_columns):
-        if column.unit not in dialect.readers:
-            feature = f"the {column.unit} column {column.name!r}, having no such type"
-            raise refusal(dialect.title, feature, "Make it a number and fit again.")
-        numbers[f"x{at}"] = dialect.readers[column.unit].format(query.column(column.name))
-    levels = {
-        f"level{at}": _lookup_row(dialect, lookup, query.column(lookup.column.name))
-        for at, lookup in enumerate(recipe.lookups)
-    }
-    query.step("cells", numbers | levels)
-    return list(numbers), list(levels)
+    def _cell(self, value: str) -> str:
+        return self._cells.setdefault(value, f"x{len(self._cells)}")
+
+    def _term(self, value: str) -> str:
+        return self._terms.setdefault(value, f"t{len(self._terms)}")
+
+    def _floats(self, positions: Ints) -> Iterator[str]:
+        dialect = self._query.dialect
+        for column in map(self._sources.__getitem__, positions.tolist()):
+            if column.holds not in dialect.readers:
+                feature = f"the {column.holds} column {column.name!r}, having no such type"
+                raise refusal(dialect.title, feature, "Make it a number and fit again.")
+            yield self._cell(dialect.readers[column.holds].format(self._query.column(column.name)))
+
+    def _numbers(self, numbers: Numbers) -> Iterator[str]:
+        means, largest = numbers.means, number(numbers.largest)
+        for at, cell in enumerate(self._floats(numbers.positions)):
+            origin = numbers.origins[at]
+            fill = "" if means is None else f"WHEN {cell} IS NULL THEN {number(means[at] - origin)} "
+            value = minus(cell, origin)
+            yield self._term(f"CASE {fill}WHEN abs({value}) <= {largest} THEN {value} END")
 
 
 def _lookup_row(dialect: Dialect, lookup: Lookup, cell: str) -> str:
@@ -69,40 +112,3 @@ def _lookup_row(dialect: Dialect, lookup: Lookup, cell: str) -> str:
     by_text = [(dialect.literal(text), row) for text, row in lookup.rows_by_text().items()]
     found = case(dialect.level_text.format(cell), by_text, otherwise)
     return f"CASE WHEN {cell} IS NULL THEN {lookup.missing} ELSE {found} END"
-
-
-def _terms(query: Query, recipe: Recipe, numbers: list[str], levels: list[str]) -> list[str]:
-    """Each dense term less its centre. Products stay expressions, as there may be too many for columns."""
-    if not numbers:
-        return []
-    imputation, polynomial = recipe.model.encoding.imputation, recipe.polynomial
-
-    def measured(at: int, origin: float, bounded: str, largest: float) -> str:
-        cell = numbers[at]
-        fill = f"WHEN {cell} IS NULL THEN {number(imputation.means[at] - origin)} " if imputation else ""
-        return f"CASE {fill}WHEN abs({bounded}) <= {number(largest)} THEN {minus(cell, origin)} END"
-
-    values = [measured(at, recipe.centre[at], cell, recipe.largest_cell) for at, cell in enumerate(numbers)]
-    for at in imputation.indicated if imputation else ():
-        centre = recipe.centre[len(values)]
-        values.append(f"CASE WHEN {numbers[at]} IS NULL THEN {number(1 - centre)} ELSE {number(-centre)} END")
-    terms = {f"t{at}": value for at, value in enumerate(values)}
-    factors = {
-        f"f{at}": measured(at, origin, minus(numbers[at], origin), recipe.largest_factor)
-        for at, origin in enumerate(polynomial.origins if polynomial else ())
-    }
-    query.step("terms", terms | factors, levels)
-    products = zip(polynomial.factors() if polynomial else (), recipe.centre[len(terms) :], strict=True)
-    return [*terms, *(f"({minus(' * '.join(f'f{j}' for j in term), centre)})" for term, centre in products)]
-
-
-def _form(recipe: Recipe, form: int, terms: Sequence[str], levels: Sequence[str]) -> str:
-    # A zero weight still passes a NULL on. A sum of squares needs that from only one of a class's forms.
-    is_sparse = recipe.peaks is not None and form % (len(recipe.bias) // len(recipe.peaks)) > 0
-    weighted = zip(recipe.weights[:, form].tolist(), terms, strict=True)
-    parts = [f"{number(weight)} * {term}" for weight, term in weighted if weight or not is_sparse]
-    for lookup, level in zip(recipe.lookups, levels, strict=True):
-        added = case(level, enumerate(map(number, lookup.table[:, form].tolist())))
-        parts.append(f"CAST({added} AS DOUBLE PRECISION)")
-    # The bias comes last, as in the library, so that a large one rounds the sum only once.
-    return joined(PLUS, [*parts, number(recipe.bias[form])])
