@@ -36,12 +36,12 @@ def fit_table(
 ) -> tuple[Model, Training, dict[str, Any]]:
     """The model, its encoded rows for the report, and the ``tuning`` and ``reached`` that any folds found."""
     learner = learner.with_columns(categorical=data.categorical or None, text=data.text or None)
-    given = (data.scan, None, None) if data.scan else (data.X, data.y, data.weights)
+    given: tuple[Any, Any, Any] = (data.scan, None, None) if data.scan else (data.X, data.y, data.weights)
     reached: list[Reached] = []
     with data.in_file_terms():
         rows: LabelledRows | Training
         if isinstance(learner, RowLearner):
-            rows = LabelledRows.of(*given, groups=fold_keys(folds, data))
+            rows = LabelledRows.of(*given, fold_keys(folds, data))
         else:
             rows = prepare(learner, *given)
         decisions = _decisions(deciding, rows.classes, isinstance(learner, ThresholdLearner), reference)
@@ -90,7 +90,7 @@ def _encoded(model: Model, rows: LabelledRows) -> Training:
     """All the user's rows as the model sees them, whichever it was fitted to."""
     is_kept = np.isin(rows.classes, model.classes)  # a class of no weight is not in the model
     codes = np.maximum(np.cumsum(is_kept) - 1, 0).astype(np.int32)
-    response = replace(rows.response.class_weighted(is_kept * 1.0), labels=codes[rows.labels])
+    response = replace(rows.response.class_weighted(is_kept.astype(np.float64)), labels=codes[rows.labels])
     with quiet_folds():
         return Training.under(model.encoding, rows.X, model.classes, response, check=False)
 

@@ -41,5 +41,11 @@ def require_count(name: str, value: Any, least: int = 0) -> None:
         raise InputError(option(name) + f" must be a whole number, {least} or more, not {value!r}.")
 
 
+def require_random_state(value: Any) -> None:
+    """Refuse anything but a seed, a NumPy generator of either kind, or None."""
+    if not isinstance(value, np.random.RandomState | np.random.Generator | None):
+        require_count("random_state", value)
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)

@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from separatrix.core.arrays import Array, Bools, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
-from separatrix.estimators.base import Classifier
+from separatrix.estimators.base import Classifier, _has_probabilities
 from separatrix.learners.base import TermLearner
 from separatrix.learners.multiclass import (
     OneVsOneLearner,
@@ -85,12 +85,6 @@ class _NoModelError(InputError, AttributeError):
 def _is_plain(estimator: Any) -> bool:
     """Whether it is ours and trains on encoded rows, as wrappers do not."""
     return isinstance(estimator, Classifier) and not hasattr(estimator, "estimator")
-
-
-def _has_probabilities(voting: "Voting") -> bool:
-    if (model := voting.__dict__.get("_model")) is not None:
-        return bool(model.has_probabilities)
-    return voting._gives_probabilities()
 
 
 class _WeightedLikeInner:

@@ -123,18 +123,6 @@ class Learner(ABC):
         """The public estimator's arguments, as a model file holds them."""
         return settings_to_json({field.name: getattr(self, field.name) for field in fields(self)})
 
-    def fit(self, *data: Any) -> Model:
-        """See ``fit.fit``."""
-        from separatrix.learners.fit import fit
-
-        return fit(self, *data)
-
-    def prepare(self, *data: Any) -> Training:
-        """See ``fit.prepare``."""
-        from separatrix.learners.fit import prepare
-
-        return prepare(self, *data)
-
     def with_columns(self, **options: Any) -> Self:
         """With other options on columns, such as ``categorical``."""
         return replace(self, **options)

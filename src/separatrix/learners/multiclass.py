@@ -20,7 +20,7 @@ from separatrix.training.inputs import class_weighted
 from separatrix.training.problem import Training
 
 # A class that was separated has been warned of already, so it must not hide one that fell short.
-_SEVERITY = {Status.CONVERGED: 0, Status.SEPARATED: 1, Status.MAX_ITER: 2}
+_SEVERITY: dict[str, int] = {Status.CONVERGED: 0, Status.SEPARATED: 1, Status.MAX_ITER: 2}
 BINARY = np.arange(2)
 """The classes of every contest, as in scikit-learn: 1 is the positive side."""
 

@@ -10,7 +10,13 @@ import numpy as np
 
 from separatrix.core import progress
 from separatrix.core.arrays import Floats
-from separatrix.core.checks import require_choice, require_count, require_flag, require_positive
+from separatrix.core.checks import (
+    require_choice,
+    require_count,
+    require_flag,
+    require_positive,
+    require_random_state,
+)
 from separatrix.core.errors import InputError
 from separatrix.core.messages import either, option
 from separatrix.core.result import FitResult, Iteration, Status
@@ -83,8 +89,7 @@ class PerceptronLearner(TermLearner):
             require_positive("tol", self.tol)
         if self.n_iter_no_change is not None:
             require_count("n_iter_no_change", self.n_iter_no_change, 1)
-        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
-            require_count("random_state", self.random_state)
+        require_random_state(self.random_state)
         super().__post_init__()
 
     @property

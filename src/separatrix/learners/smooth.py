@@ -10,7 +10,13 @@ import numpy as np
 
 from separatrix.core import progress
 from separatrix.core.arrays import Floats
-from separatrix.core.checks import require_choice, require_count, require_flag, require_positive
+from separatrix.core.checks import (
+    require_choice,
+    require_count,
+    require_flag,
+    require_positive,
+    require_random_state,
+)
 from separatrix.core.errors import InputError
 from separatrix.core.messages import Message, either, option
 from separatrix.core.result import Iteration, Status
@@ -86,8 +92,7 @@ class SmoothLearner(TermLearner):
         if l1_ratio and math.isfinite(C):
             raise InputError(self._solver + " cannot fit an L1 penalty. Use " + AUTO_SOLVER + ".")
 
-        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
-            require_count("random_state", self.random_state)
+        require_random_state(self.random_state)
 
     @property
     def _solver(self) -> Message:

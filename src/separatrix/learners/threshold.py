@@ -1,7 +1,7 @@
 """Choosing a threshold from each row's probability, or score, under a model that never saw that row."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ from separatrix.core.checks import require_fraction
 from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import option
 from separatrix.evaluation.operating_point import threshold_reaching
-from separatrix.learners.base import Needs
 from separatrix.learners.fit import fit
 from separatrix.learners.wrappers import WrapperLearner, fit_fold
 from separatrix.model.model import Model
@@ -48,12 +47,9 @@ class ThresholdLearner(WrapperLearner):
     def __post_init__(self) -> None:
         require_fraction(self.measure, self.goal)
 
-    @property
-    def needs(self) -> Needs:
-        refusal = (
-            option(self.measure) + " needs all rows in memory. Find the threshold on a sample, then give "
-        )
-        return replace(self.inner.needs, rows_in_memory=refusal + option("threshold") + ".")
+    def _refusal_of_streams(self) -> str:
+        remedy = "Find the threshold on a sample, then give " + option("threshold") + "."
+        return option(self.measure) + " needs all rows in memory. " + remedy
 
     def fit_rows(self, rows: LabelledRows) -> Model:
         model = self._at_prior(fit(self.inner, rows))

@@ -1,5 +1,6 @@
 """Learners around another: training on balanced classes, and calibrating on held-out scores."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -7,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from separatrix.core.arrays import Floats
-from separatrix.core.checks import require_choice, require_count, require_flag
+from separatrix.core.checks import require_choice, require_flag, require_random_state
 from separatrix.core.errors import InputError, warn, warn_unconverged
 from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
@@ -31,7 +32,6 @@ BALANCING = ("weights", "undersample", "oversample")
 class WrapperLearner(RowLearner):
     """The options on columns are those of ``inner``, which encodes whatever rows it is given."""
 
-    refusal_of_streams: ClassVar[str]
     arguments: ClassVar[tuple[str, ...]]
     """Those of the public class, after its estimator."""
 
@@ -39,7 +39,10 @@ class WrapperLearner(RowLearner):
 
     @property
     def needs(self) -> Needs:
-        return replace(self.inner.needs, rows_in_memory=self.refusal_of_streams)
+        return replace(self.inner.needs, rows_in_memory=self._refusal_of_streams())
+
+    @abstractmethod
+    def _refusal_of_streams(self) -> str: ...
 
     @property
     def gives_probabilities(self) -> bool:
@@ -73,11 +76,6 @@ class BalancedLearner(WrapperLearner):
 
     estimator = "Balanced"
     arguments = ("method", "restore_prior", "random_state")
-    refusal_of_streams = either(
-        "Balancing needs all rows in memory. On a stream or a cluster, fit with class_weight='balanced' "
-        "and then set the true prior.",
-        "--balance needs all rows in memory. Use --class-weight balanced, with the true shares in --prior.",
-    )
 
     method: str = "weights"
     restore_prior: bool = True
@@ -86,8 +84,15 @@ class BalancedLearner(WrapperLearner):
     def __post_init__(self) -> None:
         require_choice("method", self.method, BALANCING)
         require_flag("restore_prior", self.restore_prior)
-        if not isinstance(self.random_state, np.random.Generator | np.random.RandomState | None):
-            require_count("random_state", self.random_state)
+        require_random_state(self.random_state)
+
+    def _refusal_of_streams(self) -> str:
+        return either(
+            "Balancing needs all rows in memory. On a stream or a cluster, fit with "
+            "class_weight='balanced' and then set the true prior.",
+            "--balance needs all rows in memory. Use --class-weight balanced, with the true shares in "
+            "--prior.",
+        )
 
     def fit_rows(self, rows: LabelledRows) -> Model:
         try:
@@ -144,11 +149,6 @@ class CalibratedLearner(WrapperLearner):
 
     estimator = "Calibrated"
     arguments = ("method", "cv")
-    refusal_of_streams = either(
-        "Calibration by folds needs all rows in memory. Fit the model first, then calibrate it on "
-        "held-out rows that fit in memory.",
-        "--calibrate needs all rows in memory. Fit a sample, or use --model logistic as it is.",
-    )
 
     method: str = "platt"
     cv: Any = 5
@@ -156,6 +156,13 @@ class CalibratedLearner(WrapperLearner):
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
+
+    def _refusal_of_streams(self) -> str:
+        return either(
+            "Calibration by folds needs all rows in memory. Fit the model first, then calibrate it on "
+            "held-out rows that fit in memory.",
+            "--calibrate needs all rows in memory. Fit a sample, or use --model logistic as it is.",
+        )
 
     @property
     def gives_probabilities(self) -> bool:

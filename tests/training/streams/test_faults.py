@@ -143,9 +143,10 @@ def run_fit(tmp_path, setup):
     data.table().write_csv(tmp_path / "t.csv")
     script = f"""
 import os, resource, signal, polars as pl, separatrix as sx
-from separatrix.learners.logistic import LogisticLearner
+from separatrix.learners.fit import fit
+from separatrix.learners.likelihood import LogisticLearner
 {setup}
-LogisticLearner().fit(sx.scan("t.csv", target="y"))
+fit(LogisticLearner(), sx.scan("t.csv", target="y"))
 """
     environment = os.environ | {"TMPDIR": str(scratch), "PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run(

@@ -1,5 +1,0 @@
-"""See ``likelihood``."""
-
-from separatrix.learners.likelihood import LogisticLearner
-
-__all__ = ["LogisticLearner"]

@@ -1,5 +1,0 @@
-"""See ``likelihood``."""
-
-from separatrix.learners.likelihood import ProbitLearner
-
-__all__ = ["ProbitLearner"]
