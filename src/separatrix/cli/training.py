@@ -14,7 +14,7 @@ from separatrix.cli.wording import FileTerms
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
-from separatrix.model.source import Source
+from separatrix.model.model import Source
 from separatrix.tables import Fingerprint, Table, find_column, find_columns, identifier_columns, load_table
 from separatrix.training.rows import feature_frame, require_labelled, row_weights, with_labels
 

@@ -10,7 +10,7 @@ from separatrix.inference.summary import Summary, summarise
 from separatrix.learners.fit import fit
 from separatrix.learners.likelihood import LogisticLearner, ProbitLearner
 from separatrix.learners.tuning.logistic_cv import LogisticCVLearner
-from separatrix.model.path import RegularisationPath
+from separatrix.model.model import RegularisationPath
 
 
 class LikelihoodModel(LinearModel):

@@ -1,1 +1,1 @@
-"""The fitted model: prediction, its file and its exports. Nothing here loads scikit-learn or Numba."""
+"""The fitted model: prediction and its file. Nothing here loads scikit-learn or Numba."""

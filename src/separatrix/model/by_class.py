@@ -7,13 +7,14 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError, warn
+from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.encoding.cells import spell
 from separatrix.encoding.inputs import as_array, refuse_lazy
 from separatrix.encoding.matching import Spellings, warn_respelled
 
 
-def class_position(label: Any, classes: Array, option: str) -> int:
+def class_position(label: Any, classes: Array, argument: str) -> int:
     """Where ``label`` is among ``classes``. Text such as "1" finds the number."""
     known = classes.tolist()
     label = label.item() if isinstance(label, np.generic) else label
@@ -22,9 +23,12 @@ def class_position(label: Any, classes: Array, option: str) -> int:
             return int(known.index(label))
         position, same = Spellings([spell(name) for name in known]).find(label)
         if position is not None:
-            warn_respelled(f"Classes in {option}", [] if same else [(label, known[position])])
+            warn_respelled("Classes in " + option(argument), [] if same else [(label, known[position])])
             return position
-    raise InputError(f"{option} names {label!r}, but the classes are {listing(known)}. Use one of those.")
+    raise InputError(
+        option(argument) + f" names {label!r}, but the classes are {listing(known)}. Use one of those.",
+        kind="unknown-class",
+    )
 
 
 def require_one_label_a_row(y: Any, rows: int) -> None:
@@ -35,12 +39,15 @@ def require_one_label_a_row(y: Any, rows: int) -> None:
     )
     if shape and shape[0] != rows:
         raise InputError(
-            f"X and y have inconsistent numbers of samples: {rows:,} rows and {shape[0]:,} labels. "
+            option("X")
+            + " and "
+            + option("y")
+            + f" have inconsistent numbers of samples: {rows:,} rows and {shape[0]:,} labels. "
             "Give one label a row."
         )
 
 
-def read_prior(prior: Any, classes: Array, current: Floats, option: str = "prior") -> Floats:
+def read_prior(prior: Any, classes: Array, current: Floats, argument: str = "prior") -> Floats:
     """Positive shares that sum to 1, from a dict, a sequence in the order of ``classes``, or "uniform".
 
     Classes that a dict leaves out divide what remains in their ``current`` proportions.
@@ -52,35 +59,43 @@ def read_prior(prior: Any, classes: Array, current: Floats, option: str = "prior
     if isinstance(prior, str) and prior == "uniform":
         return np.full(len(known), 1 / len(known))
     if hasattr(prior, "items"):  # a dict, or a pandas series such as value_counts(normalize=True)
-        shares = _named_shares(dict(prior.items()), classes, current, option)
+        shares = _named_shares(dict(prior.items()), classes, current, argument)
     else:
-        shares = _numbers(prior, option)
+        shares = _numbers(prior, argument)
     if shares.shape != classes.shape:
         raise InputError(
-            f"{option} must hold one share for each of the classes {listing(known)}, not {prior!r}. "
+            option(argument)
+            + f" must hold one share for each of the classes {listing(known)}, not {prior!r}. "
             f"Give them in that order, or as a dict such as {{{known[-1]!r}: 0.1}}."
         )
     if not (shares > 0).all():
         raise InputError(
-            f"{option} gives the class {known[int(shares.argmin())]!r} a share of {shares.min():g}, but "
+            option(argument)
+            + f" gives the class {known[int(shares.argmin())]!r} a share of {shares.min():g}, but "
             "every share must be above zero. To all but rule a class out, give it a share such as 1e-12."
         )
     if abs(shares.sum() - 1) > 1e-3:
-        warn(f"The shares in {option} sum to {shares.sum():g}, so they were rescaled to sum to 1.")
+        warn(
+            "The shares in "
+            + option(argument)
+            + f" sum to {shares.sum():g}, so they were rescaled to sum to 1."
+        )
     return np.asarray(shares / shares.sum())
 
 
-def _named_shares(prior: Mapping[Any, Any], classes: Array, current: Floats, option: str) -> Floats:
-    positions = [class_position(label, classes, option) for label in prior]
-    given = _numbers(list(prior.values()), option)
+def _named_shares(prior: Mapping[Any, Any], classes: Array, current: Floats, argument: str) -> Floats:
+    positions = [class_position(label, classes, argument) for label in prior]
+    given = _numbers(list(prior.values()), argument)
     if not positions or len(set(positions)) < len(positions) or given.ndim != 1:
-        raise InputError(f"{option} must name each class once, with one number as its share, not {prior!r}.")
+        raise InputError(
+            option(argument) + f" must name each class once, with one number as its share, not {prior!r}."
+        )
     shares = np.array(current)
     shares[positions] = 0
     if shares.any():
         if given.sum() >= 1:
             raise InputError(
-                f"The shares in {option} sum to {given.sum():g}, which leaves nothing for "
+                "The shares in " + option(argument) + f" sum to {given.sum():g}, which leaves nothing for "
                 f"{listing(classes[shares > 0].tolist())}. Give fractions below 1, or name every class."
             )
         shares *= (1 - given.sum()) / shares.sum()
@@ -104,7 +119,8 @@ def read_costs(costs: Any, classes: Array) -> Floats:
     matrix = _numbers(costs, "costs")
     if matrix.shape != (count, count):
         raise InputError(
-            f"costs has shape {matrix.shape}, but must be {count} by {count}: a row for each true class and "
+            option("costs")
+            + f" has shape {matrix.shape}, but must be {count} by {count}: a row for each true class and "
             f"a column for each prediction, in the order {listing(classes.tolist())}. A dict also works."
         )
     if hasattr(costs, "index") and hasattr(costs, "columns"):  # a pandas frame's labels give its order
@@ -119,7 +135,7 @@ def _named_costs(costs: Mapping[Any, Any], classes: Array) -> Floats:
     matrix = 1 - np.eye(len(classes))
     for key, value in sorted(costs.items(), key=lambda item: isinstance(item[0], tuple)):
         if (cost := _numbers(value, "costs")).ndim:
-            raise InputError(f"costs must give one number for {key!r}, not {value!r}.")
+            raise InputError(option("costs") + f" must give one number for {key!r}, not {value!r}.")
         if isinstance(key, tuple) and len(key) == 2:
             matrix[tuple(class_position(label, classes, "costs") for label in key)] = cost
         else:
@@ -128,11 +144,11 @@ def _named_costs(costs: Mapping[Any, Any], classes: Array) -> Floats:
     return matrix
 
 
-def _numbers(values: Any, option: str) -> Floats:
+def _numbers(values: Any, argument: str) -> Floats:
     try:
         numbers = np.array(values, np.float64)
     except (TypeError, ValueError):
         numbers = np.array(np.nan)
     if not np.isfinite(numbers).all():
-        raise InputError(f"{option} must hold finite numbers, not {values!r}.")
+        raise InputError(option(argument) + f" must hold finite numbers, not {values!r}.")
     return numbers

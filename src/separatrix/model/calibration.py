@@ -1,7 +1,7 @@
 """Fitted maps from scores to probabilities."""
 
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -25,8 +25,6 @@ def _score_count(classes: int) -> int:
 class Temperature:
     """``softmax(slope·scores + biases)``. For two classes it is Platt's sigmoid."""
 
-    kind: ClassVar[str] = "temperature"
-
     slope: float
     biases: Floats
 
@@ -44,8 +42,6 @@ class Temperature:
 @dataclass(frozen=True, eq=False)
 class Sigmoids:
     """For three or more classes, a sigmoid of each one's lead, renormalised."""
-
-    kind: ClassVar[str] = "sigmoids"
 
     slopes: Floats
     biases: Floats
@@ -79,8 +75,6 @@ class Steps:
 @dataclass(frozen=True, eq=False)
 class Isotonic:
     """A monotone curve of each class's lead, renormalised."""
-
-    kind: ClassVar[str] = "isotonic"
 
     curves: tuple[Steps, ...]
 

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
@@ -47,7 +48,7 @@ class Explanation:
 
     def _leading(self, count: int) -> Ints:
         if not (isinstance(count, int | np.integer) and count >= 1):
-            raise InputError(f"count must be a whole number, 1 or more, not {count!r}.")
+            raise InputError(option("count") + f" must be a whole number, 1 or more, not {count!r}.")
         sizes, count = -np.abs(self.contributions), min(count, len(self.columns))
         chosen = np.sort(np.argpartition(sizes, count - 1, axis=1)[:, :count], axis=1)
         order = np.argsort(np.take_along_axis(sizes, chosen, axis=1), axis=1, kind="stable")
@@ -101,7 +102,9 @@ def _explainable(model: Model) -> tuple[LinearScorer, Floats]:
     if not isinstance(model.scorer, LinearScorer):
         raise InputError(
             f"This {model.estimator} has no single linear score, so its scores cannot be split into "
-            "contributions. Use a linear model, with basis='poly:2' if the boundary must curve."
+            "contributions. Use a linear model, with "
+            + option("basis", "poly:2")
+            + " if the boundary must curve."
         )
     if model.term_means is None:
         raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 
 from separatrix.core.atomic import atomic_write
 from separatrix.core.errors import InputError
+from separatrix.core.messages import either
 from separatrix.core.version import __version__
 from separatrix.model.codec import MAX_DEPTH, DamageError, UnknownNameError
 from separatrix.model.model import Model
@@ -25,7 +26,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     if len(content) > MAX_BYTES:
         raise InputError(
             f"{os.fspath(path)} would hold {len(content):,} bytes, over the limit of {MAX_BYTES:,} for a "
-            "model file. Fit fewer columns or classes, or pickle the estimator."
+            "model file. Fit fewer columns or classes" + either(", or pickle the estimator.", ".")
         )
     with atomic_write(path) as stream:
         stream.write(
@@ -99,7 +100,7 @@ def _parse(content: bytes, name: str) -> Any:
 def _foreign(name: str) -> InputError:
     return InputError(
         f"{name} is not a Separatrix model file. Give a file written by `separatrix fit` or save().",
-        kind="foreign file",
+        kind="foreign-file",
     )
 
 
@@ -107,7 +108,7 @@ def _later(name: str, writer: Any, reason: str) -> InputError:
     release = f" ({writer})" if isinstance(writer, str) and writer != _WRITER else ""
     return InputError(
         f"The model file {name} is from a later release{release}: {reason}. Upgrade separatrix.",
-        kind="later release",
+        kind="later-release",
     )
 
 
@@ -115,5 +116,5 @@ def damaged(name: str, reason: str) -> InputError:
     """The error for a model file that no release would write."""
     return InputError(
         f"The model file {name} is damaged: {reason}. Restore it from a copy, or fit it again.",
-        kind="damaged file",
+        kind="damaged-file",
     )

@@ -16,8 +16,6 @@ from separatrix.model.linear_scorer import LinearScorer, logit_log_probabilities
 class LdaScorer(LinearScorer):
     """The linear scores of classes that share a covariance, with the Gaussians that they came from."""
 
-    kind: ClassVar[str] = "lda"
-
     gaussians: Gaussians = field(kw_only=True)
 
     @classmethod
@@ -41,7 +39,6 @@ class LdaScorer(LinearScorer):
 class QdaScorer:
     """``ln p(x | k) + ln π_k``, with a covariance for each class."""
 
-    kind: ClassVar[str] = "qda"
     has_probabilities: ClassVar[bool] = True
 
     gaussians: Gaussians

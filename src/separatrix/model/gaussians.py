@@ -1,4 +1,4 @@
-"""One Gaussian for each class: its density, rows drawn from it, and Fisher's directions."""
+"""One Gaussian for each class: its moments, its density, rows drawn from it, and Fisher's directions."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,55 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Floats, Ints
 from separatrix.encoding.record import Record
-from separatrix.model.class_moments import ClassMoments
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMoments(Record):
+    """Each class's weight and mean, and a root R of its scatter RᵀR about that mean.
+
+    ``means`` are measured from ``centre``, which keeps the digits of columns with large offsets.
+    There is one root for each class, or a single one for the pooled scatter.
+    """
+
+    centre: Floats
+    weights: Floats
+    means: Floats
+    roots: tuple[Floats, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "roots", tuple(np.ascontiguousarray(root) for root in self.roots))
+        if not (
+            self.centre.ndim == self.weights.ndim == 1
+            and self.means.shape == self.weights.shape + self.centre.shape
+            and len(self.roots) in (1, len(self.weights))
+            and all(root.shape[1:] == self.centre.shape for root in self.roots)
+        ):
+            raise ValueError("the moments have different shapes")
+        is_finite = all(np.isfinite(a).all() for a in (self.centre, self.weights, self.means, *self.roots))
+        if not (is_finite and (self.weights >= 0).all()):
+            raise ValueError("a moment is not a finite number, or a weight is negative")
+
+    @property
+    def shares(self) -> Floats:
+        """Each class's part of the weight."""
+        return np.asarray(self.weights / self.weights.sum())
+
+    @property
+    def mean(self) -> Floats:
+        """The mean of all rows, measured from ``centre``."""
+        heaviest = self.means[self.weights.argmax()]  # so that equal means give exactly themselves
+        return np.asarray(heaviest + self.shares @ (self.means - heaviest))
+
+    @property
+    def total_root(self) -> Floats:
+        """A root of the scatter of all rows about their mean. Its last rows stand for the classes."""
+        return np.vstack([*self.roots, np.sqrt(self.weights)[:, None] * (self.means - self.mean)])
+
+    def levels(self, label: int | None = None) -> Floats:
+        """How far each term lies from zero, in the units of a root: in one class, or in all."""
+        sizes = np.sqrt(self.weights)[:, None] * np.abs(self.centre + self.means)
+        return np.asarray(sizes.max(axis=0) if label is None else sizes[label])
+
 
 _TILE_VALUES = 1 << 16
 _NEVER = -1e30  # the log-prior of a class that has had no rows: finite, so that it can be saved and added
@@ -16,7 +64,7 @@ _NEVER = -1e30  # the log-prior of a class that has had no rows: finite, so that
 
 @dataclass(frozen=True, eq=False)
 class Gaussians(Record):
-    """Densities over the ``kept`` terms. ``recipes`` makes the others, constant or repeated, from those.
+    """Densities over the ``kept`` terms. ``combinations`` make the others, constant or repeated, from those.
 
     Each of the ``whiteners`` is an upper triangular W with Σ⁻¹ = W·Wᵀ: one for each class, or one shared.
     ``shrinkage`` is the intensity that went into each.
@@ -25,23 +73,23 @@ class Gaussians(Record):
     moments: ClassMoments
     priors: Floats
     kept: Ints
-    recipes: Floats
+    combinations: Floats
     whiteners: Floats
     shrinkage: Floats
 
     def __post_init__(self) -> None:
-        for name in ("recipes", "whiteners"):  # one layout, so that a reloaded model gives the same bits
+        for name in ("combinations", "whiteners"):  # one layout, so that a reloaded model gives the same bits
             object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name)))
         rank, groups, width = len(self.kept), len(self.moments.roots), len(self.moments.centre)
         if not (
             self.priors.shape == self.moments.weights.shape
             and (np.diff(np.concatenate([[-1], self.kept, [width]])) > 0).all()
-            and self.recipes.shape == (rank, width - rank)
+            and self.combinations.shape == (rank, width - rank)
             and self.whiteners.shape == (groups, rank, rank)
             and self.shrinkage.shape == (groups,)
         ):
             raise ValueError("the parts of the Gaussians have different shapes")
-        is_finite = all(np.isfinite(a).all() for a in (self.priors, self.recipes, self.whiteners))
+        is_finite = all(np.isfinite(a).all() for a in (self.priors, self.combinations, self.whiteners))
         if not (is_finite and (self.priors > 0).all() and (self.whiteners.diagonal(0, 1, 2) > 0).all()):
             raise ValueError("a prior or a covariance is not positive and finite")
 
@@ -119,5 +167,5 @@ class Gaussians(Record):
         if white.size:
             own = solve_triangular(self.whiteners[group], white.T, trans="T").T
             deviations[:, self.kept] = own
-            deviations[:, np.setdiff1d(np.arange(deviations.shape[1]), self.kept)] = own @ self.recipes
+            deviations[:, np.setdiff1d(np.arange(deviations.shape[1]), self.kept)] = own @ self.combinations
         return deviations

@@ -7,6 +7,7 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
 from separatrix.encoding import match_labels
 from separatrix.model.gaussians import Gaussians
@@ -19,7 +20,9 @@ def gaussians_of(model: Model) -> Gaussians:
     if not isinstance(model.scorer, LdaScorer | QdaScorer):
         raise InputError(
             f"{model.estimator} does not model the columns, so it cannot generate rows. "
-            "Fit LinearDiscriminantAnalysis or QuadraticDiscriminantAnalysis (--model lda or qda)."
+            + either(
+                "Fit LinearDiscriminantAnalysis or QuadraticDiscriminantAnalysis.", "Fit --model lda or qda."
+            )
         )
     return model.scorer.gaussians
 
@@ -64,5 +67,6 @@ def _generator(random_state: Any) -> np.random.Generator:
         return np.random.default_rng(random_state)
     except (TypeError, ValueError):
         raise InputError(
-            f"random_state must be None, a whole number of 0 or more, or a generator, not {random_state!r}."
+            option("random_state")
+            + f" must be None, a whole number of 0 or more, or a generator, not {random_state!r}."
         ) from None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -32,8 +32,6 @@ class LinearScorer:
 
     Subtracting the centre first keeps the digits of a column with a large offset.
     """
-
-    kind: ClassVar[str] = "linear"
 
     coefficients: Floats
     bias: Floats

@@ -8,16 +8,77 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.column_format import ColumnFormat
 from separatrix.core.errors import InputError, warn
+from separatrix.core.messages import either, option
 from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, check_weights, match_labels
 from separatrix.model.by_class import class_position, read_costs, read_prior, require_one_label_a_row
 from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
-from separatrix.model.path import RegularisationPath
 from separatrix.model.rules import LeastCost, Rule, Threshold
 from separatrix.model.scorers import LinearScorer, Scorer, normalised
-from separatrix.model.source import Source
+
+_CALIBRATE = "Fit it with --calibrate platt."
+
+
+@dataclass(frozen=True)
+class Source:
+    """How the training file was read, so that later files are read alike.
+
+    ``formats`` describes the columns that the model uses, and ``labels`` the target's.
+    ``fingerprint`` recognises the training rows (see ``tables.Fingerprint``) and reveals none of them.
+    ``positive`` is the position of the class that the user named as the one of interest.
+    """
+
+    target: str
+    weight: str | None = None
+    formats: tuple[ColumnFormat, ...] = ()
+    labels: ColumnFormat | None = None
+    fingerprint: str | None = None
+    positive: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RegularisationPath:
+    """The fits at each C, for the chosen ``l1_ratio``.
+
+    Attributes
+    ----------
+    Cs : the values tried, rising.
+    coefficients : shape (Cs, outputs, terms), fitted on all rows, in the units of the columns.
+    terms : the positions in ``terms_`` that ``coefficients`` covers. That is all of them unless the model
+        is very wide; then it is those with the largest coefficients at the chosen C.
+    mean_loss, loss_error : the held-out log loss of a row at each C, and its standard error over the folds.
+    chosen, l1_ratio : the C and the mix that the model was fitted with.
+    l1_ratios : the mixes tried.
+    fold_losses : every held-out log loss, with shape (folds, l1_ratios, Cs).
+    """
+
+    Cs: Floats
+    coefficients: Floats
+    terms: Ints
+    mean_loss: Floats
+    loss_error: Floats
+    chosen: float
+    l1_ratio: float
+    l1_ratios: Floats
+    fold_losses: Floats
+
+    def __post_init__(self) -> None:
+        if not (
+            self.Cs.ndim == self.terms.ndim == self.l1_ratios.ndim == 1
+            and self.Cs.shape == self.mean_loss.shape == self.loss_error.shape
+            and self.coefficients.ndim == 3
+            and self.coefficients.shape[::2] == (len(self.Cs), len(self.terms))
+            and self.fold_losses.shape[1:] == (len(self.l1_ratios), len(self.Cs))
+            and self.chosen in self.Cs
+        ):
+            raise ValueError("the parts of the path do not match")
+
+    def fits(self, width: int) -> bool:
+        """Whether this can belong to a model of so many terms."""
+        return bool(np.all((self.terms >= 0) & (self.terms < width)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +199,10 @@ class Model:
     def log_probabilities(self, scores: Floats) -> Floats:
         """Shape (N, K), from ``scores``."""
         if not self.has_probabilities:
-            raise InputError(f"{self.estimator} gives scores, not probabilities. Calibrate it to get them.")
+            raise InputError(
+                f"{self.estimator} gives scores, not probabilities. "
+                + either("Calibrate it to get them.", _CALIBRATE)
+            )
         logs = (self.calibration or self.scorer).log_probabilities(scores)
         return logs if self.reweighting is None else normalised(logs + self.reweighting)
 
@@ -208,9 +272,11 @@ class Model:
             return replace(self, rule=None)
         is_number = isinstance(threshold, Real) and not isinstance(threshold, bool)
         if not (is_number and np.isfinite(value := float(threshold))):
-            raise InputError(f"threshold must be a finite number, not {threshold!r}.")
+            raise InputError(option("threshold") + f" must be a finite number, not {threshold!r}.")
         if self.has_probabilities and not 0 <= value <= 1:
-            raise InputError(f"threshold is a probability for this model, so give 0 to 1, not {value:g}.")
+            raise InputError(
+                option("threshold") + f" is a probability for this model, so give 0 to 1, not {value:g}."
+            )
         rule = Threshold(
             value, self.position_of_positive(positive), "probability" if self.has_probabilities else "score"
         )
@@ -230,13 +296,17 @@ class Model:
         if len(self.classes) > 2 and not isinstance(self.rule, Threshold):
             raise InputError(
                 f"With {len(self.classes):,} classes, say which one the threshold is for, such as "
-                f"positive={self.classes.tolist()[-1]!r}."
+                + option("positive", self.classes.tolist()[-1])
+                + "."
             )
         if not isinstance(self.rule, Threshold) and self.assumed_prior[1] > 0.8:
             rare, common = self.classes.tolist()
             warn(
                 f"The threshold is for the second class, {common!r}, which is by far the commoner. Say "
-                f"positive={rare!r} to flag the rare class, or positive={common!r} to silence this."
+                + option("positive", rare)
+                + " to flag the rare class, or "
+                + option("positive", common)
+                + " to silence this."
             )
         return self.positive
 
@@ -252,7 +322,8 @@ class Model:
         """Refuse on behalf of ``user``, such as "A prior", if there are only scores."""
         if not self.has_probabilities:
             raise InputError(
-                f"{user} needs probabilities, but {self.estimator} gives only scores. Calibrate it first."
+                f"{user} needs probabilities, but {self.estimator} gives only scores. "
+                + either("Calibrate it first.", _CALIBRATE)
             )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from separatrix.core.arrays import Floats, Ints
 @dataclass(frozen=True)
 class Threshold:
     """The class at ``positive`` once its probability or score reaches ``value``, else the best other."""
-
-    kind: ClassVar[str] = "threshold"
 
     value: float
     positive: int
@@ -34,8 +32,6 @@ class Threshold:
 @dataclass(frozen=True, eq=False)
 class LeastCost:
     """The class of least expected cost. ``costs`` has a row for each true class."""
-
-    kind: ClassVar[str] = "costs"
 
     costs: Floats
 

@@ -23,7 +23,6 @@ from separatrix.encoding import (
     TextColumn,
 )
 from separatrix.model.calibration import Isotonic, Sigmoids, Steps, Temperature
-from separatrix.model.class_moments import ClassMoments
 from separatrix.model.codec import (
     BOOLEAN,
     FLOATS,
@@ -35,6 +34,7 @@ from separatrix.model.codec import (
     TEXT,
     Choice,
     Converted,
+    Key,
     Kinds,
     ListOf,
     Nullable,
@@ -44,14 +44,12 @@ from separatrix.model.codec import (
     expect,
     optional,
 )
-from separatrix.model.gaussians import Gaussians
+from separatrix.model.gaussians import ClassMoments, Gaussians
 from separatrix.model.inference import Inference, Likelihood, Profile
-from separatrix.model.model import Model
-from separatrix.model.path import RegularisationPath
+from separatrix.model.model import Model, RegularisationPath, Source
 from separatrix.model.rules import LeastCost, Threshold
 from separatrix.model.scorers import LdaScorer, LinearScorer, QdaScorer, VotingScorer
 from separatrix.model.settings import setting_from_json, setting_to_json
-from separatrix.model.source import Source
 
 _COLUMNS = "missing categorical text basis"
 _PENALISED = f"{_COLUMNS} tol fit_intercept class_weight standardize solver max_iter random_state n_jobs"
@@ -146,7 +144,7 @@ GAUSSIANS = Record(
     moments=Record(ClassMoments, centre=FLOATS, weights=FLOATS, means=FLOATS, roots=ListOf(FLOATS)),
     priors=FLOATS,
     kept=INTEGERS,
-    recipes=FLOATS,
+    recipes=Key(FLOATS, field="combinations"),
     whiteners=FLOATS,
     shrinkage=FLOATS,
 )

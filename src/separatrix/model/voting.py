@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import ClassVar, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -50,8 +50,6 @@ def ambiguous(scheme: Scheme, scores: Floats) -> Bools:
 @dataclass(frozen=True, eq=False)
 class VotingScorer:
     """One binary scorer for each of the ``contests``."""
-
-    kind: ClassVar[str] = "voting"
 
     scheme: Scheme
     classes: int

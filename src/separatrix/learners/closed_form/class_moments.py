@@ -11,7 +11,7 @@ from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.datasets import Chunk
 from separatrix.learners.closed_form.roots import PartialRoot, triangular
-from separatrix.model.class_moments import ClassMoments
+from separatrix.model.gaussians import ClassMoments
 from separatrix.training.problem import Training
 
 _TILE_VALUES = 1 << 17  # a tile stays in cache from one product to the next

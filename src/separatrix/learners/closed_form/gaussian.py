@@ -31,8 +31,7 @@ from separatrix.learners.closed_form.class_moments import measure, merged
 from separatrix.learners.closed_form.shrinkage import Covariances, Degeneracy
 from separatrix.learners.fit import partial_fit
 from separatrix.model.by_class import read_prior
-from separatrix.model.class_moments import ClassMoments
-from separatrix.model.gaussians import Gaussians
+from separatrix.model.gaussians import ClassMoments, Gaussians
 from separatrix.model.generation import gaussians_of
 from separatrix.model.model import Model
 from separatrix.model.scorers import LdaScorer, LinearScorer, QdaScorer, Scorer

@@ -26,7 +26,7 @@ from separatrix.learners.closed_form.roots import (
     noise_floor,
     regression,
 )
-from separatrix.model.class_moments import ClassMoments
+from separatrix.model.gaussians import ClassMoments
 from separatrix.model.scorers import LinearScorer
 from separatrix.training.problem import Training
 

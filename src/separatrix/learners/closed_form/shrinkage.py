@@ -13,8 +13,7 @@ from separatrix.learners.closed_form.roots import (
     noise_floor,
     triangular,
 )
-from separatrix.model.class_moments import ClassMoments
-from separatrix.model.gaussians import Gaussians
+from separatrix.model.gaussians import ClassMoments, Gaussians
 
 FLAT_SPREAD = 1e-3
 """The spread given to a term that has none within classes, as a share of its spread over all rows."""

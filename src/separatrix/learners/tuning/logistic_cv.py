@@ -20,8 +20,7 @@ from separatrix.learners.base import AUTO_SOLVER, LOGISTIC, Needs, RowLearner, a
 from separatrix.learners.fit import build, prepare, warn_if_short
 from separatrix.learners.likelihood import LogisticLearner
 from separatrix.learners.tuning.path_fits import fit_path
-from separatrix.model.model import Model
-from separatrix.model.path import RegularisationPath
+from separatrix.model.model import Model, RegularisationPath
 from separatrix.optimize import passes
 from separatrix.optimize.objective import Objective
 from separatrix.training.folds import Fold, make_folds, mean_and_error, quiet_folds, seed_of
