@@ -32,7 +32,7 @@ class Decisions:
         if flags.threshold is not None and flags.costs:
             raise InputError("--threshold and --costs are two rules for one choice. Give one.")
         if flags.positive is not None:
-            positive = known[class_position(flags.positive, classes, "--positive")]
+            positive = known[class_position(flags.positive, classes, "positive")]
         estimates = flags.prior == ["estimate"]
         prior = _prior(flags.prior, classes, positive) if flags.prior and not estimates else None
         costs = read_costs(pairs.costs(flags.costs, known), classes) if flags.costs else None

@@ -1,5 +1,6 @@
 """How many threads a fit may use, and running work on them."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +17,14 @@ Result = TypeVar("Result")
 _LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 _LEAST_SHARE = 100_000  # values; fewer are done before another thread would have woken
 
-_spare_lanes = ContextVar("spare_lanes", default=1)
+_spare_lanes: ContextVar[int | None] = ContextVar("spare_lanes", default=1)
+
+
+@cache
+def _cpu_count() -> int:
+    from joblib import cpu_count  # it honours affinity and a container's quota
+
+    return int(cpu_count())
 
 
 @cache
@@ -90,14 +98,19 @@ class _Process:
 _thread, _process = _Thread(), _Process()
 if hasattr(os, "register_at_fork"):  # a child inherits neither the pool's threads nor running fits
     os.register_at_fork(after_in_child=lambda: _Process.__init__(_process))
+    os.register_at_fork(after_in_child=_cpu_count.cache_clear)  # and it may be pinned to other CPUs
 
 
-def thread_count() -> int:
-    """The strictest of the CPUs available, the BLAS limit (threadpoolctl, joblib) and the environment."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def thread_count(values: float = math.inf) -> int:
+    """The strictest of the CPUs allowed, the BLAS limit (threadpoolctl, joblib) and the environment.
+
+    Work on few ``values`` gets one thread, without the time that it takes to import joblib.
+    """
+    if values < _LEAST_SHARE:
+        return 1
     settings = (os.environ.get(name, "").split(",")[0].strip() for name in _LIMIT_VARIABLES)
     asked = [int(text) for text in settings if text.isdecimal()]
-    return max(1, min([cpus, *_process.hold.limits(), *_thread.hold.limits(), *asked]))
+    return max(1, min([_cpu_count(), *_process.hold.limits(), *_thread.hold.limits(), *asked]))
 
 
 @contextmanager
@@ -144,8 +157,8 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item], lanes:
 
 
 @contextmanager
-def sharing(lanes: int) -> Iterator[None]:
-    """Within the block, ``share_rows`` may use so many threads. Outside it, it uses only the caller's."""
+def sharing(lanes: int | None) -> Iterator[None]:
+    """Within the block, ``share_rows`` may use so many threads, or all with None. Outside it, just one."""
     token = _spare_lanes.set(lanes)
     try:
         yield
@@ -155,5 +168,7 @@ def sharing(lanes: int) -> Iterator[None]:
 
 def share_rows(function: Callable[[slice], Result], rows: int, width: int = 1) -> list[Result]:
     """``function`` of consecutive runs of rows, for the copying and counting between a fit's passes."""
-    lanes = max(1, min(_spare_lanes.get(), rows * width // _LEAST_SHARE, rows))
+    lanes = max(1, min(rows * width // _LEAST_SHARE, rows))
+    if lanes > 1:
+        lanes = min(lanes, _spare_lanes.get() or thread_count())
     return [function(slice(0, rows))] if lanes == 1 else thread_map(function, even_runs(rows, lanes), lanes)

@@ -64,14 +64,15 @@ class Comparison:
         return [trial.to_dict() | {"best": trial.name == self.best} for trial in self._trials]
 
     def __repr__(self) -> str:
+        return self._table().text(hanging="  ")
+
+    def _table(self) -> TextTable:
         table: list[list[object]] = []
         for trial in self._trials:
             name = trial.name + (" (not fitted)" if trial.failure else " (warned)" * bool(trial.warnings))
             seconds = None if trial.seconds is None else f"{trial.seconds:.3f}"
             table.append([name, *(_spread(trial.measures.get(measure)) for measure in MEASURES), seconds])
-        return TextTable(["model", *MEASURES.values(), "seconds"], table, notes=self._notes()).text(
-            hanging="  "
-        )
+        return TextTable(["model", *MEASURES.values(), "seconds"], table, notes=self._notes())
 
     def _notes(self) -> list[str]:
         best, title = self._ranked[0], MEASURES[self._by]

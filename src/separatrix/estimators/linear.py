@@ -8,6 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.selection import by_column_for_selectors, importances
@@ -173,7 +174,7 @@ def _distances(scores: Floats, normals: Floats) -> Floats:
 
 def _uses_sgd(estimator: Any) -> bool:
     if estimator.solver != "sgd":
-        raise AttributeError("partial_fit needs solver='sgd'.")
+        raise AttributeError("partial_fit needs " + option("solver", "sgd") + ".")
     return True
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
-from separatrix.core.messages import option
+from separatrix.core.messages import either, option
 from separatrix.core.result import Status
 from separatrix.model.inference import Inference, Likelihood
 from separatrix.model.model import Model
@@ -132,7 +132,9 @@ class Evidence:
         if interval is not None and self.inference.weighted:
             yield "Weights count as frequencies: a row of weight 2 is two independent rows."
             if self.model.settings.get("class_weight") is not None and self.cov == "model":
-                yield "So do class weights here, which misstates the errors. cov='sandwich' allows for them."
+                yield "So do class weights here, which misstates the errors." + either(
+                    " cov='sandwich' allows for them.", ""
+                )
 
 
 def _parts_of(model: Model, inference: Inference) -> list[Part]:

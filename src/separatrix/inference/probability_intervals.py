@@ -7,6 +7,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.inference.evidence import Part, against, row_tiles, scored
 from separatrix.inference.revisit import Request, gather
 from separatrix.inference.summary_table import critical_value
@@ -21,7 +22,9 @@ def probability_intervals(
     """The arguments are those of ``LogisticRegression.predict_proba_interval``."""
     height = critical_value(level)
     if training is not None and not (isinstance(training, tuple) and len(training) in (2, 3)):
-        raise InputError("training must be (X, y) or (X, y, sample_weight), as they were given to fit.")
+        raise InputError(
+            "training must be (X, y) or (X, y, " + option("sample_weight") + "), as they were given to fit."
+        )
     part = gather(model, Request(*training or ())).single_part("Intervals for probabilities")
     if (root := part.fit.covariance_root()) is None:
         remedy = "Pass training=(X, y)" if part.fit.recoverable else "Fit a smaller or unpenalised model"

@@ -139,7 +139,7 @@ def _objective(model: Model, inference: Inference, part: Part, training: Trainin
         raise InputError(
             f"These are not the rows that the model was fitted on: their log-likelihood is {found:,.8g} and "
             f"their weight {weight:,.8g}, against {expected:,.8g} and {inference.weight:,.8g}. "
-            "Pass the same X, y and sample_weight as were given to fit."
+            "Pass the same X, y and " + option("sample_weight") + " as were given to fit."
         )
     return objective
 

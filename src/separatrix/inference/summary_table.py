@@ -9,7 +9,7 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Bools, Floats, Ints
 from separatrix.core.errors import InputError
-from separatrix.core.messages import option
+from separatrix.core.messages import either, option
 from separatrix.core.text_table import TextTable
 
 _MOST_SHOWN = 400
@@ -113,7 +113,11 @@ class Summary:
 
     def _remarks(self) -> Iterator[str]:
         if (hidden := len(self._columns["term"]) - _MOST_SHOWN) > 0:
-            yield f"{hidden:,} more rows are not shown: to_dicts() and to_frame() have them all."
+            yield (
+                f"{hidden:,} more rows are not shown: "
+                + either("to_dicts() and to_frame() have", "--json has")
+                + " them all."
+            )
         figures = [
             f"{label} {_statistic(name, self.statistics[name])}"
             for name, label in _STATISTICS.items()

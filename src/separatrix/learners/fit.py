@@ -7,7 +7,6 @@ Estimators, commands, pictures and the learners that wrap others all come throug
 'converged'
 """
 
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -152,8 +151,9 @@ def _identity(learner: Learner) -> dict[str, Any]:
     return {"estimator": learner.estimator} | learner.settings()
 
 
-def _threads(needs: Needs) -> int:
-    return min(thread_count(), needs.n_jobs if needs.n_jobs and needs.n_jobs > 0 else sys.maxsize)
+def _threads(needs: Needs) -> int | None:
+    """None leaves the count to each step, which knows how large its work is."""
+    return min(thread_count(), needs.n_jobs) if needs.n_jobs and needs.n_jobs > 0 else None
 
 
 def partial_fit(
@@ -213,7 +213,8 @@ def _classes(model: Model | None, given: Any) -> Array | None:
     classes = np.array(sorted(counts.weights), counts.dtype)
     if model is not None and classes.tolist() != model.classes.tolist():
         raise InputError(
-            f"classes={listing(classes.tolist())} is not the same as on the first call to partial_fit, "
+            option("classes")
+            + f"={listing(classes.tolist())} is not the same as on the first call to partial_fit, "
             f"{listing(model.classes.tolist())}. Give all the classes then, or start again with fit."
         )
     return classes if model is None else model.classes

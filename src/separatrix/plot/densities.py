@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from separatrix.core.arrays import Floats
 from separatrix.core.checks import require_count
 from separatrix.core.errors import InputError
+from separatrix.core.messages import either
 from separatrix.model.generation import gaussians_of
 from separatrix.model.model import model_of
 from separatrix.plot.plane import axis_names, class_entries, draw_points, frame, numeric_positions, window_of
@@ -35,7 +36,9 @@ def gaussians(
     require_count("samples", samples)
     if not encoding.n_numeric:
         raise InputError(
-            "Gaussians are drawn over numeric columns, and this model has none. Draw data_space."
+            "Gaussians are drawn over numeric columns, and this model has none. Draw "
+            + either("data_space", "--kind data-space")
+            + "."
         )
     means, covariances = densities.means, densities.covariances
     if columns is None:

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from separatrix.blocks import Block, DenseBlock
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
-from separatrix.core.messages import option
+from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
 from separatrix.encoding import Encoding, EncodingOptions, encode_labels, learn_encoding, match_labels
 from separatrix.encoding.encoding import require_finite
@@ -71,13 +71,17 @@ class Plane:
     def require_two_columns(self, picture: str) -> None:
         """Refuse on behalf of a picture that has no form for one column."""
         if len(self.names) != 2:
-            raise InputError(f"{picture} needs two numeric columns. For one column, draw data_space.")
+            raise InputError(
+                f"{picture} needs two numeric columns. For one column, draw "
+                + either("data_space", "--kind data-space")
+                + "."
+            )
 
 
 def plane_of(model: Model | None, X: Any, y: Any, columns: Any, projection: str | None = None) -> Plane:
     """The view of X as ``model`` reads it, or without one as any model would."""
     if projection not in (None, "fisher") or (projection and columns is not None):
-        raise InputError("Give either columns, or projection='fisher', or neither.")
+        raise InputError("Give either columns, or " + option("projection", "fisher") + ", or neither.")
     if model is None:
         encoding, block = learn_encoding(X, None, EncodingOptions(missing="indicate"))
         require_finite(block, encoding)
@@ -168,7 +172,7 @@ def _fisher(block: Block, labels: Ints, centre: Floats) -> tuple[Floats, list[st
     if (width := block.shape[1]) > _FISHER_TERMS:
         raise InputError(
             f"Fisher's projection takes up to {_FISHER_TERMS:,} terms, and X has {width:,}. "
-            "Choose two numeric columns with " + option("columns") + "."
+            "Choose two numeric columns with " + option("columns") + either(".", " in separatrix plot.")
         )
     sample = thinned(labels, min(_FISHER_CELLS // width, 50_000))
     values = block.take(sample).to_dense() - centre

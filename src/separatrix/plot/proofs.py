@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.plot.plane import draw_points, frame, plane_of, thinned, window_of
 from separatrix.plot.regions import chord, class_hulls, clipped
 from separatrix.plot.style import FAINT, INK, as_typed, axes, colour, label, legend
@@ -89,7 +90,9 @@ def lifted(X: Any, y: Any, columns: Any = None, *, ax: Axes | None = None) -> Ax
     if len(plane.classes) != 2:
         raise InputError(f"Lifting is drawn for two classes, not {len(plane.classes)}. Keep the rows of two.")
     if ax is not None and getattr(ax, "name", None) != "3d":
-        raise InputError("lifted needs axes in three dimensions: figure.add_subplot(projection='3d').")
+        raise InputError(
+            "lifted needs axes in three dimensions: figure.add_subplot(" + option("projection", "3d") + ")."
+        )
     places, sample = np.c_[plane.places, plane.places.prod(axis=1)], thinned(plane.labels, _MOST_LIFTED)
     weights, _ = parting_weights(places[sample], plane.labels[sample])
     wrong = int(((places @ weights[1:] + weights[0] > 0) != plane.labels).sum())

@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import either
 from separatrix.model.model import Model
 from separatrix.model.voting import VotingScorer, ambiguous
 from separatrix.plot.plane import draw_points, frame, plane_of, thinned, window_of
@@ -40,7 +41,9 @@ def multiclass(X: Any, y: Any, columns: Any = None, *, ax: Any = None) -> list[A
     plane.require_two_columns("A picture of multiclass schemes")
     if not 3 <= (count := len(np.unique(plane.labels))) <= _MOST_CLASSES:
         raise InputError(
-            f"The schemes are drawn for 3 to {_MOST_CLASSES} classes, not {count}. Draw data_space."
+            f"The schemes are drawn for 3 to {_MOST_CLASSES} classes, not {count}. Draw "
+            + either("data_space", "--kind data-space")
+            + "."
         )
     sample, inner = thinned(plane.labels, _MOST_FITTED), LogisticLearner(standardize=True)
     classes, labels = np.unique(plane.labels, return_inverse=True)

@@ -237,7 +237,7 @@ def _balancing_weights(A: Floats) -> Floats:
 def _newton_direction(A: Csr) -> Floats:
     """Where a logistic fit that wants every row positive ends."""
     chunk = Chunk(_block(A), Response(np.ones(A.shape[0], np.int32)))
-    rows = RowsInMemory(chunk, thread_count())
+    rows = RowsInMemory(chunk, thread_count(chunk.X.entries))
     objective = Objective.over(rows, Census.of(chunk, 2), LogisticLoss(), centre=None)
     try:
         return minimise(objective, Stopping(1e-12, observer=_stop_when_all_positive)).theta[:, 0]

@@ -13,7 +13,7 @@ from separatrix.core.messages import either, option, row
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
 from separatrix.datasets import Chunk
-from separatrix.encoding import CategoricalColumn, EncodingOptions
+from separatrix.encoding import CategoricalColumn, Column, EncodingOptions
 from separatrix.separation.collinearity import Aliasing, dependency_phrase
 from separatrix.separation.culprits import class_sums, level_counts
 from separatrix.separation.pairs import present
@@ -59,8 +59,15 @@ class Findings:
         return asdict(self) | {"findings": findings}
 
 
-def examine(X: Any, y: Any, sample_weight: Any = None, options: EncodingOptions | None = None) -> Findings:
-    """Check a table in memory.
+def examine(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    options: EncodingOptions | None = None,
+    *,
+    columns: tuple[Column, ...] | None = None,
+) -> Findings:
+    """Check a table in memory. ``columns`` names those of a plain matrix.
 
     >>> found = examine({"dose": [1, 2, 3, 4], "site": [7, 7, 7, 7]}, ["no", "yes", "no", "yes"])
     >>> found.separation, [finding.message for finding in found.findings]
@@ -69,6 +76,8 @@ def examine(X: Any, y: Any, sample_weight: Any = None, options: EncodingOptions 
     options = replace(options or EncodingOptions(missing="indicate"), reference="all")
     with serial_blas():
         training = prepare(X, y, sample_weight, options)
+        if columns and training.encoding.columns is None:
+            training = replace(training, encoding=replace(training.encoding, columns=columns))
         training.require_finite()
         whole = training.whole("Checking a table", "a sample of its rows")
         problem = centred_problem(training, training.centre)

@@ -76,7 +76,7 @@ class Training:
         centre = whole.centring()
         if compiled:
             whole = replace(whole, X=with_kernels(whole.X))
-        rows = RowsInMemory(whole, threads or thread_count())
+        rows = RowsInMemory(whole, threads or thread_count(whole.X.entries))
         return cls(rows, Census.of(whole, len(classes)), encoding, classes, centre, compiled)
 
     @classmethod

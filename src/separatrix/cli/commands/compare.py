@@ -1,6 +1,5 @@
 """``separatrix compare``."""
 
-import textwrap
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -8,7 +7,6 @@ from separatrix.cli.console import counted, say, show_json, working
 from separatrix.cli.destinations import require_model_file
 from separatrix.cli.fit_options import FoldFlags, fold_flag
 from separatrix.cli.options import AsJson, ColumnFlags, DataFile, ReadingFlags, flag, require_seed
-from separatrix.core.text_table import printable
 
 if TYPE_CHECKING:
     from separatrix.cli.training import TrainingTable
@@ -82,8 +80,7 @@ def _show(result: "Comparison", data: "TrainingTable", facts: dict[str, Any], as
         show_json(facts | {"best": result.best, "models": rows})
         return
     say(f"Models predicting {data.target} from {counted(data.rows, 'row')} of {data.name}", "")
-    say(*str(result).partition("\n\n")[0].split("\n"), "")
-    for note in result._notes():
-        say(*textwrap.wrap(printable(reworded(note)), 100, subsequent_indent="  ", break_on_hyphens=False))
+    table = result._table()
+    print(replace(table, notes=[*map(reworded, table.notes)]).text(hanging="  "))
     if facts["output"]:
         say("", f"Saved {result.best}, fitted to all rows, to {facts['output']}.")

@@ -35,7 +35,7 @@ def sample(
     if output != "-":
         require_writable(output, model_file)
     model, generator = load_model(model_file), np.random.default_rng(seed)
-    chosen = None if label is None else model.classes[class_position(label, model.classes, "--class")]
+    chosen = None if label is None else model.classes[class_position(label, model.classes, "class")]
     names = [column.name for column in model.encoding.source_columns]
     target = model.source.target if model.source else "class"
     while target in names:

@@ -1,6 +1,5 @@
 """The parts of a report, put into the page."""
 
-import re
 from dataclasses import replace
 from importlib.resources import files
 from typing import NamedTuple
@@ -70,23 +69,19 @@ def _checked(subject: Subject) -> verdict.Point:
         return verdict.Point("plain", "The file was not checked.", f"{why}. Run separatrix check for that.")
     levels = tuple(column.name for column in encoding.columns or () if column.holds == "categorical")
     X = subject.X.drop(names) if names else subject.X
+    options, word = (
+        EncodingOptions("indicate", levels),
+        FileTerms(subject.place, subject.file.target, subject.file.weight).word,
+    )
     try:
         with one_shot():
-            findings = examine(X, subject.y, subject.weights, EncodingOptions("indicate", levels)).findings
+            findings = examine(X, subject.y, subject.weights, options, columns=encoding.columns).findings
     except InputError as error:
-        return verdict.Point("plain", "The file could not be checked.", _in_file_terms(str(error), subject))
-    worded = [replace(finding, message=_in_file_terms(finding.message, subject)) for finding in findings]
+        return verdict.Point("plain", "The file could not be checked.", word(error.message))
+    worded = [replace(finding, message=word(finding.message)) for finding in findings]
     point = verdict.on_the_data(worded, is_penalised=is_penalised(innermost(subject.model)[1]))
     aside = f" The text in {listing(names)} was not checked." if names else ""
     return point._replace(grounds=(point.grounds + aside).strip())
-
-
-def _in_file_terms(message: str, subject: Subject) -> str:
-    message = FileTerms(subject.place, subject.file.target, subject.file.weight).word(message)
-    columns = subject.model.encoding.columns
-    if columns and not hasattr(subject.X, "columns"):
-        message = re.sub(r"\bx(\d+)\b", lambda match: columns[int(match[1])].name, message)
-    return message
 
 
 def _template() -> jinja2.Template:
