@@ -1,7 +1,9 @@
 """Storage is known only within blocks/, and a cached kernel is never older than what it was made from."""
 
+import ast
 import dis
 import inspect
+import re
 from importlib import import_module
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -19,6 +21,24 @@ SOURCES = {
     for path in PACKAGE.rglob("*.py")
 }
 KERNEL_MODULES = sorted(name for name, text in SOURCES.items() if "separatrix.blocks.jit import" in text)
+
+
+def test_no_source_outside_blocks_asks_for_the_class_of_a_block():
+    checks = [
+        f"{name}:{node.lineno}"
+        for name, text in SOURCES.items()
+        if not name.startswith("separatrix.blocks.") and re.search(r"\wBlock\b", text)
+        for node in ast.walk(ast.parse(text))
+        if re.search(r"\wBlock\b", classes_asked_for(node))
+    ]
+    assert not checks
+
+
+def classes_asked_for(node):
+    if isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("isinstance", "issubclass"):
+        return ast.unparse(node.args[1])
+    is_type_test = isinstance(node, ast.Compare) and ast.unparse(node.left).startswith("type(")
+    return ast.unparse(node) if is_type_test or isinstance(node, ast.MatchClass) else ""
 
 
 def names_in(code):
@@ -53,7 +73,9 @@ def compiled_into(value, found):
 
 @pytest.mark.parametrize("module", KERNEL_MODULES)
 def test_the_cache_key_covers_all_that_is_compiled_in(module):
-    for value in vars(import_module(module)).values():
+    defined = vars(import_module(module))
+    on_demand = [defined["_compiled_epoch"]()] if "_compiled_epoch" in defined else []
+    for value in [*defined.values(), *on_demand]:
         if isinstance(value, Dispatcher):
             needed = set()
             compiled_into(value, needed)

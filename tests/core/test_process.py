@@ -138,7 +138,7 @@ def test_kernels_work_when_no_cache_can_be_written(tmp_path):
     blocked = str(package / "__pycache__" / "nothing")
     code = (
         "import numpy as np, separatrix.blocks as b; print(b.__file__);"
-        "print(b.DenseBlock(np.ones((2, 3))).compiled().times(np.ones((3, 1))).sum())"
+        "print(b.with_kernels(b.DenseBlock(np.ones((2, 3)))).times(np.ones((3, 1))).sum())"
     )
     output = run(code, PYTHONPATH=str(tmp_path), HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR="")
     assert output.splitlines() == [str(package / "blocks" / "__init__.py"), "6.0"]

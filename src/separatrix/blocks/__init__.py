@@ -20,4 +20,6 @@ __all__ = [
 
 def with_kernels(X: Block) -> Block:
     """The same matrix, with products that run in compiled kernels. This is what loads Numba."""
-    return X.compiled()
+    from separatrix.blocks.compiled import compiled_form
+
+    return compiled_form(X)

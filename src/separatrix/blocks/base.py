@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -67,15 +66,13 @@ class Block(ABC):
     def squared(self) -> "Block":
         """X with every value squared."""
 
+    @abstractmethod
     def absolute(self) -> "Block":
         """X without its signs."""
-        return replace(self, parts=tuple(part.absolute() for part, _ in self.spans))  # type: ignore[type-var]
 
+    @abstractmethod
     def take_terms(self, terms: Ints) -> "Block":
         """A copy of the given columns."""
-        from separatrix.blocks.sparse import SparseBlock
-
-        return SparseBlock(self.stored()[:, terms])
 
     @abstractmethod
     def take(self, rows: Rows) -> "Block":
@@ -99,10 +96,6 @@ class Block(ABC):
     @abstractmethod
     def to_sparse(self) -> Csr:
         """A CSR array, which may share the user's memory: do not write to it."""
-
-    @abstractmethod
-    def compiled(self) -> "Block":
-        """The same matrix, with products that run in compiled kernels."""
 
     def stored(self) -> Array | Csr:
         """The matrix at the least cost, not to be written to: an array if ``is_dense``, else CSR.

@@ -89,11 +89,6 @@ class CategoricalBlock(Block):
         matrix.sort_indices()
         return matrix
 
-    def compiled(self) -> Block:
-        from separatrix.blocks.categorical_kernels import CompiledCategoricalBlock
-
-        return CompiledCategoricalBlock(np.ascontiguousarray(self.codes, np.int32), self.width, self.blends)
-
     @property
     def _code_count(self) -> int:
         return self.width + 1 + (0 if self.blends is None else int(self.blends.shape[0]))

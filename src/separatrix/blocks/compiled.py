@@ -2,16 +2,37 @@
 
 from typing import Any
 
+import numpy as np
+
 from separatrix.blocks.base import Block
+from separatrix.blocks.categorical import CategoricalBlock
 from separatrix.blocks.categorical_kernels import CompiledCategoricalBlock
+from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.dense_kernels import CompiledDenseBlock
 from separatrix.blocks.jit import packed
 from separatrix.blocks.lanes import WIDTH
 from separatrix.blocks.line_kernels import padded
+from separatrix.blocks.sparse import SparseBlock
 from separatrix.blocks.sparse_kernels import CompiledSparseBlock, unsigned
+from separatrix.blocks.stacked import StackedBlock
+from separatrix.blocks.stacked_kernels import CompiledStackedBlock
 from separatrix.core.arrays import Floats
 
 _KINDS = (CompiledDenseBlock, CompiledCategoricalBlock, CompiledSparseBlock)
+
+
+def compiled_form(X: Block) -> Block:
+    """See ``with_kernels``."""
+    match X:
+        case DenseBlock():
+            return CompiledDenseBlock(X.values, X.centre)
+        case SparseBlock():
+            return CompiledSparseBlock(X.matrix)
+        case CategoricalBlock():
+            return CompiledCategoricalBlock(np.ascontiguousarray(X.codes, np.int32), X.width, X.blends)
+        case StackedBlock():
+            return CompiledStackedBlock(tuple(map(compiled_form, X.parts)), X.places)
+    return X
 
 
 def can_fuse(X: Block) -> bool:

@@ -102,11 +102,6 @@ class DenseBlock(Block):
     def stored(self) -> Array:
         return self.values if self.centre is None else self.to_dense()
 
-    def compiled(self) -> Block:
-        from separatrix.blocks.dense_kernels import CompiledDenseBlock
-
-        return CompiledDenseBlock(self.values, self.centre)
-
     @property
     def _is_plain(self) -> bool:
         return self.centre is None and self.values.dtype == np.float64

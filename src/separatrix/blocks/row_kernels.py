@@ -189,9 +189,6 @@ class ChosenRows(Block):
     def take(self, rows: Rows) -> Block:
         return replace(self, rows=np.ascontiguousarray(self.rows[rows]))
 
-    def compiled(self) -> Block:
-        return self
-
     def gram(self, row_weights: Floats) -> Floats:
         return self._copy().gram(row_weights)
 

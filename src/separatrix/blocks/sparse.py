@@ -104,11 +104,6 @@ class SparseBlock(Block):
     def stored(self) -> Csr:
         return self.matrix
 
-    def compiled(self) -> Block:
-        from separatrix.blocks.sparse_kernels import CompiledSparseBlock
-
-        return CompiledSparseBlock(self.matrix)
-
     def _with_values(self, data: Array) -> Csr:
         return csr_view(data, self.matrix.indices, self.matrix.indptr, self.shape[1])
 

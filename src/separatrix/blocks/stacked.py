@@ -78,6 +78,18 @@ class StackedBlock(Block):
     def squared(self) -> Block:
         return replace(self, parts=tuple(part.squared() for part in self.parts))
 
+    def absolute(self) -> Block:
+        return replace(self, parts=tuple(part.absolute() for part in self.parts))
+
+    def take_terms(self, terms: Ints) -> Block:
+        wanted, parts, places = self._order()[terms], [], []
+        for part, ends in zip(self.parts, self._stored, strict=True):
+            own = np.flatnonzero((ends.start <= wanted) & (wanted < ends.stop))
+            if len(own) or not len(terms):
+                parts.append(part.take_terms(wanted[own] - ends.start))
+                places.append(own)
+        return side_by_side(parts, places)
+
     def take(self, rows: Rows) -> Block:
         return replace(self, parts=tuple(part.take(rows) for part in self.parts))
 
@@ -99,11 +111,6 @@ class StackedBlock(Block):
 
         matrix = hstack([part.to_sparse() for part in self.parts], format="csr")
         return matrix if self.places is None else matrix[:, self._order()].sorted_indices()
-
-    def compiled(self) -> Block:
-        from separatrix.blocks.stacked_kernels import CompiledStackedBlock
-
-        return CompiledStackedBlock(tuple(part.compiled() for part in self.parts), self.places)
 
     @property
     def _stored(self) -> list[slice]:

@@ -283,8 +283,8 @@ class Encoding(Record):
 def require_finite(block: Block, encoding: Encoding, first_row: int = 0) -> None:
     """Name the first NaN, infinite or huge cell of a block that was encoded without looking at its values.
 
-    Only a plain matrix is ever left unchecked, and its block is dense or sparse.
+    Only a plain matrix is ever left unchecked, and its block is one part that holds numbers.
     """
-    if isinstance(block, DenseBlock | SparseBlock):
-        matrix = block.values if isinstance(block, DenseBlock) else block.matrix
+    if len(block.spans) == 1 and len(encoding.numeric_columns):
+        matrix = block.stored()
         require_usable(matrix, lambda j: encoding.terms[j].name if encoding.columns else f"x{j}", first_row)

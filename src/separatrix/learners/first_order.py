@@ -12,10 +12,15 @@ from separatrix.core.result import FitResult, Status
 from separatrix.learners.base import (
     AUTO_SOLVER,
 )
-from separatrix.optimize.first_order.descent import descend
-from separatrix.optimize.first_order.gradient_descent import fixed_steps, searched_steps
-from separatrix.optimize.first_order.sgd import Batches, fixed_epochs, tuned_epochs
-from separatrix.optimize.first_order.step_sizes import safe_learning_rate
+from separatrix.optimize.first_order import (
+    Batches,
+    descend,
+    fixed_epochs,
+    fixed_steps,
+    safe_learning_rate,
+    searched_steps,
+    tuned_epochs,
+)
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 from separatrix.training.problem import Training

@@ -17,8 +17,8 @@ from separatrix.learners.fit import fit, partial_fit, prepare, solve
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
-from separatrix.optimize.first_order.sgd import Batches
-from separatrix.optimize.first_order.step_sizes import ScaledMetric, column_curvature
+from separatrix.optimize.first_order import Batches, column_curvature
+from separatrix.optimize.newton.preconditioners import Diagonal
 from separatrix.optimize.objective import Objective
 from separatrix.training.problem import Training
 
@@ -160,10 +160,10 @@ def _epoch(
     batches = Batches.of(objective, learner.batch_size, generator_of(learner.random_state, seen.steps))
     values = [objective.evaluate(theta).value]
     if learner.learning_rate is None:
-        metric = _scaling(objective, seen)
-        rate, steps = batches.bearable_rate(metric), seen.steps + np.arange(batches.count)
+        diagonal = _scaling(objective, seen)
+        rate, steps = batches.stable_rate(diagonal), seen.steps + np.arange(batches.count)
         rates = _trust(seen, training) * rate / (1 + rate * steps / _STEADY) ** _DECAY
-        theta = batches.epoch(theta, metric, rates, even=True)
+        theta = batches.epoch(theta, diagonal.solve, rates, even=True)
     else:
         theta = batches.textbook_epoch(theta, learner.learning_rate)
     values.append(objective.evaluate(theta).value)
@@ -201,10 +201,10 @@ def _trust(seen: Experience, training: Training) -> float:
     return min(rows / _ENOUGH_ROWS, 1.0) ** 2
 
 
-def _scaling(objective: Objective, seen: Experience) -> ScaledMetric:
+def _scaling(objective: Objective, seen: Experience) -> Diagonal:
     assert seen.moments is not None
     curvature = np.asarray(seen.curvature) * (objective.census.class_weights.sum() / seen.moments.weight)
     # A column's unit is unknown until it has varied, so its weight waits.
     is_idle = (seen.moments.squares == 0) & (objective.intercept | (seen.moments.means == 0))
     curvature[0, : len(is_idle)][is_idle] = np.inf
-    return ScaledMetric(objective, curvature)
+    return Diagonal(objective, curvature)

@@ -20,10 +20,8 @@ from separatrix.learners.base import (
 from separatrix.learners.multiclass import subject
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.scorers import LinearScorer, Link
-from separatrix.optimize.losses.base import Loss, cross_entropy
+from separatrix.optimize.losses.base import FormulaLoss, Loss, SquaredHingeLoss, cross_entropy
 from separatrix.optimize.losses.probit import ProbitLoss
-from separatrix.optimize.losses.row_loss import FormulaLoss
-from separatrix.optimize.losses.squared_hinge import SquaredHingeLoss
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 from separatrix.training.problem import Training

@@ -14,8 +14,7 @@ from separatrix.learners.base import (
 )
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.optimize.hinge.fit import Kind, fit_hinge
-from separatrix.optimize.losses.base import Loss
-from separatrix.optimize.losses.squared_hinge import SquaredHingeLoss
+from separatrix.optimize.losses.base import Loss, SquaredHingeLoss
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 from separatrix.training.problem import Training

@@ -21,8 +21,8 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.model.scorers import normalised
 from separatrix.optimize.losses import base as _solver
+from separatrix.optimize.losses.base import SquaredHingeLoss
 from separatrix.optimize.losses.probit import ProbitLoss, probit_terms
-from separatrix.optimize.losses.squared_hinge import SquaredHingeLoss
 
 __all__ = [
     "Loss",

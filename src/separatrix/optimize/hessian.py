@@ -1,5 +1,6 @@
 """The objective's curvature at one point, as an operator."""
 
+import operator
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from separatrix.datasets import Chunk
 from separatrix.datasets.sampling import sample_by_importance, uniforms
 from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.passes import ChunkHessian, RowValues, add_in_place, bordered_gram, curvature_at
+from separatrix.optimize.passes import ChunkHessian, RowValues, bordered_gram, curvature_at
 
 
 class Rough(NamedTuple):
@@ -51,21 +52,15 @@ class Hessian:
         """H times M vectors in one pass, given and returned with shape (rows of θ, M, outputs)."""
         self.objective.meter.charge(self.entries)
         task = partial(ChunkHessian.times, vectors=vectors)
-        product = self.rows.reduce(task, add_in_place, result_bytes=vectors.nbytes)
+        product = self.rows.reduce(task, operator.iadd, result_bytes=vectors.nbytes)
         product += self.ridge[:, :, None] * vectors
         return product
-
-    def loss_matrix(self) -> Floats:
-        """The whole Hessian of the loss alone."""
-        self.objective.meter.charge(self.entries)
-        task = partial(ChunkHessian.matrix, outputs=self.objective.loss.outputs)
-        return self.rows.reduce(task, add_in_place, result_bytes=8 * self.objective.size**2)
 
     def diagonal_and_border(self) -> Floats:
         """Of the loss alone: the diagonal, and each class's column for its own intercept."""
         self.objective.meter.charge(self.entries)
         return self.rows.reduce(
-            ChunkHessian.diagonal_and_border, add_in_place, result_bytes=16 * self.objective.size
+            ChunkHessian.diagonal_and_border, operator.iadd, result_bytes=16 * self.objective.size
         )
 
     def class_block(self, output: int, rows: int, terms: Ints | None = None) -> Floats:
@@ -77,7 +72,7 @@ class Hessian:
         self.objective.meter.charge(min(self.entries, rows * census.entries / census.rows))
         task = partial(_class_block, output=output, per_entry=rows / max(self.entries, 1), terms=terms)
         size = self.objective.shape[0] if terms is None else len(terms)
-        return self.rows.reduce(task, add_in_place, result_bytes=8 * size**2)
+        return self.rows.reduce(task, operator.iadd, result_bytes=8 * size**2)
 
     def commonest_terms(self, count: int) -> Ints:
         """The terms that the most rows have, in order."""

@@ -89,12 +89,6 @@ def curvature_at(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None
     return loss.evaluate(kept.of(chunk).copy(), chunk.labels, chunk.weights).curvature
 
 
-def add_in_place(total: Floats, more: Floats) -> Floats:
-    """A merge that allocates nothing."""
-    total += more
-    return total
-
-
 @dataclass
 class Sums:
     """The loss with its gradient and, when asked for, its Hessian."""

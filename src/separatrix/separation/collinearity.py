@@ -1,5 +1,6 @@
 """Exact dependencies among terms: null spaces with exact zeros, whose supports name the columns."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.encoding import Encoding
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.newton.plan import MOST_FACTORISED
-from separatrix.optimize.passes import add_in_place, bordered_gram, scores, sum_rows
+from separatrix.optimize.passes import bordered_gram, scores, sum_rows
 from separatrix.separation.pairs import Gathered, gather_sample, present
 
 _BATCH = 64
@@ -137,7 +138,7 @@ def find_aliasing(rows: Dataset[Chunk], census: Census, intercept: bool) -> Alia
     inverse_squares = sample.typical_sizes()[:, None] ** -2.0
     gram = rows.reduce(
         partial(_gram, inverse_squares=inverse_squares, intercept=intercept),
-        add_in_place,
+        operator.iadd,
         result_bytes=8 * width**2,
     )
 

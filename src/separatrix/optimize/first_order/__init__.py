@@ -1,1 +1,0 @@
-"""Gradient descent, on all rows or on mini-batches."""

@@ -1,5 +1,0 @@
-"""Losses given by a formula."""
-
-from separatrix.optimize.losses.base import FormulaLoss
-
-__all__ = ["FormulaLoss"]

@@ -1,5 +1,0 @@
-"""The squared hinge."""
-
-from separatrix.optimize.losses.base import SquaredHingeLoss
-
-__all__ = ["SquaredHingeLoss"]
