@@ -1,7 +1,7 @@
 """Estimators around another, which choose or weigh its rows: balancing and calibration."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
@@ -10,7 +10,7 @@ from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.selection import by_column_for_selectors, importances
-from separatrix.learners.wrappers import BalancedLearner, CalibratedLearner, calibrate
+from separatrix.learners.wrappers import BalancedLearner, CalibratedLearner, WrapperLearner, calibrate
 from separatrix.model.model import Model, model_of
 from separatrix.model.scorers import LinearScorer
 from separatrix.model.settings import settings_from_json
@@ -19,16 +19,18 @@ from separatrix.model.settings import settings_from_json
 class Wrapper(MetaEstimatorMixin, Classifier):  # type: ignore[misc]
     """A subclass takes the wrapped estimator as its first argument, ``estimator``."""
 
+    _learner_type: ClassVar[type[WrapperLearner]]
+
     estimator: Any
 
-    @property
-    def _inner(self) -> Classifier:
+    def _learner(self) -> WrapperLearner:
         if not isinstance(self.estimator, Classifier):
             raise InputError(
                 f"{type(self).__name__} wraps a Separatrix estimator such as LogisticRegression(), "
                 f"not {self.estimator!r}. In a pipeline, wrap only the last step."
             )
-        return self.estimator
+        own = {name: getattr(self, name) for name in self._learner_type.arguments}
+        return self._learner_type(inner=self.estimator._learner(), **own)
 
     @staticmethod
     def _inner_models(model: Model) -> list[Model]:
@@ -101,22 +103,12 @@ class Balanced(Wrapper):
     ([0.5, 0.5], [0.2, 0.8])
     """
 
-    method: str
-    restore_prior: bool
-    random_state: Any
+    _learner_type = BalancedLearner
 
     def __init__(
         self, estimator: Any, *, method: str = "weights", restore_prior: bool = True, random_state: Any = 0
     ) -> None:
         self._remember(locals())
-
-    def _learner(self) -> BalancedLearner:
-        return BalancedLearner(
-            inner=self._inner._learner(),
-            method=self.method,
-            restore_prior=self.restore_prior,
-            random_state=self.random_state,
-        )
 
     def _gives_probabilities(self) -> bool:
         return isinstance(self.estimator, Classifier) and self.estimator._gives_probabilities()
@@ -145,14 +137,13 @@ class Calibrated(Wrapper):
     True
     """
 
+    _learner_type = CalibratedLearner
+
     method: str
     cv: Any
 
     def __init__(self, estimator: Any, *, method: str = "platt", cv: Any = 5) -> None:
         self._remember(locals())
-
-    def _learner(self) -> CalibratedLearner:
-        return CalibratedLearner(inner=self._inner._learner(), method=self.method, cv=self.cv)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit and calibrate; or only calibrate, if the estimator is given as already fitted."""
