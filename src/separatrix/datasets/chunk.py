@@ -65,7 +65,10 @@ class Chunk:
 
 @dataclass(frozen=True, eq=False)
 class Census:
-    """Counts that add across chunks. Rows of weight zero count for cost but belong to no class."""
+    """Counts that add across chunks. Rows of weight zero count for cost but belong to no class.
+
+    ``typical_offset`` is a rough median, good only for a start. It is None if the rows have no offset.
+    """
 
     rows: int
     width: int
@@ -75,6 +78,7 @@ class Census:
     class_weights: Floats
     lightest: float
     weighting: Weighting = Weighting.COUNTS
+    typical_offset: float | None = None
 
     @classmethod
     def of(cls, chunk: Chunk, classes: int) -> "Census":
@@ -87,10 +91,11 @@ class Census:
             class_rows = _count(chunk.labels[present], classes)
             class_weights = chunk.response.totals(classes)
             lightest = float(chunk.weights.min(where=present, initial=np.inf))
-        X, weighting = chunk.X, chunk.response.weighting
-        return cls(
-            len(chunk), X.shape[1], X.entries, X.gram_cost, class_rows, class_weights, lightest, weighting
-        )
+        X, response, typical = chunk.X, chunk.response, None
+        if response.offset is not None:
+            typical = float(np.median(response.offset[:: len(chunk) // 1024 + 1])) if len(chunk) else 0.0
+        costs = len(chunk), X.shape[1], X.entries, X.gram_cost
+        return cls(*costs, class_rows, class_weights, lightest, response.weighting, typical)
 
     def __add__(self, other: "Census") -> "Census":
         return Census(
@@ -102,6 +107,7 @@ class Census:
             self.class_weights + other.class_weights,
             min(self.lightest, other.lightest),
             self.weighting,
+            (self if self.rows >= other.rows else other).typical_offset,
         )
 
     @property

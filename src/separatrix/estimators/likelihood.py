@@ -123,6 +123,8 @@ class LogisticRegression(SmoothModel, LikelihoodModel):
     missing : "error", or "indicate" for the mean plus an indicator, and a level of its own for categories.
     categorical, text : columns to read as categories, or as tf-idf of their words.
     basis : "products", "poly:3", "rbf:20" or "spline:5".
+    offset : the name or position of a column of X that is added to the score as it is, here and in
+        prediction. It has no coefficient, and is for two classes.
     solver : "auto" or "newton" choose Newton's step from the problem's shape; "newton-cholesky" and
         "newton-cg" fix it. scikit-learn's other solver names mean "auto". "gd" is gradient descent
         from zero, and "sgd" its mini-batch form, which also offers ``partial_fit``.
@@ -166,6 +168,7 @@ class LogisticRegression(SmoothModel, LikelihoodModel):
         categorical: Any = None,
         text: Any = None,
         basis: str | None = None,
+        offset: str | int | None = None,
         solver: str = "auto",
         learning_rate: float | None = None,
         batch_size: int | None = None,
@@ -194,8 +197,8 @@ class LogisticRegressionCV(LikelihoodModel):
     one_standard_error : choose the least C whose loss is within one standard error of the best.
     scoring : None or "neg_log_loss", which mean the same.
     random_state : the seed of the shuffle. None is a fixed seed, so that a fit can be repeated.
-    penalty, tol, fit_intercept, class_weight, standardize, missing, categorical, text, basis, solver,
-    max_iter, n_jobs : as in ``LogisticRegression``. Class weights also weigh the held-out loss.
+    penalty, tol, fit_intercept, class_weight, standardize, missing, categorical, text, basis, offset,
+    solver, max_iter, n_jobs : as in ``LogisticRegression``. Class weights also weigh the held-out loss.
 
     Attributes
     ----------
@@ -230,6 +233,7 @@ class LogisticRegressionCV(LikelihoodModel):
         categorical: Any = None,
         text: Any = None,
         basis: str | None = None,
+        offset: str | int | None = None,
         solver: str = "auto",
         max_iter: int | None = None,
         random_state: Any = None,
@@ -308,6 +312,7 @@ class ProbitRegression(SmoothModel, LikelihoodModel):
         categorical: Any = None,
         text: Any = None,
         basis: str | None = None,
+        offset: str | int | None = None,
         solver: str = "auto",
         learning_rate: float | None = None,
         batch_size: int | None = None,

@@ -48,6 +48,7 @@ class LossClassifier(SmoothModel):
         categorical: Any = None,
         text: Any = None,
         basis: str | None = None,
+        offset: str | int | None = None,
         solver: str = "auto",
         learning_rate: float | None = None,
         batch_size: int | None = None,

@@ -155,8 +155,7 @@ def _parts_of(model: Model, inference: Inference) -> list[Part]:
 def scored(model: Model, X: Any, *, training: bool = False) -> tuple[Block, Floats]:
     """The terms of X and its scores, offsets included, from one reading."""
     block, offsets = model.encoding.encode_with_offsets(X, owner=model.estimator, training=training)
-    scores = model.linear.scores(block)
-    return block, scores if offsets is None else scores + offsets[:, None]
+    return block, model.encoded_scores(block, offsets)
 
 
 def row_tiles(rows: int, width: int) -> list[slice]:

@@ -133,6 +133,17 @@ class Learner(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
+class OffsetLearner(Learner):
+    """One whose solvers all add a column of X, its ``offset``, to the scores."""
+
+    offset: str | int | None = None
+
+    def encoding_options(self) -> EncodingOptions:
+        options = super().encoding_options()
+        return options if self.offset is None else replace(options, offset=self.offset)
+
+
+@dataclass(frozen=True, kw_only=True)
 class TermLearner(Learner):
     """One whose step is on encoded rows."""
 

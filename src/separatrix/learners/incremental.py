@@ -156,7 +156,7 @@ def _epoch(
 ) -> Estimate:
     objective = _share_of_objective(learner, seen, training)
     theta = learner.start_from(start, objective)
-    theta = np.zeros(objective.shape) if theta is None else theta
+    theta = objective.origin() if theta is None else theta
     batches = Batches.of(objective, learner.batch_size, generator_of(learner.random_state, seen.steps))
     values = [objective.evaluate(theta).value]
     if learner.learning_rate is None:

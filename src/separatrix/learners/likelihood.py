@@ -6,26 +6,29 @@ from functools import partial
 
 import numpy as np
 
+from separatrix.blocks import DenseBlock
 from separatrix.core.checks import require_choice, require_flag, require_fraction
 from separatrix.core.errors import InputError, SeparationWarning, warn
 from separatrix.core.messages import Message, Option, option
 from separatrix.core.result import Status
+from separatrix.datasets import Chunk
 from separatrix.inference.covariance import is_cheap, too_large, trimmed, with_covariance
-from separatrix.learners.base import AUTO_SOLVER, FINITE_C, Estimate
+from separatrix.learners.base import AUTO_SOLVER, FINITE_C, Estimate, OffsetLearner
 from separatrix.learners.multiclass import subject
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.inference import Inference, Likelihood, Method
 from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.losses.base import Loss, cross_entropy
 from separatrix.optimize.losses.probit import ProbitLoss
-from separatrix.optimize.newton.loop import Solution
+from separatrix.optimize.newton.loop import Solution, Stopping
+from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
 from separatrix.separation.diagnosis import CheckedFit, diagnose
 from separatrix.training.problem import Training
 
 
 @dataclass(frozen=True, kw_only=True)
-class LikelihoodLearner(SmoothLearner):
+class LikelihoodLearner(SmoothLearner, OffsetLearner):
     """The base of logistic, softmax and probit regression."""
 
     def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
@@ -79,7 +82,7 @@ class LikelihoodLearner(SmoothLearner):
             value = result.objective / objective.unit
         fit = Likelihood(
             objective.penalty.value(theta) - value,
-            -objective.null_value(),
+            -_null_loss(objective),
             scorer.bias.copy(),
             absent=_obstacle(objective, solution, method),
             **findings,  # type: ignore[arg-type]
@@ -100,6 +103,21 @@ class LikelihoodLearner(SmoothLearner):
             standardize=bool(self.standardize),
         )
         return Estimate(scorer, result, inference)
+
+
+def _null_loss(objective: Objective) -> float:
+    """The least loss without any term. An offset stays in, so then the intercept must be fitted."""
+    census = objective.census
+    if census.typical_offset is None or not objective.intercept:
+        return objective.null_value()
+    census = replace(census, width=1, entries=census.rows, gram_cost=float(census.rows))
+    alone = Objective.over(objective.rows.remake(_with_ones), census, objective.loss, centre=None)
+    start = objective.null_parameters()[-1:]
+    return minimise(alone, Stopping(1e-12, 100), start=start, keep_start=True).result.objective or 0.0
+
+
+def _with_ones(chunk: Chunk) -> Chunk:
+    return replace(chunk, X=DenseBlock(np.ones((len(chunk), 1))))
 
 
 def _obstacle(objective: Objective, solution: Solution, method: Method) -> str:

@@ -16,6 +16,7 @@ from separatrix.learners.base import (
     AUTO_SOLVER,
     FINITE_C,
     Estimate,
+    OffsetLearner,
 )
 from separatrix.learners.multiclass import subject
 from separatrix.learners.smooth import SmoothLearner
@@ -61,7 +62,7 @@ def link_of(loss: Any) -> Link:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LossLearner(SmoothLearner):
+class LossLearner(SmoothLearner, OffsetLearner):
     """The options of ``LossClassifier``."""
 
     estimator = "LossClassifier"

@@ -237,6 +237,8 @@ def _calibrated(model: Model, method: str, scores: Floats, response: Response) -
     )
     if not (isinstance(calibration, Temperature) and isinstance(scorer, LinearScorer)):
         return model
+    if model.encoding.offset is not None:  # the slope scales that too, and it has no coefficient
+        return model
     # A softmax of linear scores is a softmax model, which can be explained and exported like any other.
     slope, biases = calibration.slope, calibration.biases
     scorer = LinearScorer(slope * scorer.coefficients, slope * scorer.bias + biases, "logit", scorer.centre)

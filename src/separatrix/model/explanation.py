@@ -26,6 +26,7 @@ class Explanation:
     ----------
     columns : the names of the original columns.
     contributions : shape (rows, columns), each column's effect against an average training row.
+        An offset contributes its own value.
     baseline : for each row, the score of that average row.
     scores : each row's score.
     labels : for each row, the class that its score favours when it rises.
@@ -71,14 +72,14 @@ class Explanation:
 def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> Explanation:
     """Explain the score of ``label``: by default the second of two classes, or each row's prediction."""
     scorer, means = _explainable(model)
-    block = model.encoding.encode(X, first_row, owner=model.estimator)
+    block, offset = model.encoding.encode_with_offsets(X, first_row, owner=model.estimator)
     rows, width = block.shape[0], model.encoding.n_columns
     if rows * width > MAX_CONTRIBUTIONS:
         raise InputError(
             f"{rows:,} rows of {width:,} columns make more than {MAX_CONTRIBUTIONS:,} contributions, the "
             f"limit. Explain {max(MAX_CONTRIBUTIONS // width, 1):,} rows or fewer at a time."
         )
-    scores, baselines = scorer.scores(block), scorer.scores(DenseBlock(means[None]))[0]
+    scores, baselines = model.encoded_scores(block, offset), scorer.scores(DenseBlock(means[None]))[0]
     coefficients = scorer.coefficients
     if label is not None:
         chosen = np.full(rows, class_position(label, model.classes, "label"))
@@ -93,6 +94,8 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
         effects = sp.diags_array(coefficients[k]) @ owners
         contributions[members] = block.take(members).centred_times(means, effects.tocsr())
     names = tuple(column.name for column in model.encoding.source_columns)
+    if offset is not None:
+        contributions[:, names.index(model.encoding.offset)] = np.where(chosen, offset, -offset)
     return Explanation(
         names, contributions, baselines[chosen], scores[np.arange(rows), chosen], model.classes[chosen]
     )

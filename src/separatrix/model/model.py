@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.blocks import Block
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.column_format import ColumnFormat
 from separatrix.core.errors import InputError, warn
@@ -128,6 +129,8 @@ class Model:
             raise ValueError("the coefficients do not match the columns and classes")
         if self.path is not None and not self.path.fits(self.encoding.width):
             raise ValueError("the path does not match the columns")
+        if self.encoding.offset is not None and len(self.classes) > 2:
+            raise ValueError("an offset needs two classes")
         self._check_adjustments()
 
     def _check_adjustments(self) -> None:
@@ -185,7 +188,12 @@ class Model:
 
     def scores(self, X: Any, first_row: int = 0) -> Floats:
         """Encode and score rows: shape (N, 1) for two classes, else (N, K)."""
-        return self.scorer.scores(self.encoding.encode(X, first_row, owner=self.estimator))
+        return self.encoded_scores(*self.encoding.encode_with_offsets(X, first_row, owner=self.estimator))
+
+    def encoded_scores(self, block: Block, offset: Floats | None) -> Floats:
+        """The scores of encoded rows, with each row's offset if the model has one."""
+        scores = self.scorer.scores(block)
+        return scores if offset is None else scores + offset[:, None]
 
     def labelled_scores(
         self, X: Any, y: Any, sample_weight: Any = None
@@ -316,6 +324,16 @@ class Model:
             raise InputError(
                 f"{user} needs the class shares that this converted model was trained on. "
                 "Convert it again with from_sklearn(model, training_prior=...)."
+            )
+
+    def require_no_offset(self, user: str) -> None:
+        """Refuse on behalf of ``user``, such as "A boundary", if the terms alone do not settle the score."""
+        if (name := self.encoding.offset) is not None:
+            raise InputError(
+                f"{user} is in the space of the terms, but the offset {name!r} moves this model's boundary "
+                f"from row to row. Fit {name!r} as an ordinary column instead.",
+                kind="offset",
+                column=name,
             )
 
     def require_probabilities(self, user: str) -> None:

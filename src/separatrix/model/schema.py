@@ -61,14 +61,14 @@ SETTINGS = {
     "LeastSquaresClassifier": f"{_COLUMNS} alpha class_weight",
     "LinearDiscriminantAnalysis": f"{_GAUSSIAN} n_components",
     "LinearSVC": f"{_SMOOTH} penalty loss dual multi_class intercept_scaling",
-    "LogisticRegression": f"{_SMOOTH} penalty l1_ratio firth dual intercept_scaling",
-    "LogisticRegressionCV": f"{_PENALISED} Cs l1_ratios cv one_standard_error scoring penalty",
-    "LossClassifier": f"{_SMOOTH} loss",
+    "LogisticRegression": f"{_SMOOTH} offset penalty l1_ratio firth dual intercept_scaling",
+    "LogisticRegressionCV": f"{_PENALISED} offset Cs l1_ratios cv one_standard_error scoring penalty",
+    "LossClassifier": f"{_SMOOTH} offset loss",
     "OneVsOne": "estimator",
     "OneVsRest": "estimator",
     "Perceptron": f"{_COLUMNS} variant condition fit_intercept eta0 max_iter tol n_iter_no_change shuffle "
     "random_state verbose n_jobs penalty alpha",
-    "ProbitRegression": _SMOOTH,
+    "ProbitRegression": f"{_SMOOTH} offset",
     "QuadraticDiscriminantAnalysis": f"{_GAUSSIAN} reg_param",
     "ZeroOneClassifier": f"{_COLUMNS} time_limit max_iter bound fit_intercept",
 }

@@ -8,6 +8,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.sampling import class_rates
 from separatrix.optimize import passes
@@ -123,6 +125,10 @@ class Objective:
         Each coefficient is penalised after multiplying it by its entry of ``scales``.
         """
         intercept = centre is not None
+        if not (intercept or census.width):
+            raise InputError(
+                "There is no term to fit. Add a column, or use " + option("fit_intercept", True) + "."
+            )
         centre = np.zeros(census.width) if centre is None else centre
         if centre.any():
             rows = rows.remake(partial(_shifted, centre=centre))
@@ -143,15 +149,31 @@ class Objective:
         """The number of parameters."""
         return self.shape[0] * self.shape[1]
 
-    def null_parameters(self) -> Floats:
-        """The best θ that ignores X."""
+    def origin(self) -> Floats:
+        """The θ that gives a typical row the score zero."""
         theta = np.zeros(self.shape)
+        if self.intercept and self.census.typical_offset:
+            theta[-1] = -self.census.typical_offset
+        return theta
+
+    def without_offset(self) -> "Objective":
+        """The objective in which θ = 0 gives every row the score zero."""
+        if self.census.typical_offset is None:
+            return self
+        rows = self.rows.remake(partial(Chunk.responding, offset=None))
+        return replace(self, rows=rows, census=replace(self.census, typical_offset=None))
+
+    def null_parameters(self) -> Floats:
+        """The best θ that ignores X; with an offset, one that is near it."""
+        theta = self.origin()
         if self.intercept:
-            theta[-1] = self.loss.null_scores(self.census.prior)
+            theta[-1] += self.loss.null_scores(self.census.prior)
         return theta
 
     def null_value(self) -> float:
-        """The objective at ``null_parameters``, found without a pass."""
+        """The objective at ``null_parameters``, which costs a pass only with an offset."""
+        if self.census.typical_offset is not None:
+            return self.evaluate(self.null_parameters()).value
         constant = self.null_parameters()[-1] if self.intercept else np.zeros(self.loss.outputs)
         labels = np.arange(self.census.classes, dtype=np.int32)
         scores = constant[None].repeat(len(labels), axis=0)

@@ -86,6 +86,7 @@ def plane_of(model: Model | None, X: Any, y: Any, columns: Any, projection: str 
         encoding, block = learn_encoding(X, None, EncodingOptions(missing="indicate"))
         require_finite(block, encoding)
     else:
+        model.require_no_offset("This picture")
         encoding, block = model.encoding, model.encoding.encode(X, owner=model.estimator)
     require_one_label_a_row(y, count := block.shape[0])
     if not count:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.blocks import Block, with_kernels
+from separatrix.blocks import with_kernels
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import Row
@@ -17,6 +17,7 @@ from separatrix.datasets.stream import Reads
 from separatrix.encoding import Encoding, EncodingOptions, match_labels
 from separatrix.encoding.series import is_from
 from separatrix.training.inputs import InParts
+from separatrix.training.problem import encoded
 
 Place = Callable[[int], Row]
 """A row of a batch as its part has it, where unlabelled rows count too, and in words for a message."""
@@ -129,18 +130,16 @@ class Encoder:
 
     def encode(self, batch: Batch) -> Chunk:
         """The chunk of any rows."""
+        X, encoding = batch.X, self.encoding
         with placing(batch.place, batch.index):
-            block = self._block(batch.X)
-            response = batch.coded(self.classes)
-        return Chunk(with_kernels(block) if self.compiled else block, response)
-
-    def _block(self, X: Any) -> Block:
-        encoding = self.encoding
-        if is_from("polars", X, "DataFrame") and _holds_only_floats(X, encoding):
-            # One copy that keeps float32, where reading by column would make two in float64.
-            matrix = np.asfortranarray(X.to_numpy(order="fortran"))
-            return encoding.encode_numbers(matrix, 0, check=True, training=True)
-        return encoding.encode(X, training=True)
+            if is_from("polars", X, "DataFrame") and _holds_only_floats(X, encoding):
+                # One copy that keeps float32, where reading by column would make two in float64.
+                matrix = np.asfortranarray(X.to_numpy(order="fortran"))
+                block = encoding.encode_numbers(matrix, 0, check=True, training=True)
+                chunk = Chunk(block, batch.coded(self.classes))
+            else:
+                chunk = encoded(encoding, X, batch.coded(self.classes), training=True)
+        return replace(chunk, X=with_kernels(chunk.X)) if self.compiled else chunk
 
 
 def _holds_only_floats(frame: Any, encoding: Encoding) -> bool:

@@ -113,7 +113,7 @@ class LabelledRows:
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> "LabelledRows":
         """Check the user's arguments, which must be in memory."""
         if not isinstance(X, LabelledRows):
-            X, count = _indexable(X)
+            X, count = indexable(X)
             X = cls(X, *read_response(y, sample_weight, rows=count))
         rows: LabelledRows = X
         return rows if groups is None else replace(rows, groups=by_row(groups, "groups", len(rows.response)))
@@ -163,7 +163,8 @@ def by_row(values: Any, name: str, count: int) -> Array:
     return array
 
 
-def _indexable(X: Any) -> tuple[Any, int]:
+def indexable(X: Any) -> tuple[Any, int]:
+    """X in a form that rows can be taken from, and their number."""
     source = read_input(X)
     if not isinstance(source, Frame):
         return source, source.shape[0]

@@ -6,20 +6,19 @@ from typing import TYPE_CHECKING, Any
 from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
 from separatrix.core.threads import thread_count
-from separatrix.datasets import Chunk
 from separatrix.encoding import EncodingOptions, learn_encoding
 from separatrix.training.batch import Parts
 from separatrix.training.inputs import (
     LabelledRows,
     class_weighted,
     comes_in_parts,
+    indexable,
     is_dask,
     length_of,
     present,
     read_response,
-    require_one_label_a_row,
 )
-from separatrix.training.problem import Training
+from separatrix.training.problem import Training, chunk_of
 
 if TYPE_CHECKING:
     from separatrix.training.scanning.files import OpenScan
@@ -52,9 +51,10 @@ def prepare(
         classes, response = present(classes, class_weighted(classes, response, class_weight))
     else:
         classes, response = read_response(y, sample_weight, class_weight, classes=classes, rows=length_of(X))
+    if options.offset is not None:  # it is read apart, and a lazy frame may come in another order each time
+        X = indexable(X)[0]
     encoding, block = learn_encoding(X, response.weights, options)
-    require_one_label_a_row(block.shape[0], response)
-    return Training.of(Chunk(block, response), encoding, classes, threads)
+    return Training.of(chunk_of(block, encoding.offsets(X), response), encoding, classes, threads)
 
 
 def _parts_of(X: Any, y: Any, sample_weight: Any, options: EncodingOptions) -> Parts:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.blocks import with_kernels
+from separatrix.blocks import Block, with_kernels
 from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.threads import thread_count
 from separatrix.datasets import Census, Chunk, Dataset, Response, RowsInMemory, Weighting
 from separatrix.datasets.sampling import uniforms
@@ -68,6 +69,17 @@ class Training:
     reads: Reads | None = None
     means: Floats | None = None
     positive: Any = None
+
+    def __post_init__(self) -> None:
+        if self.encoding.offset is not None and len(self.classes) > 2:
+            raise InputError(
+                f"The offset {self.encoding.offset!r} is added to the score of two classes, and there are "
+                f"{len(self.classes):,}. Fit one class against the others, or leave out "
+                + option("offset")
+                + ".",
+                kind="offset",
+                column=self.encoding.offset,
+            )
 
     @classmethod
     def of(cls, whole: Chunk, encoding: Encoding, classes: Array, threads: int | None = None) -> "Training":
@@ -154,9 +166,13 @@ class Training:
 
 def encoded(encoding: Encoding, X: Any, response: Response, **how: Any) -> Chunk:
     """The user's rows as a chunk. ``how`` is passed to ``Encoding.encode``."""
-    block = encoding.encode(X, **how)
+    return chunk_of(*encoding.encode_with_offsets(X, **how), response)
+
+
+def chunk_of(block: Block, offset: Floats | None, response: Response) -> Chunk:
+    """What the encoding read from X, joined to the response."""
     require_one_label_a_row(block.shape[0], response)
-    return Chunk(block, response)
+    return Chunk(block, response if offset is None else replace(response, offset=offset))
 
 
 def _require_finite(chunk: Chunk, encoding: Encoding) -> int:

@@ -16,7 +16,7 @@ from separatrix.core.errors import InputError, warn, warn_unconverged
 from separatrix.core.messages import either, option
 from separatrix.datasets import Chunk
 from separatrix.encoding import class_factors
-from separatrix.learners.base import AUTO_SOLVER, LOGISTIC, Needs, RowLearner, at_most
+from separatrix.learners.base import AUTO_SOLVER, LOGISTIC, Needs, OffsetLearner, RowLearner, at_most
 from separatrix.learners.fit import build, prepare, warn_if_short
 from separatrix.learners.likelihood import LogisticLearner
 from separatrix.learners.tuning.path_fits import fit_path
@@ -37,7 +37,7 @@ _MATTERS = 2e-3  # the relative fall in held-out loss, over a decade of C, that 
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogisticCVLearner(RowLearner):
+class LogisticCVLearner(RowLearner, OffsetLearner):
     """The options of ``LogisticRegressionCV``. Each fold has its own encoding."""
 
     estimator = "LogisticRegressionCV"
