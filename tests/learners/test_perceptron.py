@@ -12,8 +12,7 @@ from sklearn.linear_model import Perceptron as PeerPerceptron
 import separatrix as sx
 from separatrix.learners.fit import fit
 from separatrix.learners.perceptron import PerceptronLearner
-from separatrix.optimize.perceptron import rows as perceptron_rows
-from separatrix.optimize.perceptron import weights as perceptron
+from separatrix.optimize import perceptron
 from tests.hard_cases import cases
 
 VARIANTS = pytest.mark.parametrize("variant", ["plain", "averaged", "pocket"])
@@ -56,7 +55,7 @@ def test_the_thin_margin_of_breast_cancer(variant):
 
 
 def test_a_thin_margin_among_too_many_columns_to_whiten(monkeypatch):
-    monkeypatch.setattr(perceptron_rows, "_MOST_RESHAPED", 0)
+    monkeypatch.setattr(perceptron, "_MOST_RESHAPED", 0)
     X = overlapping(rows=1500)[0]
     y = X.sum(axis=1) > 0.3
     model = sx.Perceptron(n_iter_no_change=3).fit(X, y)

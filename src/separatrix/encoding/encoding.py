@@ -285,6 +285,6 @@ def require_finite(block: Block, encoding: Encoding, first_row: int = 0) -> None
 
     Only a plain matrix is ever left unchecked, and its block is one part that holds numbers.
     """
-    if len(block.spans) == 1 and len(encoding.numeric_columns):
+    if len(block.spans) == 1 and encoding.n_numeric:
         matrix = block.stored()
         require_usable(matrix, lambda j: encoding.terms[j].name if encoding.columns else f"x{j}", first_row)

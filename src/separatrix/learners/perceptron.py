@@ -32,8 +32,7 @@ from separatrix.learners.base import (
 )
 from separatrix.learners.discriminant import recentred_scorer, training_error
 from separatrix.model.scorers import LinearScorer
-from separatrix.optimize.perceptron.rows import PerceptronRows
-from separatrix.optimize.perceptron.weights import PerceptronRun
+from separatrix.optimize.perceptron import PerceptronRows, PerceptronRun
 from separatrix.training.problem import Training
 
 _MOST_TRACED = 64  # weights, for the history to hold their path

@@ -1,10 +1,11 @@
-"""Rows as the perceptron sees them, after a change of variables that widens its margin.
+"""The perceptron: its epochs, and a change of variables that widens its margin.
 
 The number of mistakes grows with the square of the longest row over the margin. Neither an invertible
 map of the columns nor a positive factor on a row changes which boundaries separate, so both are free.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ _WHITENING_ROUNDS = 4
 _EMPTY = 1e-13
 _MOST_RESHAPED = 200  # weights
 _THINNEST = 1e-4  # as a share of the mean spread; it limits one stretch to about a hundredfold
+
+_MOST_INTERPRETED = 1e7  # multiplications: about a second of Python, which is what compiling would cost
+_EPOCHS_EXPECTED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,3 +151,103 @@ def _normalise(cells: Floats, sparse: Csr) -> None:
     lengths[lengths == 0] = 1
     cells /= lengths[:, None]
     sparse.data = sparse.data / np.repeat(lengths, np.diff(sparse.indptr))
+
+
+class PerceptronRun:
+    """Starts in Python, and turns to the compiled loop once that is worth its wait."""
+
+    def __init__(self, rows: PerceptronRows, labels: Ints, outputs: int, *, compiled: bool = False) -> None:
+        self.shape = outputs, rows.size
+        self._clock, self._record = 0, 0
+        self._work = outputs * (rows.cells.size + rows.sparse.nnz + 10 * len(labels))
+        self.rows, self._labels = rows, labels.astype(np.int64)
+        self._state: Any = (*np.zeros((3, outputs * rows.size)), np.zeros(outputs))
+        self._prepare(compiled=compiled or _EPOCHS_EXPECTED * self._work > _MOST_INTERPRETED)
+
+    def epoch(self, order: Ints) -> int:
+        """Visit the rows in ``order``, and count the mistakes."""
+        if not self.compiled and self._work * self._clock / len(order) > _MOST_INTERPRETED:
+            self._prepare(compiled=True)
+        function, visits = (_compiled_epoch(), order) if self.compiled else (_epoch, order.tolist())
+        mistakes, self._record = function(
+            self._data, visits, self._codes, self._state, self._clock, self._record
+        )
+        self._clock += len(order)
+        return mistakes
+
+    @property
+    def last(self) -> Floats:
+        """The present weights."""
+        return np.array(self._state[0]).reshape(self.shape)
+
+    @property
+    def steadiest(self) -> Floats:
+        """The weights that had the longest run of right answers."""
+        return np.array(self._state[2]).reshape(self.shape)
+
+    def mean(self, stretch: float = 1.0) -> Floats:
+        """The mean of the weights after each row, if clean rows made the run ``stretch`` times as long."""
+        lag = np.array(self._state[1]).reshape(self.shape) / (max(self._clock, 1) * stretch)
+        return np.asarray(self.last - lag)
+
+    def _prepare(self, *, compiled: bool) -> None:
+        def held(array: Any) -> Any:
+            return np.asarray(array) if compiled else array.tolist()
+
+        sparse, width = self.rows.sparse, self.rows.cells.shape[1]
+        terms, pointers = sparse.indices.astype(np.int64) + width, sparse.indptr.astype(np.int64)
+        self._data = held(self.rows.cells.ravel()), width, held(sparse.data), held(terms), held(pointers)
+        self._codes, self._state = held(self._labels), tuple(map(held, self._state))
+        self.compiled = compiled
+
+
+@cache
+def _compiled_epoch() -> Any:
+    from separatrix.blocks.jit import ordered_kernel
+
+    return ordered_kernel(_epoch)
+
+
+def _epoch(rows: Any, order: Any, labels: Any, state: Any, clock: int, record: int) -> tuple[int, int]:
+    """Visit the rows in ``order``. Return the mistakes made and the longest run of right answers so far.
+
+    This runs on lists in Python, or on arrays once compiled.
+    ``rows`` is (dense cells row by row, their width, and the values, terms and pointers of the others).
+    ``state`` is (weights, lag, pocket, scores), each flat with one stretch for each score, and is updated
+    in place. ``weights − lag / clock`` is the mean of all weights so far. ``pocket`` takes the weights
+    that end a run longer than ``record``.
+    """
+    cells, width, values, terms, pointers = rows
+    weights, lag, pocket, scores = state
+    outputs, size = len(scores), len(weights) // len(scores)
+    mistakes = run = 0
+    for row in order:
+        first, own = row * width, labels[row]
+        for output in range(outputs):
+            base, score = output * size, 0.0
+            for at in range(width):
+                score += cells[first + at] * weights[base + at]
+            for at in range(pointers[row], pointers[row + 1]):
+                score += values[at] * weights[base + terms[at]]
+            scores[output] = score
+        rival = 1 if own == 0 else 0
+        for output in range(rival + 1, outputs):
+            if output != own and scores[output] > scores[rival]:
+                rival = output
+        clock += 1
+        if (scores[0] * (2 * own - 1) if outputs == 1 else scores[own] - scores[rival]) > 0:
+            run += 1
+            continue
+        if run > record:
+            record, pocket[:] = run, weights
+        mistakes, run = mistakes + 1, 0
+        for side in range(min(outputs, 2)):
+            base = 0 if outputs == 1 else size * (rival if side else own)
+            sign = 2.0 * own - 1 if outputs == 1 else 1.0 - 2 * side
+            for at in range(width):
+                weights[base + at] += sign * cells[first + at]
+                lag[base + at] += (clock - 1) * sign * cells[first + at]
+            for at in range(pointers[row], pointers[row + 1]):
+                weights[base + terms[at]] += sign * values[at]
+                lag[base + terms[at]] += (clock - 1) * sign * values[at]
+    return mistakes, record
