@@ -12,6 +12,7 @@ from scipy.special import ndtr
 
 import separatrix as sx
 from tests.exports.engines import ENGINES, in_duckdb, in_onnx, in_sqlite
+from tests.model.files import FOLDER, penguins
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
 
@@ -123,6 +124,13 @@ def test_a_row_that_predict_refuses_gets_no_answer(engine, name, rule):
     assert labels[:9] == [None] * 9
     assert np.isnan(values[:9]).all()
     assert labels[9] == model.predict(frame)[6]
+
+
+@pytest.mark.parametrize("name", ["levels-covariance", "levels-products", "levels-qda", "levels-voting"])
+def test_a_model_of_format_1_keeps_its_order_of_terms(engine, name):
+    model = sx.load(FOLDER / "version_1" / f"{name}.json.gz")
+    rows = penguins() if name == "levels-products" else penguins().drop_nulls()
+    assert_same(engine, model, rows.select(model.feature_names_in_)[::3])
 
 
 def test_probit_tails_have_relative_accuracy(engine):

@@ -26,8 +26,7 @@ from separatrix.learners.multiclass import (
     voter_models,
 )
 from separatrix.model.model import Model
-from separatrix.model.scorers import normalised
-from separatrix.model.voting import Scheme, ambiguous, contests, tally
+from separatrix.model.scorers import Scheme, ambiguous, contests, normalised, tally
 from separatrix.training.inputs import length_of, read_response, require_one_label_a_row
 
 

@@ -14,8 +14,7 @@ from separatrix.encoding import EncodingOptions
 from separatrix.learners.base import Estimate, Needs, TermLearner, refusal_of_streams
 from separatrix.model.inference import Inference
 from separatrix.model.model import Model
-from separatrix.model.scorers import LdaScorer, LinearScorer, QdaScorer, VotingScorer
-from separatrix.model.voting import Scheme, contests
+from separatrix.model.scorers import LdaScorer, LinearScorer, QdaScorer, Scheme, VotingScorer, contests
 from separatrix.training.inputs import class_weighted
 from separatrix.training.problem import Training
 

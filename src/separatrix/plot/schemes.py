@@ -12,7 +12,7 @@ from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import either
 from separatrix.model.model import Model
-from separatrix.model.voting import VotingScorer, ambiguous
+from separatrix.model.scorers import VotingScorer, ambiguous
 from separatrix.plot.plane import draw_points, frame, plane_of, thinned, window_of
 from separatrix.plot.regions import Grid, chord, draw_regions, leads
 from separatrix.plot.style import INK, label, legend, panels
