@@ -74,8 +74,11 @@ def _centred_sums(X: Block, weights: Floats) -> tuple[Floats, Floats]:
     # Measuring from the heaviest row keeps the digits under any offset, and makes a constant exactly zero.
     heaviest, column = int(weights.argmax()), weights[:, None]
     origin = X.take(slice(heaviest, heaviest + 1)).to_dense()[0]
-    if X.is_dense:
+    if X.is_dense and X.is_compiled:
         sums, raw = (total[:, 0] for total in X.shifted(origin).power_sums(column))
+    elif X.is_dense:
+        deviations = X.to_dense() - origin
+        sums, raw = weights @ deviations, weights @ np.square(deviations, out=deviations)
     else:
         count = min(len(weights), _PROBES)
         is_far = X.take(np.arange(count) * len(weights) // count).centring() != 0

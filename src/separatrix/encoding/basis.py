@@ -19,7 +19,7 @@ from separatrix.encoding.splines import Splines
 
 Basis: TypeAlias = Polynomial | Splines | Bumps
 
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 16
 _REMEDY = "Use a smaller basis, or fewer columns."
 
 
@@ -70,18 +70,28 @@ def widen(values: Matrix, beside: Matrix | None, basis: Basis | None, order: Int
         return matrix
     rows, plain = len(values), sum(part.shape[1] for part in parts)
     width = plain + (basis.width if basis else 0)
+    step = max(1024, _CELLS_AT_ONCE // width)
     if basis is not None:
         _require_room(rows, width)
-    matrix, step = np.empty((rows, width), order="F"), max(1024, _CELLS_AT_ONCE // width)
+    elif values.flags.c_contiguous:  # by rows, writing single columns is three times slower
+        matrix = np.hstack(parts)
+        for start in range(0, rows, step) if order is not None else ():
+            matrix[start : start + step] = matrix[start : start + step].take(order, axis=1)
+        return matrix
+    matrix = np.empty((rows, width), order="F")
+    places = np.arange(width) if order is None else order.argsort()
+    *of_parts, of_basis = np.split(places, np.cumsum([part.shape[1] for part in parts]))
+    buffer = np.empty((min(step, rows), len(of_basis)), order="F")
     for start in range(0, rows, step):
-        target = matrix[start : start + step]
-        chunk = target if order is None else np.empty(target.shape, order="F")
-        np.concatenate([part[start : start + step] for part in parts], axis=1, out=chunk[:, :plain])
+        chunk = matrix[start : start + step]
+        for part, terms in zip(parts, of_parts, strict=True):
+            chunk[:, terms] = part[start : start + step]
         if basis is not None:
+            out = chunk[:, plain:] if order is None else buffer[: len(chunk)]
             with np.errstate(over="ignore", invalid="ignore"):  # a term that overflows is refused by name
-                basis.expand(chunk[:, : basis.inputs], chunk[:, plain:])
-        if order is not None:
-            target[:] = chunk.T[order].T
+                basis.expand(chunk[:, of_parts[0]], out)
+            if order is not None:
+                chunk[:, of_basis] = out
     return matrix
 
 

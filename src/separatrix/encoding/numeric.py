@@ -146,21 +146,21 @@ def measure(matrix: Matrix, weights: Floats | None) -> Moments:
     rows, width = matrix.shape
     weights = np.ones(rows) if weights is None else weights
     if sp.issparse(matrix):
-        return _measure(matrix.astype(np.float64), weights)
+        return _measure(matrix, weights)
     step = max(64, _CELLS_IN_CACHE // max(width, 1))
     runs = (slice(start, start + step) for start in range(0, rows or 1, step))
-    return reduce(add, (_measure(matrix[run].astype(np.float64), weights[run]) for run in runs))
+    return reduce(add, (_measure(matrix[run], weights[run]) for run in runs))
 
 
-def _measure(copy: Matrix, weights: Floats) -> Moments:
-    rows, columns, cells = _unusable(copy)
-    missing = np.bincount(columns, weights[rows], copy.shape[1]).astype(np.float64)
+def _measure(matrix: Matrix, weights: Floats) -> Moments:
+    rows, columns, cells = _unusable(matrix)
+    missing = np.bincount(columns, weights[rows], matrix.shape[1]).astype(np.float64)
     if len(rows):  # a cell at its column's mean changes neither that nor the sum of squares
-        _stored(copy)[cells] = 0
-        present = weights.sum() - missing[columns]
-        _stored(copy)[cells] = (weights @ copy)[columns] / np.where(present > 0, present, 1)
+        matrix, present = matrix.astype(np.float64), weights.sum() - missing[columns]
+        _stored(matrix)[cells] = 0
+        _stored(matrix)[cells] = (weights @ matrix)[columns] / np.where(present > 0, present, 1)
     with np.errstate(over="ignore", invalid="ignore"):
-        moments = Moments.of(SparseBlock(copy) if sp.issparse(copy) else DenseBlock(copy), weights)
+        moments = Moments.of(SparseBlock(matrix) if sp.issparse(matrix) else DenseBlock(matrix), weights)
     return replace(moments, missing=missing)
 
 

@@ -203,7 +203,8 @@ def _profile_frame(
     """The kinds and counts of a frame, and the positions and units of its numeric columns."""
     chosen = _chosen_kinds(frame, blank.options)
     warn_repeated(frame, range(frame.shape[1]))
-    kinds, counts, units, presumed = {}, {}, [], set()
+    kinds: dict[str, str] = {}
+    counts, units, presumed = {}, [], set()
     for position, name in enumerate(frame.names):
         if position not in chosen and isinstance(cells := frame.infer(position, first_row), Numbers):
             empty = np.isnan(cells.values[:1]).all() and np.isnan(cells.values).all()
