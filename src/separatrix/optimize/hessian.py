@@ -52,7 +52,7 @@ class Hessian:
         """H times M vectors in one pass, given and returned with shape (rows of θ, M, outputs)."""
         self.objective.meter.charge(self.entries)
         task = partial(ChunkHessian.times, vectors=vectors)
-        product = self.rows.reduce(task, operator.iadd, result_bytes=vectors.nbytes)
+        product: Floats = self.rows.reduce(task, operator.iadd, result_bytes=vectors.nbytes)
         product += self.ridge[:, :, None] * vectors
         return product
 
