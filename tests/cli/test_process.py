@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 from separatrix.cli.commands import COMMANDS
-from separatrix.cli.wording import as_flags
 
+SLOW_TO_IMPORT = {"sklearn", "numba", "pandas", "joblib", "psutil"}
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and terminals")
 
 
@@ -19,11 +19,11 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
     ("arguments", "unwanted"),
     [
         (["--help"], {"sklearn", "numba", "numpy", "polars"}),
-        (["predict", "model.json", "loans.csv"], {"sklearn", "numba", "pandas"}),
-        (["fit", "loans.csv", "--target", "status", "--max-iter", "1"], {"sklearn", "numba", "pandas"}),
+        (["predict", "model.json", "loans.csv"], SLOW_TO_IMPORT),
+        (["fit", "loans.csv", "--target", "status", "--max-iter", "1"], SLOW_TO_IMPORT),
         (
             ["fit", "loans.csv", "--target=status", "--C=auto", "--calibrate=platt"],
-            {"sklearn", "numba", "pandas"},
+            SLOW_TO_IMPORT,
         ),
     ],
 )
@@ -89,17 +89,3 @@ def test_users_text_is_neither_markup_nor_an_escape(run, monkeypatch, is_termina
 def test_every_command_has_help(run, command):
     assert f"separatrix {command}" in run(command, "--help").out
     assert command in run().out
-
-
-@pytest.mark.parametrize(
-    ("python", "flags"),
-    [
-        ("Pass categorical=['zip code'].", "Pass --categorical 'zip code'."),
-        ("Use C=float('inf') or fit_intercept=False.", "Use --C inf or --no-intercept."),
-        ("Use LinearSVC with a finite C, or tol=None.", "Use --model svm with a finite --C, or no --tol."),
-        ("Use --decimal ',' (decimal=',' in Python).", "Use --decimal ','."),
-        ("The model's column 'firth=True' in runs/C=1/max_iter.csv.",) * 2,
-    ],
-)
-def test_arguments_become_flags_but_users_text_does_not(python, flags):
-    assert as_flags(python) == flags

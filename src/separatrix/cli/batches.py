@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from separatrix.cli.console import counted
-from separatrix.cli.paths import paths_of
+from separatrix.cli.files import paths_of
 from separatrix.cli.wording import FileTerms
 from separatrix.core import progress
 from separatrix.core.arrays import Floats

@@ -1,18 +1,25 @@
-"""Applying the flags on decisions to a model, and saying which are in force."""
+"""The flags that weigh, price and choose classes, read against a model's own.
 
+A label may contain commas, colons and equals signs.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from separatrix.cli import pairs
 from separatrix.cli.options import DecisionFlags
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError, warn
+from separatrix.encoding.cells import spell
 from separatrix.model.by_class import class_position, read_costs, read_prior
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
 from separatrix.model.scorers import LinearScorer
+
+_COSTS = "--costs takes pairs such as 'fraud=20' or 'fraud:ok=20', or a matrix such as '0,20;1,0'"
+_PRIOR = "--prior takes pairs such as 'fraud=0.01', or 'uniform'"
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class Decisions:
             positive = known[class_position(flags.positive, classes, "positive")]
         estimates = flags.prior == ["estimate"]
         prior = _prior(flags.prior, classes, positive) if flags.prior and not estimates else None
-        costs = read_costs(pairs.costs(flags.costs, known), classes) if flags.costs else None
+        costs = read_costs(_costs(flags.costs, known), classes) if flags.costs else None
         return cls(positive, prior, estimates, flags.threshold, costs)
 
     @classmethod
@@ -64,10 +71,10 @@ def require_probabilities(flags: DecisionFlags, name: str, has_probabilities: bo
 
 def _prior(given: list[str], classes: Array, positive: Any) -> Any:
     known = classes.tolist()
-    prior: Any = pairs.shares(given, known)
+    prior: Any = _shares(given, known)
     if isinstance(prior, list) and len(prior) != len(known):
         if len(prior) > 1 or (positive is None and len(known) > 2):
-            raise InputError(f"There are {len(known)} classes, so name them. {pairs.PRIOR}.")
+            raise InputError(f"There are {len(known)} classes, so name them. {_PRIOR}.")
         if positive is None:
             positive = known[1]
             warn(f"--prior was taken as the share of {positive!r}. To name a class, give CLASS=SHARE.")
@@ -114,32 +121,72 @@ def with_positive(model: Model, positive: Any) -> Model:
     return replace(model, source=replace(model.source, positive=model.classes.tolist().index(positive)))
 
 
-def decision_facts(model: Model) -> dict[str, Any]:
-    """The corrected prior and the rule, as JSON values."""
-    rule, threshold = model.rule, None
-    if isinstance(rule, Threshold):
-        threshold = {"value": rule.value, "class": model.classes.tolist()[rule.positive], "on": rule.on}
-    return {
-        "prior": None if model.prior is None else model.prior.tolist(),
-        "threshold": threshold,
-        "costs": None if model.costs is None else model.costs.tolist(),
-    }
+def class_weights(given: Sequence[str] | None) -> str | dict[str, float] | None:
+    """``--class-weight balanced``, or pairs ``CLASS=WEIGHT`` separated by commas or given one by one.
+
+    >>> class_weights(["<=50K=1,>50K=3", "no, never=2"])
+    {'<=50K': 1.0, '>50K': 3.0, 'no, never': 2.0}
+    """
+    if not given or list(given) == ["balanced"]:
+        return "balanced" if given else None
+    return _pairs(given, "--class-weight takes 'balanced' or pairs such as 'yes=5,no=1'", lambda _: False)
 
 
-def decision_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
-    """``decision_facts``, with the classes, as labelled lines."""
-    classes, lines = facts["classes"], []
-    if facts["prior"]:
-        shares = [f"{label} {share:.4g}" for label, share in zip(classes, facts["prior"], strict=True)]
-        lines.append(("prior", ", ".join(shares)))
-    if rule := facts["threshold"]:
-        lines.append(("rule", f"{rule['class']} where its {rule['on']} is at least {rule['value']:.4g}"))
-    if facts["costs"]:
-        prices = [
-            f"{cost:g} for {true} taken as {predicted}"
-            for true, row in zip(classes, facts["costs"], strict=True)
-            for predicted, cost in zip(classes, row, strict=True)
-            if cost != (true != predicted) or (len(classes) == 2 and cost)
-        ]
-        lines.append(("rule", "; ".join(["least expected cost", *prices])))
-    return lines
+def _shares(given: Sequence[str], classes: Sequence[Any]) -> str | list[float] | dict[str, float]:
+    """``--prior``: uniform, plain numbers, or pairs ``CLASS=SHARE``.
+
+    >>> _shares(["a=1,b=0.2"], ["a=1,b", "c"]), _shares(["0.9,0.1"], [0, 1])
+    ({'a=1,b': 0.2}, [0.9, 0.1])
+    """
+    if list(given) == ["uniform"]:
+        return "uniform"
+    return _numbers(",".join(given)) or _pairs(given, _PRIOR, set(map(spell, classes)).__contains__)
+
+
+def _costs(given: Sequence[str], classes: Sequence[Any]) -> list[list[float]] | dict[Any, float]:
+    """``--costs``: a matrix, or pairs ``TRUE=COST`` and ``TRUE:PREDICTED=COST``.
+
+    >>> _costs(["9:30=5,9:30:late=7"], ["9:30", "late"]), _costs(["0,5;1,0"], [0, 1])
+    ({'9:30': 5.0, ('9:30', 'late'): 7.0}, [[0.0, 5.0], [1.0, 0.0]])
+    """
+    matrix = [_numbers(row) for row in ";".join(given).split(";")]
+    if all(matrix):
+        if {len(matrix), *map(len, matrix)} != {len(classes)}:
+            raise InputError(f"A matrix in --costs needs {len(classes)} rows of {len(classes)}. {_COSTS}.")
+        return matrix
+    known = set(map(spell, classes))
+
+    def key(text: str) -> str | tuple[str, str]:
+        cuts = [(text[:at].strip(), text[at + 1 :].strip()) for at, sign in enumerate(text) if sign == ":"]
+        if text in known or not cuts:
+            return text
+        return max(cuts, key=lambda cut: sum(side in known for side in cut))
+
+    def is_known(text: str) -> bool:
+        return text in known or (isinstance(cut := key(text), tuple) and known.issuperset(cut))
+
+    return {key(text): cost for text, cost in _pairs(given, _COSTS, is_known).items()}
+
+
+def _pairs(given: Sequence[str], usage: str, is_known: Callable[[str], bool]) -> dict[str, float]:
+    """A value is cut after every number, unless it is one pair with a known label."""
+    found: dict[str, float] = {}
+    for value in given:
+        pending: list[str] = []
+        for piece in [value] if is_known(value.rpartition("=")[0].strip()) else value.split(","):
+            pending.append(piece)
+            label, sign, number = ",".join(pending).rpartition("=")
+            if sign and len(_numbers(number)) == 1:
+                if label.strip() in found:
+                    raise InputError(f"{usage}, each class once, but {label.strip()!r} comes twice.")
+                found[label.strip()], pending = float(number), []
+        if pending:
+            raise InputError(f"{usage}, not {','.join(pending)!r}.")
+    return found
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(piece) for piece in text.split(",")]
+    except ValueError:
+        return []

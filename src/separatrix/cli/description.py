@@ -1,10 +1,11 @@
-"""What several commands say about a fitted model: its estimator, penalty, columns and classes."""
+"""What several commands say about a fitted model: its estimator, penalty, columns, classes and rule."""
 
 import math
 from typing import Any
 
 from separatrix.core.column_format import ColumnFormat
 from separatrix.model.model import Model
+from separatrix.model.rules import Threshold
 from separatrix.model.settings import settings_from_json
 
 _MOST_CLASSES = 12
@@ -68,3 +69,34 @@ def class_sizes(facts: dict[str, Any]) -> str:
     sizes = [f"{label} ({size:,})" for label, size in zip(facts["classes"], facts["class_rows"], strict=True)]
     more = f" and {len(sizes) - _MOST_CLASSES:,} more" * (len(sizes) > _MOST_CLASSES)
     return ", ".join(sizes[:_MOST_CLASSES]) + more
+
+
+def decision_facts(model: Model) -> dict[str, Any]:
+    """The corrected prior and the rule, as JSON values."""
+    rule, threshold = model.rule, None
+    if isinstance(rule, Threshold):
+        threshold = {"value": rule.value, "class": model.classes.tolist()[rule.positive], "on": rule.on}
+    return {
+        "prior": None if model.prior is None else model.prior.tolist(),
+        "threshold": threshold,
+        "costs": None if model.costs is None else model.costs.tolist(),
+    }
+
+
+def decision_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    """``decision_facts``, with the classes, as labelled lines."""
+    classes, lines = facts["classes"], []
+    if facts["prior"]:
+        shares = [f"{label} {share:.4g}" for label, share in zip(classes, facts["prior"], strict=True)]
+        lines.append(("prior", ", ".join(shares)))
+    if rule := facts["threshold"]:
+        lines.append(("rule", f"{rule['class']} where its {rule['on']} is at least {rule['value']:.4g}"))
+    if facts["costs"]:
+        prices = [
+            f"{cost:g} for {true} taken as {predicted}"
+            for true, row in zip(classes, facts["costs"], strict=True)
+            for predicted, cost in zip(classes, row, strict=True)
+            if cost != (true != predicted) or (len(classes) == 2 and cost)
+        ]
+        lines.append(("rule", "; ".join(["least expected cost", *prices])))
+    return lines

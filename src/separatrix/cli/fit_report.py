@@ -1,22 +1,25 @@
 """What ``fit`` reports: first as the values that ``--json`` prints, then laid out for reading."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from separatrix.cli.console import counted, heading, say, show_table
-from separatrix.cli.decisions import decision_facts, decision_lines, named_positive
+from separatrix.cli.decisions import named_positive
 from separatrix.cli.description import (
     as_written,
     class_sizes,
+    decision_facts,
+    decision_lines,
     first_feature,
     innermost,
     layers,
     penalty_phrase,
 )
-from separatrix.cli.fit_options import SummaryFlags
+from separatrix.cli.options import SummaryFlags
 from separatrix.cli.training import TrainingTable
-from separatrix.cli.wording import with_flags
+from separatrix.cli.wording import as_flags
 from separatrix.core.errors import InputError, warn
 from separatrix.core.result import Status
 from separatrix.model.model import Model
@@ -169,7 +172,8 @@ def show_fit(facts: dict[str, Any], summary: "Summary | None", *, renamed: bool)
     if facts["coefficients"] and (summary is None or summary.interval == "laplace"):
         _show_coefficients(facts, is_all=summary is not None)
     if summary is not None:
-        print("", with_flags(summary._table()).text(), sep="\n")
+        table = summary._table()
+        print("\n" + replace(table, notes=[*map(as_flags, table.notes)]).text())
     if facts["training"]:
         _show_scores(facts["training"])
     why = ", since the default name is taken. Choose a name with -o" if renamed else ""

@@ -7,15 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from separatrix.cli.decisions import Decisions, with_positive
 from separatrix.cli.description import innermost
-from separatrix.cli.fit_options import FoldFlags, ScaleFlags
-from separatrix.cli.options import ColumnFlags, DecisionFlags, ReadingFlags
-from separatrix.cli.paths import paths_of
-from separatrix.cli.training import TrainingTable, with_roles
-from separatrix.core.arrays import Array, Ints
+from separatrix.cli.files import paths_of
+from separatrix.cli.options import DecisionFlags, FoldFlags, ScaleFlags
+from separatrix.cli.training import TrainingTable, fold_keys
+from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
 from separatrix.learners import LEARNERS, learner_type
@@ -24,7 +22,6 @@ from separatrix.learners.fit import fit, prepare, require_streamable
 from separatrix.learners.threshold import Reached, ThresholdLearner
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
-from separatrix.tables import file_format
 from separatrix.training.folds import quiet_folds
 from separatrix.training.inputs import LabelledRows
 from separatrix.training.problem import Training
@@ -57,28 +54,10 @@ def fit_table(
     return with_positive(replace(model, source=data.source()), decisions.positive), training, found
 
 
-def fold_keys(flags: FoldFlags, data: TrainingTable) -> Ints | None:
-    """The rank of each row's group or time, if a column holds those."""
-    if data.fold_column is None:
-        return None
-    cells = data.table.frame[data.fold_column]
-    if cells.has_nulls():
-        place = data.table.place(cells.is_null().arg_true()[0])
-        raise InputError(
-            f"{place}: {cells.name!r} is missing, so the row has no fold. Fill it in.", column=cells.name
-        )
-    if flags.time is not None and cells.dtype == pl.String:
-        warn(
-            f"{cells.name!r} holds neither dates nor numbers, so its order was taken as alphabetical.",
-            column=cells.name,
-        )
-    return cells.rank("dense").to_numpy().astype(np.intp)
-
-
 def _decisions(flags: DecisionFlags, classes: Array, has_goal: bool, reference: str | None) -> Decisions:
     """A mistyped class is found before the fit, which it would waste."""
     if reference is not None:
-        class_position(reference, classes, "--reference")
+        class_position(reference, classes, "reference")
     if len(classes) > 2 and flags.positive is None and (has_goal or flags.threshold is not None):
         raise InputError(
             f"Say which class the threshold is for with --positive: {listing(classes.tolist())}."
@@ -163,19 +142,3 @@ def at_scale(scale: ScaleFlags) -> Iterator[None]:
 
             stack.enter_context(cluster(scale.cluster))
         yield
-
-
-def open_training(file: str, columns: ColumnFlags, reading: ReadingFlags, scale: ScaleFlags) -> TrainingTable:
-    """``read_training`` for a stream. Identifiers are judged by the first rows."""
-    from separatrix.training.preparation import open_scan
-    from separatrix.training.scanning.scan import Scan, find_files
-
-    options = reading.options(categorical=columns.categorical or (), text=columns.text or ())
-    paths, features = find_files(file), tuple(columns.features) if columns.features else None
-    if not (target := columns.target or ("label" if file_format(paths[0], options) == "libsvm" else None)):
-        raise InputError("Name the column to predict with --target.")
-    ignored = tuple(columns.ignore or ())
-    scan = open_scan(Scan(paths, target, columns.weight, features, ignored, options, bool(scale.cluster)))
-    data = with_roles(scan.head, columns, 0, empty=scan.empty_columns())
-    scan.leave_out(list(data.left_out))
-    return replace(data, scan=scan)

@@ -11,8 +11,8 @@ import polars as pl
 
 from separatrix.cli.batches import Batch, model_tables, scored, words_format
 from separatrix.cli.decisions import score_shift, with_estimated_prior
+from separatrix.cli.files import paths_of
 from separatrix.cli.options import LabelFlags, ReadingFlags
-from separatrix.cli.paths import paths_of
 from separatrix.cli.wording import FileTerms
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.column_format import ColumnFormat

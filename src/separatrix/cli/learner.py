@@ -5,10 +5,16 @@ from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
-from separatrix.cli.decisions import require_probabilities
-from separatrix.cli.fit_options import FoldFlags, ImbalanceFlags
-from separatrix.cli.options import ColumnFlags, DecisionFlags, ModelFlags, require_seed
-from separatrix.cli.pairs import class_weights
+from separatrix.cli.decisions import class_weights, require_probabilities
+from separatrix.cli.options import (
+    ColumnFlags,
+    DecisionFlags,
+    FoldFlags,
+    ImbalanceFlags,
+    ModelFlags,
+    require_seed,
+)
+from separatrix.cli.wording import flag_of
 from separatrix.core.checks import require_fraction
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing, nearest
@@ -19,13 +25,6 @@ from separatrix.learners.threshold import ThresholdLearner
 from separatrix.learners.tuning.logistic_cv import LogisticCVLearner
 from separatrix.learners.wrappers import BalancedLearner, CalibratedLearner
 
-# What a flag's field may be called in a learner, where that is not simply the flag's name.
-_FIELDS = {
-    "intercept": ("fit_intercept",),
-    "learning_rate": ("learning_rate", "eta0"),
-    "seed": ("random_state",),
-    "shrinkage": ("shrinkage", "reg_param"),
-}
 _FOLDS = 5
 _DEFAULTS = {"standardize": True, "seed": 0}
 
@@ -129,14 +128,14 @@ def _number(text: str | None) -> float | str | None:
 
 
 def _field(model: str, option: str) -> str | None:
-    present = {field.name for field in fields(learner_type(model))}
+    present = [field.name for field in fields(learner_type(model))]
     if "shrinkage" in present:
         present.remove("solver")  # it is there for scikit-learn's users, and changes nothing
-    return next((name for name in _FIELDS.get(option, (option,)) if name in present), None)
+    return next((name for name in present if flag_of(name) == flag_of(option)), None)
 
 
 def _not_for(model: str, option: str, value: Any) -> InputError:
-    typed = f"--{'no-' * (value is False)}{option.replace('_', '-')}"
+    typed = flag_of(option, False if value is False else ...)
     takers = [name for name in LEARNERS if _field(name, option)]
     return InputError(
         f"{typed} does not apply to --model {model}. Leave it out, or use --model {' or '.join(takers)}."
@@ -161,12 +160,12 @@ def _steadied(settings: ModelFlags) -> ModelFlags:
 
 
 def _check_rule(extras: ImbalanceFlags, deciding: DecisionFlags, has_probabilities: bool) -> None:
-    goals = {"--precision": extras.precision, "--recall": extras.recall}
-    rules = goals | {"--threshold": deciding.threshold, "--costs": deciding.costs or None}
+    goals = {"precision": extras.precision, "recall": extras.recall}
+    rules = goals | {"threshold": deciding.threshold, "costs": deciding.costs or None}
     if len(given := [name for name, value in rules.items() if value is not None]) > 1:
-        raise InputError(f"{given[0]} and {given[1]} are two rules for one choice. Give one.")
+        raise InputError(f"--{given[0]} and --{given[1]} are two rules for one choice. Give one.")
     for name in given:
-        if name in goals or (name == "--threshold" and has_probabilities):
+        if name in goals or (name == "threshold" and has_probabilities):
             require_fraction(name, rules[name])
     if deciding.prior == ["estimate"]:
         raise InputError("--prior estimate works on new rows. Give it to predict or evaluate.")
@@ -190,9 +189,7 @@ def _check_balance(extras: ImbalanceFlags, needs: Needs, name: str, has_probabil
 
 def fold_flags_given(flags: FoldFlags) -> list[str]:
     """The flags that were typed, once they are known to agree."""
-    given = [
-        f"--{name.replace('_', '-')}" for name, v in vars(flags).items() if v is not None and v is not False
-    ]
+    given = [flag_of(name) for name, v in vars(flags).items() if v is not None and v is not False]
     if len(kinds := [name for name in given if name != "--folds"]) > 1:
         raise InputError(f"{kinds[0]} and {kinds[1]} are two ways to cut the folds. Give one.")
     if flags.folds is not None and flags.folds < 2:

@@ -23,7 +23,9 @@ _column = partial(flag, panel="Columns")
 _model = partial(flag, panel="Model")
 _solver = partial(flag, panel="Solver")
 _label = partial(flag, panel="Labels")
-decision_flag = partial(flag, panel="Decisions")
+_decision = partial(flag, panel="Decisions")
+_large = partial(flag, panel="Large data")
+fold_flag = partial(flag, panel="Cross-validation")
 
 DataFile = Annotated[
     str,
@@ -109,7 +111,10 @@ class ColumnFlags:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
-    """Which model to fit, and how. None stands for a flag that was not given."""
+    """Which model to fit, and how. None stands for a flag that was not given.
+
+    Each flag sets the learner's field of the same name, and is refused for a model that has no such field.
+    """
 
     model: Annotated[str, _model("--model", f"{', '.join(LEARNERS)}. Default: logistic.", "NAME")] = (
         "logistic"
@@ -185,11 +190,11 @@ class DecisionFlags:
 
     positive: Annotated[
         str | None,
-        decision_flag("--positive", "The class to flag. Default: the second of two.", "CLASS"),
+        _decision("--positive", "The class to flag. Default: the second of two.", "CLASS"),
     ] = None
     prior: Annotated[
         list[str] | None,
-        decision_flag(
+        _decision(
             "--prior",
             "Correct to these class shares: fraud=0.01, uniform or, except in fit, estimate.",
             "SHARES",
@@ -197,14 +202,86 @@ class DecisionFlags:
     ] = None
     threshold: Annotated[
         float | None,
-        decision_flag("--threshold", "Flag from this probability, or score, up.", "NUMBER"),
+        _decision("--threshold", "Flag from this probability, or score, up.", "NUMBER"),
     ] = None
     costs: Annotated[
         list[str] | None,
-        decision_flag(
+        _decision(
             "--costs",
             "Predict the cheapest class. fraud=20 prices missing a class; TRUE:PREDICTED=20, one "
             "mistake. Others cost 1.",
             "COSTS",
         ),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SummaryFlags:
+    """The table of every coefficient."""
+
+    summary: Annotated[
+        bool | None,
+        flag(
+            "--summary/--no-summary",
+            "List every coefficient with its uncertainty. Default: if few, or with --C inf or --firth.",
+        ),
+    ] = None
+    reference: Annotated[
+        str | None, flag("--reference", "The summary's base class. Default: the first.", "CLASS")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImbalanceFlags:
+    """What takes more than one plain fit."""
+
+    precision: Annotated[
+        float | None,
+        _decision("--precision", "Set the threshold to reach this, by folds.", "SHARE"),
+    ] = None
+    recall: Annotated[
+        float | None,
+        _decision("--recall", "Set the threshold to reach this, by folds.", "SHARE"),
+    ] = None
+    calibrate: Annotated[
+        Literal["platt", "temperature", "isotonic"] | None,
+        _decision("--calibrate", "platt, temperature or isotonic, by folds.", "HOW"),
+    ] = None
+    balance: Annotated[
+        Literal["weights", "undersample", "oversample"] | None,
+        _decision("--balance", "Train balanced: weights, undersample or oversample.", "HOW"),
+    ] = None
+    restore_prior: Annotated[
+        bool | None,
+        _decision(
+            "--restore-prior/--no-restore-prior", "Go back to the true shares after --balance (default)."
+        ),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldFlags:
+    """How rows are held out."""
+
+    folds: Annotated[int | None, fold_flag("--folds", "Default: 5, stratified and shuffled.", "COUNT")] = None
+    group: Annotated[str | None, fold_flag("--group", "Keep rows that share this in one fold.", "COLUMN")] = (
+        None
+    )
+    time: Annotated[str | None, fold_flag("--time", "Test only on rows later in this.", "COLUMN")] = None
+    time_order: Annotated[bool, fold_flag("--time-order", "Test only on rows later in the file.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaleFlags:
+    """Where the rows are held during a fit."""
+
+    stream: Annotated[
+        bool | None,
+        _large("--stream/--no-stream", "Fit in passes over the disk. Default: if memory is too small."),
+    ] = None
+    cluster: Annotated[
+        str | None, _large("--cluster", "Fit with Dask: local, or a scheduler's address.", "ADDRESS")
+    ] = None
+    checkpoint: Annotated[
+        str | None, _large("--checkpoint", "Save progress here, and resume from it if it exists.", "FILE")
     ] = None

@@ -13,7 +13,7 @@ from separatrix.cli.batches import Batch, model_tables, scored
 from separatrix.cli.console import complain, counted
 from separatrix.cli.decisions import with_estimated_prior
 from separatrix.cli.description import first_feature
-from separatrix.cli.paths import paths_of
+from separatrix.cli.files import paths_of
 from separatrix.core.arrays import Ints
 from separatrix.core.errors import InputError, warn
 from separatrix.core.text_table import printable

@@ -2,20 +2,29 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from separatrix.cli.console import counted
-from separatrix.cli.options import ColumnFlags, ReadingFlags
-from separatrix.cli.paths import paths_of
+from separatrix.cli.files import paths_of
+from separatrix.cli.options import ColumnFlags, FoldFlags, ReadingFlags, ScaleFlags
 from separatrix.cli.wording import FileTerms
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
 from separatrix.model.model import Source
-from separatrix.tables import Fingerprint, Table, find_column, find_columns, identifier_columns, load_table
+from separatrix.tables import (
+    Fingerprint,
+    Table,
+    file_format,
+    find_column,
+    find_columns,
+    identifier_columns,
+    load_table,
+)
 from separatrix.training.rows import feature_frame, require_labelled, row_weights, with_labels
 
 if TYPE_CHECKING:
@@ -71,7 +80,7 @@ class TrainingTable:
     @property
     def terms(self) -> FileTerms:
         """For messages about X and y. A stream has placed its rows already."""
-        return FileTerms("row {}".format if self.scan else self.table.place, self.target, self.weight)
+        return FileTerms(None if self.scan else self.table.place, self.target, self.weight)
 
     def in_file_terms(self) -> AbstractContextManager[None]:
         """Within the block, messages about X and y name this file's lines and columns."""
@@ -108,7 +117,7 @@ def read_training(
         raise InputError(f"Name the column to predict with --target: {listing(table.frame.columns, 30)}.")
     labelled, unlabelled = with_labels(table)
     require_labelled(table.origin.name, table.target, len(labelled), unlabelled)
-    return with_roles(labelled, columns, unlabelled, fold_column)
+    return _with_roles(labelled, columns, unlabelled, fold_column)
 
 
 def _notice_twin_labels(table: Table, target: str) -> None:
@@ -125,7 +134,7 @@ def _notice_twin_labels(table: Table, target: str) -> None:
         )
 
 
-def with_roles(
+def _with_roles(
     table: Table,
     flags: ColumnFlags,
     unlabelled: int,
@@ -174,3 +183,37 @@ def with_roles(
         warn(f"Left out {counted(len(left_out), 'column')}. {reasons}.{remedy}")
     categorical, text = ([name for name in names if name in features] for names in (categorical, text))
     return TrainingTable(table, target, weight, features, categorical, text, left_out, unlabelled, keys)
+
+
+def open_training(file: str, columns: ColumnFlags, reading: ReadingFlags, scale: ScaleFlags) -> TrainingTable:
+    """``read_training`` for a stream. Identifiers are judged by the first rows."""
+    from separatrix.training.preparation import open_scan
+    from separatrix.training.scanning.scan import Scan, find_files
+
+    options = reading.options(categorical=columns.categorical or (), text=columns.text or ())
+    paths, features = find_files(file), tuple(columns.features) if columns.features else None
+    if not (target := columns.target or ("label" if file_format(paths[0], options) == "libsvm" else None)):
+        raise InputError("Name the column to predict with --target.")
+    ignored = tuple(columns.ignore or ())
+    scan = open_scan(Scan(paths, target, columns.weight, features, ignored, options, bool(scale.cluster)))
+    data = _with_roles(scan.head, columns, 0, empty=scan.empty_columns())
+    scan.leave_out(list(data.left_out))
+    return replace(data, scan=scan)
+
+
+def fold_keys(flags: FoldFlags, data: TrainingTable) -> Ints | None:
+    """The rank of each row's group or time, if a column holds those."""
+    if data.fold_column is None:
+        return None
+    cells = data.table.frame[data.fold_column]
+    if cells.has_nulls():
+        place = data.table.place(cells.is_null().arg_true()[0])
+        raise InputError(
+            f"{place}: {cells.name!r} is missing, so the row has no fold. Fill it in.", column=cells.name
+        )
+    if flags.time is not None and cells.dtype == pl.String:
+        warn(
+            f"{cells.name!r} holds neither dates nor numbers, so its order was taken as alphabetical.",
+            column=cells.name,
+        )
+    return cells.rank("dense").to_numpy().astype(np.intp)

@@ -4,9 +4,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from separatrix.cli.console import counted, say, show_json, working
-from separatrix.cli.destinations import require_model_file
-from separatrix.cli.fit_options import FoldFlags, fold_flag
-from separatrix.cli.options import AsJson, ColumnFlags, DataFile, ReadingFlags, flag, require_seed
+from separatrix.cli.files import require_model_file
+from separatrix.cli.options import (
+    AsJson,
+    ColumnFlags,
+    DataFile,
+    FoldFlags,
+    ReadingFlags,
+    flag,
+    fold_flag,
+    require_seed,
+)
 
 if TYPE_CHECKING:
     from separatrix.cli.training import TrainingTable
@@ -39,10 +47,9 @@ def compare(
     reading: ReadingFlags,
 ) -> None:
     """Cross-validate every model on the same folds, and rank them."""
-    from separatrix.cli.fitting import fold_keys
+    from separatrix.cli.decisions import class_weights
     from separatrix.cli.learner import cv_of, fold_flags_given, model_name
-    from separatrix.cli.pairs import class_weights
-    from separatrix.cli.training import read_training
+    from separatrix.cli.training import fold_keys, read_training
     from separatrix.estimators import comparison
     from separatrix.model.file import save_model
     from separatrix.training.problem import one_shot

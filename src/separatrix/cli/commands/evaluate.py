@@ -19,7 +19,8 @@ def evaluate(
     stream: Annotated[bool, flag("--stream", "Read in batches, which evaluate always does.")] = True,
 ) -> None:
     """Measure a model on labelled rows, beside always predicting the commonest class."""
-    from separatrix.cli.decisions import Decisions, decision_facts
+    from separatrix.cli.decisions import Decisions
+    from separatrix.cli.description import decision_facts, innermost
     from separatrix.cli.labelled import LabelledFile, Outcomes, adapted
     from separatrix.evaluation.metrics import Evaluator
     from separatrix.model.file import load_model
@@ -52,7 +53,6 @@ def evaluate(
     if as_json:
         show_json(figures | {"training_data": rows.is_training_data})
         return
-    from separatrix.cli.description import innermost
 
     which = " (the training data)" if rows.is_training_data else ""
     say(
@@ -62,7 +62,7 @@ def evaluate(
 
 
 def _show(figures: dict[str, Any]) -> None:
-    from separatrix.cli.decisions import decision_lines
+    from separatrix.cli.description import decision_lines
     from separatrix.evaluation.text import evaluation_text
 
     say(*(f"  {name}: {text}" for name, text in decision_lines(figures)), "")

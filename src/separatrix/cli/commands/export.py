@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from separatrix.cli.console import complain
-from separatrix.cli.destinations import require_writable
+from separatrix.cli.files import require_writable
 from separatrix.cli.options import ModelFile, flag
 from separatrix.core.errors import InputError
 

@@ -3,16 +3,20 @@
 from typing import Annotated
 
 from separatrix.cli.console import show_json, working
-from separatrix.cli.destinations import DEFAULT_OUTPUT, require_model_file, unused_name
-from separatrix.cli.fit_options import FoldFlags, ImbalanceFlags, ScaleFlags, SummaryFlags, fold_flag
+from separatrix.cli.files import DEFAULT_OUTPUT, require_model_file, unused_name
 from separatrix.cli.options import (
     AsJson,
     ColumnFlags,
     DataFile,
     DecisionFlags,
+    FoldFlags,
+    ImbalanceFlags,
     ModelFlags,
     ReadingFlags,
+    ScaleFlags,
+    SummaryFlags,
     flag,
+    fold_flag,
 )
 from separatrix.core.errors import InputError
 
@@ -44,9 +48,9 @@ def fit(
 ) -> None:
     """Fit a classifier to a file as it is, say what was done, and save the model."""
     from separatrix.cli.fit_report import fit_facts, show_fit, summary_of
-    from separatrix.cli.fitting import at_scale, fit_table, must_stream, open_training, require_resumable
+    from separatrix.cli.fitting import at_scale, fit_table, must_stream, require_resumable
     from separatrix.cli.learner import make_learner, model_name
-    from separatrix.cli.training import read_training
+    from separatrix.cli.training import open_training, read_training
     from separatrix.learners import learner_type
     from separatrix.model.file import save_model
     from separatrix.training.problem import one_shot

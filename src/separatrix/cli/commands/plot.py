@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from separatrix.cli.console import say, show_json, working
-from separatrix.cli.destinations import require_writable, unused_name
+from separatrix.cli.files import require_writable, unused_name
 from separatrix.cli.options import AsJson, LabelFlags, ReadingFlags, flag
 from separatrix.core.atomic import atomic_write
 from separatrix.core.errors import InputError

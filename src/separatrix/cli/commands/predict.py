@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from typing import Annotated
 
 from separatrix.cli.console import working
-from separatrix.cli.destinations import require_writable
+from separatrix.cli.files import require_writable
 from separatrix.cli.options import (
     DataFile,
     DecisionFlags,
@@ -36,7 +36,7 @@ def predict(
     """Predict each row's class, with its probabilities, in the order of the file."""
     from separatrix.cli.batches import model_tables, scored
     from separatrix.cli.decisions import Decisions
-    from separatrix.cli.paths import paths_of
+    from separatrix.cli.files import paths_of
     from separatrix.cli.predictions import adapted, predictions, table_output
     from separatrix.model.file import load_model
 

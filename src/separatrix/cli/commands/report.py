@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from separatrix.cli.console import notices, say, show_json, working
-from separatrix.cli.destinations import require_writable, unused_name
+from separatrix.cli.files import require_writable, unused_name
 from separatrix.cli.options import AsJson, DataFile, LabelFlags, ModelFile, ReadingFlags, flag
 from separatrix.core.atomic import atomic_write
 from separatrix.core.errors import InputError

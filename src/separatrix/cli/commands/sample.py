@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from separatrix.cli.destinations import require_writable
+from separatrix.cli.files import require_writable
 from separatrix.cli.options import ModelFile, OutputFormat, TableOutput, flag, require_seed
 from separatrix.core.errors import InputError
 

@@ -80,10 +80,11 @@ def columns(subject: Subject) -> TextTable:
 def about(subject: Subject) -> TextTable:
     """The model's make-up."""
     model, result, weight = subject.model, subject.model.result, subject.file.weight
+    name, settings = innermost(model)
     facts = {
         "Model": model.estimator,
-        "Penalty": penalty_phrase(*innermost(model)),
-        "Basis": innermost(model)[1].get("basis"),
+        "Penalty": penalty_phrase(name, settings | ({"C": model.path.chosen} if model.path else {})),
+        "Basis": settings.get("basis"),
         "Training rows": f"{model.rows:,}",
         "Terms": f"{model.encoding.width:,}",
         "Solver": result.solver + ("" if result.gap is None else f", gap {result.gap:.0e}"),
@@ -91,7 +92,7 @@ def about(subject: Subject) -> TextTable:
         "Predicts": _rule(model),
         "Rows here weighted by": weight,
     }
-    return TextTable(None, [(name, str(value)) for name, value in facts.items() if value], left=2)
+    return TextTable(None, [(fact, str(value)) for fact, value in facts.items() if value], left=2)
 
 
 def _rule(model: Model) -> str:

@@ -1,15 +1,28 @@
-"""Where a command may write. It is checked before the work, so that a typing slip wastes none."""
+"""The files that arguments name.
 
+Where a command may write is checked before the work, so that a typing slip wastes none.
+"""
+
+import glob
 import os
 import sys
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from separatrix.cli.paths import paths_of
 from separatrix.core.errors import InputError
 
 DEFAULT_OUTPUT = "model.json"
+
+
+def paths_of(file: str) -> tuple[str, ...]:
+    """The files in a folder or matching a pattern. Any other name stands for itself."""
+    is_pattern = glob.escape(file) != file and not os.path.lexists(file) and "://" not in file
+    if not (is_pattern or os.path.isdir(file)):
+        return (file,)
+    from separatrix.training.scanning.scan import find_files
+
+    return find_files(file)
 
 
 def require_writable(output: str, *inputs: str) -> None:
