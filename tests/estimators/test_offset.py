@@ -113,7 +113,7 @@ def test_the_kernels_agree_with_numpy(fitted, monkeypatch):
     assert_allclose(weights_of(model), weights_of(exact), rtol=1e-6)
 
 
-@pytest.mark.parametrize("level", [0])
+@pytest.mark.parametrize("level", [0, 30])
 def test_partial_fit_approaches_the_optimum(level):
     X, y = table(level=level)
     model = sx.LogisticRegression(C=INF, solver="sgd", random_state=0, offset="exposure")
@@ -284,6 +284,7 @@ def test_an_unusable_offset_is_named(cell, missing, fitted):
         lambda model, X, y: sx.LogisticRegression(offset=X["exposure"]).fit(X, y),
         lambda model, X, y: sx.LogisticRegression(offset="absent").fit(X, y),
         lambda model, X, y: sx.LogisticRegression(offset="exposure", categorical="exposure").fit(X, y),
+        lambda model, X, y: sx.ProbitRegression(offset=1).fit(X.assign(exposure=pd.Timestamp(0)), y),
         lambda model, X, y: sx.to_sklearn(sx.LogisticRegression(offset=1).fit(X[["age", "exposure"]], y)),
         lambda model, X, y: model.boundary(),
         lambda model, X, y: model.signed_distance(X),

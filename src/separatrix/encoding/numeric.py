@@ -15,7 +15,7 @@ from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option, row
-from separatrix.encoding.cells import Unit
+from separatrix.encoding.cells import Numbers, Unit
 from separatrix.encoding.column import Column, LocatedFrame
 from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.encoding.limits import MAX_MAGNITUDE
@@ -72,7 +72,14 @@ class OffsetColumn(Column):
 
     @classmethod
     def of(cls, frame: Frame, position: int, weights: Floats | None) -> "OffsetColumn":
-        return cls(frame.names[position])
+        name, cells = frame.names[position], frame.cells(position)
+        if isinstance(cells, Numbers) and cells.unit not in ("number", "boolean"):
+            raise InputError(
+                f"The offset {name!r} holds {cells.unit}s. Give it as numbers, on the scale of the score.",
+                kind="wrong-type",
+                column=name,
+            )
+        return cls(name)
 
     def __add__(self, other: "OffsetColumn") -> "OffsetColumn":
         return self

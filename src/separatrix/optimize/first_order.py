@@ -146,9 +146,10 @@ def user_metric(objective: Objective) -> Metric:
 
 
 def column_curvature(objective: Objective, theta: Floats | None = None) -> Floats:
-    """Σ d·x² and Σ d·x for each entry of θ, where d is each row's curvature at θ, or at zero."""
+    """Σ d·x² and Σ d·x for each entry of θ, where d is each row's curvature at θ, or at a score of zero."""
     objective.meter.charge(objective.census.entries)
-    theta = np.zeros(objective.shape) if theta is None else theta
+    if theta is None:
+        objective, theta = objective.without_offset(), np.zeros(objective.shape)
     return objective.rows.reduce(partial(_column_curvature, loss=objective.loss, theta=theta))
 
 
@@ -162,7 +163,7 @@ def largest_curvature(objective: Objective, metric: Metric, rounds: int) -> tupl
 
     It is taken where every score is zero, which is about where the usual losses curve most.
     """
-    hessian = Hessian(objective, np.zeros(objective.shape))
+    hessian = Hessian(objective.without_offset(), np.zeros(objective.shape))
     gradient = np.random.default_rng(0).standard_normal(objective.shape)
     curvature, direction = 0.0, gradient
     for _ in range(rounds):
