@@ -27,7 +27,7 @@ from separatrix.learners.multiclass import (
 )
 from separatrix.model.model import Model
 from separatrix.model.scorers import Scheme, ambiguous, contests, normalised, tally
-from separatrix.training.inputs import length_of, read_response, require_one_label_a_row
+from separatrix.training.inputs import length_of, read_response
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +43,12 @@ class ForeignVoters:
         """Fit every contest."""
         if scheme == "one-vs-one" and get_tags(estimator).input_tags.pairwise:
             raise InputError("OneVsOne cannot cut a precomputed kernel into pairs of classes. Use OneVsRest.")
-        classes, response = read_response(y, sample_weight)
-        labels, weights = response.labels, response.weights
         if sp.issparse(X):
             X = X.tocsr()
         elif not (hasattr(X, "shape") or isinstance(X, list | tuple)):
             X = np.asarray(X)
-        require_one_label_a_row(count := length_of(X), response)
+        classes, response = read_response(y, sample_weight, rows=(count := length_of(X)))
+        labels, weights = response.labels, response.weights
         fitted = []
         for negative, positive in contests(scheme, len(classes)):
             rows = contest_rows(labels, negative, positive)

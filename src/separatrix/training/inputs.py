@@ -14,6 +14,7 @@ from separatrix.datasets import Response
 from separatrix.encoding import check_weights, class_factors, count_labels, encode_labels, match_labels
 from separatrix.encoding.inputs import Frame, as_array, read_input
 from separatrix.encoding.series import is_from
+from separatrix.model.by_class import require_one_label_a_row
 
 
 class InParts:
@@ -55,7 +56,8 @@ def read_response(
         encode_labels(y, weights) if classes is None else (classes, match_labels(y, classes, weights))
     )
     response = Response(labels, weights)
-    require_one_label_a_row(rows, response)
+    if rows is not None:
+        require_one_label_a_row(labels, rows)
     if class_weight is None:
         return found, response
     response = class_weighted(found, response, class_weight)
@@ -82,15 +84,6 @@ def length_of(values: Any) -> int | None:
     if shape := getattr(values, "shape", None):
         return int(shape[0])
     return len(values) if isinstance(values, list | tuple) else None
-
-
-def require_one_label_a_row(rows: int | None, response: Response) -> None:
-    """Refuse a response that is not as long as X."""
-    if rows is not None and rows != len(response):
-        raise InputError(
-            "X and " + option("y") + f" have inconsistent numbers of samples: {rows:,} rows and "
-            f"{len(response):,} labels. Give one label a row."
-        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ from separatrix.encoding import (
     Encoding,
     require_finite,
 )
-from separatrix.training.inputs import require_one_label_a_row
+from separatrix.model.by_class import require_one_label_a_row
 
 COMPILE_ABOVE = 1_000_000
 """Stored values times scores. A smaller fit is over in NumPy before a compiler would have loaded."""
@@ -171,7 +171,7 @@ def encoded(encoding: Encoding, X: Any, response: Response, **how: Any) -> Chunk
 
 def chunk_of(block: Block, offset: Floats | None, response: Response) -> Chunk:
     """What the encoding read from X, joined to the response."""
-    require_one_label_a_row(block.shape[0], response)
+    require_one_label_a_row(response.labels, block.shape[0])
     return Chunk(block, response if offset is None else replace(response, offset=offset))
 
 
