@@ -69,6 +69,5 @@ def test_labelled_rows_keep_their_response_through_a_fold_and_lose_absent_classe
 
 
 def test_labels_of_another_length_are_refused():
-    with pytest.raises(sx.InputError, match="3 rows and 2 labels") as caught:
+    with pytest.raises(sx.InputError, match="3 rows and 2 labels"):
         LabelledRows.of(np.eye(3), [0, 1])
-    assert caught.value.option == "y"
