@@ -75,8 +75,9 @@ def widen(values: Matrix, beside: Matrix | None, basis: Basis | None, order: Int
         _require_room(rows, width)
     elif values.flags.c_contiguous:  # by rows, writing single columns is three times slower
         matrix = np.hstack(parts)
-        for start in range(0, rows, step) if order is not None else ():
-            matrix[start : start + step] = matrix[start : start + step].take(order, axis=1)
+        if order is not None:
+            for start in range(0, rows, step):
+                matrix[start : start + step] = matrix[start : start + step].take(order, axis=1)
         return matrix
     matrix = np.empty((rows, width), order="F")
     places = np.arange(width) if order is None else order.argsort()
