@@ -8,6 +8,7 @@ import typing
 import pytest
 
 import separatrix as sx
+from separatrix.encoding.column import Column, TermGroup
 from separatrix.model import schema
 from separatrix.model.codec import Choice, Kinds, Record
 from separatrix.model.file import load_model
@@ -31,7 +32,9 @@ RECORDS = {part.cls: part for part in parts(schema.MODEL) if isinstance(part, Re
 
 
 def alternatives(hint):
-    """The dataclasses and literal words that an annotation allows."""
+    """The dataclasses and literal words that an annotation allows. Term groups have a test of their own."""
+    if hint in (Column, TermGroup):
+        return set()
     if isinstance(hint, str) or dataclasses.is_dataclass(hint):
         return {hint}
     return set().union(*map(alternatives, typing.get_args(hint)))
@@ -47,6 +50,17 @@ def test_every_field_and_kind_has_its_place(cls):
         known = {part.cls for part in within if isinstance(part, Record)}
         known |= {word for part in within if isinstance(part, Choice) for word in part.words}
         assert alternatives(hints[field]) <= known, field
+
+
+def kinds_of(cls):
+    """The package's classes that derive from ``cls`` and have a ``kind``."""
+    ours = [each for each in cls.__subclasses__() if each.__module__.startswith("separatrix.")]
+    return {each for each in ours if hasattr(each, "kind")}.union(*map(kinds_of, ours))
+
+
+def test_every_kind_of_term_group_has_its_place():
+    saved = [*schema.COLUMN.records.values(), *schema.DERIVED.records.values()]
+    assert kinds_of(TermGroup) == {record.cls for record in saved}
 
 
 def test_every_status_and_setting_has_its_place():

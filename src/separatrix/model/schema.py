@@ -128,6 +128,7 @@ BASIS = Kinds(
     splines=Record(Splines, knots=ListOf(FLOATS)),
     bumps=Record(Bumps, centres=FLOATS, widths=FLOATS),
 )
+DERIVED = Kinds()
 ENCODING = Record(
     Encoding,
     n_columns=INTEGER,
@@ -135,7 +136,7 @@ ENCODING = Record(
     named=BOOLEAN,
     imputation=Nullable(Record(Imputation, means=FLOATS, indicated=INTEGERS)),
     basis=Nullable(BASIS),
-    derived=None,
+    derived=optional(ListOf(DERIVED), ()),
     numbers_first=optional(BOOLEAN, False),
 )
 

@@ -16,6 +16,7 @@ from separatrix.cli import main as command
 from separatrix.model.file import FORMAT_VERSION
 from tests.model.files import FOLDER, PENGUINS, penguins, read, recorded
 
+LAST_RELEASED = 1
 INF = float("inf")
 TABLE = penguins()
 KNOWN = TABLE.drop_nulls()
@@ -74,6 +75,7 @@ MODELS = {
     "too-wide-to-keep": lambda: sx.LogisticRegression(C=INF, fit_intercept=False).fit(
         sp.vstack([sp.eye_array(1001)] * 3, format="csr"), np.arange(3003) // 1001 % 2
     ),
+    "offset": lambda: sx.LogisticRegression(C=INF, offset="bill_depth_mm").fit(LEVELS_FIRST, SEX),
     "converted": lambda: sx.from_sklearn(LogisticRegression().fit(X.to_numpy(), SEX)),
 }
 
@@ -105,6 +107,7 @@ def main():
     folder = FOLDER / f"version_{FORMAT_VERSION}"
     record = folder.with_suffix(".jsonl")
     if sys.argv[1:] == ["--again"]:
+        assert FORMAT_VERSION > LAST_RELEASED, "users have files of this format"
         shutil.rmtree(folder)
         record.unlink()
     folder.mkdir(exist_ok=True)
