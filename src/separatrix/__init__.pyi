@@ -2,14 +2,14 @@
 
 from . import losses as losses
 from . import plot as plot
-from .core.convergence import ConvergenceWarning as ConvergenceWarning
+from .core import __version__ as __version__
 from .core.errors import DataWarning as DataWarning
 from .core.errors import InputError as InputError
 from .core.errors import SeparationWarning as SeparationWarning
 from .core.result import FitResult as FitResult
 from .core.result import Status as Status
-from .core.version import __version__ as __version__
 from .datasets.gates import logic_gate as logic_gate
+from .estimators.base import ConvergenceWarning as ConvergenceWarning
 from .estimators.comparison import compare as compare
 from .estimators.conversion import from_sklearn as from_sklearn
 from .estimators.conversion import to_sklearn as to_sklearn

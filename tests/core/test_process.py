@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import separatrix as sx
+from separatrix.core import threads
 from separatrix.core.threads import serial_blas, share_rows, sharing, thread_count
 from separatrix.datasets import MemoryDataset
 from separatrix.learners import fit
@@ -75,6 +76,19 @@ def test_thread_limits_are_honoured(monkeypatch):
     assert thread_count() == 1
 
 
+def test_a_containers_quota_is_honoured(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
+    monkeypatch.setattr(threads, "_cpu_count", threads._cpu_count.__wrapped__)
+    assert thread_count() == 1
+
+
+def test_the_public_names_are_listed_and_load():
+    assert dir(sx) == sx.__all__
+    assert {"Status", "ConvergenceWarning", "plot", "losses", "__version__"} <= set(sx.__all__)
+    assert all(getattr(sx, name) is not None for name in sx.__all__)
+    assert not hasattr(sx, "Message")
+
+
 def test_rows_are_shared_only_where_threads_are_spare():
     def runs(*_):
         return share_rows(lambda run: (run.start, run.stop), 1_000_001)
@@ -96,7 +110,7 @@ def test_many_threads_give_the_same_fit_in_little_more_memory(monkeypatch):
     sx.LogisticRegression().fit(X, y)  # the compiler's memory is not the fit's
     peaks, objectives = [], []
     for count in (2, 64):
-        monkeypatch.setattr(fit, "thread_count", lambda count=count: count)
+        monkeypatch.setattr(fit, "_threads", lambda _, count=count: count)
         tracemalloc.start()
         objectives.append(sx.LogisticRegression().fit(X, y).result_.objective)
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -34,7 +34,7 @@ class Iteration:
     objective: float
     gap: float | None
     passes: float
-    seconds: float = field(default=0.0, compare=False, metadata={"saved": False})
+    seconds: float = field(default=0.0, compare=False)
     weights: Floats | None = field(default=None, compare=False, repr=False)
 
 
@@ -44,7 +44,7 @@ class FitResult:
 
     Attributes
     ----------
-    status : ``"converged"``, or why not: ``"max_iter"``, ``"stalled"``, ``"diverged"``, ``"separated"``.
+    status : a ``Status``: "converged", or why not, such as "max_iter", "stalled", "diverged" or "separated".
     objective : the value reached, in scikit-learn's scaling (with ``C=inf``, the summed loss).
     gap : how far above the optimum it may still be, relative to ``objective``; None when unknown.
     passes : reads of X, where a read of a tenth of the rows counts a tenth.
@@ -58,7 +58,7 @@ class FitResult:
     (True, 'converged', True)
     """
 
-    status: str
+    status: Status
     objective: float | None
     gap: float | None
     passes: float

@@ -102,7 +102,7 @@ def class_factors(class_weight: Any, classes: Array, class_totals: Floats) -> Fl
         raise InputError(
             _CLASS_WEIGHT + f" names {listing(strangers)}, but the classes are {listing(known)}. Use those."
         )
-    warn_respelled("Keys of class_weight", respelled)
+    warn_respelled("Keys of " + _CLASS_WEIGHT, respelled)
     if not factors.any():
         raise InputError(
             "Every " + _CLASS_WEIGHT + " is zero, so no row counts. Give the classes positive weights."

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning as ConvergenceWarning
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 

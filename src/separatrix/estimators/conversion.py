@@ -110,7 +110,11 @@ def _source(estimator: Any) -> tuple[str, tuple[str, ...]]:
     except NotFittedError:
         raise InputError(f"This {name} is not fitted yet. Call fit first.") from None
     if getattr(estimator, "kernel", "linear") != "linear":
-        raise InputError(f"This {name} has the kernel {estimator.kernel!r}. Fit it with kernel='linear'.")
+        raise InputError(
+            f"This {name} has the kernel {estimator.kernel!r}. Fit it with "
+            + option("kernel", "linear")
+            + "."
+        )
     if hasattr(estimator, "kernel") and len(estimator.classes_) > 2:
         raise InputError(f"With more than two classes, {name} decides by one-vs-one voting. Use LinearSVC.")
     if getattr(getattr(estimator, "_label_binarizer", None), "y_type_", "").startswith("multilabel"):

@@ -31,9 +31,15 @@ _BUILT_IN: dict[str, losses.Loss] = {name: getattr(losses, name) for name in los
 _LINKS: dict[str, Link] = {"cross_entropy": "logit", "softmax_cross_entropy": "logit", "probit": "probit"}
 _REFUSED = {
     "zero_one": "is flat almost everywhere, so it has no gradient to follow. Use ZeroOneClassifier.",
-    "hinge": "has a corner. Use LinearSVC(loss='hinge'), or loss='squared_hinge'.",
+    "hinge": "has a corner. Use LinearSVC("
+    + option("loss", "hinge")
+    + "), or "
+    + option("loss", "squared_hinge")
+    + ".",
     "perceptron": "has a corner, and is least at w = 0. Use Perceptron.",
-    "custom": "stands for code, which a model file cannot hold. Pass it again with set_params(loss=...).",
+    "custom": "stands for code, which a model file cannot hold. Pass it again with set_params("
+    + option("loss")
+    + "=...).",
 }
 _NOTHING = 1e-24
 _LOCAL = "The loss is not convex, so this is a local minimum: another start may find a lower one."
@@ -81,7 +87,7 @@ class LossLearner(SmoothLearner, OffsetLearner):
                 f"not {self.loss!r}."
             )
         elif name in _REFUSED:
-            raise InputError(option("loss", name) + f" {_REFUSED[name]}")
+            raise InputError(option("loss", name) + " " + _REFUSED[name])
         super().__post_init__()
 
     @property

@@ -6,10 +6,10 @@ import os
 import zlib
 from typing import Any
 
+from separatrix.core import __version__
 from separatrix.core.atomic import atomic_write
 from separatrix.core.errors import InputError
 from separatrix.core.messages import either
-from separatrix.core.version import __version__
 from separatrix.model.codec import MAX_DEPTH, DamageError, UnknownNameError
 from separatrix.model.model import Model
 from separatrix.model.schema import FORMAT_VERSION, from_json, to_json

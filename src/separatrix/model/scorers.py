@@ -11,6 +11,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import row
 from separatrix.model.gaussians import Gaussians
 
 Link: TypeAlias = Literal["logit", "probit", "none"]
@@ -128,8 +129,8 @@ class QdaScorer:
             joint = self.gaussians.log_densities(X) + self.gaussians.log_priors
         if not np.isfinite(joint).all():
             raise InputError(
-                f"Row {np.isfinite(joint).all(axis=1).argmin()} of this batch lies so far from a class that "
-                "its squared distance overflows. Correct its largest cell, or check the columns' units."
+                "In " + row(np.isfinite(joint).all(axis=1).argmin()) + ", the squared distance from a class "
+                "overflows. Correct its largest cell, or check the columns' units."
             )
         return np.diff(joint) if joint.shape[1] == 2 else joint
 

@@ -172,7 +172,9 @@ def _fisher(block: Block, labels: Ints, centre: Floats) -> tuple[Floats, list[st
 
     if (width := block.shape[1]) > _FISHER_TERMS:
         raise InputError(
-            f"Fisher's projection takes up to {_FISHER_TERMS:,} terms, and X has {width:,}. "
+            f"Fisher's projection takes up to {_FISHER_TERMS:,} terms, and "
+            + option("X")
+            + f" has {width:,}. "
             "Choose two numeric columns with " + option("columns") + either(".", " in separatrix plot.")
         )
     sample = thinned(labels, min(_FISHER_CELLS // width, 50_000))

@@ -231,7 +231,7 @@ assert values.shape == (3, 1) and not {"sklearn", "numba"} & set(sys.modules)
 
 
 def test_a_distance_that_overflows_is_refused(blobs):
-    with pytest.raises(sx.InputError, match=r"Row 1 .*overflows"):
+    with pytest.raises(sx.InputError, match=r"row 1, .*overflows"):
         QDA().fit(blobs[0] * 1e-9, blobs[1]).predict([[0, 0, 0, 0], [1e149, 0, 0, 0]])
 
 

@@ -12,8 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
+from separatrix.core import __version__
 from separatrix.core.errors import InputError
-from separatrix.core.version import __version__
 
 COMMANDS = ("fit", "predict", "evaluate", "check", "compare", "report", "plot", "sample", "export")
 """Each is a function in the module of the same name. Its docstring is its help."""

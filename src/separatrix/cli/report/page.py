@@ -13,10 +13,10 @@ from separatrix.cli.report.pictures import gallery
 from separatrix.cli.report.subject import Subject
 from separatrix.cli.report.tables import coefficients
 from separatrix.cli.wording import FileTerms
+from separatrix.core import __version__
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
 from separatrix.core.text_table import printable
-from separatrix.core.version import __version__
 from separatrix.encoding import EncodingOptions
 from separatrix.separation.findings import examine
 from separatrix.training.problem import one_shot

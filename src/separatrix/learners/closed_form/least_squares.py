@@ -136,7 +136,8 @@ def solve_wide(training: Training, alpha: float) -> tuple[Floats, Floats, FitRes
         result = replace(result, status=Status.MAX_ITER, message=remedy)
     elif is_underdetermined and not is_shortest:
         warn(
-            "X has more columns than rows, so many fits are equally good. It is too badly conditioned to "
+            option("X")
+            + " has more columns than rows, so many fits are equally good. It is too badly conditioned to "
             "find the one with the shortest coefficients. Set "
             + option("alpha")
             + " to make the answer unique."

@@ -182,7 +182,7 @@ def _thetas(
 ) -> Iterator[Floats]:
     for C, solution in zip(Cs, fit_path(learner, training, objective, Cs), strict=True):
         if not solution.result.converged:
-            shortfalls.append(f"at C={C:.3g}. " + solution.result.message)
+            shortfalls.append("at " + option("C", float(f"{C:.3g}")) + ". " + solution.result.message)
         yield solution.theta
 
 
