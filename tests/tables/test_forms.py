@@ -117,6 +117,14 @@ def test_a_few_levels_in_a_legacy_encoding(levels, encoding, separator):
         )
 
 
+def test_a_stray_zero_byte_does_not_make_utf16():
+    with pytest.warns(DataWarning, match="windows-1252"):
+        assert read_table(io.BytesIO(("a,b\ncafé\0,1\n" + "thé,2\n" * 30).encode("cp1252"))).row(0) == (
+            "café",
+            1,
+        )
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("block_bytes", [7, 2**20])
 def test_bytes_that_do_not_decode_are_placed(end, block_bytes):

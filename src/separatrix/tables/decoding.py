@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from separatrix.tables import limits
 from separatrix.tables.sources import Source, Stream
 
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-_ENCODINGS = ("ascii", "utf-8", *_WIDE, "windows-1252", "gb18030")
-_WORD = re.compile(rb"[A-Za-z]{0,20}(?:[\x80-\xff].?[A-Za-z]*)+")  # with a letter that is not ASCII
+_NARROW = ("utf-8", "windows-1252", "gb18030")
+_WORD = re.compile(rb"[A-Za-z]{0,20}(?:[\x80-\xff][0-9@-\xff]?[A-Za-z]*)+")  # with a letter that is not ASCII
 
 
 def text_blocks(source: Source, stream: Stream) -> Iterator[bytes]:
@@ -52,7 +52,7 @@ class _Decoder:
         if stream.head.startswith(codecs.BOM_UTF8):
             stream.read(len(codecs.BOM_UTF8))
             self._encoding = "utf-8"
-        elif b"\0" in stream.head and (found := _detect(stream.head)) in _WIDE:
+        elif b"\0" in stream.head and (found := _detect(stream.head, ("ascii", *_NARROW, *_WIDE))) in _WIDE:
             self._encoding = found
 
     def read(self, line: int) -> bytes | None:
@@ -73,11 +73,10 @@ class _Decoder:
         return text if block or text else None
 
 
-def _detect(sample: bytes) -> str | None:
+def _detect(sample: bytes, encodings: Sequence[str]) -> str:
     import chardet
 
-    name = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
-    return name and name.lower()
+    return (chardet.detect(sample, include_encodings=encodings)["encoding"] or "utf-8").lower()
 
 
 def _encoding_of(block: bytes, source: Source) -> str:
@@ -90,7 +89,7 @@ def _encoding_of(block: bytes, source: Source) -> str:
         return "utf-8"
     # Each word goes in once: chardet takes a few Chinese levels, repeated down a column, for Western text.
     words = list(dict.fromkeys(_WORD.findall(b"\n".join(lines[:2000]))))
-    encoding = _detect(b" ".join(words)) or "utf-8"
+    encoding = _detect(b" ".join(words), _NARROW)
     if encoding != "utf-8":
         source.notice(
             f"{source.name} is not UTF-8 and was read as {encoding}, which gives "
