@@ -149,7 +149,7 @@ def _training_scores(model: Model, data: TrainingTable, training: Training) -> d
     weights = data.weights
     if rows.weights is not None:
         weights = np.where(rows.weights > 0, 1.0 if weights is None else weights, 0.0)
-    scores = model.scorer.scores(rows.X)
+    scores = model.encoded_scores(rows.X, rows.response.offset)
     totals = np.bincount(rows.labels, weights)
     loss = None
     if model.has_probabilities:

@@ -33,6 +33,8 @@ def fit_table(
 ) -> tuple[Model, Training, dict[str, Any]]:
     """The model, its encoded rows for the report, and the ``tuning`` and ``reached`` that any folds found."""
     learner = learner.with_columns(categorical=data.categorical or None, text=data.text or None)
+    if data.offset is not None:  # as the file spells it
+        learner = learner.with_columns(offset=data.offset)
     given: tuple[Any, Any, Any] = (data.scan, None, None) if data.scan else (data.X, data.y, data.weights)
     reached: list[Reached] = []
     with data.in_file_terms():

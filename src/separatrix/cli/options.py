@@ -138,6 +138,9 @@ class ModelFlags:
     intercept: Annotated[bool | None, _model("--intercept/--no-intercept", "Fit an intercept (default).")] = (
         None
     )
+    offset: Annotated[
+        str | None, _model("--offset", "For logistic and probit: add this to the score as it is.", "COLUMN")
+    ] = None
     loss: Annotated[
         Literal["squared-hinge", "hinge"] | None,
         _model("--loss", "For svm: squared-hinge (default) or hinge.", "NAME"),

@@ -47,6 +47,7 @@ class TrainingTable:
     left_out: dict[str, str]
     unlabelled: int
     fold_column: str | None = None
+    offset: str | None = None
     scan: "OpenScan | None" = None
 
     @property
@@ -98,7 +99,11 @@ class TrainingTable:
 
 
 def read_training(
-    file: str, columns: ColumnFlags, reading: ReadingFlags, fold_column: str | None = None
+    file: str,
+    columns: ColumnFlags,
+    reading: ReadingFlags,
+    fold_column: str | None = None,
+    offset: str | None = None,
 ) -> TrainingTable:
     """Read the file, leaving out rows without a label and columns that identify rows, with notices.
 
@@ -108,7 +113,10 @@ def read_training(
     if others:
         raise InputError(f"{file} is {len(others) + 1:,} files, but this needs one in memory. Name one.")
     options = reading.options(categorical=columns.categorical or (), text=columns.text or ())
-    named, aside = [*options.categorical, *options.text], [c for c in (columns.weight, fold_column) if c]
+    named, aside = (
+        [*options.categorical, *options.text],
+        [c for c in (columns.weight, fold_column, offset) if c],
+    )
     wanted = [*columns.features, *named, *aside] if columns.features else None
     table = load_table(
         path, options, target=columns.target, columns=wanted, ignore=columns.ignore or (), optional=aside
@@ -117,7 +125,7 @@ def read_training(
         raise InputError(f"Name the column to predict with --target: {listing(table.frame.columns, 30)}.")
     labelled, unlabelled = with_labels(table)
     require_labelled(table.origin.name, table.target, len(labelled), unlabelled)
-    return _with_roles(labelled, columns, unlabelled, fold_column)
+    return _with_roles(labelled, columns, unlabelled, fold_column, offset)
 
 
 def _notice_twin_labels(table: Table, target: str) -> None:
@@ -139,6 +147,7 @@ def _with_roles(
     flags: ColumnFlags,
     unlabelled: int,
     fold_column: str | None = None,
+    offset: str | None = None,
     *,
     empty: Sequence[str] | None = None,
 ) -> TrainingTable:
@@ -146,26 +155,30 @@ def _with_roles(
     present, target, file = table.frame.columns, table.target or "", table.origin.name
     _notice_twin_labels(table, target)
     if table.sparse is not None:
-        if flags.categorical or flags.text or flags.weight or fold_column:
+        if flags.categorical or flags.text or flags.weight or fold_column or offset:
             raise InputError(
-                f"{file} is LIBSVM text, with no columns for --weight, --categorical, --text, --group "
-                "or --time."
+                f"{file} is LIBSVM text, with no columns for --weight, --categorical, --text, --group, "
+                "--time or --offset."
             )
         return TrainingTable(table, target, None, [], [], [], {}, unlabelled)
     chosen = find_columns(flags.features or (), present, strict=False)
     categorical, text = (
         find_columns(names or (), present, strict=False) for names in (flags.categorical, flags.text)
     )
-    weight, keys = (name and find_column(name, present, file=file) for name in (flags.weight, fold_column))
+    weight, keys, offset = (
+        name and find_column(name, present, file=file) for name in (flags.weight, fold_column, offset)
+    )
     roles: dict[str, Sequence[str | None]] = {
         "--features": chosen,
         "--text": text,
         "--weight": [weight],
         "--group or --time": [keys],
+        "--offset": [offset],
     }
     for option, names in roles.items():
         if target in names:
             raise InputError(f"{target!r} is the target, so it cannot also be in {option}. Take it out.")
+    chosen += [offset] if offset else []
     candidates = [name for name in present if name != target and (name != weight or name in chosen)]
     declared = {*chosen, *categorical, *text}
     left_out = identifier_columns(table.frame[[name for name in candidates if name not in declared]])
@@ -182,21 +195,26 @@ def _with_roles(
         remedy = "" if set(left_out) <= set(empty) else " To choose columns yourself, use --features."
         warn(f"Left out {counted(len(left_out), 'column')}. {reasons}.{remedy}")
     categorical, text = ([name for name in names if name in features] for names in (categorical, text))
-    return TrainingTable(table, target, weight, features, categorical, text, left_out, unlabelled, keys)
+    return TrainingTable(
+        table, target, weight, features, categorical, text, left_out, unlabelled, keys, offset
+    )
 
 
-def open_training(file: str, columns: ColumnFlags, reading: ReadingFlags, scale: ScaleFlags) -> TrainingTable:
+def open_training(
+    file: str, columns: ColumnFlags, reading: ReadingFlags, scale: ScaleFlags, offset: str | None
+) -> TrainingTable:
     """``read_training`` for a stream. Identifiers are judged by the first rows."""
     from separatrix.training.preparation import open_scan
     from separatrix.training.scanning.scan import Scan, find_files
 
     options = reading.options(categorical=columns.categorical or (), text=columns.text or ())
-    paths, features = find_files(file), tuple(columns.features) if columns.features else None
+    paths = find_files(file)
+    features = (*columns.features, *filter(None, [offset])) if columns.features else None
     if not (target := columns.target or ("label" if file_format(paths[0], options) == "libsvm" else None)):
         raise InputError("Name the column to predict with --target.")
     ignored = tuple(columns.ignore or ())
     scan = open_scan(Scan(paths, target, columns.weight, features, ignored, options, bool(scale.cluster)))
-    data = _with_roles(scan.head, columns, 0, empty=scan.empty_columns())
+    data = _with_roles(scan.head, columns, 0, offset=offset, empty=scan.empty_columns())
     scan.leave_out(list(data.left_out))
     return replace(data, scan=scan)
 

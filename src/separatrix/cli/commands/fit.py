@@ -68,9 +68,9 @@ def fit(
     with one_shot(), at_scale(scale):
         with working(f"Reading {file}"):
             if streams:
-                data = open_training(file, columns, reading, scale)
+                data = open_training(file, columns, reading, scale, settings.offset)
             else:
-                data = read_training(file, columns, reading, folds.group or folds.time)
+                data = read_training(file, columns, reading, folds.group or folds.time, settings.offset)
         with working("Fitting"):
             model, training, found = fit_table(data, learner, deciding, folds, showing.reference)
             destination = output or unused_name(DEFAULT_OUTPUT)

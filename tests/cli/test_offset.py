@@ -1,0 +1,47 @@
+import numpy as np
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+
+@pytest.fixture
+def peer(run):
+    """Writes t.csv, whose offset counts up like a row number, and gives statsmodels' fit to it."""
+    rng = np.random.default_rng(0)
+    x, base = rng.normal(size=120), np.arange(120) - 60
+    x -= base / 2
+    y = 2 * x + base + rng.logistic(size=120) > 0
+    pl.DataFrame({"x": x, "Base": base, "noise": x[::-1], "y": y * 1}).write_csv("t.csv")
+    model = sm.GLM(y, sm.add_constant(x), sm.families.Binomial(), offset=base)
+    return model.fit(start_params=[0, 2], tol=1e-10)
+
+
+@pytest.mark.parametrize("how", ["--no-stream", "--stream"])
+@pytest.mark.parametrize("columns", [("--features", "x"), ("--ignore", "noise")])
+def test_an_offset_is_fitted_saved_and_added(run, peer, how, columns):
+    facts = run(
+        "fit", "t.csv", "--target", "y", *columns, "--offset", "base", "--C", "inf", how, "--json"
+    ).json
+    assert_allclose([row["estimate"] for row in facts["summary"]], peer.params, rtol=1e-6)
+    assert_allclose(run("predict", "model.json", "t.csv").frame["p_1"], peer.fittedvalues, atol=1e-5)
+    if facts["training"]:
+        assert_allclose(facts["training"]["log_loss"], -peer.llf / 120, rtol=1e-6)
+
+
+def test_an_offset_goes_through_folds_and_a_report(run, peer):
+    fit = "fit", "t.csv", "--target", "y", "--offset", "base"
+    assert "offset" in run(*fit, "--C", "auto", "--calibrate", "temperature", "--recall", "0.9").out
+    run("report", "model.json", "t.csv", "-o", "report.html")
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--offset", "base", "--model", "svm"), "--offset does not apply to --model svm"),
+        (("--offset", "y"), "cannot also be in --offset"),
+        (("--offset", "bse"), "'Base'"),
+    ],
+)
+def test_a_wrong_offset_is_refused(run, peer, flags, words):
+    assert words in run("fit", "t.csv", "--target", "y", *flags, status=2).err
