@@ -88,7 +88,8 @@ def test_levels(penguins_csv):
     table = pd.read_csv(penguins_csv).dropna()
     X, y = table.drop(columns="species"), pd.factorize(table["species"], sort=True)[0]
     model = sx.LogisticRegression(l1_ratio=1).fit(X, y)
-    assert_optimality_conditions(model, X, y, matrix=pd.get_dummies(X, dtype=float).to_numpy())
+    terms = np.hstack([pd.get_dummies(X[[name]], dtype=float) for name in X])
+    assert_optimality_conditions(model, X, y, matrix=terms)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
