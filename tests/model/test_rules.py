@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import precision_recall_curve, precision_score, recall_score
 
 import separatrix as sx
+from separatrix.model.model import model_of
 from tests.evaluation.populations import gaussian_rows, reloaded
 
 X, y = gaussian_rows(np.random.default_rng(0), 500, [0.75, 0.25])
@@ -138,3 +139,11 @@ assert sx.evaluate(model, X, y).recall[1] >= 0.9 and explain(model, X).columns =
 assert not {"sklearn", "numba"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_row_that_cannot_be_scored_is_counted_from_the_first_batch(draw):
+    X, y = draw()
+    model = model_of(sx.QuadraticDiscriminantAnalysis().fit(X * 1e-60, y))
+    with pytest.raises(sx.InputError, match="overflows") as caught:
+        model.scores([[0, 0, 0], [1e140, 0, 0]], first_row=500)
+    assert caught.value.row == 501

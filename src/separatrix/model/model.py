@@ -11,7 +11,7 @@ from separatrix.blocks import Block
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.column_format import ColumnFormat
 from separatrix.core.errors import InputError, warn
-from separatrix.core.messages import either, option
+from separatrix.core.messages import Row, either, option
 from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, check_weights, match_labels
 from separatrix.model.by_class import class_position, read_costs, read_prior, require_one_label_a_row
@@ -188,7 +188,12 @@ class Model:
 
     def scores(self, X: Any, first_row: int = 0) -> Floats:
         """Encode and score rows: shape (N, 1) for two classes, else (N, K)."""
-        return self.encoded_scores(*self.encoding.encode_with_offsets(X, first_row, owner=self.estimator))
+        block, offset = self.encoding.encode_with_offsets(X, first_row, owner=self.estimator)
+        try:
+            return self.encoded_scores(block, offset)
+        except InputError as error:  # a scorer counts rows from the start of its block
+            placed = error.message.reworded(lambda f: Row(first_row + f.index) if isinstance(f, Row) else f)
+            raise error.saying(placed) from None
 
     def encoded_scores(self, block: Block, offset: Floats | None) -> Floats:
         """The scores of encoded rows, with each row's offset if the model has one."""

@@ -128,8 +128,9 @@ class QdaScorer:
         with np.errstate(over="ignore", invalid="ignore"):
             joint = self.gaussians.log_densities(X) + self.gaussians.log_priors
         if not np.isfinite(joint).all():
+            first = int(np.isfinite(joint).all(axis=1).argmin())
             raise InputError(
-                "In " + row(np.isfinite(joint).all(axis=1).argmin()) + ", the squared distance from a class "
+                "In " + row(first) + ", the squared distance from a class "
                 "overflows. Correct its largest cell, or check the columns' units."
             )
         return np.diff(joint) if joint.shape[1] == 2 else joint
