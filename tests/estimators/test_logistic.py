@@ -146,7 +146,7 @@ def test_frames_equal_their_dummies_and_score_unseen_levels_as_the_average(pengu
     table = pd.read_csv(penguins_csv).dropna()
     X, y = table.drop(columns="sex"), table["sex"]
     model, dummies = sx.LogisticRegression().fit(X, y), pd.get_dummies(X, prefix_sep="=", dtype=float)
-    assert model.terms_ == list(dummies.columns)
+    assert model.terms_ == sorted(dummies.columns, key=lambda term: X.columns.get_loc(term.split("=")[0]))
     assert_allclose(
         model.predict_proba(X[X.columns[::-1]]), reference_fit(dummies, y.eq("male").to_numpy(int))[0]
     )
