@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
-from separatrix.core.result import FitResult
+from separatrix.core.result import FitResult, Status
 from separatrix.encoding import Encoding, NumericColumn
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.loading import estimator_of
@@ -36,7 +36,7 @@ _SOURCES: list[tuple[Any, str, tuple[str, ...]]] = [
     (discriminant_analysis.LinearDiscriminantAnalysis, "LinearSVC", ()),
     ((svm.SVC, svm.NuSVC), "LinearSVC", ("C", "class_weight")),
 ]
-_CONVERTED = FitResult("converted", None, None, 0.0, "scikit-learn", "It was fitted by scikit-learn.")
+_CONVERTED = FitResult(Status.CONVERTED, None, None, 0.0, "scikit-learn", "It was fitted by scikit-learn.")
 _PROBES = 32
 # Folding a centre into the intercept costs each score about 1e-16 of their product.
 _LARGEST_FOLD = 1e6
