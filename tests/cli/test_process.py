@@ -11,7 +11,7 @@ import pytest
 
 from separatrix.cli.commands import COMMANDS
 
-SLOW_TO_IMPORT = {"sklearn", "numba", "pandas", "joblib", "psutil"}
+SLOW_TO_IMPORT = {"scipy.special", "sklearn", "numba", "pandas", "joblib", "psutil"}
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and terminals")
 
 

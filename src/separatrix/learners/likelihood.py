@@ -19,7 +19,6 @@ from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.inference import Inference, Likelihood, Method
 from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.losses.base import Loss, cross_entropy
-from separatrix.optimize.losses.probit import ProbitLoss
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
@@ -198,4 +197,6 @@ class ProbitLearner(LikelihoodLearner):
     link = "probit"
 
     def loss_for(self, training: Training) -> Loss:
+        from separatrix.optimize.losses.probit import ProbitLoss  # scipy.special is slow to load
+
         return ProbitLoss(training.compiled)
