@@ -4,7 +4,7 @@ A label may contain commas, colons and equals signs.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from separatrix.core.errors import InputError, warn
 from separatrix.encoding.cells import spell
 from separatrix.model.by_class import class_position, read_costs, read_prior
 from separatrix.model.model import Model
-from separatrix.model.rules import Threshold
 from separatrix.model.scorers import LinearScorer
 
 _COSTS = "--costs takes pairs such as 'fraud=20' or 'fraud:ok=20', or a matrix such as '0,20;1,0'"
@@ -49,14 +48,16 @@ class Decisions:
     def for_model(cls, flags: DecisionFlags, model: Model) -> "Decisions":
         """The flags of a command that uses a saved model."""
         require_probabilities(flags, model.estimator, model.has_probabilities)
-        return cls.of(flags, model.classes, named_positive(model))
+        chosen = model.chosen_positive
+        return cls.of(flags, model.classes, None if chosen is None else model.classes.tolist()[chosen])
 
     def apply(self, model: Model) -> Model:
-        """The model with the given prior and rule, which replace its own."""
+        """The model with the given positive class, prior and rule, which replace its own."""
+        model = model.with_positive(self.positive)
         if self.prior is not None:
             model = model.with_prior(self.prior)
         if self.threshold is not None:
-            model = model.with_threshold(self.threshold, positive=self.positive)
+            model = model.with_threshold(self.threshold)
         return model if self.costs is None else model.with_costs(self.costs)
 
 
@@ -83,14 +84,6 @@ def _prior(given: list[str], classes: Array, positive: Any) -> Any:
     return prior
 
 
-def named_positive(model: Model) -> Any:
-    """The class that the model's threshold flags, or that ``fit --positive`` named; else None."""
-    position = model.source and model.source.positive
-    if isinstance(model.rule, Threshold):
-        position = model.rule.positive
-    return model.classes.tolist()[position] if position in range(len(model.classes)) else None
-
-
 def with_estimated_prior(
     model: Model, scores: list[Floats], weights: Floats | None = None
 ) -> tuple[Model, list[dict[str, Any]]]:
@@ -112,13 +105,6 @@ def with_estimated_prior(
 def score_shift(before: Model, after: Model) -> Floats | float:
     """What a change of prior adds to every row's scores."""
     return after.linear.bias - before.linear.bias if isinstance(after.scorer, LinearScorer) else 0.0
-
-
-def with_positive(model: Model, positive: Any) -> Model:
-    """The model, remembering which class later commands should flag and explain."""
-    if positive is None or model.source is None:
-        return model
-    return replace(model, source=replace(model.source, positive=model.classes.tolist().index(positive)))
 
 
 def class_weights(given: Sequence[str] | None) -> str | dict[str, float] | None:

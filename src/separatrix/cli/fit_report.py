@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from separatrix.cli.console import counted, heading, say, show_table
-from separatrix.cli.decisions import named_positive
 from separatrix.cli.description import (
     as_written,
     class_sizes,
@@ -49,7 +48,7 @@ def fit_facts(model: Model, data: TrainingTable, training: Training) -> dict[str
         "rows_without_weight": data.rows - int(class_rows.sum()),
         "classes": classes,
         "class_rows": class_rows.astype(int).tolist(),
-        "positive": classes[_positive(model)] if len(classes) == 2 else None,
+        "positive": classes[model.positive] if len(classes) == 2 else None,
         "balance": around.get("Balanced", {}).get("method"),
         "calibration": around.get("Calibrated", {}).get("method"),
         **decision_facts(model),
@@ -77,18 +76,14 @@ def summary_of(model: Model, flags: SummaryFlags) -> "Summary | None":
         return None
     from separatrix.inference.summary import summarise
 
-    reference = classes[1 - _positive(model)] if len(classes) == 2 else None
     try:
-        table = summarise(model, reference=reference if flags.reference is None else flags.reference)
+        table = summarise(
+            model, reference=model.negative_class if flags.reference is None else flags.reference
+        )
     except InputError as error:
         warn("There is no summary. " + error.message)
         return None
     return table if is_wanted or table.interval else None
-
-
-def _positive(model: Model) -> int:
-    """Which of two classes the coefficients are shown for."""
-    return 1 if (named := named_positive(model)) is None else int(model.classes.tolist().index(named))
 
 
 def _columns(model: Model, data: TrainingTable) -> list[dict[str, Any]]:
@@ -111,9 +106,9 @@ def _coefficients(model: Model, training: Training) -> dict[str, Any]:
     """Ranked by how far a term moves the score over its own spread, which no choice of unit changes."""
     if not isinstance(model.scorer, LinearScorer):
         return {"intercepts": None, "nonzero": None, "coefficients": []}
-    classes, sign = model.classes.tolist(), 1
+    classes, sign = model.classes.tolist(), model.positive_sign
     if len(classes) == 2:
-        classes, sign = [classes[_positive(model)]], 2 * _positive(model) - 1
+        classes = [classes[model.positive]]
     coefficients = sign * model.scorer.coefficients
     effects = coefficients * training.moments.deviations
     # Among many classes each term appears once, for the class that it moves most.

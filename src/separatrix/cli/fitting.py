@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.cli.decisions import Decisions, with_positive
+from separatrix.cli.decisions import Decisions
 from separatrix.cli.description import innermost
 from separatrix.cli.files import paths_of
 from separatrix.cli.options import DecisionFlags, FoldFlags, ScaleFlags
@@ -53,7 +53,7 @@ def fit_table(
             model = decisions.apply(fit(learner, rows))
         training = rows if isinstance(rows, Training) else _encoded(model, rows)
     found = {"tuning": _tuning_facts(model), "reached": reached[0]._asdict() if reached else None}
-    return with_positive(replace(model, source=data.source()), decisions.positive), training, found
+    return replace(model, source=data.source()), training, found
 
 
 def _decisions(flags: DecisionFlags, classes: Array, has_goal: bool, reference: str | None) -> Decisions:

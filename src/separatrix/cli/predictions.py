@@ -25,10 +25,10 @@ from separatrix.tables import ReadOptions, Table, write_batches
 _MOST_CONTRIBUTIONS = 1 << 22
 
 
-def predictions(model: Model, batch: Batch, top: int = 0, explained: Any = None) -> pl.DataFrame:
+def predictions(model: Model, batch: Batch, top: int = 0) -> pl.DataFrame:
     """The kept columns, ``prediction``, then ``p_<class>`` for each class, or else the scores.
 
-    ``top`` contributions to the score of the class ``explained`` follow, if any are wanted.
+    ``top`` contributions to the positive class's score follow, if any are wanted.
     """
     names = [spell(label) for label in model.classes.tolist()]
     if model.has_probabilities:
@@ -41,7 +41,7 @@ def predictions(model: Model, batch: Batch, top: int = 0, explained: Any = None)
         *map(pl.Series, headers, values.T),
     ]
     if top:
-        columns += _explanations(model, batch.X, explained, top).get_columns()
+        columns += _explanations(model, batch.X, top).get_columns()
     return pl.DataFrame([*_renamed(batch.table.kept, {column.name for column in columns}), *columns])
 
 
@@ -100,14 +100,14 @@ def _for_terminal(frame: pl.DataFrame, format: str | None) -> pl.DataFrame:
     return frame.with_columns(shown).rename(printable)
 
 
-def _explanations(model: Model, X: Any, label: Any, top: int) -> pl.DataFrame:
+def _explanations(model: Model, X: Any, top: int) -> pl.DataFrame:
     """For each row: ``baseline``, the ``top`` contributions and ``remainder``, which sum to the score."""
     from separatrix.training.folds import quiet_folds
 
     step = max(_MOST_CONTRIBUTIONS // model.encoding.n_columns, 1)
     with quiet_folds():  # scoring has already counted the odd cells
         parts = [
-            _explanation_columns(model, explain(model, X[start : start + step], label=label), top)
+            _explanation_columns(model, explain(model, X[start : start + step]), top)
             for start in range(0, max(X.shape[0], 1), step)
         ]
     return pl.concat(parts)

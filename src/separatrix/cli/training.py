@@ -12,7 +12,7 @@ from separatrix.cli.console import counted
 from separatrix.cli.files import paths_of
 from separatrix.cli.options import ColumnFlags, FoldFlags, ReadingFlags, ScaleFlags
 from separatrix.cli.wording import FileTerms
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
 from separatrix.model.model import Source
@@ -219,8 +219,8 @@ def open_training(
     return replace(data, scan=scan)
 
 
-def fold_keys(flags: FoldFlags, data: TrainingTable) -> Ints | None:
-    """The rank of each row's group or time, if a column holds those."""
+def fold_keys(flags: FoldFlags, data: TrainingTable) -> Array | None:
+    """Each row's group or time, if a column holds those."""
     if data.fold_column is None:
         return None
     cells = data.table.frame[data.fold_column]
@@ -230,8 +230,5 @@ def fold_keys(flags: FoldFlags, data: TrainingTable) -> Ints | None:
             f"{place}: {cells.name!r} is missing, so the row has no fold. Fill it in.", column=cells.name
         )
     if flags.time is not None and cells.dtype == pl.String:
-        warn(
-            f"{cells.name!r} holds neither dates nor numbers, so its order was taken as alphabetical.",
-            column=cells.name,
-        )
+        return cells.to_numpy()  # the folds judge whether its order is that of time
     return cells.rank("dense").to_numpy().astype(np.intp)

@@ -1,6 +1,6 @@
 """The user's choices about how columns become terms."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -106,6 +106,13 @@ def _require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
 def _column_list(name: str, given: object) -> tuple[str | int, ...]:
     if given is None:
         return ()
+    if isinstance(given, Mapping):
+        raise InputError(
+            option(name)
+            + f" lists columns and takes no values, so {given!r} would not be honoured. Give "
+            + option(name, list(given))
+            + ". A reference level is the first of a pandas Categorical or Polars Enum."
+        )
     items: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if any(isinstance(item, bool) or not isinstance(item, str | Integral) for item in items):
         raise InputError(option(name) + f" must list column names or positions, not {given!r}.")

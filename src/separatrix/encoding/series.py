@@ -53,6 +53,22 @@ def read_codes(series: Any, what: str) -> Coded:
     return cells
 
 
+def ordered_categories(values: Any) -> list[Any] | None:
+    """The categories of an ordered pandas categorical or a Polars enum, in their order."""
+    dtype = getattr(values, "dtype", None)
+    if is_from("polars", dtype, "Enum"):
+        return list(values.dtype.categories)
+    is_ordered = is_from("pandas", dtype, "CategoricalDtype") and values.dtype.ordered
+    return values.dtype.categories.tolist() if is_ordered else None
+
+
+def category_codes(values: Any) -> Array:
+    """Each cell's position among those categories, or -1 if it is missing."""
+    if is_from("polars", values, "Series"):
+        return _polars_positions(values)
+    return np.asarray(getattr(values, "array", values).codes)
+
+
 def _refuse_complex(dtype: Any, what: str) -> None:
     if dtype.kind == "c":
         raise InputError(f"Complex data not supported: {what} is complex. Use its real and imaginary parts.")

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.result import FitResult
+from separatrix.encoding.alignment import in_row_order
 from separatrix.evaluation.operating_point import reaching
 from separatrix.learners.base import Learner
 from separatrix.learners.fit import fit
@@ -124,6 +125,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model = self._fitted
         return model.log_probabilities(model.scores(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly."""
+        if is_dask(X):
+            from separatrix.training.dask_parts import accuracy
+
+            return accuracy(self._fitted, X, y, sample_weight)
+        return float(super().score(X, *in_row_order(X, y, sample_weight)))
+
     def _lazily(self, method: str, X: Any) -> Array:
         """A Dask collection, which stands in for the array that ``method`` would give."""
         from separatrix.training.dask_parts import lazily
@@ -133,7 +142,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def explain(self, X: Any, *, label: Any = None) -> Explanation:
         """Split each row's linear score into a baseline and a contribution from each original column.
 
-        ``label`` is the class whose score is split: by default ``classes_[1]`` of two, or else each row's
+        ``label`` is the class whose score is split: by default ``positive_``, or if that is None, each row's
         prediction. The result has ``columns``, ``contributions``, ``baseline``, ``scores`` and ``largest()``.
 
         >>> import separatrix as sx
@@ -156,11 +165,23 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         return self._around(self._fitted.with_prior(prior))
 
+    def with_positive(self, positive: Any) -> Self:
+        """A new model whose summary, explanations, plots and later thresholds are for this class.
+
+        Predictions, ``coef_`` and ``decision_function`` do not change.
+
+        >>> import separatrix as sx
+        >>> model = sx.LogisticRegression().fit([[-1], [1]], ["ok", "fraud"])
+        >>> model.positive_, model.with_positive("fraud").explain([[1]]).labels.tolist()
+        ('ok', ['fraud'])
+        """
+        return self._around(self._fitted.with_positive(positive))
+
     def with_threshold(self, threshold: float | None, *, positive: Any = None) -> Self:
         """A new model that predicts ``positive`` wherever its probability is at least ``threshold``.
 
-        For a model without probabilities the threshold is on the class's score. ``positive`` is by default
-        ``classes_[1]`` of two. It replaces any earlier threshold or costs, and None just removes them.
+        For a model without probabilities the threshold is on the class's score. ``positive`` becomes
+        ``positive_``, its default. It replaces any earlier threshold or costs, and None just removes them.
 
         >>> import separatrix as sx
         >>> model = sx.LogisticRegression().fit([[-1], [1]], ["ok", "fraud"])
@@ -224,6 +245,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def classes_(self) -> Array:
         """The sorted labels."""
         return self._fitted.classes
+
+    @property
+    def positive_(self) -> Any:
+        """The class that results are shown for: the one named, else the second of two, or None of more."""
+        model = self._fitted
+        is_settled = len(model.classes) == 2 or model.chosen_positive is not None
+        return model.classes.tolist()[model.positive] if is_settled else None
 
     @property
     def training_prior_(self) -> Floats:

@@ -22,14 +22,21 @@ from separatrix.training.folds import make_folds, quiet_folds, seed_of
 from separatrix.training.inputs import LabelledRows, comes_in_parts
 
 BASELINE = "baseline"
+_RARE = 0.5  # of an equal share
 
 
 class Comparison:
     """The result of ``compare``. It prints as a table, best first, with notes below."""
 
     def __init__(
-        self, trials: list[Trial], by: str, folds: int, learners: dict[str, Learner], rows: LabelledRows
+        self,
+        trials: list[Trial],
+        by: str | None,
+        folds: int,
+        learners: dict[str, Learner],
+        rows: LabelledRows,
     ) -> None:
+        by = by or _fair_measure(trials[-1], rows)
         self._by, self._folds, self._rows = by, folds, rows
         self._trials = sorted(trials, key=lambda trial: (self._badness(trial), trial.failure is not None))
         ranked = [trial for trial in self._trials if trial.name in learners and by in trial.measures]
@@ -41,6 +48,11 @@ class Comparison:
             )
         self._ranked, self._learner = ranked, learners[ranked[0].name]
         self._model: Model | None = None
+
+    @property
+    def by(self) -> str:
+        """The measure that ranks the models."""
+        return self._by
 
     @property
     def best(self) -> str:
@@ -99,6 +111,12 @@ class Comparison:
         return round(trial.measures[self._by][0], 12) * (1 if self._by == "log_loss" else -1)
 
 
+def _fair_measure(floor: Trial, rows: LabelledRows) -> str:
+    """Accuracy rewards never predicting a rare class. ``floor`` shows whether the folds allow an AUC."""
+    is_uneven = rows.totals.min() < _RARE * rows.totals.mean()
+    return "auc" if is_uneven and "auc" in floor.measures else "accuracy"
+
+
 def _spread(pair: tuple[float, float] | None) -> str | None:
     if pair is None:
         return None
@@ -111,7 +129,7 @@ def compare(
     sample_weight: Any = None,
     *,
     models: Any = None,
-    by: str = "accuracy",
+    by: str | None = None,
     cv: Any = None,
     groups: Any = None,
     random_state: Any = None,
@@ -128,13 +146,14 @@ def compare(
     ----------
     models : names among "logistic", "probit", "svm", "perceptron", "least-squares", "lda" and "qda" (all
         by default), or a dict from names of your own to Separatrix estimators.
-    by : what ranks them: "accuracy", "balanced_accuracy", "auc" or "log_loss".
+    by : what ranks them: "accuracy", "balanced_accuracy", "auc" or "log_loss". None is accuracy, or the AUC
+        if a class has less than half of an equal share.
     cv, groups, random_state : the folds, as in ``LogisticRegressionCV``.
     standardize, class_weight, missing, categorical, text, basis : options for the models that are named.
         ``standardize`` matters only to those with a penalty.
 
-    The result prints as a table, and has ``to_dicts()``, ``best`` and ``best_estimator()``. A model that
-    cannot be fitted is listed with the reason.
+    The result prints as a table, and has ``to_dicts()``, ``by``, ``best`` and ``best_estimator()``. A model
+    that cannot be fitted is listed with the reason.
 
     >>> import separatrix as sx
     >>> X, y = [[x] for x in range(-20, 21)], [abs(x) < 10 for x in range(-20, 21)]
@@ -142,13 +161,14 @@ def compare(
     >>> result.best, result.best_estimator().predict([[0], [18]]).tolist()
     ('qda', [True, False])
     """
-    require_choice("by", by, MEASURES)
+    if by is not None:
+        require_choice("by", by, MEASURES)
     if comes_in_parts(X):
         raise InputError("Comparing models needs all rows in memory. Compare them on a sample.")
     options = {"standardize": standardize, "class_weight": class_weight, "missing": missing}
     learners = _learners(models, options | {"categorical": categorical, "text": text, "basis": basis})
-    rows = LabelledRows.of(X, y, sample_weight)
-    folds = make_folds(cv, rows, groups=groups, seed=seed_of(random_state))
+    rows = LabelledRows.of(X, y, sample_weight, groups)
+    folds = make_folds(cv, rows, seed=seed_of(random_state))
     trials: list[Trial] = []
     for name, learner in learners.items():
         progress.report(f"comparing: {name}")

@@ -16,6 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from separatrix.core.arrays import Array, Bools, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
+from separatrix.encoding.alignment import in_row_order
 from separatrix.estimators.base import Classifier, _has_probabilities
 from separatrix.learners.base import TermLearner
 from separatrix.learners.multiclass import (
@@ -43,6 +44,7 @@ class ForeignVoters:
         """Fit every contest."""
         if scheme == "one-vs-one" and get_tags(estimator).input_tags.pairwise:
             raise InputError("OneVsOne cannot cut a precomputed kernel into pairs of classes. Use OneVsRest.")
+        y, sample_weight = in_row_order(X, y, sample_weight)
         if sp.issparse(X):
             X = X.tocsr()
         elif not (hasattr(X, "shape") or isinstance(X, list | tuple)):

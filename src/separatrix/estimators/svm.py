@@ -7,6 +7,7 @@ import numpy as np
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
+from separatrix.encoding.alignment import aligned
 from separatrix.estimators.linear import SmoothModel
 from separatrix.learners.svm import SvmLearner
 
@@ -95,7 +96,7 @@ class LinearSVC(SmoothModel):
 
         On the training data these are the support vectors: the fit would be the same without the others.
         """
-        scores, labels = self._fitted.scores(X), np.asarray(y).reshape(-1, 1)
+        scores, labels = self._fitted.scores(X), np.asarray(aligned(y, X, "y")).reshape(-1, 1)
         if len(labels) != len(scores):
             raise InputError(
                 option("X")

@@ -136,8 +136,18 @@ class Evaluation:
         )
 
     @property
+    def has_worse_probabilities(self) -> bool:
+        """Whether the log loss is above that of the class shares alone, where more than one class occurs."""
+        return (self.log_loss or 0.0) > self.baseline.log_loss * (1 + 1e-12) > 0
+
+    @property
     def beats_baseline(self) -> bool:
-        """Whether the model costs less than the baseline, or without costs, is more accurate."""
+        """Whether the model costs less than the baseline, or without costs, is more accurate.
+
+        One whose probabilities are worse than the class shares alone does not, whatever it predicts.
+        """
+        if self.has_worse_probabilities:
+            return False
         cost, least = self.expected_cost, self.baseline.expected_cost
         if cost is None or least is None:
             return self.accuracy > self.baseline.accuracy * (1 + 1e-12)
@@ -164,6 +174,7 @@ class Evaluation:
             "per_class": [self._of_class(k) for k in range(len(labels))],
             "baseline": self.baseline._asdict(),
             "beats_baseline": self.beats_baseline,
+            "has_worse_probabilities": self.has_worse_probabilities,
             "ranking_exact": all(ranking.exact for ranking in self._rankings),
         }
 
@@ -340,8 +351,7 @@ def evaluate(
     Parameters
     ----------
     costs : the cost of each outcome, as ``with_costs`` takes it. The default is the model's own, if any.
-    positive : which of two classes ``average_precision`` is for. The default is the class that the model's
-        threshold flags, or else ``classes_[1]``.
+    positive : which of two classes ``average_precision`` is for. The default is the model's ``positive_``.
 
     The result prints as a report; ``to_dict()`` gives it as JSON values. Its attributes are ``rows``,
     ``confusion``, ``accuracy``, ``balanced_accuracy``, ``precision``, ``recall``, ``auc``,

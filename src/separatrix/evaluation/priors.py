@@ -10,6 +10,7 @@ from separatrix.core.errors import InputError, warn, warn_unconverged
 from separatrix.core.messages import either
 from separatrix.core.text_table import TextTable
 from separatrix.encoding import check_weights
+from separatrix.encoding.alignment import aligned
 from separatrix.model.calibration import Isotonic
 from separatrix.model.model import Model, model_of
 from separatrix.model.scorers import LinearScorer
@@ -59,7 +60,9 @@ def estimate_prior(model: Any, X: Any, sample_weight: Any = None) -> PriorEstima
     fitted = model_of(model)
     fitted.require_probabilities("Estimating a prior")
     scores = fitted.scores(X)
-    return prior_from_scores(fitted, scores, check_weights(sample_weight, len(scores)))
+    return prior_from_scores(
+        fitted, scores, check_weights(aligned(sample_weight, X, "sample_weight"), len(scores))
+    )
 
 
 def prior_from_scores(model: Model, scores: Floats, weights: Floats | None = None) -> PriorEstimate:

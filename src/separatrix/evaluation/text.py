@@ -17,7 +17,14 @@ def evaluation_notes(figures: dict[str, Any]) -> list[str]:
     """The verdict against the baseline, and whatever else the reader must know."""
     baseline = figures["baseline"]
     verb = "beats" if figures["beats_baseline"] else "does not beat"
-    if figures["expected_cost"] is None:
+    if figures["has_worse_probabilities"]:
+        loss = "infinite" if figures["log_loss"] is None else f"{figures['log_loss']:.4g}"
+        notes = [
+            f"The model {verb} the baseline.",
+            f"Its probabilities are worse than the class shares alone: their log loss is {loss}, against "
+            f"{baseline['log_loss']:.4g}. Correct its prior, or calibrate it.",
+        ]
+    elif figures["expected_cost"] is None:
         notes = [
             f"The model {verb} the baseline of always predicting {baseline['prediction']!r}: accuracy "
             f"{figures['accuracy']:.4f} against {baseline['accuracy']:.4f}."
@@ -29,10 +36,6 @@ def evaluation_notes(figures: dict[str, Any]) -> list[str]:
             f"The model {verb} the baseline of always predicting {baseline['cheapest_prediction']!r}: a cost "
             f"of {figures['expected_cost']:.4g} a row against {baseline['expected_cost']:.4g}."
         ]
-    if (figures["log_loss"] or 0) > baseline["log_loss"] > 0:
-        notes.append(
-            "Its probabilities are worse than the class shares alone. Correct its prior, or calibrate it."
-        )
     if not figures["ranking_exact"]:
         notes.append("There were too many distinct scores to keep: AUC and average precision use fine bins.")
     return notes

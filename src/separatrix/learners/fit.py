@@ -14,12 +14,14 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.arrays import Array
-from separatrix.core.errors import InputError, warn_unconverged
+from separatrix.core.errors import InputError, warn, warn_unconverged
 from separatrix.core.messages import option
 from separatrix.core.result import FitResult, Status
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas, sharing, thread_count
 from separatrix.encoding import count_labels
+from separatrix.encoding.alignment import in_row_order
+from separatrix.encoding.series import ordered_categories
 from separatrix.learners.base import Estimate, Learner, Needs, RowLearner, TermLearner, Totals
 from separatrix.learners.multiclass import each_against_rest
 from separatrix.model.model import Model
@@ -48,7 +50,7 @@ def fit(
     with serial_blas(), sharing(_threads(needs)):
         if isinstance(learner, RowLearner):
             _check(learner, needs, X, sample_weight)
-            return learner.fit_rows(LabelledRows.of(X, y, sample_weight, groups=groups))
+            return _in_declared_order(learner.fit_rows(LabelledRows.of(X, y, sample_weight, groups)), y)
         assert isinstance(learner, TermLearner)
         training = X if isinstance(X, Training) else _prepare(learner, needs, X, y, sample_weight)
         if needs.finite_cells:
@@ -56,7 +58,7 @@ def fit(
         estimate = _checkpointed(learner, needs, training, _usable(start, training))
         model = build(learner, training, estimate)
     warn_if_short(learner.estimator, model.result)
-    return model
+    return _in_declared_order(model, y)
 
 
 def prepare(learner: Learner, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
@@ -124,6 +126,25 @@ def _prepare(learner: Learner, needs: Needs, X: Any, y: Any, sample_weight: Any)
     )
 
 
+def _in_declared_order(model: Model, y: Any) -> Model:
+    """Classes are always sorted, but the last of two that y puts in another order is the positive one."""
+    if (declared := ordered_categories(y)) is None:
+        return model
+    classes = model.classes.tolist()
+    if (order := [label for label in declared if label in classes]) == classes or len(order) < len(classes):
+        return model
+    if len(order) == 2:
+        return model.with_positive(order[1])
+    warn(
+        option("y") + f" has the order {listing(order)}, which this model does not use: its classes and "
+        f"probabilities are sorted, as {listing(classes)}. For a summary against the first, give "
+        + option("reference", order[0])
+        + ".",
+        kind="declared-order",
+    )
+    return model
+
+
 def _usable(start: Model | LinearScorer | None, training: Training) -> LinearScorer | None:
     if isinstance(start, Model):
         is_reordered = start.encoding.numbers_first and start.encoding.terms != training.encoding.terms
@@ -166,7 +187,7 @@ def partial_fit(
     """``fit`` for one more ``part`` (X, y, sample_weight), which may lack some classes.
 
     The first part decides the encoding. ``step`` gives the estimate from all rows so far, or None if these
-    change nothing. The prior, rule and source that the user put on ``earlier`` stay.
+    change nothing. The prior, rule, positive class and source of ``earlier`` stay.
     """
     with serial_blas():
         training = _prepare_part(learner, earlier, *part, _classes(earlier, classes))
@@ -180,10 +201,10 @@ def partial_fit(
     if model.result.status is Status.DIVERGED:
         warn_unconverged(f"{learner.estimator} diverged. " + model.result.message)
     if earlier is None:
-        return model
+        return _in_declared_order(model, part[1])
     if earlier.prior is not None:
         model = model.with_prior(earlier.prior)
-    return replace(model, rule=earlier.rule, source=earlier.source)
+    return replace(model, rule=earlier.rule, source=earlier.source, named_positive=earlier.named_positive)
 
 
 def _prepare_part(
@@ -195,6 +216,7 @@ def _prepare_part(
             "the labels. Give a dict from class to weight."
         )
     if earlier is not None:
+        y, sample_weight = in_row_order(X, y, sample_weight)
         classes, response = read_response(y, sample_weight, class_weight, classes=classes, part=True)
         return Training.under(earlier.encoding, X, classes, response, owner=learner.estimator)
     if length_of(X) == 0:

@@ -6,13 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from separatrix.core import progress
 from separatrix.core.checks import require_fraction
 from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import option
 from separatrix.evaluation.operating_point import threshold_reaching
 from separatrix.learners.fit import fit
-from separatrix.learners.wrappers import WrapperLearner, fit_fold
+from separatrix.learners.wrappers import WrapperLearner, fit_folds
 from separatrix.model.model import Model
 from separatrix.training.folds import make_folds, quiet_folds
 from separatrix.training.inputs import LabelledRows
@@ -61,11 +60,10 @@ class ThresholdLearner(WrapperLearner):
                 + ". Give it one."
             )
         k = model.position_of_positive(self.positive)
-        folds, parts = make_folds(self.cv, rows, seed=self.seed), []
-        for number, fold in enumerate(folds, 1):
-            progress.report(f"choosing the threshold: fold {number} of {len(folds)}")
+        cuts, parts = make_folds(self.cv, rows, seed=self.seed), []
+        folds, models = zip(*fit_folds(self.inner, rows, cuts, "choosing the threshold"), strict=True)
+        for fold, fitted in zip(folds, map(self._at_prior, models), strict=True):
             with quiet_folds():
-                fitted = self._at_prior(fit_fold(self.inner, rows, fold))
                 parts.append(fitted.evidence(fitted.scores(rows.take(fold.test).X))[:, k])
         held_out, evidence = (
             rows.response.take(np.concatenate([fold.test for fold in folds])),

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from separatrix.core import progress
 from separatrix.core.arrays import Floats
 from separatrix.core.checks import require_choice, require_flag, require_random_state
 from separatrix.core.errors import InputError, warn, warn_unconverged
@@ -14,6 +15,7 @@ from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
 from separatrix.datasets import Response
 from separatrix.encoding import EncodingOptions
+from separatrix.encoding.alignment import in_row_order
 from separatrix.evaluation.calibration import METHODS, fit_calibration
 from separatrix.learners.base import Learner, Needs, RowLearner, at_most
 from separatrix.learners.fit import fit, prepare
@@ -22,7 +24,7 @@ from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
 from separatrix.model.scorers import LinearScorer
 from separatrix.model.settings import settings_to_json
-from separatrix.training.folds import Fold, make_folds, quiet_folds
+from separatrix.training.folds import THIN_FOLDS, Fold, make_folds, quiet_folds
 from separatrix.training.inputs import LabelledRows, read_response
 
 BALANCING = ("weights", "undersample", "oversample")
@@ -64,10 +66,25 @@ class WrapperLearner(RowLearner):
         return replace(model, estimator=self.estimator, settings={"estimator": inner, **own})
 
 
-def fit_fold(learner: Learner, rows: LabelledRows, fold: Fold) -> Model:
-    """The model of a fold's training rows. All that ``learner`` tunes or learns, it learns from those."""
-    train = rows.take(fold.train)
-    return fit(learner.for_fold(None if train.groups is None else len(np.unique(train.groups))), train)
+def fit_folds(
+    learner: Learner, rows: LabelledRows, folds: list[Fold], purpose: str
+) -> list[tuple[Fold, Model]]:
+    """Each fold with its model. All that ``learner`` tunes or learns, it learns from the training rows.
+
+    A fold is left out if those are too few to be cut again, as the first in time may be.
+    """
+    fitted = []
+    for number, fold in enumerate(folds, 1):
+        progress.report(f"{purpose}: fold {number} of {len(folds)}")
+        train = rows.take(fold.train)
+        groups = None if train.groups is None else len(np.unique(train.groups))
+        try:
+            with quiet_folds():
+                fitted.append((fold, fit(learner.for_fold(groups), train)))
+        except InputError as error:
+            if error.kind != THIN_FOLDS or (number == len(folds) and not fitted):
+                raise
+    return fitted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,9 +206,10 @@ class CalibratedLearner(WrapperLearner):
             )
         if inner.unsteadiness and not model.result.converged:
             warn_unconverged(inner.unsteadiness)
+        fitted = fit_folds(inner, rows, folds, "calibrating")
         with quiet_folds():
-            scores = [fit_fold(inner, rows, fold).scores(rows.take(fold.test).X) for fold in folds]
-        tested = np.concatenate([fold.test for fold in folds])
+            scores = [each.scores(rows.take(fold.test).X) for fold, each in fitted]
+        tested = np.concatenate([fold.test for fold, _ in fitted])
         if len(lone := np.flatnonzero(np.bincount(rows.labels, rows.row_weights > 0) == 1)):
             warn(
                 f"The classes {listing(rows.classes[lone].tolist())} have one row each, which cannot be held "
@@ -206,7 +224,7 @@ class CalibratedLearner(WrapperLearner):
 def calibrate(model: Model, X: Any, y: Any, sample_weight: Any = None, *, method: str = "platt") -> Model:
     """An already fitted model, calibrated on rows that it has not seen."""
     require_choice("method", method, METHODS)
-    scores = model.scores(X)
+    scores, (y, sample_weight) = model.scores(X), in_row_order(X, y, sample_weight)
     _, response = read_response(y, sample_weight, classes=model.classes, rows=len(scores))
     kept = np.flatnonzero(response.row_weights)
     if isinstance(model.rule, Threshold):
@@ -224,7 +242,8 @@ def _calibrated(model: Model, method: str, scores: Floats, response: Response) -
     if not totals.all():
         raise InputError(
             f"The held-out rows have none of the classes {listing(model.classes[totals == 0].tolist())}. "
-            "Calibrate on rows of every class."
+            "Calibrate on rows of every class.",
+            kind=THIN_FOLDS,
         )
     calibration, scorer = fit_calibration(method, scores, response.labels, response.row_weights), model.scorer
     model = replace(

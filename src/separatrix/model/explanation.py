@@ -70,7 +70,7 @@ class Explanation:
 
 
 def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> Explanation:
-    """Explain the score of ``label``: by default the second of two classes, or each row's prediction."""
+    """Explain the score of ``label``: by default the positive class, or of many, each row's prediction."""
     scorer, means = _explainable(model)
     block, offset = model.encoding.encode_with_offsets(X, first_row, owner=model.estimator)
     rows, width = block.shape[0], model.encoding.n_columns
@@ -83,8 +83,10 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
     coefficients = scorer.coefficients
     if label is not None:
         chosen = np.full(rows, class_position(label, model.classes, "label"))
+    elif len(model.classes) == 2 or model.chosen_positive is not None:
+        chosen = np.full(rows, model.positive)
     else:
-        chosen = np.ones(rows, np.intp) if len(model.classes) == 2 else model.decide(scores)
+        chosen = model.decide(scores)
     if len(model.classes) == 2:
         signs = np.array([-1.0, 1.0])
         scores, baselines, coefficients = scores * signs, baselines * signs, coefficients * signs[:, None]

@@ -14,6 +14,7 @@ from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import Row, either, option
 from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, check_weights, match_labels
+from separatrix.encoding.alignment import in_row_order
 from separatrix.model.by_class import class_position, read_costs, read_prior, require_one_label_a_row
 from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
@@ -29,7 +30,7 @@ class Source:
 
     ``formats`` describes the columns that the model uses, and ``labels`` the target's.
     ``fingerprint`` recognises the training rows (see ``tables.Fingerprint``) and reveals none of them.
-    ``positive`` is the position of the class that the user named as the one of interest.
+    ``positive`` is where format 1 keeps the class that ``fit --positive`` named.
     """
 
     target: str
@@ -96,6 +97,7 @@ class Model:
 
     ``term_means`` is the average training row, which explanations measure from. ``class_sizes`` is how
     many rows of each class the probabilities were learned from. ``path`` is how C was chosen, if it was.
+    ``named_positive`` is the position of the class that the user named as the one of interest.
     """
 
     estimator: str
@@ -115,6 +117,7 @@ class Model:
     term_means: Floats | None = None
     class_sizes: Floats | None = None
     path: RegularisationPath | None = None
+    named_positive: int | None = None
 
     def __post_init__(self) -> None:
         if (
@@ -151,6 +154,8 @@ class Model:
             raise ValueError("the calibration does not match the classes")
         if self.rule is not None and not self.rule.fits(count, self.has_probabilities):
             raise ValueError("the decision rule does not match the model")
+        if self.positive not in range(count):
+            raise ValueError("the positive class is not among the classes")
 
     @property
     def has_probabilities(self) -> bool:
@@ -173,9 +178,28 @@ class Model:
         return self.rule.costs if isinstance(self.rule, LeastCost) else None
 
     @property
+    def chosen_positive(self) -> int | None:
+        """The position of the class that the user named, or else that the threshold flags."""
+        if self.named_positive is not None:
+            return self.named_positive
+        if isinstance(self.rule, Threshold):
+            return self.rule.positive
+        return self.source.positive if self.source else None
+
+    @property
     def positive(self) -> int:
-        """The position of the class that a threshold flags."""
-        return self.rule.positive if isinstance(self.rule, Threshold) else 1
+        """The position of the class that results are shown for: the second, unless another was chosen."""
+        return 1 if (chosen := self.chosen_positive) is None else chosen
+
+    @property
+    def positive_sign(self) -> int:
+        """What turns the scores and coefficients of two classes towards the positive one."""
+        return -1 if len(self.classes) == 2 and self.positive == 0 else 1
+
+    @property
+    def negative_class(self) -> Any:
+        """Of two classes, the label that the positive one is set against. None for more."""
+        return self.classes.tolist()[1 - self.positive] if len(self.classes) == 2 else None
 
     @property
     def linear(self) -> LinearScorer:
@@ -204,7 +228,7 @@ class Model:
         self, X: Any, y: Any, sample_weight: Any = None
     ) -> tuple[Floats, Ints, Floats | None]:
         """The scores of X, the positions of y among the classes, and the checked weights."""
-        scores = self.scores(X)
+        scores, (y, sample_weight) = self.scores(X), in_row_order(X, y, sample_weight)
         weights = check_weights(sample_weight, len(scores))
         require_one_label_a_row(y, len(scores))
         return scores, match_labels(y, self.classes, weights), weights
@@ -279,10 +303,16 @@ class Model:
         earlier = 0 if self.reweighting is None else self.reweighting
         return replace(self, reweighting=earlier + shift, prior=shares)
 
+    def with_positive(self, positive: Any) -> "Model":
+        """The model whose results are shown for this class. It predicts the same. None changes nothing."""
+        if positive is None:
+            return self
+        return replace(self, named_positive=class_position(positive, self.classes, "positive"))
+
     def with_threshold(self, threshold: Any, *, positive: Any = None) -> "Model":
         """The model that predicts ``positive`` from this probability, or score, up. None removes any rule."""
         if threshold is None:
-            return replace(self, rule=None)
+            return replace(self.with_positive(positive), rule=None)
         is_number = isinstance(threshold, Real) and not isinstance(threshold, bool)
         if not (is_number and np.isfinite(value := float(threshold))):
             raise InputError(option("threshold") + f" must be a finite number, not {threshold!r}.")
@@ -293,7 +323,9 @@ class Model:
         rule = Threshold(
             value, self.position_of_positive(positive), "probability" if self.has_probabilities else "score"
         )
-        return replace(self, rule=rule)
+        return replace(
+            self, rule=rule, named_positive=self.named_positive if positive is None else rule.positive
+        )
 
     def with_costs(self, costs: Any) -> "Model":
         """The model that predicts the class of least expected cost. None removes any rule."""
@@ -306,13 +338,15 @@ class Model:
         """Where the class that the user wants flagged is. Only two classes have a default."""
         if positive is not None:
             return class_position(positive, self.classes, "positive")
-        if len(self.classes) > 2 and not isinstance(self.rule, Threshold):
+        if (chosen := self.chosen_positive) is not None:
+            return chosen
+        if len(self.classes) > 2:
             raise InputError(
                 f"With {len(self.classes):,} classes, say which one the threshold is for, such as "
                 + option("positive", self.classes.tolist()[-1])
                 + "."
             )
-        if not isinstance(self.rule, Threshold) and self.assumed_prior[1] > 0.8:
+        if self.assumed_prior[1] > 0.8:
             rare, common = self.classes.tolist()
             warn(
                 f"The threshold is for the second class, {common!r}, which is by far the commoner. Say "

@@ -258,6 +258,7 @@ MODEL = Record(
     term_means=Nullable(FLOATS),
     class_sizes=Nullable(FLOATS),
     path=Nullable(PATH),
+    positive=optional(INTEGER, field="named_positive"),
 )
 
 

@@ -45,6 +45,7 @@ def coefficients(
     """
     require_count("top", top, 1)
     fitted = model_of(model)
+    reference = fitted.negative_class if reference is None else reference
     summary, terms = summarise(fitted, level=level, reference=reference), fitted.encoding.terms
     classes = list(dict.fromkeys(summary._columns["class"].tolist()))
     estimate, error, lower, upper = (
@@ -133,9 +134,17 @@ def path(model: Any, *, show: str = "coefficients", ax: Axes | None = None) -> A
     else:
         names = [fitted.encoding.terms[j].name for j in found.terms]
         is_binary = found.coefficients.shape[1] == 1
-        values = found.coefficients[:, 0] if is_binary else np.linalg.norm(found.coefficients, axis=1)
+        values = (
+            fitted.positive_sign * found.coefficients[:, 0]
+            if is_binary
+            else np.linalg.norm(found.coefficients, axis=1)
+        )
         entries = _term_paths(ax, found.Cs, values, names)
-        y = "Coefficient" if is_binary else "Length of the term's coefficients"
+        y = (
+            f"Coefficient for {name_of(fitted.classes[fitted.positive])}"
+            if is_binary
+            else "Length of the term's coefficients"
+        )
         if len(names) > _MOST_NAMED_PATHS:
             drawn = f", and the {_MOST_PATHS} largest drawn" if len(names) > _MOST_PATHS else ""
             notes = [f"The {_MOST_NAMED_PATHS} largest of {fitted.encoding.width:,} terms are named{drawn}."]

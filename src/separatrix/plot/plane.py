@@ -16,6 +16,7 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
 from separatrix.encoding import Encoding, EncodingOptions, encode_labels, learn_encoding, match_labels
+from separatrix.encoding.alignment import aligned
 from separatrix.encoding.encoding import require_finite
 from separatrix.model.by_class import require_one_label_a_row
 from separatrix.model.model import Model
@@ -88,6 +89,7 @@ def plane_of(model: Model | None, X: Any, y: Any, columns: Any, projection: str 
     else:
         model.require_no_offset("This picture")
         encoding, block = model.encoding, model.encoding.encode(X, owner=model.estimator)
+    y = aligned(y, X, "y")
     require_one_label_a_row(y, count := block.shape[0])
     if not count:
         raise InputError("There are no rows to draw. Pass at least one.")

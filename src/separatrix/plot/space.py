@@ -141,11 +141,11 @@ def _along_one_column(ax: Axes, model: Model, plane: Plane) -> tuple[_Entries, l
     xs = np.linspace(window[0], window[1], 2000)
     scores = scores_at(model, plane, xs)
     evidence, is_binary = model.evidence(scores), len(model.classes) == 2
-    for k in [1] if is_binary else range(len(model.classes)):
+    for k in [model.positive] if is_binary else range(len(model.classes)):
         ax.plot(xs, evidence[:, k], gid=f"curve-{k}", **line_style(0 if is_binary else k, color=colour(k)))
     cuts = _bands(ax, xs[:, 0], leads(model, scores))
     if is_binary and model.has_probabilities:
-        heights = plane.labels.astype(float)
+        heights = (plane.labels == model.positive).astype(float)
     elif is_binary:
         heights = np.zeros(len(plane.labels))
         ax.axhline(0, color=FAINT, lw=0.8)
@@ -157,7 +157,7 @@ def _along_one_column(ax: Axes, model: Model, plane: Plane) -> tuple[_Entries, l
         ax.set_yticks(np.linspace(0, 1, 5))
     if cuts:
         entries.append((Line2D([], [], color=INK, lw=1.2), "Boundary"))
-    subject = name_of(model.classes[1]) if is_binary else "each class"
+    subject = name_of(model.classes[model.positive]) if is_binary else "each class"
     return entries, notes, f"{'Probability' if model.has_probabilities else 'Score'} of {subject}"
 
 

@@ -18,6 +18,7 @@ from separatrix.datasets import Dataset, Response
 from separatrix.datasets.dask import DaskDataset, opaque
 from separatrix.datasets.stream import Reads
 from separatrix.encoding import check_weights
+from separatrix.encoding.alignment import aligned
 from separatrix.encoding.inputs import as_array
 from separatrix.encoding.series import is_from
 from separatrix.model.model import Model
@@ -31,6 +32,15 @@ class _Partitions:
 
     blocks: list[Any]
     sizes: list[int] | None
+    _index: Any = None
+
+    def index(self, reads: Reads) -> Any:
+        """The index of a frame. The same read measures it."""
+        if self._index is None:
+            parts = dask.compute(*(block.index for block in self.blocks))  # type: ignore[attr-defined,no-untyped-call]
+            self._index, self.sizes = parts[0].append(list(parts[1:])), list(map(len, parts))
+            reads.count()
+        return self._index
 
     def measured(self, reads: Reads | None = None) -> list[int]:
         if self.sizes is None:
@@ -50,14 +60,38 @@ class DaskParts(Parts):
             )
         self.reads = Reads()
         self._rows = _partitions(_by_whole_rows(X))
-        self._labels = self._beside(y, "y")
-        self._weights = self._beside(sample_weight, "sample_weight")
+        self._labels = self._beside(self._in_order(y, X, "y"), "y")
+        self._weights = self._beside(self._in_order(sample_weight, X, "sample_weight"), "sample_weight")
 
     def batches(self, threads: int) -> Dataset[Batch]:
         columns = zip(self._rows.blocks, self._labels, self._weights, strict=True)
         return DaskDataset(
             [delayed(_batch)(index, *blocks) for index, blocks in enumerate(columns)], self.reads
         )
+
+    def _in_order(self, column: Any, X: Any, name: str) -> Any:
+        """A column that is not part of a Dask frame, in the order of the rows of one."""
+        if (
+            not hasattr(X, "expr")
+            or hasattr(X, "chunks")
+            or hasattr(column, "divisions")
+            or not np.ndim(column)
+        ):
+            return column
+        unsorted = _index_before_sorting(X)
+        if not is_from("pandas", column, "Series", "DataFrame"):
+            if unsorted is not None:
+                raise InputError(
+                    "from_pandas sorted the rows of X by their index, and " + option(name) + " has none to "
+                    "follow them by. Give it as a column of the same frame, or build X with "
+                    + option("sort", False)
+                    + ".",
+                    kind="index-order",
+                )
+            return column
+        if unsorted is not None and column.index.equals(unsorted):
+            column = column.sort_index()
+        return aligned(column, self._rows.index(self.reads), name)
 
     def _beside(self, column: Any, name: str) -> list[Any]:
         """The column, cut where X is."""
@@ -89,6 +123,16 @@ class DaskParts(Parts):
                 "Give one value a row."
             )
         return ends
+
+
+def _index_before_sorting(frame: Any) -> Any:
+    """The index of the pandas frame that ``from_pandas`` reordered to make this one; None if it did not."""
+    for step in frame.expr.walk():
+        if type(step).__name__ == "FromPandas" and step.operand("sort"):
+            index = step.operand("frame").index
+            if not index.is_monotonic_increasing:
+                return index
+    return None
 
 
 def _by_whole_rows(X: Any) -> Any:
@@ -157,6 +201,20 @@ def _is_reordered(X: Any, column: Any) -> bool:
     if not (is_from("pandas", X, "DataFrame") and is_from("pandas", column, "Series", "DataFrame")):
         return False
     return not X.index.equals(column.index) and bool(X.index.isin(column.index).all())
+
+
+def accuracy(model: Model, X: Any, y: Any, sample_weight: Any) -> float:
+    """The weighted share of rows that are predicted rightly, counted where the rows are."""
+    hits, total = DaskParts(X, y, sample_weight).batches(1).reduce(partial(_hits, model))
+    return float(hits / total)
+
+
+def _hits(model: Model, batch: Batch) -> Array:
+    if not len(batch):
+        return np.zeros(2)
+    is_right = _apply(model, "predict", batch.X) == np.ravel(as_array(batch.y, "y"))
+    weights = np.ones(len(batch)) if batch.response.weights is None else batch.response.weights
+    return np.array([weights @ is_right, weights.sum()])
 
 
 def lazily(model: Model, method: str, X: Any) -> Any:

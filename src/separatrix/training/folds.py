@@ -11,9 +11,13 @@ import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.checks import require_count
-from separatrix.core.errors import DataWarning, InputError
+from separatrix.core.errors import DataWarning, InputError, warn
 from separatrix.core.messages import either, option, row
 from separatrix.training.inputs import LabelledRows, by_row
+
+_ISO_SECONDS = len("2020-01-31T23:59:59")
+THIN_FOLDS = "thin-folds"
+"""The kind of error of rows that are too few, or have too few of a class, to be cut into folds."""
 
 
 class Fold(NamedTuple):
@@ -75,7 +79,9 @@ def group_folds(rows: LabelledRows, groups: Any, count: int) -> list[Fold]:
     members = _ranks(groups, "groups", len(rows.labels))
     group_count, classes = int(members.max()) + 1, len(rows.classes)
     if group_count < count:
-        raise InputError(f"There are {group_count:,} groups, too few for {count} folds. Use fewer folds.")
+        raise InputError(
+            f"There are {group_count:,} groups, too few for {count} folds. Use fewer folds.", kind=THIN_FOLDS
+        )
     cells = members * classes + rows.labels
     shares = np.bincount(cells, rows.weights, group_count * classes).reshape(-1, classes) / rows.totals
     loads, fold_of = np.zeros((count, classes)), np.empty(group_count, np.intp)
@@ -87,17 +93,35 @@ def group_folds(rows: LabelledRows, groups: Any, count: int) -> list[Fold]:
 
 
 def time_folds(rows: LabelledRows, count: int, times: Any = None) -> list[Fold]:
-    """Each fold trains on all that came before its test rows. Without ``times``, rows are in time order."""
+    """Each fold trains on all that came before its test rows. Without ``times``, rows are in time order.
+
+    Early folds that have yet to see some class are left out.
+    """
     total = len(rows.labels)
-    ranks = np.arange(total) if times is None else _ranks(times, "groups", total)
+    ranks = np.arange(total) if times is None else _ranks(times, "groups", total, in_time=True)
     if total <= count:
-        raise InputError(f"There are {total:,} rows, too few for {count} folds in time. Use fewer folds.")
+        raise InputError(
+            f"There are {total:,} rows, too few for {count} folds in time. Use fewer folds.", kind=THIN_FOLDS
+        )
     starts = np.sort(ranks)[total - np.arange(count, 0, -1) * (total // (count + 1))]
     periods = np.searchsorted(starts, ranks, side="right")  # rows of one time share a period
     folds = [Fold(np.flatnonzero(periods < at), np.flatnonzero(periods == at)) for at in range(1, count + 1)]
     if not (folds := [fold for fold in folds if len(fold.train) and len(fold.test)]):
-        raise InputError("Nearly all rows have the earliest time. Give finer times, or use other folds.")
-    return _usable(folds, rows)
+        raise InputError(
+            "Nearly all rows have the earliest time. Give finer times, or use other folds.", kind=THIN_FOLDS
+        )
+    firsts = np.full(len(rows.classes), count)
+    np.minimum.at(firsts, rows.labels[rows.row_weights > 0], periods[rows.row_weights > 0])
+    late = rows.classes.tolist()[firsts.argmax()]
+    if not (ready := [fold for fold in folds if periods[fold.test[0]] > firsts.max()]):
+        raise InputError(
+            f"The class {late!r} occurs only in the last period, so no fold in time can learn it. Use more "
+            "folds, or merge that class with another.",
+            kind=THIN_FOLDS,
+        )
+    if len(ready) < len(folds):
+        warn(f"{len(ready)} of the {len(folds)} folds in time were used. The others train on no {late!r}.")
+    return _usable(ready, rows)
 
 
 def seed_of(random_state: Any) -> int:
@@ -130,15 +154,30 @@ def _hold_out_each(assigned: Ints, count: int) -> list[Fold]:
     return [Fold(np.flatnonzero(assigned != at), np.flatnonzero(assigned == at)) for at in range(count)]
 
 
-def _ranks(values: Any, name: str, count: int) -> Ints:
+def _ranks(values: Any, name: str, count: int, *, in_time: bool = False) -> Ints:
     array = by_row(values, name, count)
     try:
         distinct, ranks = np.unique(array, return_inverse=True)
         if (distinct == distinct).all():
+            if in_time and isinstance(distinct[0], str):
+                _require_sortable(distinct.tolist())
             return ranks
     except TypeError:
         pass
     raise InputError(option(name) + " has missing values or mixes types. Give every row a value of one type.")
+
+
+def _require_sortable(times: list[str]) -> None:
+    """Text sorts in time order only if it has one layout, with the year first or just one number."""
+    layouts = {re.sub(r"\d", "0", time[:_ISO_SECONDS]) for time in times}
+    longest = max(layouts, key=len)
+    starts_with_year = re.match(r"0000\D", longest) and all(map(longest.startswith, layouts))
+    if not (starts_with_year or (len(layouts) == 1 and len(re.findall("0+", longest)) == 1)):
+        raise InputError(
+            f"The times are text, such as {times[0]!r}, whose alphabetical order need not be their order in "
+            "time. Give dates or numbers" + either(", or an ordered categorical.", "."),
+            kind="text-times",
+        )
 
 
 def _given_folds(pairs: Iterable[Any], count: int) -> list[Fold]:
@@ -162,12 +201,15 @@ def _usable(folds: list[Fold], rows: LabelledRows) -> list[Fold]:
     folds = [Fold(train[counts[train]], test[counts[test]]) for train, test in folds]
     folds = [fold for fold in folds if len(fold.test)]
     if not folds:
-        raise InputError("No row can be held out. Cross-validation needs at least 2 samples of a class.")
+        raise InputError(
+            "No row can be held out. Cross-validation needs at least 2 samples of a class.", kind=THIN_FOLDS
+        )
     for number, fold in enumerate(folds, 1):
         sizes = np.bincount(rows.labels[fold.train], minlength=len(rows.classes))
         if not sizes.all():
             raise InputError(
                 f"Fold {number} trains on no row of the class {rows.classes.tolist()[sizes.argmin()]!r}. "
-                "Use fewer or stratified folds, or merge that class with another."
+                "Use fewer or stratified folds, or merge that class with another.",
+                kind=THIN_FOLDS,
             )
     return folds

@@ -12,8 +12,9 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.datasets import Response
 from separatrix.encoding import check_weights, class_factors, count_labels, encode_labels, match_labels
+from separatrix.encoding.alignment import aligned, in_row_order
 from separatrix.encoding.inputs import Frame, as_array, read_input
-from separatrix.encoding.series import is_from
+from separatrix.encoding.series import category_codes, is_from, ordered_categories
 from separatrix.model.by_class import require_one_label_a_row
 
 
@@ -106,6 +107,7 @@ class LabelledRows:
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> "LabelledRows":
         """Check the user's arguments, which must be in memory."""
         if not isinstance(X, LabelledRows):
+            (y, sample_weight), groups = in_row_order(X, y, sample_weight), aligned(groups, X, "groups")
             X, count = indexable(X)
             X = cls(X, *read_response(y, sample_weight, rows=count))
         rows: LabelledRows = X
@@ -147,7 +149,10 @@ class LabelledRows:
 
 
 def by_row(values: Any, name: str, count: int) -> Array:
-    """An argument that has one value for each row, as an array."""
+    """An argument that has one value for each row, as an array. Ordered categories become their ranks."""
+    if ordered_categories(values) is not None:
+        codes = category_codes(values)
+        values = np.where(codes < 0, np.nan, codes)
     array = as_array(values, name)
     if array.shape != (count,):
         raise InputError(

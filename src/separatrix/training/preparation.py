@@ -7,6 +7,7 @@ from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
 from separatrix.core.threads import thread_count
 from separatrix.encoding import EncodingOptions, learn_encoding
+from separatrix.encoding.alignment import in_row_order
 from separatrix.training.batch import Parts
 from separatrix.training.inputs import (
     LabelledRows,
@@ -50,6 +51,7 @@ def prepare(
         X, (classes, response) = X.X, present(X.classes, X.response)
         classes, response = present(classes, class_weighted(classes, response, class_weight))
     else:
+        y, sample_weight = in_row_order(X, y, sample_weight)
         classes, response = read_response(y, sample_weight, class_weight, classes=classes, rows=length_of(X))
     if options.offset is not None:  # it is read apart, and a lazy frame may come in another order each time
         X = indexable(X)[0]

@@ -31,9 +31,13 @@ def compare(
         list[str] | None, flag("--models", "Names as in fit --model. Default: all.", "A,B")
     ] = None,
     by: Annotated[
-        Literal["accuracy", "balanced-accuracy", "auc", "log-loss"],
-        flag("--by", "accuracy (default), balanced-accuracy, auc or log-loss.", "MEASURE"),
-    ] = "accuracy",
+        Literal["accuracy", "balanced-accuracy", "auc", "log-loss"] | None,
+        flag(
+            "--by",
+            "accuracy, balanced-accuracy, auc or log-loss. Default: accuracy, or auc if a class is rare.",
+            "MEASURE",
+        ),
+    ] = None,
     class_weight: Annotated[
         list[str] | None, flag("--class-weight", "balanced, or such as yes=5,no=1.", "WEIGHTS")
     ] = None,
@@ -62,14 +66,14 @@ def compare(
     shared = {"models": names, "standardize": standardize, "class_weight": class_weights(class_weight)}
     with working(f"Reading {file}"):
         data = read_training(file, columns, reading, folds.group or folds.time)
-    groups, weights, measure = fold_keys(folds, data), data.weights, by.replace("-", "_")
+    groups, weights, measure = fold_keys(folds, data), data.weights, by and by.replace("-", "_")
     options: dict[str, Any] = shared | {"categorical": data.categorical or None, "text": data.text or None}
     options |= {"cv": cv_of(folds), "groups": groups, "missing": columns.missing, "basis": columns.basis}
     with working("Cross-validating"), data.in_file_terms(), one_shot():
         result = comparison.compare(data.X, data.y, weights, by=measure, random_state=seed, **options)
         if output is not None:
             save_model(replace(result.best_model(), source=data.source()), output)
-    facts = {"file": data.name, "target": data.target, "rows": data.rows, "by": measure, "output": output}
+    facts = {"file": data.name, "target": data.target, "rows": data.rows, "by": result.by, "output": output}
     _show(result, data, facts, as_json)
 
 

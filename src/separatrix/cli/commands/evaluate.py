@@ -38,7 +38,7 @@ def evaluate(
         )
     model = decisions.apply(model)
     rows = LabelledFile(model, file, labels, reading)
-    evaluator = Evaluator.for_model(model, positive=decisions.positive)
+    evaluator = Evaluator.for_model(model)
     with working("Evaluating"):
         batches: Iterator[Outcomes] = ((batch.scores, batch.labels, batch.weights) for batch in rows)
         if decisions.estimates_prior:

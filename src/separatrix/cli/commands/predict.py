@@ -54,7 +54,7 @@ def predict(
         nullcontext() if output == "-" else working("Predicting"),
     ):
         for batch in scored(model, tables):
-            write(predictions(model, batch, (top or _TOP) * explain, decisions.positive))
+            write(predictions(model, batch, (top or _TOP) * explain))
 
 
 def _refuse_idle_flags(deciding: DecisionFlags, explain: bool, top: int | None) -> None:

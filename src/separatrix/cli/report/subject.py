@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from separatrix.cli.decisions import named_positive
 from separatrix.cli.description import first_feature
 from separatrix.cli.labelled import LabelledFile
 from separatrix.cli.options import LabelFlags, ReadingFlags
@@ -45,7 +44,7 @@ class Subject:
 def read_subject(model: Model, name: str, labels: LabelFlags, reading: ReadingFlags) -> Subject:
     """Read the whole file as ``evaluate`` does, keeping its rows."""
     file = LabelledFile(model, name, labels, reading)
-    evaluator = Evaluator.for_model(model, positive=named_positive(model))
+    evaluator = Evaluator.for_model(model)
     parts = []
     for batch in file:
         evaluator.add_scores(model, batch.scores, batch.labels, batch.weights)

@@ -108,7 +108,7 @@ def coefficients(subject: Subject) -> tuple[str, TextTable | None]:
     model = subject.model
     if not isinstance(model.scorer, LinearScorer):
         return f"This {model.estimator} has no single set of linear coefficients.", None
-    summary = summarise(model)
+    summary = summarise(model, reference=model.negative_class)
     frame, notes = summary.to_frame(), [as_flags(note) for note in summary.notes]
     if len(frame) > _MOST_ROWS:
         notes.insert(
