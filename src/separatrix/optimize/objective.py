@@ -14,45 +14,7 @@ from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.sampling import class_rates
 from separatrix.optimize import passes
 from separatrix.optimize.losses.base import Loss
-
-
-@dataclass(frozen=True, eq=False)
-class Penalty:
-    """``½ Σ l2[j]·‖w_j‖² + Σ l1[j]·‖w_j‖₁``, with a strength for each row j of the parameters.
-
-    Both arrays have shape (rows, 1). The L2 part is smooth and belongs to the objective's gradient
-    and Hessian; the L1 part is reached through ``l1_change`` and ``violation``.
-    """
-
-    l2: Floats
-    l1: Floats | None = None
-
-    @cached_property
-    def is_zero(self) -> bool:
-        """Whether this is maximum likelihood."""
-        return self.l1 is None and not self.l2.any()
-
-    def value(self, theta: Floats) -> float:
-        """Both parts."""
-        smooth = 0.5 * float(np.vdot(theta, self.l2 * theta))
-        return smooth if self.l1 is None else smooth + float((self.l1 * np.abs(theta)).sum())
-
-    def l1_change(self, theta: Floats, direction: Floats) -> float:
-        """How much a whole step changes the L1 part."""
-        return (
-            0.0 if self.l1 is None else float((self.l1 * (np.abs(theta + direction) - np.abs(theta))).sum())
-        )
-
-    def violation(self, theta: Floats, gradient: Floats) -> Floats:
-        """The smallest subgradient, given the smooth gradient: zero exactly at the optimum."""
-        if self.l1 is None:
-            return gradient
-        shrunk = np.sign(gradient) * np.maximum(np.abs(gradient) - self.l1, 0)
-        return np.where(theta == 0, shrunk, gradient + self.l1 * np.sign(theta))
-
-    def scaled(self, factor: float) -> "Penalty":
-        """``factor`` times as strong."""
-        return Penalty(self.l2 * factor, None if self.l1 is None else self.l1 * factor)
+from separatrix.optimize.penalty import Penalty
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +81,12 @@ class Objective:
         C: float = np.inf,
         l1_ratio: float = 0.0,
         scales: Floats | None = None,
+        factors: Floats | None = None,
     ) -> "Objective":
         """Join uncentred rows to a loss. A ``centre`` of None means no intercept.
 
-        Each coefficient is penalised after multiplying it by its entry of ``scales``.
+        Each coefficient is penalised after multiplying it by its entry of ``scales``, and its
+        penalty is multiplied by its entry of ``factors``.
         """
         intercept = centre is not None
         if not (intercept or census.width):
@@ -135,7 +99,11 @@ class Objective:
         strength = np.zeros((census.width + intercept, 1))
         strength[: census.width, 0] = 1.0 if scales is None else scales
         l1 = l1_ratio / C * strength if l1_ratio > 0 and np.isfinite(C) else None
-        penalty = Penalty((1 - l1_ratio) / C * strength**2, l1)
+        l2 = (1 - l1_ratio) / C * strength**2
+        if factors is not None:
+            factors = np.pad(factors, (0, int(intercept)))[:, None]
+            l2, l1 = l2 * factors, None if l1 is None else l1 * factors
+        penalty = Penalty(l2, l1)
         unit = C if np.isfinite(C) else 1.0
         return cls(rows, census, loss, penalty, intercept, centre, Meter(census.entries), unit)
 
@@ -148,6 +116,25 @@ class Objective:
     def size(self) -> int:
         """The number of parameters."""
         return self.shape[0] * self.shape[1]
+
+    @property
+    def may_run_away(self) -> bool:
+        """Whether some term has no penalty, so that there may be no optimum."""
+        return self.penalty.is_zero or bool(self.penalty.unpenalised[: self.census.width].any())
+
+    def bounded(self, lower: Floats, upper: Floats) -> "Objective":
+        """With each term's coefficients kept within its bounds, which may be infinite."""
+        rest = (0, int(self.intercept))
+        bounds = np.pad(lower, rest, constant_values=-np.inf), np.pad(upper, rest, constant_values=np.inf)
+        return replace(self, penalty=replace(self.penalty, bounds=(bounds[0][:, None], bounds[1][:, None])))
+
+    def grouped(self, groups: Ints) -> "Objective":
+        """With the group lasso for its L1 part. A group weighs the root of its number of penalised terms."""
+        if (l1 := self.penalty.l1) is None:
+            return self
+        groups = np.pad(groups, (0, int(self.intercept)))
+        weights = np.sqrt(np.bincount(groups, l1[:, 0] > 0))[groups, None]
+        return replace(self, penalty=replace(self.penalty, l1=l1 * weights, groups=groups))
 
     def origin(self) -> Floats:
         """The θ that gives a typical row the score zero."""
@@ -164,15 +151,15 @@ class Objective:
         return replace(self, rows=rows, census=replace(self.census, typical_offset=None))
 
     def null_parameters(self) -> Floats:
-        """The best θ that ignores X; with an offset, one that is near it."""
+        """The best θ that ignores X; with an offset, or bounds that rule out zero, one that is near it."""
         theta = self.origin()
         if self.intercept:
             theta[-1] += self.loss.null_scores(self.census.prior)
-        return theta
+        return self.penalty.clipped(theta)
 
     def null_value(self) -> float:
-        """The objective at ``null_parameters``, which costs a pass only with an offset."""
-        if self.census.typical_offset is not None:
+        """The objective at ``null_parameters``, which costs a pass only with an offset or bounds."""
+        if self.census.typical_offset is not None or self.penalty.bounds is not None:
             return self.evaluate(self.null_parameters()).value
         constant = self.null_parameters()[-1] if self.intercept else np.zeros(self.loss.outputs)
         labels = np.arange(self.census.classes, dtype=np.int32)

@@ -77,6 +77,16 @@ def find_culprits(problem: Problem, cone: Cone, encoding: Encoding) -> Culprits:
     )
 
 
+def infinite_terms(cone: Cone) -> Bools:
+    """For each row of θ, whether some separating direction moves it."""
+    return np.asarray(np.hstack([cone.direction, *(cone.probes or ())]).any(axis=1))
+
+
+def separated_rows(problem: Problem, cone: Cone) -> int:
+    """In how many rows a class is ruled out."""
+    return problem.rows.reduce(partial(_masses, cone=cone), _add_pairs)[1]
+
+
 def _masses(chunk: Chunk, cone: Cone) -> tuple[Floats, int]:
     """Each term's sum of squares over the tied pairs and over all; and the rows with a separated pair."""
     separated, counts = cone.judge(chunk)[0], present(chunk)

@@ -8,7 +8,9 @@ from separatrix.blocks.jit import inlined, kernel, packed
 from separatrix.blocks.lanes import prefetch
 from separatrix.blocks.sparse_kernels import Buffers, buffers_of, prefetch_values, stored
 from separatrix.core.arrays import Floats, Ints
+from separatrix.optimize.lasso.working_set import NormCurvature, coordinate_terms
 from separatrix.optimize.losses.row_curvature import RowCurvature, SoftmaxCurvature
+from separatrix.optimize.penalty import Penalty
 
 _SWEEPS = 16
 _AHEAD = 3  # columns
@@ -81,6 +83,8 @@ def _sweep(
             - _slope_change(columns, where[0][j], where[1][j], curvature, scores)
         )
         new = (unshrunk - l1 if unshrunk > l1 else min(unshrunk + l1, 0.0)) / diagonal
+        if len(constants) > 4:
+            new = min(max(new, constants[4, j]), constants[5, j])
         if new != values[j]:
             distance = new - values[j]
             _move(columns, where[0][j], where[1][j], curvature, scores, distance)
@@ -107,7 +111,7 @@ class ColumnQuadratic:
         l2: Floats,
     ) -> None:
         self._columns = buffers_of(transposed)
-        self._where, self.slope, self._diagonal, self._l2 = where, slope, diagonal, l2
+        self._where, self.slope, self.diagonal, self._l2 = where, slope, diagonal, l2
         if isinstance(curvature, SoftmaxCurvature):
             shares = packed(curvature.probabilities.T)
             self._curvature = packed(shares * curvature.weights), shares
@@ -120,10 +124,11 @@ class ColumnQuadratic:
         _hessian_times(self._columns, self._where, self._curvature, self._scores(change), product)
         return product
 
-    def descend(self, values: Floats, change: Floats, l1: Floats, target: float) -> float | None:
+    def descend(self, values: Floats, change: Floats, penalty: Penalty, target: float) -> float | None:
         state = self._columns, self._where, self._curvature, self._scores(change)
-        constants = np.array([self.slope, self._diagonal, self._l2, l1])
-        movable, total = np.flatnonzero(self._diagonal), 0.0
+        constants = np.array([self.slope, self.diagonal, self._l2, *coordinate_terms(penalty)])
+        constants = constants[:4] if penalty.bounds is None else constants
+        movable, total = np.flatnonzero(self.diagonal), 0.0
         for _ in range(_SWEEPS):
             gain = _sweep(*state, constants, self._shuffler.permutation(movable), values, change)
             total += gain
@@ -131,14 +136,15 @@ class ColumnQuadratic:
                 return total
         return None
 
-    def solve(self, support: Ints, right: Floats) -> Floats:
-        diagonal = self._diagonal[support]
+    def solve(self, support: Ints, right: Floats, norms: NormCurvature | None) -> Floats:
+        diagonal = self.diagonal[support] + (0.0 if norms is None else norms.diagonal - norms.radial**2)
         scale = np.divide(1, np.sqrt(diagonal), out=np.zeros_like(diagonal), where=diagonal > 0)
 
         def scaled_product(vector: Floats) -> Floats:
             change = np.zeros(len(self.slope))
             change[support] = scale * vector
-            return scale * self.times(change)[support] + _DAMPING * vector
+            product = self.times(change)[support] + (0.0 if norms is None else norms.times(change[support]))
+            return scale * product + _DAMPING * vector
 
         operator = LinearOperator((len(support),) * 2, scaled_product, dtype=np.float64)
         return np.asarray(scale * cg(operator, scale * right, rtol=0.2, maxiter=30)[0])

@@ -1,4 +1,4 @@
-"""Proximal Newton steps over working sets, for L1 and elastic-net penalties."""
+"""Proximal Newton steps over working sets, for lasso and group-lasso penalties and for bounds."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -22,14 +22,16 @@ _LEAST_ADDED = 500
 
 
 def proximal_newton(objective: Objective, stopping: Stopping, *, start: Floats | None = None) -> Solution:
-    """Minimise an objective with an L1 part. Coefficients outside the support are exactly zero."""
+    """Minimise an objective with an L1 part or bounds. Zeros and bounds are met exactly."""
+    start = None if start is None else objective.penalty.clipped(start)
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         stepper = ProximalStep(objective)
         objective = replace(objective, keeps_scores=not stepper.wants_hessian and objective.loss.outputs == 1)
         solution = newton(objective, first_point(objective, start, stepper.wants_hessian), stepper, stopping)
-    theta = solution.theta.copy()
-    if objective.intercept and objective.loss.outputs > 1:
-        theta[-1] -= theta[-1].mean()  # only differences between intercepts are determined
+    theta = objective.penalty.clipped(solution.theta).copy()  # a step to a bound may round past it
+    if objective.loss.outputs > 1:  # without a penalty, only differences between classes are determined
+        free = objective.penalty.unpenalised
+        theta[free] -= theta[free].mean(axis=1, keepdims=True)
     return solution._replace(theta=theta)
 
 
@@ -48,28 +50,26 @@ class ProximalStep:
         self.wants_hessian = objective.size <= 1500 and (is_cheap or self._whole is None)
         if self._whole is None and not self.wants_hessian:
             raise InputError(
-                "An L1 penalty on so many terms needs all rows in memory. Use "
+                "An L1 penalty or bounds on so many terms need all rows in memory. Use "
                 + option("l1_ratio", 0)
-                + " instead."
+                + " and no bounds instead."
             )
 
     def propose(self, point: Point, target: float) -> Step:
         penalty = self.objective.penalty
-        assert penalty.l1 is not None
-        violation = penalty.violation(point.theta, point.gradient)
-        is_kept = (point.theta != 0) | (penalty.l1 == 0)
-        wanting = np.flatnonzero(~is_kept & (violation != 0))
+        is_kept, pressure = penalty.is_active(point.theta), penalty.pressure(point.gradient)
+        wanting = np.flatnonzero(~is_kept & (pressure > 1))
         room = max(_LEAST_ADDED, 4 * int(is_kept.sum()))
-        urgency = np.abs(violation.flat[wanting]) / penalty.l1[wanting // violation.shape[1], 0]
-        is_kept.flat[wanting[np.argsort(-urgency, kind="stable")[:room]]] = True
+        added = np.zeros(is_kept.shape)
+        added.flat[wanting[np.argsort(-pressure.flat[wanting], kind="stable")[:room]]] = 1
+        is_kept |= penalty.sizes(added) > 0
         outputs, terms = np.nonzero(is_kept.T)
         start = point.theta[terms, outputs]
         direction = np.zeros_like(point.theta)
         if not len(start):
             return Step(None, 0.0)
-        values, decrease = minimise_model(
-            self._model(point, terms, outputs), start, penalty.l1[terms, 0], target
-        )
+        model = self._model(point, terms, outputs)
+        values, decrease = minimise_model(model, start, penalty.of_terms(terms), target)
         direction[terms, outputs] = values - start
         return Step(
             direction, decrease if len(wanting) <= room else max(decrease, 1e-6 * point.value, 2 * target)

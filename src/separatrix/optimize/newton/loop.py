@@ -120,7 +120,7 @@ def _verdict(
     is_close = step.gap <= max(stopping.tol, _ROUNDING_FLOOR * has_slowed) * point.value
     if step.direction is None or (is_close and not stopping.verify):
         return Status.CONVERGED
-    may_run_away = stopping.stop_on_runaway and objective.penalty.is_zero
+    may_run_away = stopping.stop_on_runaway and objective.may_run_away
     is_spent = may_run_away and step.gap <= _RUNAWAY_GAP * (point.value + objective.census.lightest)
     if not (is_close or is_spent):
         return None
