@@ -70,6 +70,11 @@ class TermGroup(Record):
         raise NotImplementedError
 
     @property
+    def label(self) -> str:
+        """What a formula calls the group."""
+        return ":".join(self.sources)
+
+    @property
     def width(self) -> int:
         """The number of terms."""
         return 0

@@ -1,7 +1,7 @@
 """The learned encoding: from a user's X to a block of terms, the same way in training and ever after."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
@@ -15,7 +15,8 @@ from separatrix.core.messages import option, row
 from separatrix.core.spelling import listing
 from separatrix.encoding.basis import Basis, widen
 from separatrix.encoding.cells import Unit
-from separatrix.encoding.column import Column, LocatedFrame, TermGroup
+from separatrix.encoding.column import Column, Levels, LocatedFrame, TermGroup
+from separatrix.encoding.formula.terms import Formula, FormulaOffset, InputColumn, require_complete
 from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, position_names, read_input
 from separatrix.encoding.levels import level_block
 from separatrix.encoding.matching import locate_columns
@@ -45,7 +46,7 @@ class Encoding(Record):
     ``columns`` is None for a plain matrix of numbers, which may have millions. ``imputation`` is None
     under ``missing="error"``. It and ``basis`` count the numeric columns only, in their order.
     ``derived`` are further terms, each group made from one or more of the columns. ``numbers_first`` is
-    the order of terms in a model file of format 1.
+    the order of terms in a model file of format 1. A ``formula`` has its own order, and may need no column.
 
     >>> from separatrix.encoding import EncodingOptions, learn_encoding
     >>> encoding, _ = learn_encoding({"sex": ["m", "f"], "age": [30, 40]}, None, EncodingOptions())
@@ -62,9 +63,16 @@ class Encoding(Record):
     basis: Basis | None = None
     derived: tuple[TermGroup, ...] = ()
     numbers_first: bool = False
+    formula: Formula | None = None
 
     def __post_init__(self) -> None:
-        require(self.n_columns > 0, "there are no columns")
+        require(self.n_columns > 0 or self.formula, "there are no columns")
+        if self.formula is not None:
+            labels = [group.label for group in (*(self.columns or ()), *self.derived) if group.width]
+            is_plain = self.named and not (self.imputation or self.basis or self.numbers_first)
+            require(
+                is_plain and sorted(labels) == sorted(set(self.formula.labels)), "the formula has other terms"
+            )
         if self.columns is None:
             require(not (self.named or self.derived), "the columns' names are absent")
         else:
@@ -103,7 +111,8 @@ class Encoding(Record):
     def term_map(self) -> TermMap:
         """The terms of each column."""
         indicated = np.zeros(0, np.intp) if self.imputation is None else self.imputation.indicated
-        return TermMap(self.n_columns, self.columns, indicated, self.basis, self.derived, self.numbers_first)
+        order = self.numbers_first, self.formula.labels if self.formula else None
+        return TermMap(self.n_columns, self.columns, indicated, self.basis, self.derived, *order)
 
     @property
     def width(self) -> int:
@@ -124,6 +133,18 @@ class Encoding(Record):
     def offset(self) -> str | None:
         """The name of the column that is added to the scores."""
         return self._offset.name if self._offset else None
+
+    def without(self, label: str) -> "Encoding":
+        """Without one term of its formula. The same columns are read."""
+        assert self.formula is not None
+        terms = tuple(term for term in self.formula.terms if ":".join(term) != label)
+        columns = (
+            InputColumn(c.name, c.holds) if c.width and c.name == label else c for c in self.source_columns
+        )
+        derived = tuple(group for group in self.derived if not group.width or group.label != label)
+        return replace(
+            self, columns=tuple(columns), derived=derived, formula=replace(self.formula, terms=terms)
+        )
 
     def describe(self) -> list[ColumnReading]:
         """How each source column is read."""
@@ -189,6 +210,8 @@ class Encoding(Record):
 
     def encode_frame(self, rows: LocatedFrame) -> Block:
         """The terms of a frame: one dense block, one of codes and one sparse, interleaved."""
+        if self.formula is not None:
+            require_complete(rows, self.source_columns)
         units = [(rows.positions[column.name], cast(Unit, column.unit)) for column in self.numeric_columns]
         numbers = rows.frame.numbers(units, rows.first_row)
         dense = self.encode_numbers(
@@ -196,7 +219,7 @@ class Encoding(Record):
         )
         blocks, empty = [dense], DenseBlock(numbers[:, :0])
         blocks.append(
-            level_block(levels, rows.training) if (levels := self._encoded(rows, "codes")) else empty
+            _coded_block(levels, rows.training) if (levels := self._encoded(rows, "codes")) else empty
         )
         if sparse := self._encoded(rows, "sparse"):
             blocks.append(SparseBlock(sp.hstack(sparse, format="csr") if len(sparse) > 1 else sparse[0]))
@@ -234,14 +257,15 @@ class Encoding(Record):
             )
 
     @cached_property
-    def _offset(self) -> OffsetColumn | None:
-        return next((column for column in self.columns or () if isinstance(column, OffsetColumn)), None)
+    def _offset(self) -> OffsetColumn | FormulaOffset | None:
+        groups = (*(self.columns or ()), *self.derived)
+        return next((group for group in groups if isinstance(group, OffsetColumn | FormulaOffset)), None)
 
     @cached_property
     def _needs_frame(self) -> bool:
         plain = ("number", "boolean")
         others = (not isinstance(c, NumericColumn) or c.unit not in plain for c in self.columns or ())
-        return bool(self.derived) or any(others)
+        return bool(self.derived or self.formula) or any(others)
 
     def _numeric_name(self, position: int) -> str:
         return f"x{position}" if self.columns is None else self.numeric_columns[position].name
@@ -278,6 +302,14 @@ class Encoding(Record):
                 + f" has {width} features, but {owner} is expecting {self.n_columns} features as input. "
                 f"Pass the columns that it was fitted on{names}."
             )
+
+
+def _coded_block(groups: list[Levels | Matrix], training: bool) -> Block:
+    """Codes, unless an interaction has met a level that training lacked, and so needs mixtures of its own."""
+    if all(isinstance(group, Levels) for group in groups):
+        return level_block(groups, training)
+    parts = [level_block([g], training).to_sparse() if isinstance(g, Levels) else g for g in groups]
+    return SparseBlock(sp.hstack(parts, format="csr"))
 
 
 def require_finite(block: Block, encoding: Encoding, first_row: int = 0) -> None:

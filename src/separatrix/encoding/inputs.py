@@ -34,6 +34,8 @@ class Frame:
         self._numbers: Array | None = None
         # The tokens of text columns, kept between learning and encoding.
         self.tokens: dict[int, Any] = {}
+        # The columns whose unknown levels have had their notice, which several terms may read.
+        self.reported: set[str] = set()
 
     def cells(self, position: int) -> Cells:
         """A column as its own type has it."""
@@ -80,13 +82,14 @@ class Frame:
 
     def _read(self, position: int, reader: Callable[[Any, str], Read]) -> Read:
         try:
-            cells = self._cells[position] = reader(self._series(position), f"column {self.names[position]!r}")
+            cells = self._cells[position] = reader(self.series(position), f"column {self.names[position]!r}")
         except InputError as error:
             error.column = self.names[position]
             raise
         return cells
 
-    def _series(self, position: int) -> Any:
+    def series(self, position: int) -> Any:
+        """A column as its library holds it."""
         if isinstance(self.source, np.ndarray):
             return self.source[:, position]
         if isinstance(self.source, list):
@@ -158,6 +161,9 @@ def as_array(data: Any, what: str) -> Array:
 
 
 def _as_frame(X: Any) -> Frame | None:
+    if isinstance(X, Frame):  # its cells are kept, but not the matrix that another encoding made of them
+        X._numbers = None
+        return X
     if is_from("polars", X, "LazyFrame"):
         X = X.collect()
     if is_from("polars", X, "DataFrame") or is_from("pandas", X, "DataFrame"):

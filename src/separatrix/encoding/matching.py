@@ -16,6 +16,7 @@ from separatrix.encoding.inputs import Frame
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
 _POINT_ZERO = re.compile(r"(-?\d+)\.0+")
 _TRUTH = {"true": Decimal(1), "false": Decimal(0)}
+_OTHER_WORD = {"True": "yes", "False": "no"}  # the reader makes booleans of these words
 
 
 class Spellings:
@@ -41,6 +42,8 @@ class Spellings:
         # Two texts such as "007" and "7" are different codes. A number, though, has lost its spelling.
         if position is None and (not isinstance(value, str) or fold(text) in _TRUTH or text in ("0", "1")):
             position = self._valued.get(_value_of(text))
+        if position is None and text in _OTHER_WORD:
+            position = self._folded.get(_OTHER_WORD[text])
         return position, position is not None and self.known[position] == f"{text}.0"
 
     @cached_property

@@ -42,6 +42,7 @@ class TermMap:
 
     Terms follow the order of the columns, and those over several columns come after all. They are made in
     another order, which ``numbers_first`` keeps: numbers, indicators, dense groups, basis, levels, words.
+    A formula gives its own ``sequence``, of the groups' labels.
 
     >>> from separatrix.encoding import EncodingOptions, learn_encoding
     >>> X = {"sex": ["m", "f", "x"], "age": [30, None, 50]}
@@ -56,6 +57,7 @@ class TermMap:
     expansion: Basis | None
     derived: tuple[TermGroup, ...]
     numbers_first: bool
+    sequence: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return self.n_columns
@@ -113,6 +115,12 @@ class TermMap:
         """The columns that are not numeric and the derived groups, each with its terms."""
         runs = enumerate(self._runs, 2)
         return [(run, self._placed(at, at + 1)) for at, run in runs if run is not None]
+
+    def labelled(self, label: str) -> Ints:
+        """The terms that one term of a formula, such as ``age:race``, stands for."""
+        found = (terms for group, terms in self.groups if group.width and group.label == label)
+        terms = next(found, None)
+        return self.numbers[self._numeric == self.position(label)] if terms is None else terms
 
     def levels(self) -> list[tuple[CategoricalColumn, Ints]]:
         """Each categorical column with the terms of its levels."""
@@ -202,11 +210,16 @@ class TermMap:
     def _owner(self, group: TermGroup) -> int:
         return self._positions[group.sources[0]] if len(group.sources) == 1 else SHARED
 
+    def _rank(self, group: TermGroup) -> int:
+        if self.sequence is None:
+            return self._owner(group) % (len(self) + 1)
+        return self.sequence.index(group.label) if group.width else 0
+
     @cached_property
     def _runs(self) -> list[TermGroup | None]:
         """What makes terms after the numbers and their indicators. None stands for the basis."""
         groups: list[TermGroup] = [c for c in self.columns or () if not isinstance(c, NumericColumn)]
-        groups = sorted([*groups, *self.derived], key=lambda group: self._owner(group) % (len(self) + 1))
+        groups = sorted([*groups, *self.derived], key=self._rank)
         dense, codes, sparse = ([group for group in groups if group.storage == way] for way in _STORAGES)
         return [*dense, None, *codes, *sparse]
 
@@ -237,7 +250,11 @@ class TermMap:
         """For each term, when it is made; None if that is its position."""
         if self.numbers_first or self.width == self._edges[1]:
             return None
-        order = (self._made_owners % (len(self) + 1)).argsort(kind="stable")
+        ranks = self._made_owners % (len(self) + 1)
+        if self.sequence is not None and self.columns is not None:
+            made = [*(self.columns[at] for at in self._numeric.tolist()), *filter(None, self._runs)]
+            ranks = np.repeat([self._rank(group) for group in made], [group.width for group in made])
+        order = ranks.argsort(kind="stable")
         return None if _is_increasing(order) else order
 
     @cached_property

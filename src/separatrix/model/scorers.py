@@ -14,7 +14,7 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import row
 from separatrix.model.gaussians import Gaussians
 
-Link: TypeAlias = Literal["logit", "probit", "none"]
+Link: TypeAlias = Literal["logit", "probit", "cloglog", "none"]
 
 
 def normalised(log_weights: Floats) -> Floats:
@@ -29,6 +29,14 @@ def normalised(log_weights: Floats) -> Floats:
 def logit_log_probabilities(scores: Floats) -> Floats:
     """Shape (N, K), from one column of log-odds or from K logarithms of unnormalised probabilities."""
     return -np.logaddexp(0, scores * (1.0, -1.0)) if scores.shape[1] == 1 else normalised(scores)
+
+
+def cloglog_log_probabilities(scores: Floats) -> Floats:
+    """Shape (N, 2), where the second class has the probability ``1 − exp(−exp(score))``."""
+    with np.errstate(under="ignore"):
+        rates = np.exp(np.clip(scores, -700, 700))
+        rare = np.log(-np.expm1(-rates)) + np.minimum(scores + 700, 0)
+        return np.hstack([-rates, np.where(scores < 0, rare, np.log1p(-np.minimum(np.exp(-rates), 0.5)))])
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +77,8 @@ class LinearScorer:
 
     def fits(self, width: int, classes: int) -> bool:
         """Whether this scores so many terms and classes."""
-        return self.coefficients.shape == (1 if classes == 2 else classes, width)
+        is_linked = classes == 2 or self.link != "cloglog"
+        return is_linked and self.coefficients.shape == (1 if classes == 2 else classes, width)
 
     def scores(self, X: Block) -> Floats:
         """Shape (N, 1) for two classes, positive for the second; else (N, K)."""
@@ -83,6 +92,8 @@ class LinearScorer:
         is_binary = scores.shape[1] == 1
         if self.link == "logit":
             return logit_log_probabilities(scores)
+        if self.link == "cloglog":
+            return cloglog_log_probabilities(scores)
         from scipy.special import log_ndtr
 
         return np.asarray(log_ndtr(scores * (-1.0, 1.0))) if is_binary else normalised(log_ndtr(scores))
