@@ -107,7 +107,7 @@ def test_a_line_without_end():
     [
         ("x," * limits.MAX_COLUMNS + "y\n", "100,001 columns, above the limit"),
         (f"1 {limits.MAX_LIBSVM_INDEX + 1}:1\n", "line 1.*above the limit"),
-        (f"1 {limits.MAX_LIBSVM_INDEX}:1\n", "for a data frame"),
+        (f"1 {limits.MAX_COLUMNS + 1}:1\n", "for a data frame"),
         ('{"a":' * 33 + "1" + "}" * 33, "nested deeper than the limit"),
     ],
     ids=["columns", "index", "dense cells", "nesting"],

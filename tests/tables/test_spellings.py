@@ -93,7 +93,14 @@ def test_parquet_types():
     columns |= {"id": [Decimal(10**20 + 1)], "size": pl.Series([0.1], dtype=pl.Float32)}
     pl.DataFrame(columns).write_parquet(saved := io.BytesIO())
     frame = sx.read_table(io.BytesIO(saved.getvalue()), categorical=["size"])
-    assert frame.row(0) == (1234.1, 34_200, dt.datetime(2024, 7, 1, 10), 86_400, str(10**20 + 1), "0.1")
+    assert frame.row(0) == (
+        1234.1,
+        dt.timedelta(hours=9.5),
+        dt.datetime(2024, 7, 1, 10),
+        dt.timedelta(1),
+        str(10**20 + 1),
+        "0.1",
+    )
 
 
 def test_words_of_later_batches_are_all_counted():

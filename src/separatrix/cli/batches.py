@@ -26,7 +26,7 @@ _KINDS: dict[str, Kind] = {
     "number": "number",
     "boolean": "boolean",
     "date": "datetime",
-    "duration": "number",
+    "duration": "duration",
     "text": "text",
 }
 _MOST_SCORES = 1 << 22
@@ -56,6 +56,7 @@ def model_tables(
 
     Each is small enough to hold a score for every class.
     """
+    options = options.after(model.source.reading if model.source else None)
     formats = _formats(model, paths_of(file)[0], options)
     if isinstance(labels, ColumnFormat) and formats is not None:
         formats = [*formats, labels]
@@ -67,6 +68,8 @@ def model_tables(
             path, options, formats, target=target, columns=columns, optional=optional, keep=keep
         ):
             yield from (table.slice(start, most) for start in range(0, max(len(table), 1), most))
+        if formats and table.sparse is not None:  # the first file settles the base for all
+            formats = [table.formats[-1] if form.kind == "sparse" else form for form in formats]
 
 
 def scored(model: Model, tables: Iterator[Table], *, besides: Sequence[str] = ()) -> Iterator[Batch]:
@@ -139,11 +142,7 @@ def _features(model: Model, table: Table, besides: Sequence[str]) -> Any:
         return table.sparse
     names = [column.name for column in encoding.source_columns]
     taken = names if encoding.named else _by_position(table, names, besides)
-    X = pl.DataFrame([table.frame[column].alias(name) for column, name in zip(taken, names, strict=True)])
-    durations = [X[column.name] for column in encoding.numeric_columns if column.unit == "duration"]
-    if durations and table.origin.format != "parquet":
-        warn(f"The durations in {listing([column.name for column in durations])} were read as seconds.")
-    return X.with_columns((seconds * 1e6).round().cast(pl.Duration("us")) for seconds in durations)
+    return pl.DataFrame([table.frame[column].alias(name) for column, name in zip(taken, names, strict=True)])
 
 
 def _by_position(table: Table, names: list[str], besides: Sequence[str]) -> list[str]:

@@ -30,7 +30,8 @@ fold_flag = partial(flag, panel="Cross-validation")
 DataFile = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="CSV, TSV, Parquet, Excel, JSON Lines or LIBSVM text; - for standard input."
+        metavar="FILE",
+        help="CSV, Parquet, Excel, JSON Lines, LIBSVM, Stata, SPSS or SAS; - for standard input.",
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, from fit or from Python.")]
@@ -54,7 +55,8 @@ class ReadingFlags:
     """How to read a file."""
 
     format: Annotated[
-        str | None, _reading("--format", "csv, tsv, parquet, excel, jsonl or libsvm.", "NAME")
+        str | None,
+        _reading("--format", "csv, tsv, parquet, excel, jsonl, libsvm, stata, spss, sas or arff.", "NAME"),
     ] = None
     sheet: Annotated[
         str | None, _reading("--sheet", "A workbook's sheet: its name, or 1, 2, ...", "NAME")
@@ -62,6 +64,8 @@ class ReadingFlags:
     separator: Annotated[
         str | None, _reading("--separator", "Between cells: a sign, tab or space.", "SIGN")
     ] = None
+    quote: Annotated[str | None, _reading("--quote", "Around cells: \", ' or none.", "SIGN")] = None
+    skip_rows: Annotated[int | None, _reading("--skip-rows", "The lines above the table.", "COUNT")] = None
     decimal: Annotated[str | None, _reading("--decimal", "The decimal mark: '.' or ','.", "SIGN")] = None
     encoding: Annotated[
         str | None, _reading("--encoding", "Such as utf-8, windows-1252 or gb18030.", "NAME")
@@ -71,6 +75,12 @@ class ReadingFlags:
     )
     date_order: Annotated[
         str | None, _reading("--date-order", "How to read 01/02/03: dmy, mdy or ymd.", "ORDER")
+    ] = None
+    last_year: Annotated[
+        int | None, _reading("--last-year", "The latest year that two digits stand for.", "YEAR")
+    ] = None
+    zero_based: Annotated[
+        bool | None, _reading("--zero-based/--no-zero-based", "Whether LIBSVM indices count from 0.")
     ] = None
     missing_values: Annotated[
         list[str] | None,

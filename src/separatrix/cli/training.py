@@ -13,6 +13,7 @@ from separatrix.cli.files import paths_of
 from separatrix.cli.options import ColumnFlags, FoldFlags, ReadingFlags, ScaleFlags
 from separatrix.cli.wording import FileTerms
 from separatrix.core.arrays import Array, Floats
+from separatrix.core.column_format import FileFormat
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
 from separatrix.model.model import Source
@@ -49,6 +50,7 @@ class TrainingTable:
     fold_column: str | None = None
     offset: str | None = None
     scan: "OpenScan | None" = None
+    reading: FileFormat | None = None
 
     @property
     def name(self) -> str:
@@ -95,7 +97,7 @@ class TrainingTable:
         fingerprint = (
             self.scan.fingerprint() if self.scan else Fingerprint().add(self.table, self.features).digest()
         )
-        return Source(self.target, self.weight, formats, labels, fingerprint)
+        return Source(self.target, self.weight, formats, labels, fingerprint, reading=self.reading)
 
 
 def read_training(
@@ -125,12 +127,12 @@ def read_training(
         raise InputError(f"Name the column to predict with --target: {listing(table.frame.columns, 30)}.")
     labelled, unlabelled = with_labels(table)
     require_labelled(table.origin.name, table.target, len(labelled), unlabelled)
-    return _with_roles(labelled, columns, unlabelled, fold_column, offset)
+    return replace(_with_roles(labelled, columns, unlabelled, fold_column, offset), reading=options.saved())
 
 
 def _notice_twin_labels(table: Table, target: str) -> None:
     """A stray full stop or a full-width letter makes a class of its own, which is rarely meant."""
-    labels = table.frame[target]
+    labels = table.frame[target].alias("")
     if labels.dtype != pl.String:
         return
     distinct = labels.drop_nulls().unique().sort()
@@ -216,7 +218,7 @@ def open_training(
     scan = open_scan(Scan(paths, target, columns.weight, features, ignored, options, bool(scale.cluster)))
     data = _with_roles(scan.head, columns, 0, offset=offset, empty=scan.empty_columns())
     scan.leave_out(list(data.left_out))
-    return replace(data, scan=scan)
+    return replace(data, scan=scan, reading=options.saved())
 
 
 def fold_keys(flags: FoldFlags, data: TrainingTable) -> Array | None:

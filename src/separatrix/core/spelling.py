@@ -1,12 +1,17 @@
 """Comparing and quoting the names that people type: columns, levels and labels."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+_OTHER_WIDTH = re.compile("[\uff00-\uffef]+")  # NFKC on all the text would also make 10² into 102
+
 
 def fold(text: str) -> str:
-    """The form in which spellings that differ only in case, spacing or accent encoding are equal."""
+    """The form in which spellings that differ only in case, spacing, width or accent encoding are equal."""
+    if not text.isascii():
+        text = _OTHER_WIDTH.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
     return "".join(unicodedata.normalize("NFC", text).casefold().split())
 
 

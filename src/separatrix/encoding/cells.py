@@ -1,7 +1,9 @@
 """One column's cells, free of the library they came from: numbers, or codes of distinct values."""
 
 import datetime as dt
+import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -17,8 +19,10 @@ Unit: TypeAlias = Literal["number", "boolean", "date", "duration"]
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _DAY = dt.timedelta(days=1)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:.*)?")
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _ROWS_IN_CACHE = 1 << 15
+_PLACEHOLDER_GAP = 40 * 365
 
 
 class CellTypeError(InputError, TypeError):
@@ -130,6 +134,23 @@ def days(times: Array) -> Numbers:
     return Numbers(values, "date" if times.dtype.kind == "M" else "duration")
 
 
+def placeholder_date(dates: Array) -> str | None:
+    """A date, such as 9999-12-31, beyond a gap of many decades that is far longer than the others' range."""
+    if not len(dates) or not _PLACEHOLDER_GAP < np.fmax.reduce(dates) - np.fmin.reduce(dates) < np.inf:
+        return None
+    distinct = np.unique(dates[~np.isnan(dates)])
+    cut = int(np.diff(distinct).argmax()) + 1
+    odd, usual = sorted((distinct[cut:], distinct[:cut]), key=len)
+    gap = distinct[cut] - distinct[cut - 1]
+    is_apart = gap > max(_PLACEHOLDER_GAP, 2 * np.ptp(usual)) and len(odd) <= 3 < len(usual)
+    return spell_days(odd[-1]) if is_apart else None
+
+
+def spell_days(days: float) -> str:
+    """The date on which so many days since 1970 end."""
+    return str(np.datetime64(int(np.floor(days)), "D"))
+
+
 def unit_of(value: object) -> Unit | None:
     """What a Python value measures; None for text and anything else that can only be a level."""
     if isinstance(value, bool):
@@ -231,6 +252,9 @@ def inferred(cells: Cells, name: str, first_row: int = 0) -> Cells:
             column=name,
         )
     unit = units.pop()
+    if unit is None and all(isinstance(text, str) and _ISO_DATE.fullmatch(text) for text in cells.values):
+        with suppress(InputError):  # pandas leaves a file's dates as text
+            return Numbers(as_numbers(cells, "date", name), "date")
     return cells if unit is None else Numbers(as_numbers(cells, unit, name, first_row), unit)
 
 

@@ -36,6 +36,7 @@ def read_cells(series: Any, what: str, *, coded: bool = False) -> Cells:
         numbers, code = _numpy_numbers, _numpy_codes
     elif is_from("polars", series, "Series"):
         numbers, code = _polars_numbers, _polars_codes
+        series = series.alias("")  # Polars would take a name such as ^a$ for a pattern
     else:
         _refuse_complex(series.dtype, what)
         numbers, code = _pandas_numbers, _pandas_codes

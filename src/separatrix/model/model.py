@@ -9,7 +9,7 @@ import numpy as np
 
 from separatrix.blocks import Block
 from separatrix.core.arrays import Array, Floats, Ints
-from separatrix.core.column_format import ColumnFormat
+from separatrix.core.column_format import ColumnFormat, FileFormat
 from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import Row, either, option
 from separatrix.core.result import FitResult
@@ -39,6 +39,7 @@ class Source:
     labels: ColumnFormat | None = None
     fingerprint: str | None = None
     positive: int | None = None
+    reading: FileFormat | None = None  # the options that were given
 
 
 @dataclass(frozen=True, eq=False)

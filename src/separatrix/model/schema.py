@@ -8,7 +8,7 @@ since an older release refuses what it does not know. Any other change needs one
 from collections.abc import Callable
 from typing import Any
 
-from separatrix.core.column_format import ColumnFormat
+from separatrix.core.column_format import ColumnFormat, FileFormat
 from separatrix.core.messages import Either, Message, Option, Row
 from separatrix.core.result import FitResult, Iteration
 from separatrix.encoding import (
@@ -198,7 +198,9 @@ INFERENCE = Record(
 COLUMN_FORMAT = Record(
     ColumnFormat,
     name=TEXT,
-    kind=Choice("number", "integer", "boolean", "date", "datetime", "category", "text", "empty", "sparse"),
+    kind=Choice(
+        "number", "integer", "boolean", "date", "datetime", "duration", "category", "text", "empty", "sparse"
+    ),
     decimal=Nullable(Choice(".", ",")),
     unit=Nullable(TEXT),
     date_order=Nullable(Choice("dmy", "mdy", "ymd")),
@@ -206,6 +208,17 @@ COLUMN_FORMAT = Record(
     missing_values=Nullable(ListOf(TEXT)),
     width=Nullable(INTEGER),
     first_index=Nullable(INTEGER),
+    last_year=optional(INTEGER),
+)
+FILE_FORMAT = Record(
+    FileFormat,
+    sheet=optional(TEXT),
+    separator=optional(TEXT),
+    quote=optional(TEXT),
+    encoding=optional(TEXT),
+    header=optional(BOOLEAN),
+    skip_rows=optional(INTEGER),
+    missing_values=optional(ListOf(TEXT)),
 )
 SOURCE = Record(
     Source,
@@ -214,6 +227,7 @@ SOURCE = Record(
     formats=ListOf(COLUMN_FORMAT),
     labels=Nullable(COLUMN_FORMAT),
     fingerprint=Nullable(TEXT),
+    reading=optional(FILE_FORMAT),
     positive=Nullable(INTEGER),
 )
 

@@ -1,5 +1,6 @@
 """What a column's cells say about its type, gathered batch by batch in bounded memory."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -8,13 +9,14 @@ import polars as pl
 
 from separatrix.core.column_format import LONGEST_NUMBER
 from separatrix.tables import words
-from separatrix.tables.dates import DATE, date_form, parse_dates
+from separatrix.tables.dates import TEMPORAL, date_form, parse_dates, parse_durations
 from separatrix.tables.numbers import NUMBER, spelling_of, written_out
 from separatrix.tables.table import Cells
 
 NUMBER_FORMS = ("whole", "code", "huge", "real", "point", "point?", "comma", "comma?")
 DATE_FORMS = ("date", "dmy", "mdy", "dmy?")
-WORD_FORMS = ("word", "truth", "yes")
+WORD_FORMS = ("word", "truth", "yes", "duration")
+NAME_FORMS = ("word", "yes", "month", "clock")  # of `form_of`, which may also name a column
 DECIMAL_MARKS = {".": "point", ",": "comma"}  # each with the form that proves it
 FEW = 20
 _MOST_LEVELS = 10_000
@@ -26,7 +28,7 @@ _SPECIAL_WORDS = {
     **dict.fromkeys(words.YES_WORDS + words.NO_WORDS, "yes"),
     **dict.fromkeys(("inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"), "real"),
 }
-_PLAIN = [*WORD_FORMS, "missing", "error"]  # forms that carry no further mark
+_PLAIN = ["word", "truth", "yes", "missing", "error"]  # forms that carry no further mark
 _BLANKS = ["", *words.USUAL_MISSING]
 
 
@@ -46,13 +48,21 @@ class Evidence:
     number occurs, and the sum over all of them, is meaningful.
     """
 
-    def __init__(self, missing_values: Sequence[str] | None = None, *, wants_levels: bool = True) -> None:
+    def __init__(
+        self,
+        missing_values: Sequence[str] | None = None,
+        *,
+        wants_levels: bool = True,
+        year_first: bool = False,
+    ) -> None:
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, Example] = {}
         self.levels: Counter[str] | None = Counter() if wants_levels else None  # None once too many
         self.numbers: set[float] = set()  # up to FEW + 1 distinct ones
         self.words: set[str] = set()  # likewise
         self.lengths: set[int] = set()  # of whole numbers and codes as written, until two differ
+        self.years: set[int] = set()  # of dates as written
+        self._year_first = year_first
         self.is_tidy = not missing_values  # no cell so far needs cleaning or stands for missing
         self._missing = list(missing_values or ())
         self._familiar: dict[str, tuple[str, str]] = {}  # words as written, with their clean text and form
@@ -96,6 +106,8 @@ class Evidence:
             self._note_numbers(cells)
         elif cells.dtype == pl.Boolean:
             forms = ["truth"]
+        elif cells.dtype == pl.Duration:
+            forms = ["duration"]
         else:
             forms = ["date"] if cells.dtype == pl.Date else ["date", "time"]
         for form in forms:
@@ -153,7 +165,7 @@ class Evidence:
         self._remember(distinct)
         for (label,), group in distinct.partition_by("form", as_dict=True).items():
             form, _, unit = str(label).partition("|")
-            if form in ("fixed", "local"):
+            if form in ("fixed", "local", "month", "clock"):
                 self._add_dates(group, form, batch)
                 continue
             if form == "huge" and not group["text"].cast(pl.Int64, strict=False).has_nulls():
@@ -188,20 +200,35 @@ class Evidence:
             self.levels = None
 
     def _add_dates(self, group: pl.DataFrame, form: str, batch: Cells) -> None:
-        day_first = parse_dates(group["text"], "dmy")
-        month_first = day_first if form == "fixed" else parse_dates(group["text"], "mdy")
+        found = self._date_forms(group["text"], form)
+        for name, condition in found.items():
+            self._note_group(batch, name, group.filter(condition))
+
+    def _date_forms(self, texts: pl.Series, form: str) -> dict[str, pl.Series]:
+        """Which of the cells that look alike have each form and mark."""
+        if form == "clock":
+            is_real = parse_durations(texts).is_not_null()
+            return {"duration": is_real, "word": ~is_real}
+        if form == "month":  # but for seasons such as 2019-20, and codes
+            years = parse_dates(texts, "ymd").dt.year()
+            is_real = (years.is_between(1800, 2199) | (years == 9999)).fill_null(False)
+            return {"date": is_real, "word": ~is_real, "no month": ~is_real}
+        day_first = parse_dates(texts, "ymd" if self._year_first else "dmy")
+        month_first = day_first if form == "fixed" else parse_dates(texts, "mdy")
+        is_short = ~texts.str.contains("^[^:]*[0-9]{4}")
+        if self._year_first:
+            month_first = day_first.zip_with(is_short, month_first)
+        self.years.update(day_first.fill_null(month_first).dt.year().drop_nulls().unique())
         is_dmy, is_mdy = day_first.is_not_null(), month_first.is_not_null()
-        text = pl.col("text")
-        found: dict[str, pl.Series | pl.Expr] = {
+        found = {
             "date": day_first == month_first,
             "word": ~is_dmy & ~is_mdy,
-            "time": text.str.contains(":", literal=True),
+            "time": texts.str.contains(":", literal=True),
+            "short year": is_short & (is_dmy | is_mdy),
         }
         if form == "local":
             found |= {"dmy?": day_first != month_first, "dmy": is_dmy & ~is_mdy, "mdy": ~is_dmy & is_mdy}
-            found["short year"] = text.str.contains(r"^\d+\D\d+\D\d\d\b")
-        for name, condition in found.items():
-            self._note_group(batch, name, group.filter(condition))
+        return found
 
 
 def form_of(text: str) -> str:
@@ -218,7 +245,7 @@ def form_of(text: str) -> str:
 
 def is_value(text: str) -> bool:
     """Whether a cell is a number, a date, true or false, none of which is likely to name a column."""
-    return form_of(text) not in ("word", "yes", "missing", "error")
+    return form_of(text) not in (*NAME_FORMS, "missing", "error")
 
 
 def _forms_by_shape(texts: pl.Series) -> pl.Series:
@@ -229,7 +256,7 @@ def _forms_by_shape(texts: pl.Series) -> pl.Series:
         lower = distinct.str.to_lowercase()
         distinct = distinct.filter(
             written_out(distinct).str.contains(NUMBER)
-            | lower.str.contains(DATE)
+            | lower.str.contains("|".join(re.sub(r"\?P<\w+>", "?:", pattern) for pattern in TEMPORAL))
             | lower.is_in(list(_SPECIAL_WORDS))
         )
     forms = pl.Series([form_of(shape) for shape in distinct], dtype=pl.String)

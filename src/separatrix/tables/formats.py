@@ -1,5 +1,6 @@
 """Settling a column's kind, decimal mark, unit and date order from its evidence, or saying why not."""
 
+import datetime as dt
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -9,12 +10,14 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import Message, Row, option
 from separatrix.core.spelling import fold, listing
 from separatrix.tables import words
+from separatrix.tables.dates import USUAL_LAST_YEAR
 from separatrix.tables.evidence import DATE_FORMS, DECIMAL_MARKS, FEW, NUMBER_FORMS, WORD_FORMS, Evidence
 from separatrix.tables.sources import Source
 from separatrix.tables.table import Origin
 
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _FRACTIONS = ("real", "point", "point?", "comma", "comma?")
+_NOT_TRUTH = ("word", "duration", *DATE_FORMS)
 
 
 @dataclass(frozen=True)
@@ -149,13 +152,59 @@ def date_order(column: Column, elsewhere: set[str]) -> str | None:
         return given
     if counts["short year"] and column.precedent and column.precedent.date_order == "ymd":
         return "ymd"
-    if counts["short year"]:
+    return proven or (_likely_order(column, elsewhere) if counts["dmy?"] else None)
+
+
+def last_year(column: Column) -> int | None:
+    """The end of the century that two-digit years fall in, here and in the files that the model is given."""
+    evidence, options = column.evidence, column.source.options
+    if options.last_year:
+        return int(options.last_year)
+    is_short = bool(evidence.counts["short year"])
+    last = column.saved.last_year if column.saved else _century_around(evidence.years, is_short=is_short)
+    if is_short:
+        end = last or USUAL_LAST_YEAR
+        order = (
+            "" if options.date_order else " If the year comes first, use " + option("date_order", "ymd") + "."
+        )
         column.notice(
             "two_digit_year",
-            column.cite("short year") + "; the last two digits were read as a year from 1969 to 2068. "
-            "If the year comes first, use " + option("date_order", "ymd") + ".",
+            column.cite("short year") + f"; two digits were read as a year from {end - 99} to {end}. "
+            "For another century, set " + option("last_year") + "." + order,
         )
-    return proven or (_likely_order(column, elsewhere) if counts["dmy?"] else None)
+    return last
+
+
+def _century_around(years: set[int], *, is_short: bool) -> int | None:
+    """A century that keeps the years together, so that the time between any two dates is right."""
+    if not years:
+        return None
+    first, last = min(years), max(years)
+    if is_short:  # they end before the longest run of years that no date has, and are mostly past
+        ring, now = sorted({year % 100 for year in years}), dt.date.today().year
+        unused, end = max(((b - a - 1) % 100, a) for a, b in zip(ring, ring[1:] + ring[:1], strict=True))
+        if unused < 5:
+            return now
+        latest = now + 10 + (99 - unused) // 2
+        last = latest - (latest - end) % 100
+        first = last - 99 + unused
+    is_usual = first > USUAL_LAST_YEAR - 100 and last <= USUAL_LAST_YEAR
+    if is_usual or last - first > 99 or not 100 <= last < 9900:
+        return None
+    return last + 3 * (99 - last + first) // 4  # later files mostly have later dates
+
+
+def notice_dotted_codes(column: Column) -> None:
+    """Clause 1.10 is not clause 1.1, but as numbers they are equal."""
+    written = column.evidence.levels or ()
+    for text in written:
+        if re.fullmatch(r"\d+\.[1-9]\d*0", text) and text[:-1] in written:
+            column.notice(
+                "codes",
+                f"Column {column.name!r} has both {text[:-1]!r} and {text!r}, which were read as one number. "
+                "If they are codes, use " + option("categorical", [column.name]) + ".",
+            )
+            return
 
 
 def _likely_order(column: Column, elsewhere: set[str]) -> str:
@@ -185,8 +234,10 @@ def inferred_kind(column: Column) -> Kind:
     numbers, dates, others = (evidence.total(forms) for forms in (NUMBER_FORMS, DATE_FORMS, WORD_FORMS))
     if not numbers + dates + others:
         return "category" if evidence.counts["missing"] and _has_real_level(evidence) else "empty"
-    if _is_codes(evidence):
+    if _is_codes(evidence) or evidence.counts["no month"]:
         return "category"
+    if evidence.counts["duration"] == numbers + dates + others:
+        return "duration"
     if evidence.counts["truth"] and _is_truth(evidence):
         return "boolean"
     if dates > numbers + others and (len(evidence.words) <= 5 or numbers + others <= dates / 9):
@@ -217,13 +268,17 @@ def checked_kind(column: Column, kind: Kind) -> Kind:
     """Check that every cell suits ``kind``, and refine it to integer or number, date or datetime."""
     evidence = column.evidence
     if kind in ("number", "integer"):
-        _refuse(column, "numbers", ("word", *DATE_FORMS, *(() if column.saved else ("truth", "yes"))))
+        _refuse(column, "numbers", (*_NOT_TRUTH, *(() if column.saved else ("truth", "yes"))))
         return "integer" if is_whole(evidence) and (kind == "integer" or not column.saved) else "number"
     if kind in ("date", "datetime"):
         _refuse(column, "dates", WORD_FORMS + NUMBER_FORMS)
         return "datetime" if evidence.counts["time"] else kind
+    if kind == "duration":
+        _refuse(column, "durations", ("word", "truth", "yes", *DATE_FORMS))
+        if evidence.total(NUMBER_FORMS):
+            column.notice("unit", column.cite(*NUMBER_FORMS) + ". Such durations were read as seconds.")
     if kind == "boolean" and not _is_truth(evidence):
-        _refuse(column, "true and false", ("word", *DATE_FORMS))
+        _refuse(column, "true and false", _NOT_TRUTH)
         _refuse(column, "true and false", NUMBER_FORMS)
     return kind
 
@@ -270,7 +325,7 @@ def code_width(evidence: Evidence) -> int | None:
 
 
 def _is_truth(evidence: Evidence) -> bool:
-    return not evidence.total(("word", *DATE_FORMS)) and evidence.numbers <= {0, 1}
+    return not evidence.total(_NOT_TRUTH) and evidence.numbers <= {0, 1}
 
 
 def _has_real_level(evidence: Evidence) -> bool:

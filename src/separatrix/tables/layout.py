@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.core.spelling import fold, listing
-from separatrix.tables.evidence import form_of, is_value
+from separatrix.tables.evidence import NAME_FORMS, form_of, is_value
 from separatrix.tables.request import Request, absent, check_width, column_names, numbered_names
 from separatrix.tables.sources import Source
 from separatrix.tables.words import SPACES
@@ -45,29 +45,127 @@ class Layout:
         return _column(self.body, position)
 
 
-def find_layout(sample: Sequence[Record], source: Source, request: Request) -> Layout:
-    """Lay out a table from its first records."""
+def rows_to_skip(sample_below: Callable[[int], Sequence[Record]], source: Source, request: Request) -> int:
+    """The lines to pass over at the top: as given, or as in training if this file begins alike."""
+    given, trained = source.options.skip_rows, source.options.trained.skip_rows
+    if given is not None or not trained:
+        return int(given or 0)
+    below = _filled_rows(sample_below(trained))
+    if _header_by_names(below, request) is not None:
+        return trained
+    if not below or not _is_numbered(request):
+        return 0
+    top = _filled_rows(sample_below(0))[:1]
+    valued = _valued_columns(below)
+    if (
+        top
+        and _reach(top[0].cells) == _reach(below[0].cells)
+        and not any(_is_word(top[0].cells, p) for p in valued)
+    ):
+        return 0
+    source.notice(
+        f"{source.name}: skipped down to line {trained + 1}, as in training. To read from the top, use "
+        + option("skip_rows", 0)
+        + "."
+    )
+    return trained
+
+
+def find_layout(
+    sample: Sequence[Record], source: Source, request: Request, *, may_name_rows: bool = False
+) -> Layout:
+    """Lay out a table from its first records. If ``may_name_rows``, a first column may lack its heading."""
     check_width(max((len(cells) for _, cells in sample), default=0), source)
-    rows = [Record(line, [cell.strip(SPACES) for cell in cells]) for line, cells in sample]
-    rows = [row for row in rows if any(row.cells)]
+    rows = _filled_rows(sample)
     if not rows:
         raise source.empty()
     valued = _valued_columns(rows)
-    start = _start(rows, valued, source)
-    first, body = rows[start], rows[start + 1 :]
     has_header = source.options.header
+    start = None if has_header is False or len(request.formats or ()) < 2 else _header_by_names(rows, request)
+    if start is None:
+        if has_header is None and source.options.trained.header is False and _is_numbered(request):
+            has_header = False if _header_by_names(rows, request) is None else None
+        start = _comments(rows, valued)
+        start += _start(rows[start:], valued, may_have_header=has_header is not False)
+    first, body = rows[start], rows[start + 1 :]
     if has_header is None:
         has_header = _is_header(first, body, valued, source, request)
     if start:
         title = " ".join(filter(None, rows[0].cells))[:60]
-        source.notice(f"{source.name}: skipped what stands above the table at line {first.line} ({title!r}).")
+        source.notice(
+            f"{source.name}: skipped what stands above the table at line {first.line} ({title!r}). "
+            "If it begins elsewhere, set " + option("skip_rows") + "."
+        )
     if not has_header:
         width = max(usual_width(rows[start:]), _reach(first.cells))
         return Layout(_positional_names(width, source, request), None, rows[start:], first.line)
     header = first.cells[: max(_reach(first.cells), usual_width(body))]
-    written = next(cells for line, cells in sample if line == first.line)
-    after = first.line + 1 + sum(cell.count("\n") for cell in written)
+    if may_name_rows and _has_row_names(header, body):
+        source.notice(
+            f"{source.name} has one name fewer than cells, so its first column was taken for row names."
+        )
+        header = ["", *header]
+    last = first
+    for below in range(3):
+        if not body or not _is_subheading(body[0], body[1 if below else 2 :], valued):
+            break
+        last, *body = body
+        text = next(filter(None, last.cells))[:60]
+        source.notice(f"{source.name}: line {last.line} belongs to the header ({text!r}), and was left out.")
+    written = next(cells for line, cells in sample if line == last.line)
+    after = last.line + 1 + sum(cell.count("\n") for cell in written)
     return Layout(column_names(header, source), header, body, after)
+
+
+def _filled_rows(sample: Sequence[Record]) -> list[Record]:
+    rows = (Record(line, [cell.strip(SPACES) for cell in cells]) for line, cells in sample)
+    return [row for row in rows if any(row.cells)]
+
+
+def _is_numbered(request: Request) -> bool:
+    """Whether the columns are asked for as those of a file without a header."""
+    return bool(request.expected) and all(re.fullmatch(r"column_\d+", name) for name in request.expected)
+
+
+def _header_by_names(rows: Sequence[Record], request: Request) -> int | None:
+    """The first row that names most of the columns asked for."""
+    expected = set(map(fold, request.expected))
+    found = (len(expected.intersection(map(fold, row.cells))) for row in rows[:50])
+    is_telling = not all(map(is_value, request.expected))
+    return (
+        next((i for i, count in enumerate(found) if 2 * count > len(expected)), None) if is_telling else None
+    )
+
+
+def _comments(rows: Sequence[Record], valued: Sequence[int]) -> int:
+    """How many rows at the top are comments. The last may be the header, as NumPy writes it."""
+    count = next((i for i, row in enumerate(rows) if not row.cells[0].startswith("#")), 0)
+    if not count:
+        return 0
+    as_wide = [row for row in rows[:count] if _reach(row.cells) == max(_reach(r.cells) for r in rows[count:])]
+    if as_wide[-1:] != [rows[count - 1]] or any(_is_word(rows[count].cells, p) for p in valued):
+        return count
+    return count - 1 if valued and not any(map(is_value, _at(rows[count - 1], valued))) else 0
+
+
+def _has_row_names(header: Sequence[str], body: Sequence[Record]) -> bool:
+    """As R writes them: every row has a cell more than the header, and no two begin alike."""
+    is_wider = all(len(cells) == len(header) + 1 for _, cells in body) and bool(_column(body, len(header)))
+    return is_wider and len(set(_column(body, 0))) == len(body)
+
+
+def _is_subheading(row: Record, below: Sequence[Record], valued: Sequence[int]) -> bool:
+    """Whether a row holds questions or units: no cell is like those below it, and two cannot be data."""
+    telling = 0
+    for position, cell in enumerate(row.cells[:200]):
+        if (form := form_of(cell)) == "missing":
+            continue
+        if form != "word" or cell in (cells := _column(below, position)):
+            return False
+        has_levels = len(cells) >= 10 and 2 * len(set(cells)) <= len(cells)
+        is_no_level = has_levels and (cell.endswith("?") or len(cell) > max(map(len, cells)))
+        telling += bool(cells) and (position in valued or is_no_level)
+    return telling >= 2
 
 
 def usual_width(rows: Sequence[Record]) -> int:
@@ -88,7 +186,7 @@ def _column(rows: Sequence[Record], position: int) -> list[str]:
 
 
 def _is_word(cells: Sequence[str], position: int) -> bool:
-    return position < len(cells) and form_of(cells[position]) in ("word", "yes")
+    return position < len(cells) and form_of(cells[position]) in NAME_FORMS
 
 
 def _valued_columns(rows: Sequence[Record]) -> list[int]:
@@ -101,9 +199,9 @@ def _valued_columns(rows: Sequence[Record]) -> list[int]:
     return valued
 
 
-def _start(rows: Sequence[Record], valued: Sequence[int], source: Source) -> int:
+def _start(rows: Sequence[Record], valued: Sequence[int], *, may_have_header: bool) -> int:
     """The index of the table's first row, below any titles."""
-    if source.options.header is not False:
+    if may_have_header:
         best, fullest_above = None, 0
         for index, row in enumerate(rows[:50]):
             filled = _filled(row) + (not row.cells[0] and all(row.cells[1:]))
@@ -117,11 +215,12 @@ def _start(rows: Sequence[Record], valued: Sequence[int], source: Source) -> int
             return best
     if valued:  # a sparse row that holds numbers is data, not a title
         return next((i for i, row in enumerate(rows) if _filled(row) > 1 or any(map(is_value, row.cells))), 0)
-    fullest = max(map(_filled, rows))
+    counts = sorted(map(_filled, rows))
+    usual = max(counts[3 * len(counts) // 4], min(counts[-1], 2))  # a few rows may spill into more cells
     return next(
         i
         for i, row in enumerate(rows)
-        if 2 * _filled(row) > fullest or (not row.cells[0] and all(row.cells[1:]))
+        if 2 * _filled(row) > usual or (not row.cells[0] and all(row.cells[1:]))
     )
 
 
@@ -140,7 +239,7 @@ def _is_header(
         if 2 * sum(map(is_value, _at(first, valued))) >= len(valued):
             _notice_reading(first, source, is_header=True)
         return True
-    if expected and all(re.fullmatch(r"column_\d+", name) for name in expected):
+    if _is_numbered(request):
         return False
     body = [row for row in body if row.cells != first.cells] or body
     worded = [p for p in range(min(len(first.cells), 200)) if _is_word(first.cells, p)]

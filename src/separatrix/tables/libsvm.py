@@ -9,6 +9,8 @@ import polars as pl
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.column_format import ColumnFormat
 from separatrix.core.errors import InputError
+from separatrix.core.memory import has_room
+from separatrix.core.messages import option
 from separatrix.tables import limits
 from separatrix.tables.decoding import text_blocks
 from separatrix.tables.request import Request, Selection, Wanted
@@ -16,6 +18,7 @@ from separatrix.tables.sources import Source, Stream
 from separatrix.tables.table import Cells, Origin, Table
 
 LABEL, FEATURES = "label", "features"
+_BYTES_A_FEATURE = 200  # in a fit, even if no row has it
 
 
 def read_libsvm(source: Source, stream: Stream, request: Request) -> Iterator[tuple[Cells, Selection]]:
@@ -32,27 +35,29 @@ def read_libsvm(source: Source, stream: Stream, request: Request) -> Iterator[tu
     label = next((form for form in saved if form.kind != "sparse"), None)
     name = label.name if label else LABEL
     selection = Selection([Wanted(name, LABEL, label, None, is_target=True)], list(request.keep))
-    origin, line = Origin(source.name, "libsvm"), 1
+    origin, line, row = Origin(source.name, "libsvm"), 1, 0
     for block in text_blocks(source, stream):
         texts = pl.Series("text", block.decode().split("\n")[:-1], pl.String)
-        yield _parse(texts, line, origin), selection
-        line += len(texts)
+        cells = _parse(texts, line, row, origin)
+        yield cells, selection
+        line, row = line + len(texts), row + len(cells.lines)
 
 
-def _parse(texts: pl.Series, first_line: int, origin: Origin) -> Cells:
+def _parse(texts: pl.Series, first_line: int, first_row: int, origin: Origin) -> Cells:
     tokens = pl.col("text").str.replace("#.*", "").str.replace(r"\sqid:\S+", "").str.extract_all(r"\S+")
     rows = texts.to_frame().with_row_index("line", first_line).select("line", tokens=tokens)
-    rows = rows.filter(pl.col("tokens").list.len() > 0)
+    rows = rows.filter(pl.col("tokens").list.len() > 0).with_row_index("row", first_row)
     first = pl.col("tokens").list.first()
     has_label = ~first.str.contains(":", literal=True)
     rows = rows.select(
+        "row",
         "line",
         pl.when(has_label).then(first).alias(LABEL),
         pair=pl.col("tokens").list.slice(has_label.cast(pl.Int64)),
     )
     if (several := rows.filter(pl.col(LABEL).str.contains(",", literal=True))).height:
-        place = origin.place(several["line"][0])
-        raise InputError(f"{place} has the labels {several[LABEL][0]!r}. Give each row one label.")
+        place = origin.cite(several["row"][0], several["line"][0])
+        raise InputError(place + f" has the labels {several[LABEL][0]!r}. Give each row one label.")
     part = pl.element().str.splitn(":", 2).struct
     rows = rows.with_columns(
         indices=pl.col("pair").list.eval(part[0].cast(pl.Int64, strict=False)),
@@ -79,7 +84,9 @@ def _check_pairs(rows: pl.DataFrame, origin: Origin) -> None:
         faults["repeats an index. Give each feature once"] = ~pl.struct("line", "indices").is_first_distinct()
     for fault, condition in faults.items():
         if len(found := pairs.filter(condition)):
-            raise InputError(f"{origin.place(found['line'][0])}: {found['pair'][0][:60]!r} {fault}.")
+            raise InputError(
+                origin.cite(found["row"][0], found["line"][0]) + f": {found['pair'][0][:60]!r} {fault}."
+            )
 
 
 @dataclass
@@ -89,22 +96,26 @@ class Extent:
     saved: ColumnFormat | None
     first_index: int = 1
     last_index: int = 0
+    entries: int = 0
     settled: ColumnFormat | None = None
 
     def add(self, cells: Cells) -> None:
         indices = _flat(cells.frame["indices"])
         self.first_index = int(indices.min(initial=self.first_index))
         self.last_index = int(indices.max(initial=self.last_index))
+        self.entries += len(indices)
 
     def attach(self, table: Table, cells: Cells, source: Source) -> Table:
         """The table with its sparse matrix. Features beyond the model's are dropped with a notice."""
         from scipy.sparse import csr_matrix
 
-        form = self.settled = self.settled or self._format()
+        form = self.settled = self.settled or self._format(source)
         first, width = form.first_index or 0, form.width or 0
         if self.first_index < first:
             raise InputError(
-                f"{source.name} has the index 0, but indices were taken to start at 1. Renumber them."
+                f"{cells.origin.name} has the index 0, but the first feature was taken to be 1. Give "
+                + option("zero_based", True)
+                + " with every file that counts from 0, in training too."
             )
         starts = np.concatenate(
             [[0], np.cumsum(cells.frame["indices"].list.len().to_numpy(), dtype=np.int64)]
@@ -120,14 +131,35 @@ class Extent:
             matrix = matrix[:, :width]
         return replace(table, sparse=matrix, formats=(*table.formats, form))
 
-    def _format(self) -> ColumnFormat:
+    def _format(self, source: Source) -> ColumnFormat:
+        given = None if source.options.zero_based is None else int(not source.options.zero_based)
         if self.saved is None:
-            width = self.last_index + 1 - self.first_index
-            return ColumnFormat(FEATURES, "sparse", width=width, first_index=self.first_index)
-        return (
-            self.saved
-            if self.saved.first_index is not None
-            else replace(self.saved, first_index=self.first_index)
+            first = self.first_index if given is None else given
+            self._require_room(width := self.last_index + 1 - first, source)
+            return ColumnFormat(FEATURES, "sparse", width=width, first_index=first)
+        known = self.saved.first_index if given is None else given
+        if known is None and self.entries and self.first_index and self.last_index < (self.saved.width or 0):
+            raise InputError(
+                f"The model was fitted on a matrix, and {source.name} does not show whether its first column "
+                "has the index 0, as scikit-learn writes, or 1. Use "
+                + option("zero_based", True)
+                + " or "
+                + option("zero_based", False)
+                + "."
+            )
+        return replace(self.saved, first_index=self.first_index if known is None else known)
+
+    def _require_room(self, width: int, source: Source) -> None:
+        if width - self.entries > limits.MAX_UNUSED_FEATURES:
+            why = f"leaves more features unused than the limit of {limits.MAX_UNUSED_FEATURES:,}"
+        elif not has_room(_BYTES_A_FEATURE * (width - self.entries)):
+            why = f"would take {_BYTES_A_FEATURE * width / 2**30:.1f} GiB in a fit, more than is free"
+        else:
+            return
+        raise InputError(
+            f"{source.name} has only {self.entries:,} values, but an index of {self.last_index:,}, which "
+            f"{why}. Number the features without gaps, or hash them into fewer.",
+            kind="too-large",
         )
 
 

@@ -12,15 +12,30 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.tables.delimited import read_delimited
 from separatrix.tables.libsvm import Extent, densified, read_libsvm
+from separatrix.tables.packages import read_arff, read_package
+from separatrix.tables.parquet import read_parquet
 from separatrix.tables.request import Request, Selection
 from separatrix.tables.sources import BLOCK_BYTES, ReadOptions, Source, SourceLike
-from separatrix.tables.structured import read_json, read_parquet
+from separatrix.tables.structured import read_json
 from separatrix.tables.survey import Survey
 from separatrix.tables.table import Cells, Table, concatenated
 from separatrix.tables.workbook import read_workbook
 
 _Kept = TypeVar("_Kept")
-_READERS = {"parquet": read_parquet, "excel": read_workbook, "jsonl": read_json, "libsvm": read_libsvm}
+_READERS = {
+    "parquet": read_parquet,
+    "excel": read_workbook,
+    "jsonl": read_json,
+    "libsvm": read_libsvm,
+    "arff": read_arff,
+    **dict.fromkeys(("stata", "spss", "sas"), read_package),
+}
+# Options that only some formats take, after the words for those.
+_ONLY_FOR = {
+    "sheet": ("a workbook", "excel"),
+    "skip_rows": ("CSV or a workbook", "csv", "tsv", "excel"),
+    "zero_based": ("LIBSVM text", "libsvm"),
+}
 
 
 def read_table(
@@ -36,6 +51,10 @@ def read_table(
     categorical: Sequence[str] = (),
     text: Sequence[str] = (),
     missing_values: Sequence[str] | None = None,
+    skip_rows: int | None = None,
+    quote: str | None = None,
+    last_year: int | None = None,
+    zero_based: bool | None = None,
 ) -> pl.DataFrame:
     """Read a table as people save it, and type each column from all of its cells.
 
@@ -45,7 +64,8 @@ def read_table(
     Parameters
     ----------
     source : path, "-" for standard input, or binary file
-        CSV or TSV, Parquet, an Excel workbook, JSON Lines or LIBSVM text; any of them gzipped.
+        CSV or TSV, Parquet, an Excel workbook, JSON Lines, LIBSVM text, ARFF, or a Stata, SPSS or SAS
+        file; any of them gzipped.
     sheet : str or int
         A sheet's name, or its number counting from 1.
     separator : str
@@ -58,16 +78,25 @@ def read_table(
         Whether a row names the columns. Without one they are ``column_1``, ``column_2``, ...
     date_order : {"dmy", "mdy", "ymd"}
         How to read dates such as 01/02/03.
-    format : {"csv", "tsv", "parquet", "excel", "jsonl", "libsvm"}
+    format : {"csv", "tsv", "parquet", "excel", "jsonl", "libsvm", "stata", "spss", "sas", "arff"}
     categorical, text : sequence of str
         Columns to leave as strings whatever they hold.
     missing_values : sequence of str
         Cells that mean missing. In string columns they replace the usual spellings.
+    skip_rows : int
+        The lines, or rows of a sheet, above the table.
+    quote : {'"', "'", "none"}
+        The mark around cells.
+    last_year : int
+        The latest year that two digits can stand for.
+    zero_based : bool
+        Whether LIBSVM indices count from 0.
 
     Returns
     -------
     polars.DataFrame
-        With Float64, Int64, Boolean, Date, Datetime and String columns, and null for missing.
+        With Float64, Int64, Boolean, Date, Datetime, Duration and String columns, an Enum for value
+        labels, and null for missing.
 
     Examples
     --------
@@ -87,6 +116,10 @@ def read_table(
         categorical=categorical,
         text=text,
         missing_values=missing_values,
+        skip_rows=skip_rows,
+        quote=quote,
+        last_year=last_year,
+        zero_based=zero_based,
     )
     table = load_table(source, options)
     return table.frame if table.sparse is None else densified(table)
@@ -181,8 +214,9 @@ def file_cells(source: Source, request: Request, parse_floats: bool) -> Iterator
                     f"The model was trained on LIBSVM text, and {source.name} is not. Convert it."
                 )
             name = "libsvm"  # rows whose features are all zero are bare labels
-        if source.options.sheet is not None and name != "excel":
-            raise InputError(f"{source.name} is not a workbook. Leave out " + option("sheet") + ".")
+        for given, takers in _ONLY_FOR.items():
+            if getattr(source.options, given) is not None and name not in takers:
+                raise InputError(f"{source.name} is not {takers[0]}. Leave out " + option(given) + ".")
         if name in _READERS:
             yield from _READERS[name](source, stream, request)
         else:

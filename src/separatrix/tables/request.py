@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from separatrix.core.column_format import ColumnFormat, Kind
 from separatrix.core.errors import InputError, warn
+from separatrix.core.messages import either
 from separatrix.core.spelling import fold, listing, nearest
 from separatrix.tables import limits
 from separatrix.tables.sources import Source
@@ -52,6 +53,11 @@ class Wanted:
         kind = self.saved.kind if self.saved else self.forced
         return kind in ("category", "text", "empty")
 
+    @property
+    def is_numbers(self) -> bool:
+        """Whether the model was trained on numbers here."""
+        return self.saved is not None and self.saved.kind in ("number", "integer", "boolean")
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -70,8 +76,10 @@ class Selection:
         return {wanted.column for wanted in self.wanted if wanted.is_words or wanted.is_target} | {*self.kept}
 
 
-def select(request: Request, available: Sequence[str], source: Source) -> Selection:
-    """Match the request with the names that a file has."""
+def select(
+    request: Request, available: Sequence[str], source: Source, index: Sequence[str] = ()
+) -> Selection:
+    """Match the request with the names that a file has. Those of its ``index`` must be asked for."""
     exact = set(available)
 
     def find(name: str) -> str:
@@ -105,12 +113,20 @@ def select(request: Request, available: Sequence[str], source: Source) -> Select
         source.notice(respelled[0] + f" So were {len(respelled) - 1:,} more." * (len(respelled) > 1))
     chosen = set(find_all(request.columns or ()))
     if request.columns is None and request.formats is None:
-        chosen = exact
+        chosen = exact - set(index) | set(forced)
     chosen = (chosen - set(find_all(request.ignore))) | {target or "", *find_all(request.optional, False)}
     order = dict.fromkeys([*saved, *(column for column in available if column in chosen)])
     wanted = [
         Wanted(saved[c].name if c in saved else c, c, saved.get(c), forced.get(c), c == target) for c in order
     ]
+    unasked = [name for name in index if name not in order and name not in find_all(request.ignore)]
+    if unasked and target and request.columns is None and request.formats is None:
+        source.notice(
+            f"Left out {listing(unasked)}, the index of a pandas frame. To use it, name it in "
+            + either("columns", "--features")
+            + ".",
+            column=unasked[0],
+        )
     return Selection(wanted, find_all(request.keep))
 
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from separatrix.tables.evidence import form_of
+from separatrix.tables.evidence import NAME_FORMS, form_of
 from separatrix.tables.layout import Layout
 from separatrix.tables.sources import Source
-from separatrix.tables.table import Cells
+from separatrix.tables.table import Cells, nameless
 from separatrix.tables.words import SPACES
 
 _TOTAL = re.compile(
@@ -69,7 +69,7 @@ def blank_rows(frame: pl.DataFrame) -> pl.Series:
     """Indices of the rows that hold nothing. Alone on a line, a pair of quotes is a missing value."""
     rows = _matching(frame, [""] * frame.width)
     if frame.dtypes == [pl.String]:
-        return rows.filter(frame.to_series().gather(rows).ne_missing(""))
+        return rows.filter(nameless(frame.to_series()).gather(rows).ne_missing(""))
     return rows
 
 
@@ -77,7 +77,8 @@ def _matching(frame: pl.DataFrame, texts: list[str]) -> pl.Series:
     """Indices of the rows whose cells are ``texts``. Most batches are cleared by their first column."""
     rows, dtypes = None, frame.dtypes
     for position in sorted(range(frame.width), key=lambda p: dtypes[p] == pl.String):
-        cells = frame.to_series(position) if rows is None else frame.to_series(position).gather(rows)
+        cells = nameless(frame.to_series(position))
+        cells = cells if rows is None else cells.gather(rows)
         if cells.dtype == pl.String:
             found = (cells.str.strip_chars(SPACES).fill_null("") == texts[position]).arg_true()
         else:
@@ -153,7 +154,26 @@ def _without_repeats(batch: Cells, layout: Layout, source: Source) -> Cells:
         return batch
     place = batch.place(rows[0])
     source.notice(f"{place} repeats the header. Such rows were left out.", "repeated header")
-    return _drop(batch, rows)
+    titles = [row - 1 for row in rows if row and _is_title(batch, row - 1)]
+    for row in titles:
+        notice_title(source, batch.place(row), "".join(_texts(batch.frame.row(row))))
+    return _drop(batch, pl.Series([*rows, *titles]))
+
+
+def _is_title(batch: Cells, row: int) -> bool:
+    """Whether a row has only a first cell, of words that no other row has there."""
+    first, *rest = batch.frame.row(row)
+    is_lone = isinstance(first, str) and not any(_texts(rest)) and form_of(first.strip(SPACES)) in NAME_FORMS
+    return is_lone and (nameless(batch.frame.to_series()) == first).sum() == 1
+
+
+def notice_title(source: Source, place: str, text: str) -> None:
+    """Say that the title above a repeated header was left out."""
+    source.notice(
+        f"{place} is the title of a section ({text[:60]!r}). Titles were left out, and the sections read as "
+        "one table. To tell them apart, add a column.",
+        "section title",
+    )
 
 
 def _without_total(batch: Cells, source: Source) -> Cells:
@@ -164,7 +184,7 @@ def _without_total(batch: Cells, source: Source) -> Cells:
     filled = [position for position, cell in enumerate(last) if cell]
     if len(filled) < 2 or not _TOTAL.fullmatch(last[filled[0]]):
         return batch
-    labels = batch.frame.to_series(filled[0]).str.strip_chars(SPACES)
+    labels = nameless(batch.frame.to_series(filled[0])).str.strip_chars(SPACES)
     if (labels == last[filled[0]]).sum() > 1 or any(form_of(last[p]) == "word" for p in filled[1:]):
         return batch
     source.notice(f"{batch.place(-1)} is a row of totals and was left out.")

@@ -1,6 +1,7 @@
 """A path, standard input or a file object: the user's options for it, its bytes and its format."""
 
 import codecs
+import copy
 import gzip
 import io
 import os
@@ -9,21 +10,31 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from pathlib import Path
 from typing import IO, TypeAlias, cast
 
+from separatrix.core.column_format import FileFormat
 from separatrix.core.errors import DataWarning, InputError, warn
 from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 
-FORMATS = ("csv", "tsv", "parquet", "excel", "jsonl", "libsvm")
+FORMATS = ("csv", "tsv", "parquet", "excel", "jsonl", "libsvm", "stata", "spss", "sas", "arff")
+QUOTES = ('"', "'", "none")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 SourceLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 BLOCK_BYTES = 8 * 2**20
 _HEAD_BYTES = 2**16
-_SIGNATURES = {b"PAR1\x15": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
+_SIGNATURES = {
+    "parquet": rb"PAR1\x15",
+    "excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "stata": rb"<stata_dta>|[\x66-\x73][\0-\x02]\x01\0",
+    "spss": rb"\$FL[23]|(?s:.{40})ASCII SPSS PORT FILE",
+    "sas": rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB",
+    "arff": rb"(?:\xef\xbb\xbf)?(?:\s|%.*+)*+(?i:@relation)\s",
+}
 _FOREIGN = re.compile(
     rb"%PDF-|\x89PNG|\xff\xd8\xff|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|SQLite format|ARROW1\0|\x93NUMPY"
     rb"|\s*<(?i:!doctype|html|\?xml)"
@@ -33,7 +44,10 @@ _LIBSVM_LINE = re.compile(r"(?:[-+]?[\d.][\d.,eE+-]*)(?:[ \t]+(?:qid|\d+):[-+]?[
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """The options of `read_table`. ``None`` leaves the choice to the file's contents."""
+    """The options of `read_table`. ``None`` leaves the choice to the file's contents.
+
+    ``trained`` holds those that a model's fit was given.
+    """
 
     sheet: str | int | None = None
     separator: str | None = None
@@ -45,6 +59,11 @@ class ReadOptions:
     categorical: Sequence[str] = ()
     text: Sequence[str] = ()
     missing_values: Sequence[str] | None = None
+    skip_rows: int | None = None
+    quote: str | None = None
+    last_year: int | None = None
+    zero_based: bool | None = None
+    trained: FileFormat = FileFormat()  # noqa: RUF009  (it is immutable)
 
     def __post_init__(self) -> None:
         for name in ("categorical", "text", "missing_values"):
@@ -55,12 +74,37 @@ class ReadOptions:
         _check_choice("decimal", self.decimal, (".", ","))
         _check_choice("date_order", self.date_order, ("dmy", "mdy", "ymd"))
         _check_choice("format", self.format, FORMATS)
-        if self.header is not None and not isinstance(self.header, bool):
-            raise InputError(option("header") + f" must be True, False or None, not {self.header!r}.")
+        _check_choice("quote", self.quote, QUOTES)
+        _check_whole("skip_rows", self.skip_rows, 0, 100_000)
+        _check_whole("last_year", self.last_year, 100, 9999)
+        for name in ("header", "zero_based"):
+            if not isinstance(value := getattr(self, name), bool | None):
+                raise InputError(option(name) + f" must be True, False or None, not {value!r}.")
         if self.separator is not None:
             object.__setattr__(self, "separator", _one_character(self.separator))
         if self.encoding is not None:
             object.__setattr__(self, "encoding", _codec_name(self.encoding))
+        if self.separator == self.quote == "'":
+            raise InputError(option("separator") + " and " + option("quote") + " are the same. Change one.")
+
+    def saved(self) -> FileFormat | None:
+        """What a model keeps of these options, besides the formats of its columns."""
+        given = {field.name: getattr(self, field.name) for field in fields(FileFormat)}
+        saved = FileFormat(**given | {"sheet": None if self.sheet is None else str(self.sheet)})
+        return None if saved == FileFormat() else saved
+
+    def after(self, saved: FileFormat | None) -> "ReadOptions":
+        """These options for a model that has kept ``saved``, which are checked as if they were typed."""
+        trained = ReadOptions(**vars(saved)).saved() if saved else None
+        if trained is None:
+            return self
+        missing = (*(trained.missing_values or ()), *(self.missing_values or ()))
+        return replace(self, trained=trained, missing_values=missing or None)
+
+
+def _check_whole(name: str, value: int | None, least: int, most: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and least <= value <= most):
+        raise InputError(option(name) + f" must be a whole number from {least} to {most}, not {value!r}.")
 
 
 def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
@@ -92,7 +136,7 @@ class Source:
         self.options = options
         self.block_bytes = block_bytes
         self.answers_each_row = False  # if so, the user may line the results up with the file's rows
-        self._said: set[str] = set()
+        self._said: set[str] | None = set()
         self._given: Path | IO[bytes]
         if isinstance(source, str) and source == "-":
             self._given, self.name = sys.stdin.buffer, "standard input"
@@ -111,9 +155,15 @@ class Source:
 
     def notice(self, message: str, topic: str | None = None, **facts: str) -> None:
         """Warn once for each topic, however many batches give cause."""
-        if (topic or message) not in self._said:
+        if self._said is not None and (topic or message) not in self._said:
             self._said.add(topic or message)
             warn(message, DataWarning, **facts)
+
+    def quiet(self) -> "Source":
+        """The same file without notices, for trying a way to read it."""
+        twin = copy.copy(self)
+        twin._said = None
+        return twin
 
     def empty(self) -> InputError:
         """The error for a file that holds nothing."""
@@ -139,17 +189,17 @@ class Source:
             raise self.empty()
         if self.options.format:
             return self.options.format
-        for signature, name in _SIGNATURES.items():
-            if stream.head.startswith(signature):
+        for name, signature in _SIGNATURES.items():
+            if re.match(signature, stream.head):
                 return name
         if _FOREIGN.match(stream.head):
             raise InputError(
                 f"{self.name} is not a table in a known format. Save it as CSV (plain or gzipped), "
-                "Parquet, an Excel workbook, JSON Lines or LIBSVM text."
+                "Parquet, an Excel workbook, JSON Lines, LIBSVM text, or a Stata, SPSS or SAS file."
             )
         if self.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")) and b'{"' in stream.head:
             return "jsonl"  # so that a stray first line is reported as such
-        return "csv" if self.options.separator else _text_format(stream.head)
+        return "csv" if self.options.separator or self.options.skip_rows else _text_format(stream.head)
 
 
 class Stream:

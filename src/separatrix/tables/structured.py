@@ -1,15 +1,10 @@
-"""Parquet and JSON Lines, whose columns bring types of their own."""
+"""JSON Lines, and what all files share whose columns bring types of their own."""
 
 import io
 import json
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from itertools import chain
-from pathlib import Path
-from typing import IO, cast
 
 import numpy as np
 import polars as pl
@@ -20,58 +15,16 @@ from separatrix.core.messages import either
 from separatrix.core.spelling import listing
 from separatrix.tables import limits, words
 from separatrix.tables.decoding import text_blocks
-from separatrix.tables.request import Request, Selection, absent, check_width, column_names, select
+from separatrix.tables.request import Request, Selection, Wanted, absent, check_width, column_names, select
 from separatrix.tables.sources import Source, Stream
-from separatrix.tables.table import Cells, Origin
-
-
-def read_parquet(source: Source, stream: Stream, request: Request) -> Iterator[tuple[Cells, Selection]]:
-    """Yield batches of the wanted columns only."""
-    with ExitStack() as stack:
-        path = stream.path
-        if path is None:  # the index is at the end, so a pipe has to be stored first
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table.parquet"
-            with open(path, "wb") as copy:
-                shutil.copyfileobj(cast(IO[bytes], stream), copy)
-        with open_parquet(path, source.name) as file:
-            yield from _parquet_batches(file, source, request)
-
-
-@contextmanager
-def open_parquet(path: str | Path, name: str) -> Iterator[pl.LazyFrame]:
-    """The file, for a block in which a failure to read it becomes an `InputError`."""
-    try:
-        yield pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{name} is not a whole Parquet file ({reason}). Copy it again.") from error
-
-
-def _parquet_batches(
-    file: pl.LazyFrame, source: Source, request: Request
-) -> Iterator[tuple[Cells, Selection]]:
-    empty = pl.DataFrame(schema=file.collect_schema())
-    is_flat = _flattened(empty, source).columns == empty.columns
-    selection = select(request, _flattened(empty, source).columns, source)
-    if is_flat and selection.columns:
-        positions = {name: position for position, name in enumerate(empty.columns)}
-        file = file.select(pl.nth([positions[name] for name in selection.columns]))
-    height = file.select(pl.len()).collect().item()
-    step = max(1, source.block_bytes // max(len(selection.columns), 8))
-    for start in range(0, max(height, 1), step):
-        frame = _flattened(file.slice(start, step).collect(), source)
-        rows = np.arange(len(frame)) + start + 1
-        yield (
-            Cells(simplified(frame, selection, source.name), rows, Origin(source.name, "parquet")),
-            selection,
-        )
+from separatrix.tables.table import Cells, Origin, nameless
 
 
 def read_json(source: Source, stream: Stream, request: Request) -> Iterator[tuple[Cells, Selection]]:
     """Yield batches of objects. A key that an object lacks is a missing value."""
     seen: dict[str, None] = {}
     for frame, lines, origin in _json_frames(source, stream):
-        frame = _flattened(frame, source)
+        frame = flattened(frame, source)
         seen.update(dict.fromkeys(frame.columns))
         check_width(len(seen), source)
         saved = [form.name for form in request.formats or ()]
@@ -96,20 +49,21 @@ def _json_frames(source: Source, stream: Stream) -> Iterator[tuple[pl.DataFrame,
             raise InputError(f"{source.name} is not valid JSON ({error}). Correct it.") from error
         lines = np.arange(len(objects)) + 1
         origin = Origin(source.name, "json")
-        yield _irregular_objects([json.dumps(item) for item in objects], lines, origin), lines, origin
+        yield _irregular_objects([json.dumps(item) for item in objects], lines, 0, origin), lines, origin
         return
-    line, origin = 1, Origin(source.name, "jsonl")
+    line, row, origin = 1, 0, Origin(source.name, "jsonl")
     for block in chain([first], blocks):
         texts = pl.Series([block.decode()]).str.split("\n").explode(empty_as_null=False)[:-1]
         is_filled = texts.str.strip_chars() != ""
         lines, line = is_filled.arg_true().to_numpy().astype(np.int64) + line, line + len(texts)
         if len(lines):
-            yield _objects(block, texts.filter(is_filled), lines, origin), lines, origin
+            yield _objects(block, texts.filter(is_filled), lines, row, origin), lines, origin
+        row += len(lines)
     if line == 1 or not first.strip():
         raise source.empty()
 
 
-def _objects(block: bytes, texts: pl.Series, lines: Ints, origin: Origin) -> pl.DataFrame:
+def _objects(block: bytes, texts: pl.Series, lines: Ints, first_row: int, origin: Origin) -> pl.DataFrame:
     """Flat objects go to Polars. It would coerce or drop what is nested, mixed or enormous."""
     if not texts.str.contains(r"^\s*[^{\s]|:\s*[\[{]|[0-9]{19}").any():
         try:
@@ -118,7 +72,7 @@ def _objects(block: bytes, texts: pl.Series, lines: Ints, origin: Origin) -> pl.
                 return frame
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             pass
-    return _irregular_objects(texts.to_list(), lines, origin)
+    return _irregular_objects(texts.to_list(), lines, first_row, origin)
 
 
 def _mixes_truth(block: bytes, frame: pl.DataFrame) -> bool:
@@ -126,7 +80,7 @@ def _mixes_truth(block: bytes, frame: pl.DataFrame) -> bool:
     return len(re.findall(rb":\s*(?:true|false)", block)) > booleans
 
 
-def _irregular_objects(texts: list[str], lines: Ints, origin: Origin) -> pl.DataFrame:
+def _irregular_objects(texts: list[str], lines: Ints, first_row: int, origin: Origin) -> pl.DataFrame:
     """Every value as its text, with nested keys joined by points."""
     columns: dict[str, list[str | None]] = {}
     lists = set()
@@ -146,7 +100,8 @@ def _irregular_objects(texts: list[str], lines: Ints, origin: Origin) -> pl.Data
         except (ValueError, RecursionError) as error:
             reason = error.msg if isinstance(error, json.JSONDecodeError) else error
             raise InputError(
-                f"{origin.place(int(lines[row]))} cannot be read as a JSON object ({reason}): {text[:60]!r}. "
+                origin.cite(first_row + row, lines[row])
+                + f" cannot be read as a JSON object ({reason}): {text[:60]!r}. "
                 "Write one whole object on each line."
             ) from error
     if not columns:
@@ -167,7 +122,9 @@ def _leaves(item: dict[str, object], prefix: str, depth: int) -> Iterator[tuple[
             yield prefix + key, value
 
 
-def _flattened(frame: pl.DataFrame, source: Source) -> pl.DataFrame:
+def flattened(frame: pl.DataFrame, source: Source) -> pl.DataFrame:
+    """A column for each nested key, and clean names."""
+
     def leaves(column: pl.Series) -> list[pl.Series]:
         if column.dtype != pl.Struct:
             return [column]
@@ -181,22 +138,19 @@ def _flattened(frame: pl.DataFrame, source: Source) -> pl.DataFrame:
 
 def simplified(frame: pl.DataFrame, selection: Selection, file: str) -> pl.DataFrame:
     """The wanted columns in the few types that the rest of the reader knows."""
-    is_words = {wanted.column: wanted.is_words for wanted in selection.wanted}
-    return pl.DataFrame(
-        [
-            _simple(frame[name], file, is_words=is_words[name]) if name in is_words else frame[name]
-            for name in selection.columns
-        ]
-    )
+    columns = {name: frame[name] for name in selection.columns}
+    for wanted in selection.wanted:
+        columns[wanted.column] = _simple(nameless(columns[wanted.column]), wanted, file).alias(wanted.column)
+    return pl.DataFrame(list(columns.values()))
 
 
-def _simple(column: pl.Series, file: str, *, is_words: bool) -> pl.Series:
-    dtype = column.dtype
+def _simple(column: pl.Series, wanted: Wanted, file: str) -> pl.Series:
+    dtype, is_words = column.dtype, wanted.is_words
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         raise InputError(
-            f"Column {column.name!r} of {file} holds lists or bytes, not single values. "
+            f"Column {wanted.column!r} of {file} holds lists or bytes, not single values. "
             "Spread it over columns of its own, or leave it out" + either("", " with --ignore") + ".",
-            column=column.name,
+            column=wanted.column,
         )
     if is_words and dtype in (pl.Float32, pl.Time):  # widening would turn the level 0.1 into 0.10000000149
         return words.as_text(column)
@@ -206,9 +160,9 @@ def _simple(column: pl.Series, file: str, *, is_words: bool) -> pl.Series:
     if dtype.is_numeric():
         return column.cast(pl.Float64)
     if isinstance(dtype, pl.Datetime):
-        return column.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else column
-    if dtype == pl.Time:
-        return column.to_physical() / 1e9
-    if dtype == pl.Duration:
-        return column.dt.total_microseconds() / 1e6
+        return column.to_physical().cast(pl.Datetime(dtype.time_unit)) if dtype.time_zone else column  # UTC
+    if dtype in (pl.Time, pl.Duration):
+        elapsed = column.to_physical().cast(pl.Duration("ns")) if dtype == pl.Time else column
+        is_seconds = is_words or wanted.is_numbers or wanted.is_target
+        return elapsed.dt.total_microseconds() / 1e6 if is_seconds else elapsed
     return column if dtype in (pl.Boolean, pl.Date, pl.Null) else column.cast(pl.String)

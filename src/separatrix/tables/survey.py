@@ -8,13 +8,13 @@ import polars as pl
 from separatrix.core.column_format import ColumnFormat, Kind
 from separatrix.core.messages import Message, Row, option
 from separatrix.tables import formats, words
-from separatrix.tables.dates import parse_dates
-from separatrix.tables.evidence import DATE_FORMS, DECIMAL_MARKS, Evidence
+from separatrix.tables.dates import parse_dates, parse_durations
+from separatrix.tables.evidence import DATE_FORMS, DECIMAL_MARKS, NUMBER_FORMS, Evidence
 from separatrix.tables.formats import Column
 from separatrix.tables.numbers import parse_numbers, whole_if_exact
 from separatrix.tables.request import Selection, Wanted
 from separatrix.tables.sources import Source
-from separatrix.tables.table import Cells, Origin, Table
+from separatrix.tables.table import TYPED_FORMATS, Cells, Origin, Table, nameless
 
 _NUMERIC = ("number", "integer")
 _TEMPORAL = ("date", "datetime")
@@ -43,16 +43,22 @@ class Survey:
         verbatim, done = selection.verbatim, []
         for wanted in selection.wanted:
             if wanted.column not in self._evidence:
-                wants_levels = wanted.forced != "text" and (wanted.is_target or not wanted.saved)
-                self._evidence[wanted.column] = Evidence(self._missing(wanted), wants_levels=wants_levels)
+                self._evidence[wanted.column] = self._no_evidence(wanted)
             if wanted.forced == "text" or (wanted.saved and wanted.is_words and not wanted.is_target):
                 continue
-            column = cells.frame[wanted.column]
+            column = nameless(cells.frame[wanted.column])
             self._dtypes.setdefault(wanted.column, set()).add(column.dtype)
             whole = self._evidence[wanted.column].add(column, cells)
             if whole is not None and wanted.column not in verbatim and _is_canonical(column):
-                done.append(whole)
+                done.append(whole.alias(wanted.column))
         return replace(cells, frame=cells.frame.with_columns(done)) if done else cells
+
+    def _no_evidence(self, wanted: Wanted) -> Evidence:
+        saved, order = wanted.saved, self._source.options.date_order
+        if order is None and saved and saved.separator == self._origin.separator:
+            order = saved.date_order
+        wants_levels = wanted.forced != "text" and (wanted.is_target or not saved)
+        return Evidence(self._missing(wanted), wants_levels=wants_levels, year_first=order == "ymd")
 
     def settle(self) -> None:
         """Decide every format from the evidence so far."""
@@ -94,11 +100,15 @@ class Survey:
         wanted_columns = [wanted for wanted in self._selection.wanted if wanted.column in self._formats]
         for wanted in wanted_columns:
             form = self._formats[wanted.column]
-            values = cells_of(wanted.column)
+            values = nameless(cells_of(wanted.column))
             if not (values.dtype == pl.String and self._is_ready(wanted, form)):
                 values = _convert(values, form, self._merged.get(wanted.column, {}))
             if wanted.saved and wanted.saved.width and values.dtype == pl.String:
                 values = self._with_zeros(values, wanted.saved, cells)
+            if form.kind == "category" and not wanted.saved and wanted.column in cells.origin.levels:
+                labels = pl.Series(cells.origin.levels[wanted.column], dtype=pl.String)
+                levels = _words(labels, form, self._merged[wanted.column]).drop_nulls()
+                values = values.cast(pl.Enum(levels.unique(maintain_order=True)))
             if wanted.is_target:
                 target = form.name
                 values = self._whole_labels(values, wanted)
@@ -144,7 +154,9 @@ class Survey:
 
     def _kind(self, wanted: Wanted, column: Column) -> Kind:
         dtypes = self._dtypes.get(wanted.column, set()) - {pl.Null()}
-        is_declared_text = self._origin.format == "parquet" and dtypes == {pl.String()}
+        is_declared_text = self._origin.format in TYPED_FORMATS and dtypes == {pl.String()}
+        if wanted.column in self._origin.levels and not (wanted.saved or wanted.forced):
+            return "category"
         if wanted.is_target and not wanted.is_words:
             if dtypes == {pl.Boolean()}:
                 return "boolean"
@@ -167,7 +179,8 @@ class Survey:
             column.notice(
                 "error", column.cite("error") + f". Spreadsheet errors ({errors:,}) count as missing."
             )
-        if kind in _NUMERIC:
+        if kind in _NUMERIC or (kind == "duration" and column.evidence.total(NUMBER_FORMS)):
+            formats.notice_dotted_codes(column)
             decimal, unit = formats.decimal_mark(column, marks), formats.unit_of(column)
             if decimal is None and pl.Float64 in self._dtypes.get(wanted.column, ()):
                 decimal = "."
@@ -175,8 +188,8 @@ class Survey:
                 form = replace(form, kind="integer")
             return replace(form, decimal=decimal, unit=unit, separator=self._origin.separator)
         if kind in _TEMPORAL:
-            order = formats.date_order(column, orders)
-            return replace(form, date_order=order, separator=self._origin.separator)
+            order, last_year = formats.date_order(column, orders), formats.last_year(column)
+            return replace(form, date_order=order, last_year=last_year, separator=self._origin.separator)
         if kind == "category":
             if form.missing_values is None and not wanted.saved:
                 form = replace(form, missing_values=formats.missing_words(column))
@@ -216,11 +229,32 @@ def _convert(cells: pl.Series, form: ColumnFormat, merged: Mapping[str, str]) ->
     if form.kind == "boolean":
         return cells if cells.dtype == pl.Boolean else _by_distinct(words.as_text(cells), _truth)
     if form.kind in ("date", "datetime"):
-        if cells.dtype == pl.String:
-            order = form.date_order or "dmy"
-            cells = _by_distinct(cells, lambda distinct: parse_dates(words.clean(distinct), order))
-        return cells.cast(pl.Date if form.kind == "date" else pl.Datetime("us"))
-    return _numbers(cells, form)
+        return _dates(cells, form)
+    return _durations(cells, form) if form.kind == "duration" else _numbers(cells, form)
+
+
+def _dates(cells: pl.Series, form: ColumnFormat) -> pl.Series:
+    def parse(texts: pl.Series) -> pl.Series:
+        return parse_dates(words.clean(texts), form.date_order or "dmy", form.last_year)
+
+    values = _by_distinct(cells, parse) if cells.dtype == pl.String else cells
+    if form.missing_values:  # 9999-12-31 stands for that day in any spelling, and at any time
+        days = parse(pl.Series([text for text in form.missing_values if ":" not in text], dtype=pl.String))
+        values = values.set(values.cast(pl.Date).is_in(days.drop_nulls().cast(pl.Date).implode()), None)
+    return values.cast(pl.Date if form.kind == "date" else pl.Datetime("us"))
+
+
+def _durations(cells: pl.Series, form: ColumnFormat) -> pl.Series:
+    def of_seconds(numbers: pl.Series) -> pl.Series:
+        return (_numbers(numbers, form) * 1e6).round().cast(pl.Duration("us"), strict=False)
+
+    def parse(texts: pl.Series) -> pl.Series:
+        clocks = parse_durations(words.clean(texts))
+        return clocks.fill_null(of_seconds(texts)) if clocks.has_nulls() else clocks
+
+    if cells.dtype == pl.String:
+        return _by_distinct(cells, parse)
+    return cells.cast(pl.Duration("us")) if cells.dtype == pl.Duration else of_seconds(cells)
 
 
 def _by_distinct(cells: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:

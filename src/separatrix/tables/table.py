@@ -1,6 +1,6 @@
 """A table before and after its columns are typed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +9,9 @@ import polars as pl
 
 from separatrix.core.arrays import Bools, Ints
 from separatrix.core.column_format import ColumnFormat
+from separatrix.core.messages import Message, Row
+
+TYPED_FORMATS = ("parquet", "stata", "spss", "sas", "arff")  # whose text is declared to be text
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,22 @@ class Origin:
     format: str
     separator: str | None = None
     decimal: str | None = None  # the mark that the first rows prove, in any column
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # value labels, in their codes' order
 
     def place(self, number: int) -> str:
         """Name a line of a text file, or a row of any other."""
-        return f"{self.name}, {'row' if self.format in ('excel', 'parquet', 'json') else 'line'} {number}"
+        return (
+            f"{self.name}, {'row' if self.format in ('excel', 'json', *TYPED_FORMATS) else 'line'} {number}"
+        )
+
+    def cite(self, row: int, number: int) -> Message:
+        """Mention a row of the data, counted from 0, by its `place`."""
+        return Message(Row(int(row), self.place(int(number))))
+
+
+def nameless(column: pl.Series) -> pl.Series:
+    """Polars takes a name such as ``^a.*$`` for a pattern, even in a series' own methods."""
+    return column.alias("")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from separatrix.core.messages import option
 from separatrix.core.threads import thread_count
 from separatrix.datasets import Dataset
 from separatrix.datasets.stream import Pipeline
-from separatrix.tables import ReadOptions, Table, load_table
+from separatrix.tables import ReadOptions, Table, file_format, load_table
 from separatrix.tables.request import Request
 from separatrix.training.batch import Batch
 from separatrix.training.scanning.files import OpenScan, Piece, head_of
@@ -118,7 +118,10 @@ class ClusterScan(OpenScan):
         super().__init__(scan)
 
     def _parsed_pieces(self, request: Request) -> Sequence[Piece]:
-        return [_WholeFile(stamp, self.scan.options, request) for stamp in self.stamps]
+        options = self.scan.options
+        if len(self.stamps) > 1 and file_format(self.stamps[0].path, options) == "libsvm":
+            options = replace(options, zero_based=bool(options.zero_based))  # no worker may guess its own
+        return [_WholeFile(stamp, options, request) for stamp in self.stamps]
 
     def _read_head(self) -> Table:
         from dask.delayed import delayed

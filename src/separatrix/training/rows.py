@@ -8,11 +8,12 @@ from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError, warn
 from separatrix.encoding import check_weights
 from separatrix.tables import Table
+from separatrix.tables.table import nameless
 
 
 def with_labels(table: Table) -> tuple[Table, int]:
     """The rows that have a label, and the number of those that have none."""
-    labels = table.frame[table.target or ""]
+    labels = nameless(table.frame[table.target or ""])
     if not labels.has_nulls():
         return table, 0
     return table.filter(labels.is_not_null().to_numpy()), labels.null_count()
@@ -53,5 +54,7 @@ def feature_frame(table: Table, features: Sequence[str], categorical: Collection
 
 
 def _in_numeric_order(levels: pl.Series) -> pl.Series:
+    if isinstance(levels.dtype, pl.Enum):
+        return levels
     whole = levels.cast(pl.Int64, strict=False)
     return whole if whole.cast(pl.String).equals(levels) else levels

@@ -92,6 +92,10 @@ COMMANDS = {
         ).write_csv(separator=";"),
         "--target sex --weight count --positive female --missing-values ?",
     ),
+    "command-reading.json.gz": (
+        "Trial\nwait~born~ill\n06:30~25/03/40~no\n07:00~25/03/61~yes\n09:15~25/03/55~no\n08:00~25/03/72~yes\n",
+        "--target ill --separator ~ --skip-rows 1",
+    ),
     "command-libsvm.json.gz": ("1 1:0.5 3:1\n-1 2:1\n1 1:2\n-1 2:0.5 3:1\n", ""),
 }
 

@@ -20,7 +20,7 @@ from separatrix.tables import ReadOptions, Table, file_format
 from separatrix.tables.reading import file_cells, survey_all
 from separatrix.tables.request import Request, Selection
 from separatrix.tables.sources import BLOCK_BYTES, Source
-from separatrix.tables.table import Cells
+from separatrix.tables.table import Cells, nameless
 from separatrix.training.scanning.scan import Stamp
 
 _FULL = (errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC))
@@ -33,7 +33,7 @@ class Cache:
     """
 
     def __init__(self) -> None:
-        with _naming_a_full_disk():
+        with _naming_the_folder():
             self._file = tempfile.TemporaryFile(prefix="separatrix-")  # noqa: SIM115
         self._lock = threading.Lock()
         self.filled: set[str] = set()  # the columns that have a value
@@ -41,8 +41,11 @@ class Cache:
 
     def parse(self, stamps: Sequence[Stamp], options: ReadOptions, request: Request) -> list["CachedPiece"]:
         """Parse the files and keep their rows. Like parts of a CSV export are typed as one file."""
-        with _naming_a_full_disk():
-            if len(stamps) > 1 and all(file_format(s.name, options) in ("csv", "tsv") for s in stamps):
+        with _naming_the_folder():
+            formats = {file_format(stamp.name, options) for stamp in stamps}
+            if len(stamps) > 1 and formats == {"libsvm"}:  # one base and one width hold for all
+                return self._parse_as_one(stamps, options, request)
+            if len(stamps) > 1 and formats <= {"csv", "tsv"}:
                 with suppress(_Unalike):
                     return self._parse_as_one(stamps, options, request)
             return [piece for stamp in stamps for piece in self._parse_as_one([stamp], options, request)]
@@ -95,16 +98,18 @@ def _discard(file: Any) -> None:
 
 
 @contextmanager
-def _naming_a_full_disk() -> Iterator[None]:
+def _naming_the_folder() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in _FULL:
-            raise
+        folder = tempfile.tempdir or os.environ.get("TMPDIR") or "the temporary folder"
+        if error.errno in _FULL:
+            problem, remedy = f"The disk is full: there is no room in {folder} for", "Free some space, set"
+        else:
+            problem, remedy = f"Writing to {folder} failed ({error.strerror}). It is to hold", "Set"
         raise InputError(
-            f"The disk is full: there is no room in {tempfile.gettempdir()} for the parsed copy of the data, "
-            "which takes up to 16 bytes a cell. Free some space, set TMPDIR to a larger disk, or convert "
-            "the data to Parquet, which is read in place."
+            f"{problem} the parsed copy of the data, which takes up to 16 bytes a cell. {remedy} TMPDIR to "
+            "another disk, or convert the data to Parquet, which is read in place."
         ) from error
 
 
@@ -128,7 +133,7 @@ def _cells(
             first = first or selection
             separators.add(cells.origin.separator)
             decimals.update(filter(None, [cells.origin.decimal]))
-            looks.update(() if number else _looks(cells))
+            looks.update(() if number or cells.origin.format == "libsvm" else _looks(cells))
             is_mixed = len(looks) > len(dict(looks))  # more likely a faulty part than a column of both
             if (
                 set(selection.columns) != set(first.columns)
@@ -143,6 +148,6 @@ def _cells(
 def _looks(cells: Cells) -> Iterator[tuple[str, bool]]:
     """The columns whose first cells all have a digit (True), or all lack one (False)."""
     for column in cells.frame:
-        digits = column.drop_nulls().head(100).cast(pl.String).str.contains("[0-9]")
+        digits = nameless(column).drop_nulls().head(100).cast(pl.String).str.contains("[0-9]")
         if len(digits) and digits.n_unique() == 1:
             yield column.name, digits[0]

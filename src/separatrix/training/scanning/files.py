@@ -16,6 +16,7 @@ from separatrix.datasets import Dataset, Response
 from separatrix.datasets.stream import Pipeline, Reads, StreamDataset
 from separatrix.encoding import EncodingOptions
 from separatrix.tables import Fingerprint, Table, find_column, find_columns
+from separatrix.tables.identifiers import unnamed_indexes
 from separatrix.tables.request import Request
 from separatrix.tables.table import Origin, concatenated
 from separatrix.training.batch import Batch, Parts, placing
@@ -79,6 +80,7 @@ class OpenScan(Parts):
         return Fingerprint().add(head, self.roles.features).add(rest, self.roles.features).digest()
 
     def batches(self, threads: int) -> Dataset[Batch]:
+        self._leave_out_index()
         if not self.roles.features and self.head.sparse is None:
             raise InputError(f"No column is left to predict {self.roles.target!r} from. Add or keep some.")
         return self._dataset(list(enumerate(self._pieces)), Pipeline((partial(_batch, self.roles),)), threads)
@@ -97,6 +99,19 @@ class OpenScan(Parts):
     def surveyed(self, rows: int, unlabelled: int) -> None:
         self.rows, self.unlabelled = rows, unlabelled
         require_labelled(self.scan.name, self.roles.target, rows, unlabelled)
+
+    def _leave_out_index(self) -> None:
+        """The row numbers of a table that was sorted by its labels would predict them."""
+        asked = (*self.roles.categorical, *self.scan.options.text)
+        found = [c for c in unnamed_indexes(self.head.frame) if c in self.roles.features and c not in asked]
+        if found and self.scan.columns is None:
+            self.leave_out(found)
+            warn(
+                f"Left out {listing(found)}, an unnamed index. To use it, name it in "
+                + either("columns", "--features")
+                + ".",
+                column=found[0],
+            )
 
     def _find_pieces(self, request: Request) -> Sequence[Piece]:
         options = self.scan.options

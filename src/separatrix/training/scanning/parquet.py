@@ -14,11 +14,12 @@ from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
 from separatrix.tables import ReadOptions, Table
 from separatrix.tables.numbers import whole_if_exact
+from separatrix.tables.parquet import index_columns, open_parquet
 from separatrix.tables.request import Request, Selection, column_names, select
 from separatrix.tables.sources import Source
-from separatrix.tables.structured import open_parquet, simplified
+from separatrix.tables.structured import simplified
 from separatrix.tables.survey import Survey
-from separatrix.tables.table import Cells, Origin
+from separatrix.tables.table import Cells, Origin, nameless
 from separatrix.training.scanning.scan import Stamp
 
 PIECE_CELLS = 1 << 22
@@ -39,7 +40,10 @@ class ParquetPiece:
     def cells(self, columns: Sequence[str]) -> Cells:
         """These columns as the file holds them."""
         with _reading(self.stamp) as file:
-            frame = file.slice(self.start, self.rows).select(pl.selectors.by_name(columns)).collect()
+            positions = {name: position for position, name in enumerate(file.collect_schema())}
+            frame = (
+                file.slice(self.start, self.rows).select(pl.nth([positions[c] for c in columns])).collect()
+            )
         lines = np.arange(self.start + 1, self.start + 1 + len(frame))
         return Cells(frame, lines, Origin(self.stamp.name, "parquet"))
 
@@ -52,7 +56,7 @@ class ParquetPiece:
             typed = self.words.survey.typed(self.words.simplified(cells))
             columns |= {column.name: column for column in typed.frame}
             formats |= {form.name: form for form in typed.formats}
-        columns[self.target] = _as_labels(columns[self.target])
+        columns[self.target] = _as_labels(nameless(columns[self.target])).alias(self.target)
         frame = pl.DataFrame(list(columns.values()))
         return Table(frame, tuple(formats.values()), cells.lines, cells.origin, self.target)
 
@@ -81,10 +85,13 @@ def parquet_pieces(
         source = Source(stamp.name, options)
         with _reading(stamp) as file:
             schema, height = file.collect_schema(), file.select(pl.len()).collect().item()
+            index = index_columns(stamp.path)
         names = schema.names()
         if pl.Struct in schema.dtypes() or column_names(names, source) != names:
             return None
-        selections.append(selection := select(request, names, source))
+        selections.append(
+            selection := select(request, names, source.quiet() if selections else source, index)
+        )
         if options.missing_values or not all(_is_plain(schema[name]) for name in selection.columns):
             return None
         require_same_columns(stamp.name, selection.columns, stamps[0].name, selections[0].columns)

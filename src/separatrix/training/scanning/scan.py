@@ -1,16 +1,15 @@
 """Naming files to be fitted without loading them, and noticing if one changes meanwhile."""
 
-import glob
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 from separatrix.core.errors import InputError
-from separatrix.core.messages import either, option
+from separatrix.core.messages import option
 from separatrix.tables import ReadOptions
 from separatrix.training.inputs import InParts
+from separatrix.training.scanning.folders import files_named
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -55,6 +54,10 @@ def scan(
     date_order: str | None = None,
     format: str | None = None,
     missing_values: Sequence[str] | None = None,
+    skip_rows: int | None = None,
+    quote: str | None = None,
+    last_year: int | None = None,
+    zero_based: bool | None = None,
 ) -> Scan:
     """Name files that ``fit`` reads in a few passes and bounded memory, to the same optimum as in memory.
 
@@ -62,16 +65,18 @@ def scan(
     ----------
     source : path, glob pattern, folder, or a list of those
         Parquet or CSV files with the same columns. A folder stands for all the files within it, except
-        those whose names start with "." or "_".
+        those whose names start with "." or "_", and those that a Delta table has deleted.
     target : str
         The column of labels. Rows without one are left out, with a warning.
     weight : str
         A column of row weights.
     columns, ignore : sequence of str
-        The features to use, or to leave out. By default, all other columns are features.
+        The features to use, or to leave out. By default, all other columns but an index are features.
     distributed : bool
         Whether the workers of the current Dask ``Client`` read the files. They must see the same paths.
-    separator, decimal, encoding, header, date_order, format, missing_values
+    separator, decimal, encoding, header, date_order, format, missing_values, skip_rows, quote
+        As for ``read_table``.
+    last_year, zero_based
         As for ``read_table``.
 
     Examples
@@ -95,6 +100,10 @@ def scan(
         date_order=date_order,
         format=format,
         missing_values=missing_values,
+        skip_rows=skip_rows,
+        quote=quote,
+        last_year=last_year,
+        zero_based=zero_based,
     )
     chosen = None if columns is None else _names(columns)
     return Scan(find_files(source), target, weight, chosen, _names(ignore), options, bool(distributed))
@@ -112,32 +121,9 @@ def find_files(source: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
         raise InputError("scan needs a path, a glob pattern, a folder or a list of those. Give one.")
     found: dict[str, str] = {}
     for entry in entries:
-        for path in _expanded(os.path.expanduser(entry)):
+        for path in files_named(os.path.expanduser(entry)):
             found.setdefault(os.path.realpath(path), path)
     return tuple(found.values())
-
-
-def _expanded(name: str) -> list[str]:
-    if "://" in name:
-        raise InputError(
-            f"{name} is not a local path. "
-            + either("Read it with Dask, and pass the frame to fit.", "Download it first.")
-        )
-    matches = [name] if os.path.lexists(name) else sorted(glob.glob(name, recursive=True))
-    files = [file for match in matches for file in (_within(match) if os.path.isdir(match) else [match])]
-    if not files and name != "-":
-        problem = "holds no files" if matches else "matches no file"
-        raise InputError(f"{name} {problem}. Check the path.")
-    for file in files or [name]:
-        if not os.path.isfile(file):
-            raise InputError(f"{file} is not a regular file, so it cannot be streamed. Save it as one first.")
-    return files
-
-
-def _within(folder: str) -> list[str]:
-    """Writers of partitioned data leave markers such as _SUCCESS and .crc files beside the parts."""
-    paths = (path for path in sorted(Path(folder).rglob("*")) if not path.is_dir())
-    return [str(p) for p in paths if not any(part[0] in "._" for part in p.relative_to(folder).parts)]
 
 
 @dataclass(frozen=True)

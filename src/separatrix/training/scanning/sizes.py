@@ -8,7 +8,7 @@ import polars as pl
 
 from separatrix.core.errors import InputError
 from separatrix.core.memory import has_room
-from separatrix.tables.structured import open_parquet
+from separatrix.tables.parquet import open_parquet
 
 _BYTES_A_CELL = 24  # the typed table, its encoded copy, and room to work
 _BYTES_A_CHARACTER = 8  # cells of two characters would need more, but such files are rare
