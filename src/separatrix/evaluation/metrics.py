@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +68,7 @@ class Evaluation:
     _positive: int
     _sums: _ProbabilitySums | None
     _rankings: tuple[Ranking, ...]
+    _sizes: Floats
 
     @property
     def accuracy(self) -> float:
@@ -92,6 +94,24 @@ class Evaluation:
     def auc(self) -> float | None:
         """The area under the ROC curve. For more than two classes, the mean of each against the rest."""
         return self._overall([ranking.auc for ranking in self._rankings])
+
+    @property
+    def auc_lower(self) -> float | None:
+        """The lower end of DeLong's 95% interval for the ``auc`` of two classes, from independent rows.
+
+        Whole weights count as rows. Under others each class has Kish's effective number of rows.
+        """
+        return self._auc_interval[0]
+
+    @property
+    def auc_upper(self) -> float | None:
+        """The upper end of the interval that ``auc_lower`` begins."""
+        return self._auc_interval[1]
+
+    @cached_property
+    def _auc_interval(self) -> tuple[float | None, float | None]:
+        is_binary = len(self._rankings) == 2
+        return (is_binary and self._rankings[1].auc_interval(*self._sizes[::-1].tolist())) or (None, None)
 
     @property
     def average_precision(self) -> float | None:
@@ -159,6 +179,8 @@ class Evaluation:
             "accuracy",
             "balanced_accuracy",
             "auc",
+            "auc_lower",
+            "auc_upper",
             "average_precision",
             "log_loss",
             "brier",
@@ -279,6 +301,7 @@ class Evaluator:
         each = max(min(limit, 4 * limit // count), 64)
         self._tallies = {k: RankingTally(each) for k in ([1] if count == 2 else range(count))}
         self._is_ranked = False
+        self._squares, self._are_counts = np.zeros(count), True
 
     @classmethod
     def for_model(cls, model: Model, *, costs: Any = None, positive: Any = None) -> "Evaluator":
@@ -315,6 +338,9 @@ class Evaluator:
             return
         self._rows += len(truth)
         self._confusion += np.bincount(truth * count + predicted[kept], weights, count * count)
+        with np.errstate(over="ignore", under="ignore"):
+            self._squares += np.bincount(truth, weights * weights, count)
+        self._are_counts &= not self._is_weighted or bool((weights == np.rint(weights)).all())
         if log_probabilities is not None:
             logs = log_probabilities[kept]
             sums = _ProbabilitySums.of(logs, truth, weights, self._positive)
@@ -332,9 +358,10 @@ class Evaluator:
         if count == 2 and rankings:
             rankings.insert(0, rankings[0].mirrored())
         confusion = self._confusion.reshape(count, count).astype(float if self._is_weighted else np.int64)
-        return Evaluation(
-            self._classes, self._rows, confusion, self._costs, self._positive, self._sums, tuple(rankings)
-        )
+        totals = confusion.sum(axis=1, dtype=float)
+        sizes = totals if self._are_counts else np.nan_to_num(totals * _ratio(totals, self._squares))
+        parts = self._costs, self._positive, self._sums, tuple(rankings), sizes
+        return Evaluation(self._classes, self._rows, confusion, *parts)
 
     def _rank(self, scores: Floats, truth: Ints, weights: Floats) -> None:
         self._is_ranked = True
@@ -354,9 +381,9 @@ def evaluate(
     positive : which of two classes ``average_precision`` is for. The default is the model's ``positive_``.
 
     The result prints as a report; ``to_dict()`` gives it as JSON values. Its attributes are ``rows``,
-    ``confusion``, ``accuracy``, ``balanced_accuracy``, ``precision``, ``recall``, ``auc``,
-    ``average_precision``, ``log_loss``, ``brier``, ``calibration_error``, ``expected_cost``, ``baseline``
-    and ``beats_baseline``. What is undefined is None, or NaN within an array.
+    ``confusion``, ``accuracy``, ``balanced_accuracy``, ``precision``, ``recall``, ``auc``, ``auc_lower``,
+    ``auc_upper``, ``average_precision``, ``log_loss``, ``brier``, ``calibration_error``, ``expected_cost``,
+    ``baseline`` and ``beats_baseline``. What is undefined is None, or NaN within an array.
 
     >>> import separatrix as sx
     >>> X, y = [[0], [1], [2], [3]], ["no", "no", "yes", "yes"]

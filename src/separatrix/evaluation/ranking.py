@@ -1,5 +1,6 @@
 """How well a score ranks one class above the rest, tallied in bounded memory."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from separatrix.core.arrays import Floats, Ints
 
 _MAGNITUDE = np.int64(2**63 - 1)
+_NORMAL_975 = 1.959963984540054
 
 
 class Curve(NamedTuple):
@@ -45,6 +47,18 @@ class Ranking:
             return None
         hits = self.hits / self.hits.sum()
         return min(float((np.cumsum(hits) - hits / 2) @ (self.others / self.others.sum())), 1.0)
+
+    def auc_interval(self, hits: float, others: float) -> tuple[float, float] | None:
+        """DeLong's 95% interval, given how many observations each side has. It needs two of each."""
+        if (auc := self.auc) is None or min(hits, others) < 2:
+            return None
+        ours, theirs = self.hits / self.hits.sum(), self.others / self.others.sum()
+        outranked, outranking = 1 - np.cumsum(theirs) + theirs / 2, np.cumsum(ours) - ours / 2
+        variance = ours @ (outranked - auc) ** 2 / (hits - 1) + theirs @ (outranking - auc) ** 2 / (
+            others - 1
+        )
+        margin = _NORMAL_975 * math.sqrt(variance)
+        return max(auc - margin, 0.0), min(auc + margin, 1.0)
 
     @property
     def average_precision(self) -> float | None:

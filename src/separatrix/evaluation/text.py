@@ -60,7 +60,10 @@ def _overall(figures: dict[str, Any]) -> str:
         ("expected cost", figures["expected_cost"], baseline["expected_cost"]),
     ]
     heading = (f"{figures['rows']:,} row{'s' * (figures['rows'] != 1)}", "model", "baseline")
-    return TextTable(heading, [line for line in lines if line[1] is not None]).text()
+    table = TextTable(heading, [line for line in lines if line[1] is not None]).text()
+    if (lower := figures["auc_lower"]) == (upper := figures["auc_upper"]):
+        return table
+    return f"{table}\nThe AUC's 95% interval is {lower:.4f} to {upper:.4f} (DeLong)."
 
 
 def _by_class(figures: dict[str, Any]) -> str:
