@@ -106,6 +106,21 @@ def test_a_local_cluster_gives_the_same_model(spawn, parts):
     assert_same_model()
 
 
+def test_a_scheduler_at_an_address_does_the_work_and_is_left_running(spawn, parts):
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+    status_page = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=1, processes=False, protocol="tcp://", scheduler_kwargs=status_page, **loopback
+    ) as local:
+        process = spawn(*fit("parts", "--cluster", local.scheduler_address))
+        err = process.communicate()[1]
+        assert process.returncode == 0, err
+        assert local.scheduler.n_tasks > 0
+        assert local.scheduler.status.name == "running"
+    assert_same_model()
+
+
 def test_a_scheduler_that_is_not_there(refused, loans, monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr("separatrix.training.cluster.CONNECT_SECONDS", 0.3)

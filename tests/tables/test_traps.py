@@ -119,6 +119,7 @@ def test_written_batches_read_back(name, tmp_path):
     assert_frame_equal(read_table(tmp_path / name), pl.concat([frame, frame]))
 
 
+@pytest.mark.filterwarnings("ignore:.*apostrophe")
 def test_formulas_stay_text(tmp_path):
     with write_batches(tmp_path / "out.csv") as write:
         write(pl.DataFrame({"=h": ["@x", "-5", "-5+1"]}))

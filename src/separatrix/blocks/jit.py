@@ -7,6 +7,7 @@ fit is safe inside threads and forked workers.
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -15,6 +16,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import overload, register_jitable
 
 from separatrix.core.arrays import Array, Floats, Ints
@@ -105,10 +107,26 @@ def _compile(function: Function, arithmetic: set[str]) -> Function:
     stamped = FunctionType(function.__code__, function.__globals__)
     stamped.__doc__ = function.__doc__
     stamped.__qualname__ = f"{function.__qualname__}_{_stamp(function.__module__)}"
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(stamped))
-    except RuntimeError:  # neither the install folder nor the user's cache is writable
-        return cast(Function, numba.njit(**options)(function))
+    compiled = numba.njit(**options)(stamped)
+    with suppress(RuntimeError):  # neither the install folder nor the user's cache is writable
+        compiled._cache = _OptionalCache(stamped)
+    return cast(Function, compiled)
+
+
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """A cache that is damaged or cannot be written costs a compilation, and never the fit."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a cut file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):  # saving reads the index too
+            super().save_overload(signature, compiled)
 
 
 def frozen(array: Array) -> Array:

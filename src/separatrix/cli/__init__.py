@@ -64,15 +64,21 @@ def _run(arguments: list[str]) -> int:
 
 @contextmanager
 def _ending_tidily() -> Iterator[None]:
-    """Let a request to terminate unwind the stack as Ctrl-C does, so that drafts of files are removed."""
+    """Let termination or a closed terminal unwind the stack as Ctrl-C does, so that drafts are removed."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    endings = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+    previous = {
+        each: signal.signal(each, lambda number, _: sys.exit(128 + number))
+        for each in endings
+        if signal.getsignal(each) != signal.SIG_IGN  # as under nohup
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for each, handler in previous.items():
+            signal.signal(each, handler)
 
 
 def _discard_output() -> None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -69,8 +70,11 @@ def _plain(value: Any) -> Any:
 
 
 def complain(kind: str, message: str) -> None:
-    """Print one line on stderr, such as a notice or an error."""
-    print(f"{kind}: {printable(message)}", file=sys.stderr)
+    """Print one line on stderr, such as a notice or an error. The work goes on if no one is listening."""
+    try:
+        print(f"{kind}: {printable(message)}", file=sys.stderr)
+    except OSError:  # Python would flush it again on its way out, and exit with a failure
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The tables that ``predict`` and ``sample`` write."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,8 +14,7 @@ from separatrix.cli.decisions import with_estimated_prior
 from separatrix.cli.description import first_feature
 from separatrix.cli.files import paths_of
 from separatrix.core.arrays import Ints
-from separatrix.core.errors import InputError, warn
-from separatrix.core.text_table import printable
+from separatrix.core.errors import warn
 from separatrix.encoding.cells import spell
 from separatrix.model.explanation import Explanation, explain
 from separatrix.model.model import Model
@@ -54,11 +52,11 @@ def class_column(model: Model, name: str, positions: Ints) -> pl.Series:
 @contextmanager
 def table_output(output: str, format: str | None, noun: str) -> Iterator[Callable[[pl.DataFrame], None]]:
     """Yield a function that writes batches to a file or stdout. ``noun`` is what each row is."""
-    to_terminal, sizes = output == "-" and sys.stdout.isatty(), list[int]()
+    sizes = list[int]()
     with write_batches(output, format=format) as write:
 
         def add(frame: pl.DataFrame) -> None:
-            write(_for_terminal(frame, format) if to_terminal else frame)
+            write(frame)
             sizes.append(len(frame))
 
         yield add
@@ -89,15 +87,6 @@ def _renamed(kept: pl.DataFrame, ours: set[str]) -> list[pl.Series]:
             warn(f"The kept column {column.name!r} was written as {name!r}, since an output has its name.")
         columns.append(column.alias(name))
     return columns
-
-
-def _for_terminal(frame: pl.DataFrame, format: str | None) -> pl.DataFrame:
-    """The frame with nothing in its text that a terminal would act on."""
-    if format == "parquet":
-        raise InputError("Parquet is not text. Write it to a file with -o, or into a pipe.")
-    texts = (column for column in frame if column.dtype == pl.String)
-    shown = (pl.Series(c.name, [cell and printable(cell) for cell in c], pl.String) for c in texts)
-    return frame.with_columns(shown).rename(printable)
 
 
 def _explanations(model: Model, X: Any, top: int) -> pl.DataFrame:

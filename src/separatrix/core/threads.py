@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,20 +12,24 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
+from separatrix.core import cgroups
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 _LEAST_SHARE = 100_000  # values; fewer are done before another thread would have woken
 
+_FIRST_PID = os.getpid()
+
 _spare_lanes: ContextVar[int | None] = ContextVar("spare_lanes", default=1)
 
 
 @cache
 def _cpu_count() -> int:
-    from joblib import cpu_count  # it honours affinity and a container's quota
+    from joblib import cpu_count  # it honours affinity, but a quota only at the top of a container
 
-    return int(cpu_count())
+    return math.ceil(min(cpu_count(), cgroups.cpu_quota()))
 
 
 @cache
@@ -99,6 +104,12 @@ _thread, _process = _Thread(), _Process()
 if hasattr(os, "register_at_fork"):  # a child inherits neither the pool's threads nor running fits
     os.register_at_fork(after_in_child=lambda: _Process.__init__(_process))
     os.register_at_fork(after_in_child=_cpu_count.cache_clear)  # and it may be pinned to other CPUs
+
+
+def is_forked() -> bool:
+    """Whether this process began as a copy of another, and so lacks the threads of pools such as Polars'."""
+    worker = sys.modules["multiprocessing"].current_process() if "multiprocessing" in sys.modules else None
+    return os.getpid() != _FIRST_PID or type(worker).__name__ == "ForkProcess"
 
 
 def thread_count(values: float = math.inf) -> int:

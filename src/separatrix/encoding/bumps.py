@@ -8,11 +8,12 @@ import numpy as np
 
 from separatrix.blocks import DenseBlock
 from separatrix.blocks.moments import Moments
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.encoding.record import Record, Term, require
 
 # Differences smaller than this are ties, settled by position, so that rounding error decides nothing.
 _TIE = 1e-7
+_LEAST_ROWS = 5  # behind a centre, so that a model file shows no one's row
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +38,14 @@ class Bumps(Record):
         scales = np.where(
             np.ptp(values, axis=0) > 0, moments.deviations, np.maximum(np.abs(moments.means), 1)
         )
-        groups = _split((values - moments.means) / scales, weights, count)
+        least = _LEAST_ROWS if len(values) >= 8 * _LEAST_ROWS else 1
+        groups = _split((values - moments.means) / scales, weights, count, least)
         centres = np.array([group.centre for group in groups])
         radius = np.sqrt(sum(group.scatter.sum() for group in groups) / weights.sum())
         gap = np.median(KDTree(centres).query(centres, 2)[0][:, 1]) if len(centres) > 1 else 1.0
+        if least == 1:  # too few rows to hide among, so the centres are rounded instead
+            step = max(gap, radius) / (4 * np.sqrt(values.shape[1]))
+            centres = (np.floor(centres / step + _TIE) + 0.5) * step
         return Bumps(moments.means + centres * scales, scales * max(gap, radius))
 
     @property
@@ -77,7 +82,7 @@ class _Group:
         self.rows, self.centre, self.scatter = rows, moments.means, moments.squares
 
 
-def _split(points: Floats, weights: Floats, count: int) -> list[_Group]:
+def _split(points: Floats, weights: Floats, count: int, least: int) -> list[_Group]:
     """Cut the most scattered group at its mean, along its most scattered column, until there are enough."""
     groups = [_Group(points, weights, np.arange(len(points)))]
     scatters = np.zeros(count)
@@ -86,15 +91,23 @@ def _split(points: Floats, weights: Floats, count: int) -> list[_Group]:
         chosen = _first_largest(scatters)
         group = groups[chosen]
         column = _first_largest(group.scatter)
-        offsets = points[group.rows, column] - group.centre[column]
-        above = offsets > _TIE * offsets.max()
-        if above.all() or not above.any():
+        above = _upper_side(points[group.rows, column] - group.centre[column], least)
+        if not least <= above.sum() <= len(above) - least:
             scatters[chosen] = 0
             continue
         groups[chosen] = _Group(points, weights, group.rows[~above])
         groups.append(_Group(points, weights, group.rows[above]))
         scatters[[chosen, len(groups) - 1]] = groups[chosen].scatter.sum(), groups[-1].scatter.sum()
     return groups
+
+
+def _upper_side(offsets: Floats, least: int) -> Bools:
+    """The rows above the mean, or above the nearest cut that leaves ``least`` on each side."""
+    above = offsets > _TIE * offsets.max()
+    if len(offsets) < 2 * least or least <= above.sum() <= len(above) - least:
+        return np.asarray(above)
+    ranked = np.sort(offsets)
+    return np.asarray(offsets >= ranked[-least] if above.sum() < least else offsets > ranked[least - 1])
 
 
 def _first_largest(values: Floats) -> int:

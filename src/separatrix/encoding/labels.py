@@ -13,7 +13,7 @@ from separatrix.core.spelling import listing, nearest
 from separatrix.core.threads import share_rows
 from separatrix.encoding.cells import Coded, add_totals, one_of_each_type, spell, unit_of
 from separatrix.encoding.inputs import as_array, refuse_lazy
-from separatrix.encoding.limits import MAX_CLASSES
+from separatrix.encoding.limits import MAX_CLASSES, MAX_THIN_CLASSES
 from separatrix.encoding.matching import Spellings, warn_respelled
 from separatrix.encoding.series import is_from, read_codes
 from separatrix.encoding.weights import EVERY_WEIGHT
@@ -90,9 +90,16 @@ class LabelCounts:
                 kind="one-class",
             )
         if len(self.weights) > max(20, self.rows / 2):
+            found = _Y + f" has {len(self.weights):,} classes in {self.rows:,} rows"
+            if len(self.weights) > MAX_THIN_CLASSES:
+                raise InputError(
+                    found
+                    + ", as a quantity or an identifier has. Choose another target, or group its values "
+                    "into classes.",
+                    kind="many-classes",
+                )
             warn(
-                _Y + f" has {len(self.weights):,} classes in {self.rows:,} rows. If it is a quantity or an "
-                "identifier, it is not a target for a classifier.",
+                found + ". If it is a quantity or an identifier, it is not a target for a classifier.",
                 kind="many-classes",
             )
         return np.array(sorted(self.weights), self.dtype)

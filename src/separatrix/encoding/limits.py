@@ -1,6 +1,7 @@
 """Sizes beyond which input is refused at once, instead of running out of memory later."""
 
 MAX_CLASSES = 10_000
+MAX_THIN_CLASSES = 500  # with fewer than two rows each
 MAX_LEVELS = 2_000_000
 MAX_WORDS = 5_000_000
 MAX_BASIS_TERMS = 5_000_000

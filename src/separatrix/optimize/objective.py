@@ -9,6 +9,7 @@ import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.memory import available_bytes, has_room
 from separatrix.core.messages import option
 from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.sampling import class_rates
@@ -93,6 +94,7 @@ class Objective:
             raise InputError(
                 "There is no term to fit. Add a column, or use " + option("fit_intercept", True) + "."
             )
+        _require_room(census, loss.outputs, rows.out_of_core)
         centre = np.zeros(census.width) if centre is None else centre
         if centre.any():
             rows = rows.remake(partial(_shifted, centre=centre))
@@ -212,6 +214,17 @@ class Objective:
         census = kept.coarse().reduce(partial(Census.of, classes=self.census.classes))
         self.meter.charge(self.census.entries if self.rows.out_of_core else census.entries)
         return replace(self, rows=kept, census=census)
+
+
+def _require_room(census: Census, outputs: int, out_of_core: bool) -> None:
+    """Every solver holds several copies of θ, and with many classes, of each row's probabilities."""
+    rows = 0 if out_of_core or outputs < 100 else census.rows
+    if not has_room(size := 8 * outputs * (8 * census.width + 2 * rows)):
+        raise InputError(
+            f"{census.width:,} terms and {census.classes:,} classes in {census.rows:,} rows need at least "
+            f"{size / 1e9:,.1f} GB, and {available_bytes() / 1e9:,.1f} GB is free. Use fewer of them.",
+            kind="too-large",
+        )
 
 
 def _shifted(chunk: Chunk, centre: Floats) -> Chunk:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -13,8 +14,9 @@ from typing import IO, cast
 import polars as pl
 
 from separatrix.core.atomic import atomic_write
-from separatrix.core.errors import InputError
+from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
+from separatrix.core.text_table import printable
 
 OUTPUT_FORMATS = ("csv", "tsv", "parquet", "jsonl")
 _EXTENSIONS = {
@@ -39,28 +41,33 @@ def write_batches(
     A file appears only if the block ends without an exception.
 
     >>> with write_batches() as write:
-    ...     write(pl.DataFrame({"id": ["=1+1", "-5"], "p": [-0.5, 0.25]}))
+    ...     write(pl.DataFrame({"id": ["a", "-5"], "p": [-0.5, 0.25]}))
     id,p
-    '=1+1,-0.5
+    a,-0.5
     -5,0.25
     """
     name = "-" if destination is None else os.fspath(destination)
     format = _output_format(name, format)
     with ExitStack() as stack:
         emit: Callable[[bytes], object] = _to_stdout
+        is_terminal = name == "-" and sys.stdout.isatty()
         if name != "-":
             file: IO[bytes] = stack.enter_context(atomic_write(name))
+            is_terminal = file.isatty()
             if name.lower().endswith(".gz"):
                 file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
             emit = file.write
         if format == "parquet":
+            if is_terminal:
+                raise InputError("Parquet is not text. Write it to a file with -o, or into a pipe.")
             yield stack.enter_context(_parquet_writer(emit))
             return
         is_first = True
 
         def write(frame: pl.DataFrame) -> None:
             nonlocal is_first
-            emit(_as_text(frame, format, with_header=is_first))
+            text = _as_text(frame, format, with_header=is_first)
+            emit(_for_terminal(text) if is_terminal else text)
             is_first = False
 
         yield write
@@ -103,6 +110,11 @@ def _as_text(frame: pl.DataFrame, format: str, *, with_header: bool) -> bytes:
     return buffer.getvalue()
 
 
+def _for_terminal(text: bytes) -> bytes:
+    """With nothing that a terminal would act on, but for tabs and the ends of lines."""
+    return re.sub(r"[^\t\n]+", lambda run: printable(run[0]), text.decode()).encode()
+
+
 def _defused(column: pl.Series) -> pl.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
@@ -113,13 +125,16 @@ def _defused(column: pl.Series) -> pl.Series:
         return column
     text = column.cast(pl.String)
     is_formula = text.str.contains(_FORMULA)
-    if not is_formula.any():
+    if not is_formula.any() or not (is_formula := is_formula & ~text.str.contains(_HARMLESS)).any():
         return text
-    return (
-        ("'" + text)
-        .zip_with((is_formula & ~text.str.contains(_HARMLESS)).fill_null(False), text)
-        .alias(column.name)
+    warn(
+        (f"In column {column.name!r}" if column.name else "In the header")
+        + ", an apostrophe was put before text that starts with =, +, - or @, which a spreadsheet would run "
+        "as a formula. To keep it as it is, write .jsonl or .parquet.",
+        kind="formula",
+        column=column.name or None,
     )
+    return ("'" + text).zip_with(is_formula.fill_null(False), text).alias(column.name)
 
 
 @contextmanager
