@@ -30,8 +30,9 @@ from .estimators.wrappers import Balanced as Balanced
 from .estimators.wrappers import Calibrated as Calibrated
 from .evaluation.metrics import evaluate as evaluate
 from .evaluation.priors import estimate_prior as estimate_prior
-from .exports import to_onnx as to_onnx
-from .exports import to_sql as to_sql
+from .exports.onnx_export import to_onnx as to_onnx
+from .exports.sql_export import to_sql as to_sql
+from .exports.tokens import to_tokens as to_tokens
 from .separation.separability import separability as separability
 from .tables import read_table as read_table
 from .training.checkpoint import checkpoint as checkpoint

@@ -21,28 +21,19 @@ Y = np.arange(90) % 3
 
 
 @pytest.mark.parametrize("export", [sx.to_onnx, sx.to_sql])
-@pytest.mark.parametrize(
-    ("make", "reason"),
-    [
-        (
-            lambda: sx.LogisticRegression(text=["t"]).fit({"t": ["an egg", "a cat"]}, [0, 1]),
-            "text column 't'",
-        ),
-        (lambda: sx.LogisticRegression(basis="spline:3").fit(X, Y), "spline"),
-        (lambda: sx.LogisticRegression(basis="rbf:3").fit(X, Y), "rbf"),
-        (lambda: sx.OneVsOne(sx.LogisticRegression()).fit(X, Y), "one-vs-one"),
-        (
-            lambda: sx.Calibrated(sx.LogisticRegression(), method="isotonic").fit(
-                X, (X[:, 0] > X[:, 1]) ^ (Y < 1)
-            ),
-            "isotonic",
-        ),
-        (lambda: "model.json", "fitted Separatrix model"),
-    ],
-)
-def test_what_cannot_be_expressed_is_refused_by_name(export, make, reason):
-    with pytest.raises(sx.InputError, match=reason):
-        export(make())
+def test_only_a_fitted_model_is_exported(export):
+    with pytest.raises(sx.InputError, match="fitted Separatrix model"):
+        export("model.json")
+
+
+def test_tokens_are_those_that_the_model_counts():
+    model = sx.LogisticRegression(text=["t"], missing="indicate").fit({"t": ["an egg", "a cat"]}, [0, 1])
+    texts = {"t": ["Egg egg ＣＡＴ", None, ""]}
+    first, missing, empty = sx.to_tokens(model, texts)["t_tokens"]
+    assert (sorted(json.loads(first)), missing, empty) == (["cat", "egg", "egg"], None, "[]")
+    assert sx.to_tokens(model, texts, format="onnx")["t_tokens"][1:, 0].tolist() == ["(missing)", ""]
+    with pytest.raises(sx.InputError, match="no text column"):
+        sx.to_tokens(sx.LogisticRegression().fit(X, Y), X)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +42,8 @@ def test_what_cannot_be_expressed_is_refused_by_name(export, make, reason):
         (["a", "A"], {}, "ignores the case"),
         (["a", "b\0"], {}, "NUL"),
         (["a", "b"], {"dialect": "oracle"}, "sqlite"),
-        (["a", "b"], {"keep": ["prediction"]}, "its own column"),
+        (["a", "b"], {"keep": ["Prediction"]}, "its own column"),
+        (["a", "b"], {"reasons": -1}, "whole number"),
     ],
 )
 def test_sql_refusals(names, options, reason):

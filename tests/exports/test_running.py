@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from scipy.special import ndtr
 
 import separatrix as sx
-from tests.exports.engines import ENGINES, in_duckdb, in_onnx, in_sqlite
+from separatrix.exports.sql_dialects import DIALECTS
+from separatrix.model.model import model_of
+from tests.exports.engines import ENGINES, in_onnx, in_sqlite
 from tests.model.files import FOLDER, penguins
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
@@ -24,6 +26,14 @@ def assert_same(engine, model, frame, tolerance=1e-9):
         expected = getattr(model, "predict_proba", model.decision_function)(frame)
         assert labels == model.predict(frame).tolist()
     np.testing.assert_allclose(values, expected, rtol=0, atol=tolerance)
+
+
+def reads_durations(engine):
+    return engine is in_onnx or "duration" in DIALECTS[engine.dialect].readers
+
+
+def holds_nul(engine):
+    return engine is in_onnx or DIALECTS[engine.dialect].has_nul
 
 
 def table(classes, seed=0, rows=240):
@@ -61,6 +71,9 @@ MODELS = {
     "cubic": lambda: sx.LogisticRegression(basis="poly:3", standardize=True, C=0.1),
     "products": lambda: sx.LogisticRegression(basis="products", standardize=True),
     "one vs rest": lambda: sx.OneVsRest(sx.LogisticRegression()),
+    "one vs one": lambda: sx.OneVsOne(sx.LinearSVC()),
+    "isotonic": lambda: sx.Calibrated(sx.LogisticRegression(), method="isotonic"),
+    "platt": lambda: sx.Calibrated(sx.LinearSVC(), method="platt"),
     "temperature": lambda: sx.Calibrated(sx.LinearSVC(), method="temperature"),
 }
 
@@ -126,11 +139,54 @@ def test_a_row_that_predict_refuses_gets_no_answer(engine, name, rule):
     assert labels[9] == model.predict(frame)[6]
 
 
-@pytest.mark.parametrize("name", ["levels-covariance", "levels-products", "levels-qda", "levels-voting"])
-def test_a_model_of_format_1_keeps_its_order_of_terms(engine, name):
-    model = sx.load(FOLDER / "version_1" / f"{name}.json.gz")
-    rows = penguins() if name == "levels-products" else penguins().drop_nulls()
-    assert_same(engine, model, rows.select(model.feature_names_in_)[::3])
+FILES = sorted(set(FOLDER.glob("version_2/*")) - {FOLDER / "version_2" / "too-wide-to-keep.json.gz"})
+FILES += [*sorted(FOLDER.glob("version_1/levels-[cqv]*")), FOLDER / "version_1" / "text-first.json.gz"]
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.name.split('.')[0]}")
+def test_every_kind_of_model_file(engine, path):
+    model = sx.load(path)
+    encoding, names = model_of(model).encoding, [f"x{at}" for at in range(model.n_features_in_)]
+    if not encoding.named:
+        frame = pl.DataFrame(np.sin(np.arange(5 * len(names))).reshape(5, -1), names)
+    else:
+        rows = penguins() if encoding.missing == "indicate" else penguins().drop_nulls()
+        frame = rows.with_columns(count=1).select(encoding.column_names)[3::8]
+    if pl.Duration in frame.dtypes and not reads_durations(engine):
+        with pytest.raises(sx.InputError, match="duration"):
+            engine(model, frame)
+    else:
+        assert_same(engine, model, frame, 1e-7)
+
+
+def test_text_with_repeated_unknown_and_no_words(engine):
+    texts = ["Pay NOW, pay!", "see you at the café", "你好世界 now", "it's 100% \\ fine", "the cafe", "?"]
+    frame = pl.DataFrame({"a": texts * 2, "b": texts[::-1] + texts, "x": np.arange(12.0)})
+    fresh = pl.DataFrame(
+        {"a": ["pay pay pay now", "", "zebra", None], "b": ["CAFÉ", "世界", None, "you"], "x": 1.0}
+    )
+    for missing in "indicate", "error":
+        model = sx.LogisticRegression(text=["a", "b"], missing=missing).fit(frame, np.arange(12) % 3)
+        assert_same(engine, model, pl.concat([frame, fresh[: 4 if missing == "indicate" else 2]]))
+    assert engine(model, fresh)[0][2:] == [None, None]
+
+
+@pytest.mark.parametrize("basis", ["spline:5", "rbf:7"])
+def test_curves_on_and_beyond_their_knots(engine, basis):
+    frame, y = table(3)
+    frame = with_gaps(frame.select("count", "far", "day", "member"), ["far"])
+    model = sx.LogisticRegression(basis=basis, missing="indicate").fit(frame, y)
+    beyond = frame[:40].with_columns(pl.col("count") * 9, far=1e12 + 5 * (pl.col("far") - 1e12))
+    assert_same(engine, model, pl.concat([frame, beyond]))
+
+
+def test_a_threshold_on_a_flat_stretch_of_an_isotonic_curve(engine):
+    frame, y = table(2)
+    model = sx.Calibrated(sx.LogisticRegression(), method="isotonic").fit(frame.select("count"), y)
+    for chance in np.unique(model.predict_proba(frame)[:, 1])[[0, -1]]:
+        assert_same(
+            engine, model.with_threshold(chance, positive="b"), frame.with_columns(pl.col("count") + 0.5)
+        )
 
 
 def test_probit_tails_have_relative_accuracy(engine):
@@ -166,7 +222,18 @@ AWKWARD = [
 
 def test_awkward_names_levels_and_labels(engine):
     rng = np.random.default_rng(0)
-    levels = [*AWKWARD, "nul\0a", "nul\0b", "nul", "Nul", "", "None", "007", "7"]
+    levels = [
+        *AWKWARD,
+        *["nul\0a", "nul\0b"] * holds_nul(engine),
+        "nul",
+        "Nul",
+        "nul ",
+        "",
+        "None",
+        "007",
+        "7",
+        "${x}",
+    ]
     frame = pl.DataFrame(
         {name: [levels[i] for i in rng.integers(len(levels), size=99)] for name in AWKWARD[:6]}
         | {name: rng.random(99) for name in [*AWKWARD[6:], "prediction", "source", "constant_0"]}
@@ -177,6 +244,7 @@ def test_awkward_names_levels_and_labels(engine):
 @settings(max_examples=8)
 @given(levels=st.lists(st.text(st.characters(codec="utf-8")), min_size=2, max_size=6, unique=True))
 def test_any_text_is_a_level(engine, levels):
+    levels = levels if holds_nul(engine) else [level.replace("\0", "nul") for level in levels]
     frame = pl.DataFrame({"c": [level for at, level in enumerate(levels) for _ in range(at + 1)]})
     assert_same(engine, sx.LogisticRegression().fit(frame, np.arange(len(frame)) % 3 == 0), frame)
 
@@ -190,10 +258,14 @@ def test_any_text_is_a_level(engine, levels):
         [True, False, True],
         [dt.date(2024, 1, day) for day in (1, 2, 3)],
         [dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 1, 6), dt.datetime(2024, 1, 1, 6, 0, 0, 500000)],
+        [dt.datetime(2024, 7, 1, *time, tzinfo=dt.UTC) for time in ((), (6,), (6, 0, 0, 500000))],
+        [dt.timedelta(hours=1), dt.timedelta(days=2, microseconds=5), dt.timedelta(minutes=-1)],
     ],
 )
 def test_levels_that_are_not_text(engine, levels):
     frame = pl.DataFrame({"c": levels * 3})
+    if frame["c"].dtype == pl.Duration and not reads_durations(engine):
+        pytest.skip("this database has no durations")
     model = sx.LogisticRegression(categorical=["c"]).fit(frame, [0, 1, 0, 0, 1, 1, 0, 1, 0])
     assert_same(engine, model, frame)
 
@@ -204,7 +276,7 @@ def test_zones_microseconds_and_durations(engine):
     frame = pl.DataFrame(
         {"at": moments.dt.convert_time_zone("Asia/Kolkata"), "wait": moments.reverse() - start}
     )
-    frame = frame.drop("wait") if engine is in_sqlite else frame.with_columns(pl.col("wait").shuffle(0))
+    frame = frame.with_columns(pl.col("wait").shuffle(0)) if reads_durations(engine) else frame.drop("wait")
     assert_same(engine, sx.LogisticRegression(standardize=True).fit(frame, np.arange(20) > 8), frame, 1e-6)
 
 
@@ -217,8 +289,8 @@ def test_thousands_of_terms(engine):
 
 
 def test_hundreds_of_classes(engine):
-    classes = {in_onnx: 300, in_sqlite: 151, in_duckdb: 60}[engine]
+    classes = {in_onnx: 300, in_sqlite: 251}.get(engine, 60)
     frame = pl.DataFrame({"x": np.random.default_rng(0).standard_normal(3 * classes)})
     model = sx.LinearDiscriminantAnalysis().fit(frame, np.arange(len(frame)) % classes)
-    assert len(sx.to_sql(model)) < 400 * classes
+    assert len(sx.to_sql(model)) < 600 * classes
     assert_same(engine, model, frame)

@@ -1,7 +1,7 @@
 """Fitted linear classifiers from scikit-learn, and back."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,12 @@ from separatrix.core.result import FitResult, Status
 from separatrix.encoding import Encoding, NumericColumn
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.loading import estimator_of
-from separatrix.exports.plan import Linear, Plan, plan_of, refusal
+from separatrix.exports.plan import linear_forms, voters_of
+from separatrix.exports.values import refusal
 from separatrix.model.by_class import read_prior
+from separatrix.model.calibration import Temperature
 from separatrix.model.model import Model, model_of
-from separatrix.model.scorers import LinearScorer
+from separatrix.model.scorers import LinearScorer, QdaScorer, VotingScorer
 from separatrix.model.settings import settings_to_json
 
 _LOGISTIC = (linear_model.LogisticRegression, linear_model.LogisticRegressionCV)
@@ -211,19 +213,12 @@ def to_sklearn(model: Any) -> Any:
     ['yes']
     """
     fitted = model_of(model)
-    plan = plan_of(fitted, "scikit-learn")
-    step = _only_step(plan)
-    coefficients, bias, centre = step.weights.T.copy(), plan.bias.copy(), step.numbers.origins
-    estimator = linear_model.LogisticRegression() if plan.link else svm.LinearSVC()
+    coefficients, bias, centre = _flattened(fitted)
+    estimator = linear_model.LogisticRegression() if fitted.has_probabilities else svm.LinearSVC()
     if fitted.estimator == type(estimator).__name__:
         shared = {"C", "fit_intercept", "l1_ratio"} & estimator.get_params().keys()
         arguments = estimator_of(fitted).get_params()
         estimator.set_params(**{key: arguments[key] for key in shared})
-    if link := plan.link:
-        slope, offsets = (
-            (2 * link.slope, np.diff(link.offsets)) if len(bias) == 1 else (link.slope, link.offsets)
-        )
-        coefficients, bias = slope * coefficients, slope * bias + offsets
     estimator.classes_, estimator.coef_, estimator.intercept_ = fitted.classes.copy(), coefficients, bias
     estimator.n_features_in_, estimator.n_iter_ = len(centre), np.array([fitted.result.iterations])
     if (np.abs(coefficients) @ np.abs(centre)).max() <= _LARGEST_FOLD:
@@ -237,23 +232,39 @@ def to_sklearn(model: Any) -> Any:
     return whole
 
 
-def _only_step(plan: Plan) -> Linear:
-    """The weights of the numeric columns, if they are all that the model has."""
-    model, target = plan.model, "scikit-learn"
+def _flattened(model: Model) -> tuple[Floats, Floats, Floats]:
+    """The coefficients, bias and centre of scores that hold any calibration and change of prior."""
     remedy = "Use the model as it is: it works in scikit-learn's pipelines and searches."
-    for term in model.encoding.terms:
-        if term.role not in ("number", "boolean"):
-            raise refusal(target, f"the {term.role} term {term.name!r}", remedy)
-    for group, _ in model.encoding.term_map.groups:
-        raise refusal(target, f"the {group.kind} column {group.sources[0]!r}", remedy)
-    if plan.peaks is not None:
-        raise refusal(target, "a quadratic boundary", remedy)
-    if plan.link and plan.link.curve != "identity":
-        kind = "probit" if plan.link.curve == "log_normal_cdf" else "one-vs-rest"
-        raise refusal(target, f"{kind} probabilities", remedy)
+    for feature in _features_beyond_sklearn(model):
+        raise refusal("scikit-learn", feature, remedy)
     if model.rule is not None:
         kind = "threshold" if model.costs is None else "costs"
-        raise refusal(target, f"the rule of its {kind}", "Remove it with with_threshold(None).")
-    (step,) = plan.steps
-    assert isinstance(step, Linear)
-    return step
+        raise refusal("scikit-learn", f"the rule of its {kind}", "Remove it with with_threshold(None).")
+    forms = linear_forms(voters_of(model.scorer))
+    coefficients, bias = forms.coefficients, forms.bias
+    if isinstance(calibration := model.calibration, Temperature):
+        coefficients, bias = calibration.slope * coefficients, calibration.slope * bias + calibration.biases
+    if model.reweighting is not None:
+        bias = bias + (np.diff(model.reweighting) if len(bias) == 1 else model.reweighting)
+    return coefficients, bias, np.zeros(model.encoding.width) if forms.centre is None else forms.centre
+
+
+def _features_beyond_sklearn(model: Model) -> Iterator[str]:
+    for term in model.encoding.terms:
+        if term.role not in ("number", "boolean"):
+            yield f"the {term.role} term {term.name!r}"
+    for group, _ in model.encoding.term_map.groups:
+        yield f"the {group.kind} column {group.sources[0]!r}"
+    scorer, voters = model.scorer, voters_of(model.scorer)
+    if any(isinstance(voter, QdaScorer) for voter in voters):
+        yield "a quadratic boundary"
+    if isinstance(scorer, VotingScorer) and len(voters) > 1:
+        if scorer.scheme != "one-vs-rest":
+            yield f"{scorer.scheme} voting"
+        if scorer.has_probabilities and model.calibration is None:
+            yield "one-vs-rest probabilities"
+    if model.calibration is None:
+        if (link := linear_forms(voters).link) not in ("logit", "none"):
+            yield f"{link} probabilities"
+    elif not isinstance(model.calibration, Temperature):
+        yield "isotonic or class-by-class calibration"

@@ -1,6 +1,4 @@
-"""Fitted models, with their encoding, in forms that run without Python."""
+"""Fitted models, with their encoding, in forms that run without Python.
 
-from separatrix.exports.onnx_export import to_onnx
-from separatrix.exports.sql_export import to_sql
-
-__all__ = ["to_onnx", "to_sql"]
+A model is written down once, as a plan of ``values``, and ONNX and SQL each spell out the few operations.
+"""

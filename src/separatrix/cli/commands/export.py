@@ -22,7 +22,11 @@ def export(
     output: Annotated[str, flag("--output -o", "A .onnx or .sql. Default: stdout.", "FILE")] = "-",
     dialect: Annotated[
         str | None,
-        _sql("--dialect", "duckdb (default), postgresql or sqlite.", "NAME"),
+        _sql(
+            "--dialect",
+            "duckdb (default), postgresql, sqlite, mysql, spark, bigquery, snowflake or sqlserver.",
+            "NAME",
+        ),
     ] = None,
     table: Annotated[str | None, _sql("--table", "The table to score. Default: data.", "NAME")] = None,
     schema: Annotated[str | None, _sql("--schema", "The schema that holds the table.", "NAME")] = None,
@@ -30,10 +34,13 @@ def export(
         list[str] | None,
         _sql("--keep", "Columns to copy to the result, such as an id.", "A,B"),
     ] = None,
+    reasons: Annotated[int, _sql("--reasons", "Add the N columns that most raised each score.", "N")] = 0,
+    numbered: Annotated[bool, _sql("--numbered", "Name the classes' columns by position.")] = False,
 ) -> None:
     """Write a model, with its encoding, as an ONNX file or a SQL query."""
     from separatrix.core.atomic import atomic_write
-    from separatrix.exports import to_onnx, to_sql
+    from separatrix.exports.onnx_export import to_onnx
+    from separatrix.exports.sql_export import to_sql
     from separatrix.model.file import load_model
 
     chosen = _chosen_format(format, output)
@@ -43,11 +50,18 @@ def export(
         dialect, table = dialect or "duckdb", "data" if table is None else table
         kept = [name.strip() for names in keep or () for name in names.split(",")]
         content = to_sql(
-            load_model(model_file), dialect=dialect, table=table, schema=schema, keep=kept
+            load_model(model_file),
+            dialect=dialect,
+            table=table,
+            schema=schema,
+            keep=kept,
+            reasons=reasons,
+            numbered=numbered,
         ).encode()
         written = f"a {dialect} query of the table {table!r}"
     else:
-        for name, value in {"dialect": dialect, "table": table, "schema": schema, "keep": keep}.items():
+        given = {"dialect": dialect, "table": table, "schema": schema, "keep": keep}
+        for name, value in (given | {"reasons": reasons, "numbered": numbered}).items():
             if value:
                 raise InputError(f"--{name} is for SQL, not ONNX. Leave it out, or use --format sql.")
         if output == "-" and sys.stdout.isatty():
