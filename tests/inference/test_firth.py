@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 from scipy.stats import chi2
 
 import separatrix as sx
-from separatrix.inference import firth_profile
+from separatrix.inference import profile
 from separatrix.learners.likelihood import LogisticLearner
 from tests.hard_cases import cases
 from tests.inference.helpers import figures, sample, unpenalised, with_ones
@@ -101,7 +101,7 @@ def test_units_offsets_and_aliased_columns_change_nothing():
     ("name", "X", "y", "weights"), [pytest.param(*case, id=case[0]) for case in cases(n=600)]
 )
 def test_hard_cases_converge(name, X, y, weights, monkeypatch):
-    monkeypatch.setattr(firth_profile, "affordable_profile", lambda problem: None)
+    monkeypatch.setattr(profile, "affordable_profile", lambda problem: None)
     model = firth().fit(X, y, weights)
     assert model.result_.converged
     if not name.startswith(("separated", "duplicate", "constant", "one_huge")):
@@ -144,8 +144,8 @@ def test_other_levels_and_references():
 def test_a_large_fit_leaves_its_profile_until_asked(monkeypatch):
     X, y = small(2, True)
     expected = figures(firth().fit(X, y).summary(), *PROFILE)
-    monkeypatch.setattr(firth_profile, "_GENEROUS", 0)
-    monkeypatch.setattr(firth_profile, "_MOST", 0)
+    monkeypatch.setattr(profile, "_GENEROUS", 0)
+    monkeypatch.setattr(profile, "_MOST", 0)
     model = firth().fit(X, y)
     assert model.summary().interval == "wald"
     assert_allclose(figures(model.summary(X, y), *PROFILE), expected, rtol=1e-5)
@@ -164,7 +164,7 @@ def test_limits_are_stated():
 def test_a_profile_that_overruns_its_budget_waits_for_the_summary(monkeypatch):
     X, y = sx.logic_gate("and")
     expected = figures(sx.LogisticRegression(firth=True).fit(X, y).summary(), *PROFILE)
-    monkeypatch.setattr(firth_profile, "_OVERRUN", 1e-3)
+    monkeypatch.setattr(profile, "_OVERRUN", 1e-3)
     model = sx.LogisticRegression(firth=True).fit(X, y)
     assert "keeps no profile" in str(model.summary())
     assert_allclose(figures(model.summary(X, y), *PROFILE), expected, rtol=1e-4)

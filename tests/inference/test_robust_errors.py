@@ -19,7 +19,7 @@ def errors(model, *data, **options):
     ("ours", "theirs"), [("LogisticRegression", sm.Logit), ("ProbitRegression", sm.Probit)]
 )
 def test_two_classes_match_statsmodels(ours, theirs, monkeypatch):
-    monkeypatch.setattr(sandwich, "row_tiles", lambda rows, width: [slice(0, 20), slice(20, rows)])
+    monkeypatch.setattr(sandwich, "row_tiles", lambda rows, width: [slice(0, 3), slice(3, rows)])
     X, y = sample(0)
     X[:, 1] += 40
     model, peer = getattr(sx, ours)(C=np.inf).fit(X, y), theirs(y, with_ones(X))

@@ -21,6 +21,7 @@ from separatrix.cli.training import TrainingTable
 from separatrix.cli.wording import as_flags
 from separatrix.core.errors import InputError, warn
 from separatrix.core.result import Status
+from separatrix.inference.levels import Baselines
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.training.problem import Training
@@ -37,6 +38,7 @@ def fit_facts(model: Model, data: TrainingTable, training: Training) -> dict[str
     """Everything but the summary."""
     classes, result = model.classes.tolist(), model.result
     class_rows = training.census.class_rows
+    gaps = model.left_out.rows if model.left_out else 0
     (name, settings), around = innermost(model), layers(model)
     return {
         "model": name,
@@ -45,7 +47,8 @@ def fit_facts(model: Model, data: TrainingTable, training: Training) -> dict[str
         "weight": data.weight,
         "rows": int(class_rows.sum()),
         "rows_without_label": (data.scan or data).unlabelled,
-        "rows_without_weight": data.rows - int(class_rows.sum()),
+        "rows_without_weight": max(data.rows - gaps - int(class_rows.sum()), 0),
+        "rows_with_gaps": gaps,
         "classes": classes,
         "class_rows": class_rows.astype(int).tolist(),
         "positive": classes[model.positive] if len(classes) == 2 else None,
@@ -62,8 +65,9 @@ def fit_facts(model: Model, data: TrainingTable, training: Training) -> dict[str
             for name in ("status", "solver", "iterations", "passes", "objective", "gap")
         },
         "terms": model.encoding.width,
+        "reference_levels": Baselines.of(model).levels if isinstance(model.scorer, LinearScorer) else {},
         **_coefficients(model, training),
-        "training": None if data.scan else _training_scores(model, data, training),
+        "training": None if data.scan else _training_scores(model, training),
     }
 
 
@@ -109,14 +113,16 @@ def _coefficients(model: Model, training: Training) -> dict[str, Any]:
     classes, sign = model.classes.tolist(), model.positive_sign
     if len(classes) == 2:
         classes = [classes[model.positive]]
-    coefficients = sign * model.scorer.coefficients
-    effects = coefficients * training.moments.deviations
+    baselines = Baselines.of(model)
+    theta = sign * baselines.applied(np.vstack([model.scorer.coefficients.T, model.scorer.intercepts]))
+    coefficients, terms = theta[:-1].T, baselines.terms
+    effects = coefficients * training.moments.deviations[terms]
     # Among many classes each term appears once, for the class that it moves most.
     strongest = np.abs(effects).argmax(axis=0)
     sizes = np.abs(effects).max(axis=0)
     rows = [
         {
-            "term": _term_name(model, j),
+            "term": _term_name(model, int(terms[j])),
             "class": classes[strongest[j]],
             "coefficient": float(coefficients[strongest[j], j]),
             "per_sd": float(effects[strongest[j], j]),
@@ -124,8 +130,8 @@ def _coefficients(model: Model, training: Training) -> dict[str, Any]:
         for j in np.argsort(-sizes, kind="stable")[:_LARGEST].tolist()
         if sizes[j] > 0
     ]
-    nonzero = int(coefficients.any(axis=0).sum())
-    return {"intercepts": (sign * model.scorer.intercepts).tolist(), "nonzero": nonzero, "coefficients": rows}
+    nonzero = int(model.scorer.coefficients.any(axis=0).sum())
+    return {"intercepts": theta[-1].tolist(), "nonzero": nonzero, "coefficients": rows}
 
 
 def _term_name(model: Model, position: int) -> str:
@@ -138,12 +144,10 @@ def _term_name(model: Model, position: int) -> str:
     return encoding.terms[position].name
 
 
-def _training_scores(model: Model, data: TrainingTable, training: Training) -> dict[str, Any]:
+def _training_scores(model: Model, training: Training) -> dict[str, Any]:
     """The user's row weights count here. Class weights steer the fit, and are no part of its score."""
     rows = training.whole("Scoring the training rows", "evaluate")
-    weights = data.weights
-    if rows.weights is not None:
-        weights = np.where(rows.weights > 0, 1.0 if weights is None else weights, 0.0)
+    weights = None if rows.weights is None else np.where(rows.weights > 0, rows.response.own_weights, 0.0)
     scores = model.encoded_scores(rows.X, rows.response.offset)
     totals = np.bincount(rows.labels, weights)
     loss = None
@@ -191,6 +195,8 @@ def _overview(facts: dict[str, Any]) -> list[tuple[str, str]]:
         for what in ("label", "weight")
         if (n := facts[f"rows_without_{what}"])
     ]
+    if facts["rows_with_gaps"]:
+        rows.append(f"{facts['rows_with_gaps']:,} with a gap left out")
     if facts["streamed"]:
         rows.append(f"streamed in {counted(round(facts['passes']), 'pass')}")
     lines = [("rows", "; ".join(rows)), ("classes", class_sizes(facts))]
@@ -257,4 +263,6 @@ def _show_coefficients(facts: dict[str, Any], *, is_all: bool) -> None:
     show_table([*names, "coefficient", "per sd"], rows, left=len(names))
     zeros = f" ({count:,} zero)" if (count := facts["terms"] - facts["nonzero"]) else ""
     more = "" if is_all else "; --summary lists all"
+    if facts["reference_levels"] and not is_all:
+        more += ". Levels are against the first of their column"
     say(f"  {len(rows)} of {counted(facts['terms'], 'term')}{zeros}{more}.")

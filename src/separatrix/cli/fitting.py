@@ -23,6 +23,7 @@ from separatrix.learners.threshold import Reached, ThresholdLearner
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
 from separatrix.training.folds import quiet_folds
+from separatrix.training.gaps import complete_cases
 from separatrix.training.inputs import LabelledRows
 from separatrix.training.problem import Training
 from separatrix.training.scanning.sizes import fits_in_memory
@@ -69,6 +70,7 @@ def _decisions(flags: DecisionFlags, classes: Array, has_goal: bool, reference: 
 
 def _encoded(model: Model, rows: LabelledRows) -> Training:
     """All the user's rows as the model sees them, whichever it was fitted to."""
+    rows = complete_cases(rows)[0] if model.left_out else rows
     is_kept = np.isin(rows.classes, model.classes)  # a class of no weight is not in the model
     codes = np.maximum(np.cumsum(is_kept) - 1, 0).astype(np.int32)
     response = replace(rows.response.class_weighted(is_kept.astype(np.float64)), labels=codes[rows.labels])

@@ -112,7 +112,10 @@ class ColumnFlags:
     ] = None
     text: Annotated[list[str] | None, _column("--text", "Learn from the words in these.", "A,B")] = None
     missing: Annotated[
-        str, _column("--missing", "indicate (default): the mean and an indicator, or a level. error.", "HOW")
+        str,
+        _column(
+            "--missing", "indicate (default): the mean and an indicator. drop: complete rows. error.", "HOW"
+        ),
     ] = "indicate"
     basis: Annotated[
         str | None, _column("--basis", "Curve the boundary: products, poly:3, spline:5 or rbf:20.", "TERMS")

@@ -188,6 +188,7 @@ class LevelCounts:
     def column(self, options: EncodingOptions, is_first: bool) -> CategoricalColumn:
         """The learned column."""
         reference = options.reference == "all" or (options.reference == "all-but-first" and not is_first)
+        reference |= options.reference == "two-level" and len(self.weights) == 2
         if self.declared is not None:
             levels = [level for level in self.declared if level in self.weights]
         elif self.numeric:

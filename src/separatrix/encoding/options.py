@@ -21,7 +21,8 @@ _SIZES = {
 class EncodingOptions:
     """How to encode. ``categorical`` and ``text`` hold column names or positions, ``offset`` one.
 
-    ``reference`` says which categorical columns drop their first level: ``"none"`` for a penalised fit,
+    ``reference`` says which categorical columns drop their first level: ``"none"`` for a ridge fit,
+    ``"two-level"`` for a lasso, where such a column then acts as one of 0 and 1 does,
     ``"all"`` for an unpenalised one, ``"all-but-first"`` for an unpenalised one without an intercept.
     ``numbers_first`` is for learning again the encoding of a model that has it.
 
@@ -38,8 +39,8 @@ class EncodingOptions:
     numbers_first: bool = False
 
     def __post_init__(self) -> None:
-        _require_choice("missing", self.missing, ("error", "indicate"))
-        _require_choice("reference", self.reference, ("none", "all", "all-but-first"))
+        _require_choice("missing", self.missing, ("error", "indicate", "drop"))
+        _require_choice("reference", self.reference, ("none", "two-level", "all", "all-but-first"))
         for name in ("categorical", "text"):
             object.__setattr__(self, name, _column_list(name, getattr(self, name)))
         if isinstance(self.offset, bool) or not isinstance(self.offset, str | Integral | None):

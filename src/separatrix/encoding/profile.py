@@ -82,7 +82,7 @@ class ColumnProfile:
             return plain
         if columns is not None:
             moments = moments.take(np.flatnonzero([isinstance(column, NumericColumn) for column in columns]))
-        indicate, basis = self.options.missing == "indicate", self.options.basis
+        indicate, basis = self.options.missing != "error", self.options.basis
         return replace(
             plain,
             imputation=Imputation(moments.means, np.flatnonzero(moments.missing)) if indicate else None,

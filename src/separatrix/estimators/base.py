@@ -80,7 +80,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = getattr(self, "missing", None) == "indicate"
+        tags.input_tags.allow_nan = getattr(self, "missing", None) in ("indicate", "drop")
         return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

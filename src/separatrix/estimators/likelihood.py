@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from separatrix.core.arrays import Floats
 from separatrix.estimators.linear import LinearModel, SmoothModel
-from separatrix.inference.marginal_effects import marginal_effects
+from separatrix.inference.marginal_effects import average_predictions, marginal_effects
 from separatrix.inference.probability_intervals import probability_intervals
 from separatrix.inference.summary import Summary, summarise
 from separatrix.learners.fit import fit
@@ -26,10 +26,12 @@ class LikelihoodModel(LinearModel):
         reference: Any = None,
         cov: str = "model",
         groups: Any = None,
+        strata: Any = None,
     ) -> Summary:
         """Each coefficient with its standard error, p-value, interval and odds ratio.
 
-        A penalised fit has Laplace posterior intervals and no p-values. Weights count as frequencies.
+        A penalised fit has Laplace posterior intervals and no p-values. Whole-number weights count as
+        repeated rows. Other weights, and class weights, get sandwich errors.
 
         Parameters
         ----------
@@ -37,17 +39,19 @@ class LikelihoodModel(LinearModel):
             so does a large fit that went without its intervals.
         level : the coverage of the intervals.
         reference : the class that the others are set against; the first by default.
-        cov : "model" for the inverse information, "sandwich", or "cluster".
-        groups : for "cluster", each row's group, or the name of the column of X that holds it.
+        cov : "model" for the model's own errors, "HC0" (or "sandwich") to "HC3", "cluster", or "survey",
+            under which weights are sampling weights even if they are whole numbers.
+        groups : each row's cluster, or the name of the column of X that holds it; or two of either.
+        strata : for "survey", the same for each row's stratum.
 
         >>> import separatrix as sx
         >>> X, y = {"dose": [0, 0, 0, 1, 1, 1]}, ["ill", "ill", "well", "ill", "well", "well"]
         >>> print(sx.LogisticRegression(C=float("inf")).fit(X, y).summary())
         LogisticRegression (maximum likelihood): 'well' against 'ill'
         <BLANKLINE>
-        term        estimate  std error      z      p  lower 95%  upper 95%  odds ratio
-        intercept  -0.693147      1.225  -0.57  0.571    -3.0936     1.7073         0.5
-        dose         1.38629      1.732   0.80  0.423    -2.0085     4.7811           4
+        term        estimate  std error      z      p  lower 95%  upper 95%  odds ratio    95% interval
+        intercept  -0.693147      1.225  -0.57  0.571    -3.0936     1.7073         0.5  0.0453 to 5.51
+        dose         1.38629      1.732   0.80  0.423    -2.0085     4.7811           4    0.134 to 119
         ...
         """
         return summarise(
@@ -59,6 +63,7 @@ class LikelihoodModel(LinearModel):
             reference=reference,
             cov=cov,
             groups=groups,
+            strata=strata,
         )
 
     def marginal_effects(
@@ -68,13 +73,16 @@ class LikelihoodModel(LinearModel):
         *,
         sample_weight: Any = None,
         level: float = 0.95,
+        scale: str = "difference",
         cov: str = "model",
         groups: Any = None,
+        strata: Any = None,
     ) -> Summary:
         """Each column's effect on the probabilities, averaged over the rows of X.
 
-        A number's effect is a slope, and a level's is the change from the column's first level. Give y only
-        with the training rows, where ``summary`` would need them; the other arguments are as there.
+        A number's effect is a slope. That of a level, or of a column of 0 and 1, is a risk difference from
+        the first, or with ``scale="ratio"`` a risk ratio. Give y only with the training rows, where
+        ``summary`` would need them or the model has a new prior. The other arguments are as in ``summary``.
 
         >>> import separatrix as sx
         >>> X, y = {"arm": ["a", "a", "a", "b", "b", "b"]}, [0, 0, 1, 0, 1, 1]
@@ -82,9 +90,25 @@ class LikelihoodModel(LinearModel):
         >>> row["term"], round(row["estimate"], 4)
         ('arm=b', 0.3333)
         """
-        return marginal_effects(
-            self._fitted, X, y, sample_weight=sample_weight, level=level, cov=cov, groups=groups
-        )
+        errors = {"sample_weight": sample_weight, "cov": cov, "groups": groups, "strata": strata}
+        return marginal_effects(self._fitted, X, y, level=level, scale=scale, **errors)
+
+    def average_predictions(
+        self, X: Any, column: str | int, y: Any = None, *, at: Any = None, by: Any = None, **options: Any
+    ) -> Summary:
+        """The mean probability, with its interval, had every row of X held each value ``at`` in ``column``.
+
+        By default those are its levels, or values over its range. ``by`` names a second column, at each of
+        whose levels, or three of whose quantiles, this is repeated. ``to_dicts`` has them as value and by.
+        y and the ``options`` (sample_weight, level, cov, groups, strata) are as in ``marginal_effects``.
+
+        >>> import separatrix as sx
+        >>> X, y = {"arm": ["a", "a", "a", "b", "b", "b"]}, [0, 0, 1, 0, 1, 1]
+        >>> table = sx.LogisticRegression(C=float("inf")).fit(X, y).average_predictions(X, "arm")
+        >>> [(row["value"], round(row["estimate"], 4)) for row in table.to_dicts()]
+        [('a', 0.3333), ('b', 0.6667)]
+        """
+        return average_predictions(self._fitted, X, column, y, at=at, by=by, **options)
 
     def predict_proba_interval(
         self, X: Any, *, level: float = 0.95, training: Any = None
@@ -120,7 +144,8 @@ class LogisticRegression(SmoothModel, LikelihoodModel):
     standardize : penalise each numeric coefficient times its column's standard deviation.
         Coefficients are still reported in the columns' own units.
     firth : Firth's bias-reduced fit, which is finite under separation. It replaces the penalty.
-    missing : "error", or "indicate" for the mean plus an indicator, and a level of its own for categories.
+    missing : "error"; "indicate" for the mean plus an indicator, and a level of its own for categories; or
+        "drop" to fit the complete rows. Later gaps are then filled with the mean, with a warning.
     categorical, text : columns to read as categories, or as tf-idf of their words.
     basis : "products", "poly:3", "rbf:20" or "spline:5".
     offset : the name or position of a column of X that is added to the score as it is, here and in

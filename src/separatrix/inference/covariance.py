@@ -6,9 +6,12 @@ from functools import partial
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
+from separatrix.datasets import Census, Chunk, Weighting
+from separatrix.inference.design import Design, are_counts
 from separatrix.inference.evidence import in_user_units
+from separatrix.inference.sandwich import sandwiched
 from separatrix.inference.summary_table import standard_errors
-from separatrix.model.inference import Likelihood
+from separatrix.model.inference import ErrorKind, Likelihood
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.newton.direct_step import HessianFactor
@@ -20,6 +23,7 @@ MOST_KEPT = 1000
 MOST_KEPT_PENALISED = 300
 _UNNOTICED = 1.2e7  # in the planner's unit of about a nanosecond
 _SMALL_SHARE = 0.1
+_SANDWICH_BUDGET = 3e10  # multiplications that a fit may spend on a sandwich, beyond those of its own
 
 
 def free_parameters(objective: Objective) -> int:
@@ -46,8 +50,32 @@ def too_large(objective: Objective) -> str:
     )
 
 
-def with_covariance(fit: Likelihood, objective: Objective, theta: Floats) -> Likelihood:
-    """``fit`` with its exact log-likelihood and the inverse Hessian at θ, or why there is none."""
+def is_weighted(census: Census) -> bool:
+    """Whether any row has another weight than 0 or 1."""
+    return census.lightest != 1 or bool((census.class_weights != census.class_rows).any())
+
+
+def design_of_weights(objective: Objective) -> Design:
+    """The errors that the rows' weights call for. Only counts of rows leave the inverse information valid."""
+    weighting, weighted = objective.census.weighting, is_weighted(objective.census)
+    is_counted = weighting is not Weighting.SAMPLING and not (weighted and objective.rows.reduce(_is_sampled))
+    # A rare class has few rows, each of high leverage.
+    cov = "HC3" if weighting is Weighting.CLASS else "model" if is_counted else "survey"
+    return Design(ErrorKind(cov), is_counted)
+
+
+def _is_sampled(chunk: Chunk) -> int:
+    return not are_counts(chunk.response.own_weights)
+
+
+def is_affordable(objective: Objective, design: Design) -> bool:
+    """Whether a fit should wait for its sandwich, which is dense however sparse the rows are."""
+    products = objective.census.rows * objective.shape[1] * free_parameters(objective) ** 2
+    return design.errors.cov == "model" or products < max(_SANDWICH_BUDGET, 100 * hessian_cost(objective))
+
+
+def with_covariance(fit: Likelihood, objective: Objective, theta: Floats, design: Design) -> Likelihood:
+    """``fit`` with its exact log-likelihood and the design's covariance at θ, or why there is none."""
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         point = objective.evaluate(theta, with_hessian=True)
         assert point.loss_hessian is not None
@@ -56,9 +84,16 @@ def with_covariance(fit: Likelihood, objective: Objective, theta: Floats) -> Lik
     if root is not None and root.shape[1] > 1:
         root = root[:, 1:] - root[:, :1]
     log_likelihood = objective.penalty.value(theta) - point.value
-    return replace(
-        fit, log_likelihood=log_likelihood, root=root, errors=None, absent=absent, recoverable=False
+    fit = replace(
+        fit, log_likelihood=log_likelihood, root=root, errors=None, df=None, absent=absent, recoverable=False
     )
+    whole = fit.covariance_root()
+    if design.errors.cov == "model" or root is None or whole is None or not root.size:
+        return fit
+    readings = in_user_units(root, objective.centre).reshape(-1, root.shape[2])
+    is_tested = objective.penalty.is_zero
+    factor, df = sandwiched(objective, theta, whole, readings if is_tested else readings[:1], design)
+    return replace(fit, root=root @ factor, df=df.reshape(root.shape[:2]) if is_tested else None)
 
 
 def trimmed(fit: Likelihood, centre: Floats) -> Likelihood:

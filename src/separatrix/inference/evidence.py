@@ -2,28 +2,26 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from separatrix.blocks import Block
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
-from separatrix.core.messages import either, option
+from separatrix.core.messages import option
 from separatrix.core.result import Status
+from separatrix.core.spelling import listing
 from separatrix.model.inference import Inference, Likelihood
 from separatrix.model.model import Model
 
 _INTERVALS = {
-    "wald": "Wald intervals and p-values, from the inverse information.",
-    "profile": "Profile-likelihood intervals and penalised likelihood-ratio p-values.",
-    "sandwich": "Sandwich (HC0) standard errors, with Wald intervals and p-values.",
-    "cluster": "Cluster-robust standard errors over {:,} groups, with Wald intervals and p-values.",
+    "profile": "Profile-likelihood intervals and likelihood-ratio p-values.",
+    "firth": "Profile-likelihood intervals and penalised likelihood-ratio p-values.",
     "laplace": "Laplace posterior intervals, which read the penalty as a normal prior. They are not "
     "confidence intervals, and there are no p-values: fit with " + option("C", math.inf) + " for those.",
 }
-_FEW_CLUSTERS = 30
 
 
 def in_user_units(theta: Floats, centre: Floats) -> Floats:
@@ -43,12 +41,21 @@ def against(values: Floats, reference: int | None) -> Floats:
 
 
 def infinite_signs(fit: Likelihood, reference: int | None) -> Floats | None:
-    """+1 or −1 for each estimate that is that infinity, else 0; None without separation."""
-    signs = None
-    for direction in () if fit.directions is None else fit.directions:
-        found = np.sign(against(direction, reference))
-        signs = found if signs is None else np.where(signs != 0, signs, found)
-    return signs
+    """+1 or −1 for each estimate that is that infinity, 0 for a finite one, NaN for one that has no sign.
+
+    It is None without separation.
+    """
+    if fit.directions is None:
+        return None
+    signs, *others = (np.sign(against(direction, reference)) for direction in fit.directions)
+    # The first direction lies inside the cone, so what it leaves at zero can go either way.
+    is_unsigned = (signs == 0) & np.any(others, axis=0)
+    if fit.unsigned is not None:
+        classes = max(fit.directions.shape[2], 2)
+        pairs = np.zeros((len(signs), classes, classes), bool)
+        pairs.flat[fit.unsigned] = True
+        is_unsigned |= np.delete(pairs[:, reference or 0], reference or 0, axis=1)
+    return np.where(is_unsigned, np.nan, signs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +73,10 @@ class Part:
         width = len(self.centre)
         return np.vstack([self.theta[:width], self.fit.bias])[: len(self.theta)]
 
+    def degrees(self, terms: Ints | list[int]) -> float:
+        """The degrees of freedom of a test on these rows of θ: infinite for z, and 0 if none can hold."""
+        return math.inf if self.fit.df is None else float(self.fit.df[terms].min(initial=math.inf))
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -74,8 +85,6 @@ class Evidence:
     model: Model
     inference: Inference
     parts: list[Part]
-    cov: str = "model"
-    clusters: int = 0
 
     @classmethod
     def of(cls, model: Model) -> "Evidence":
@@ -85,14 +94,27 @@ class Evidence:
                 f"This {model.estimator} has no standard errors, since its coefficients did not come from "
                 "maximising a likelihood over all its rows. Use fit on a logistic or probit model."
             )
+        if inference.class_weighted and inference.cov == "model":
+            inference = replace(inference, fits=tuple(map(_without_miscounted_errors, inference.fits)))
         return cls(model, inference, _parts_of(model, inference))
 
     @property
     def interval(self) -> str:
         """The kind of interval that the covariance gives."""
-        if self.cov != "model":
-            return self.cov
-        return "laplace" if self.inference.method == "ridge" else "wald"
+        return "laplace" if self.inference.method == "ridge" else self.inference.errors.interval
+
+    @property
+    def filled(self) -> list[str]:
+        """The columns whose gaps were filled in training, which biases every estimate."""
+        term_map = self.model.encoding.term_map
+        names = [term_map[owner].name for owner in term_map.owners[term_map.indicators].tolist()]
+        return names + [column.name for column, _ in term_map.levels() if column.has_missing_level]
+
+    def claims(self, interval: str | None) -> dict[str, bool]:
+        """The arguments of ``Estimates.wald`` that say what may be claimed."""
+        is_posterior = interval == "laplace"
+        is_valid = not (interval is None or is_posterior or self.filled)
+        return {"tested": is_valid, "bounded": is_valid or is_posterior}
 
     def single_part(self, what: str) -> Part:
         """The one likelihood behind the probabilities, which ``what`` needs."""
@@ -114,12 +136,17 @@ class Evidence:
             )
         if (offset := self.model.encoding.offset) is not None:
             yield f"Offset: {offset!r} is added to each row's score, and has no coefficient."
-        if interval is not None:
+        if self.model.left_out:
+            yield self.model.left_out.note
+        if interval is not None and (interval == "laplace" or not self.filled):
+            is_firth = interval == "profile" and self.inference.method == "firth"
+            yield _INTERVALS.get("firth" if is_firth else interval) or self.inference.errors.note
+        if interval is not None and self.filled:
+            loss = "" if interval == "laplace" else ", so there are no p-values or intervals"
             yield (
-                _INTERVALS[interval].format(self.clusters) if interval == "cluster" else _INTERVALS[interval]
+                f"Gaps in {listing(self.filled)} were filled in, which can bias every estimate{loss}. "
+                "Fit the complete rows with " + option("missing", "drop") + "."
             )
-        if interval == "cluster" and self.clusters < _FEW_CLUSTERS:
-            yield "With so few groups these errors tend to be too small."
         for part in self.parts:
             if part.fit.absent and (interval is None or part.fit.errors is None):
                 which = (
@@ -129,12 +156,25 @@ class Evidence:
                 )
                 remedy = " Pass the training rows, X and y, to compute them." * part.fit.recoverable
                 yield f"There are no standard errors or intervals{which}: " + part.fit.absent + f".{remedy}"
-        if interval is not None and self.inference.weighted:
-            yield "Weights count as frequencies: a row of weight 2 is two independent rows."
-            if self.model.settings.get("class_weight") is not None and self.cov == "model":
-                yield "So do class weights here, which misstates the errors." + either(
-                    " cov='sandwich' allows for them.", ""
-                )
+        if interval is not None:
+            yield from _weight_notes(self.inference)
+
+
+def _weight_notes(inference: Inference) -> Iterator[str]:
+    if inference.class_weighted:
+        yield "The errors allow for the class weights, which add no evidence."
+    if inference.sampling:
+        yield "Weights are sampling weights: each row is one observation, whatever its weight."
+    elif inference.weighted and not inference.class_weighted:
+        yield "Weights count as frequencies: a row of weight 2 is two independent rows."
+
+
+def _without_miscounted_errors(fit: Likelihood) -> Likelihood:
+    """A file of format 1 holds errors that took class weights for rows."""
+    if fit.root is None and fit.errors is None:
+        return fit
+    absent = "those in the model file count class weights as evidence"
+    return replace(fit, root=None, errors=None, profile=None, absent=absent, recoverable=fit.profile is None)
 
 
 def _parts_of(model: Model, inference: Inference) -> list[Part]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -39,6 +39,13 @@ class FirthPoint(NamedTuple):
     def solve(self, right: Floats) -> Floats:
         """The approximate Hessian's inverse times a vector."""
         return np.asarray(lapack.dpotrs(self.lower, right, lower=True)[0])
+
+
+class Surface(Protocol):
+    """A function that ``descend`` can minimise."""
+
+    def evaluate(self, phi: Floats) -> FirthPoint:
+        """Value, gradient and approximate curvature."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +162,7 @@ class Descent(NamedTuple):
 
 
 def descend(
-    problem: FirthProblem,
+    problem: Surface,
     point: FirthPoint,
     target: float,
     max_iter: int,
@@ -203,7 +210,7 @@ def _corrected_step(point: FirthPoint, memory: list[tuple[Floats, Floats]], fixe
     return result
 
 
-def _backtrack(problem: FirthProblem, point: FirthPoint, direction: Floats, gap: float) -> FirthPoint | None:
+def _backtrack(problem: Surface, point: FirthPoint, direction: Floats, gap: float) -> FirthPoint | None:
     slack, length = _ROUNDING * (abs(point.value) + point.loss + 1), 1.0
     for _ in range(40):
         trial = problem.evaluate(point.phi + length * direction)
@@ -215,7 +222,7 @@ def _backtrack(problem: FirthProblem, point: FirthPoint, direction: Floats, gap:
     return None
 
 
-def _extended(problem: FirthProblem, start: FirthPoint, trial: FirthPoint) -> FirthPoint:
+def _extended(problem: Surface, start: FirthPoint, trial: FirthPoint) -> FirthPoint:
     """Go on while the slope has hardly eased, as it does not where the objective is concave."""
     for _ in range(10):
         step = trial.phi - start.phi

@@ -1,36 +1,52 @@
-"""Average marginal effects: each column's effect on the probabilities, with errors by the delta method."""
+"""Average marginal effects and predictions: a column's effect on the probabilities, by the delta method."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import groupby
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from separatrix.blocks import Block, DenseBlock
+from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.checks import require_choice
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
-from separatrix.encoding import check_weights
-from separatrix.encoding.basis import widen
-from separatrix.inference.evidence import Evidence, Part, infinite_signs, scored
-from separatrix.inference.revisit import Request, gather
-from separatrix.inference.summary_table import Estimates, Summary, critical_value, flattened, standard_errors
+from separatrix.core.spelling import listing
+from separatrix.encoding import Column
+from separatrix.encoding.cells import Unit, as_numbers, spell
+from separatrix.encoding.inputs import as_array
+from separatrix.encoding.matching import Spellings
+from separatrix.encoding.record import MISSING
+from separatrix.encoding.series import read_cells
+from separatrix.inference.counterfactuals import Average, Population
+from separatrix.inference.evidence import infinite_signs
+from separatrix.inference.revisit import Request
+from separatrix.inference.summary_table import (
+    Estimates,
+    Summary,
+    critical_value,
+    degrees_notes,
+    flattened,
+    standard_errors,
+)
 from separatrix.model.model import Model
-from separatrix.optimize.passes import sum_rows
 
-_STEP = 1e-5  # of a column's spread, to differentiate its basis terms
+_NUMERIC = ("number", "boolean", "date", "duration")
+_GRID, _BY_QUANTILES = 25, (0.1, 0.5, 0.9)
+_CAVEATS = {
+    "separated": "A figure marked separated rests on an infinite coefficient, so it has no standard error.",
+    "steps": "A column marked steps enters through cuts, so it has no slope. See its average predictions.",
+}
 
 
-class _Effect(NamedTuple):
-    """A term's effect on each class, its gradient (rows of θ, outputs, classes), and the terms it moves."""
+class _Figure(NamedTuple):
+    """A row of a table, with the terms that it rests on."""
 
-    term: int
-    values: Floats
-    gradient: Floats | None
-    moved: list[int]
+    name: str
+    average: Average
+    terms: Ints
+    note: str = ""
 
 
 def marginal_effects(
@@ -40,216 +56,249 @@ def marginal_effects(
     *,
     sample_weight: Any = None,
     level: float = 0.95,
+    scale: str = "difference",
     cov: str = "model",
     groups: Any = None,
+    strata: Any = None,
 ) -> Summary:
     """The arguments are those of ``LogisticRegression.marginal_effects``."""
     critical_value(level)
-    is_plain = y is None and cov == "model" and groups is None
-    evidence = gather(model, Request() if is_plain else Request(X, y, sample_weight, cov, groups))
-    part = evidence.single_part("Marginal effects")
-    block, scores = scored(model, X, training=y is not None)
-    weights = check_weights(sample_weight, block.shape[0])
-    if weights is None:
-        weights = np.ones(block.shape[0])
-    elif not weights.all():
-        kept = np.flatnonzero(weights)
-        block, scores, weights = block.take(kept), scores[kept], weights[kept]
-    if not len(weights):
-        raise InputError(option("X") + " has no rows to average over. Pass one or more.")
-    root = part.fit.covariance_root()
-    terms, values, errors, notes = [], [], [], []
-    for effect in _Averager(model, part, block, scores, weights / weights.sum(), root is not None).effects():
-        note = _caveat(part, effect)
-        blank = np.full(len(effect.values), np.nan)
-        terms.append(model.encoding.terms[effect.term].name)
-        values.append(blank if note == "aliased" else effect.values)
-        notes.append([note] * len(blank))
-        if note or root is None or effect.gradient is None:
-            errors.append(blank)
-        else:
-            errors.append(standard_errors(np.tensordot(effect.gradient, root, ([0, 1], [0, 1]))))
-    classes = model.classes[-part.theta.shape[1] :]
-    shape, interval = (len(terms), len(classes)), None if root is None else evidence.interval
-    estimates = Estimates(
-        np.reshape(values, shape), np.reshape(errors, shape), np.array(notes, object).reshape(shape)
-    )
-    columns = flattened(terms, classes, estimates.wald(level, tested=interval != "laplace"))
-    subject = repr(classes.tolist()[0]) if len(classes) == 1 else "each class"
-    title = f"{model.estimator}: average marginal effects on the probability of {subject}"
-    remarks = tuple(_notes(evidence, interval, columns["note"]))
-    return Summary(title, level, interval, None, {"rows": len(weights)}, remarks, columns)
-
-
-def _notes(evidence: Evidence, interval: str | None, caveats: Array) -> Iterator[str]:
-    """The notes under a table of marginal effects."""
-    model = evidence.model
-    yield (
+    require_choice("scale", scale, ("difference", "ratio"))
+    rows = Population.of(model, Request(X, y, sample_weight, cov, groups, strata), "Marginal effects")
+    effects = _Effects(rows, scale == "ratio")
+    figures = sorted(effects.of_every_column(), key=lambda figure: int(figure.terms.min()))
+    columns, interval = _columns(rows, figures, level, tested=True)
+    notes = [
         "A number's effect is the slope of the probability for each unit. A level's is the change from the "
         "column's first level."
-    )
-    if model.encoding.basis is not None:
-        yield "Slopes include the column's basis terms, and true-or-false columns count as numbers."
-    yield from evidence.notes(interval)
-    if (caveats == "separated").any():
-        yield "An effect marked separated rests on an infinite coefficient, so it has no standard error."
-    if evidence.parts[0].fit.aliased is not None and len(evidence.parts[0].fit.aliased):
-        yield "The terms that determine an aliased one cannot change alone: read their effects with care."
-    if model.prior is not None:
-        yield "The probabilities are under the model's new prior, which is treated as known."
-
-
-def _caveat(part: Part, effect: _Effect) -> str:
-    if part.fit.aliased is not None and effect.term in part.fit.aliased:
-        return "aliased"
-    signs = infinite_signs(part.fit, 0)
-    return "separated" if signs is not None and signs[effect.moved].any() else ""
-
-
-@dataclass(frozen=True, eq=False)
-class _Probabilities:
-    """The probabilities of the classes shown (the second of two, else all), with shape (N, outputs).
-
-    ``slope`` and ``curvature`` are the derivatives of two classes' log-odds in the score.
-    """
-
-    probabilities: Floats
-    rest: Floats
-    slope: Floats | float = 1.0
-    curvature: Floats | float = 0.0
-
-    @classmethod
-    def at(cls, model: Model, scores: Floats) -> "_Probabilities":
-        """At these scores, under the prior in force."""
-        probabilities = model.probabilities(scores)
-        if scores.shape[1] > 1:
-            return cls(probabilities, 1 - probabilities)
-        if model.linear.link == "logit":
-            return cls(probabilities[:, 1:], probabilities[:, :1])
-        from scipy.special import erfcx
-
-        rising, falling = (math.sqrt(2 / math.pi) / erfcx(sign * scores / math.sqrt(2)) for sign in (-1, 1))
-        curvature = falling * (falling - scores) - rising * (rising + scores)
-        return cls(probabilities[:, 1:], probabilities[:, :1], rising + falling, curvature)
-
-    def jacobian(self) -> Floats:
-        """Each probability's derivative in each score: symmetric, of shape (N, outputs, outputs)."""
-        outputs = np.arange(self.probabilities.shape[1])
-        jacobian = -self.probabilities[:, :, None] * self.probabilities[:, None, :]
-        jacobian[:, outputs, outputs] = self.probabilities * self.rest * self.slope
-        return jacobian
-
-    def along(self, changes: Floats) -> tuple[Floats, Floats]:
-        """The probabilities' slopes as the scores move by ``changes``, and those slopes' own Jacobian."""
-        p = self.probabilities
-        if p.shape[1] == 1:
-            spread = p * self.rest * changes
-            second = (self.rest - p) * self.slope**2 + self.curvature
-            return spread * self.slope, (spread * second)[:, :, None]
-        relative = changes - (p * changes).sum(axis=1, keepdims=True)
-        slopes = p * relative
-        return slopes, self.jacobian() * relative[:, None, :] - slopes[:, :, None] * p[:, None, :]
-
-
-@dataclass(frozen=True, eq=False)
-class _Averager:
-    """Effects over the rows of ``block``, each counting by its share."""
-
-    model: Model
-    part: Part
-    block: Block
-    scores: Floats
-    shares: Floats
-    with_gradients: bool
-
-    def effects(self) -> Iterator[_Effect]:
-        """In the order of the terms. Basis terms count towards their columns."""
-        encoding = self.model.encoding
-        for (role, columns), run in groupby(
-            enumerate(encoding.terms), lambda at: (at[1].role, at[1].columns)
-        ):
-            terms = [term for term, _ in run]
-            if role == "level":
-                yield from self._changes(terms, encoding.term_map[columns[0]].reference is not None)
-            elif role == "indicator" or (role == "boolean" and encoding.basis is None):
-                yield from self._changes(terms, from_zero=True)
-            elif role != "basis":
-                yield from map(self._slope, terms)
-
-    @cached_property
-    def _centred(self) -> Block:
-        return self.block.shifted(self.part.centre)
-
-    @cached_property
-    def _fitted(self) -> _Probabilities:
-        return _Probabilities.at(self.model, self.scores)
-
-    @cached_property
-    def _jacobian(self) -> Floats:
-        return self._fitted.jacobian() * self.shares[:, None, None]
-
-    def _summed(self, by_score: Floats) -> Floats:
-        """The gradient in θ of what has these derivatives in each row's scores."""
-        total = sum_rows(
-            self._centred, by_score.reshape(len(by_score), -1), len(self.part.theta) > self.block.shape[1]
-        )
-        return total.reshape(-1, *by_score.shape[1:])
-
-    def _slope(self, term: int) -> _Effect:
-        coefficients, (others, slopes) = self.model.linear.coefficients.T, self._basis_slopes(term)
-        changes = coefficients[term, None] + (0 if slopes is None else slopes.times(coefficients[others]))
-        values, by_score = self._fitted.along(changes)
-        gradient = None
-        if self.with_gradients:
-            gradient = self._summed(by_score * self.shares[:, None, None])
-            gradient[term] += self._jacobian.sum(axis=0)
-            if slopes is not None:
-                through = slopes.transpose_times(self._jacobian.reshape(len(values), -1))
-                gradient[others] += through.reshape(-1, *gradient.shape[1:])
-        return _Effect(term, self.shares @ values, gradient, [term, *others.tolist()])
-
-    @cached_property
-    def _numbers(self) -> Floats:
-        return self.block.take_terms(self.model.encoding.term_map.numbers).to_dense()
-
-    def _basis_slopes(self, term: int) -> tuple[Ints, Block | None]:
-        """The basis terms made from a numeric column's term, and their derivatives in it on each row."""
-        encoding = self.model.encoding
-        if encoding.basis is None or term not in encoding.term_map.numbers:
-            return np.zeros(0, int), None
-        column = int(encoding.term_map.numbers.searchsorted(term))
-        values = self._numbers[:, column]
-        distances = np.abs(values - np.median(values))
-        spread = np.median(distances[distances > 0]) if distances.any() else abs(values[0]) or 1.0
-        step = np.maximum(_STEP * np.maximum(spread, distances), 4 * np.spacing(np.abs(values)))
-        above, below = self._numbers.copy(), self._numbers.copy()
-        above[:, column] += step
-        below[:, column] -= step
-        rises = (widen(above, None, encoding.basis) - widen(below, None, encoding.basis))[
-            :, encoding.n_numeric :
+    ]
+    if scale == "ratio":
+        columns |= {name: np.exp(columns[name]) for name in ("estimate", "lower", "upper")}
+        columns["std_error"] = columns["std_error"] * columns["estimate"]
+        notes = [
+            "Each is a ratio of mean probabilities, tested against 1: at a level and at the column's first, "
+            "or the factor for each unit of a number."
         ]
-        moved = np.flatnonzero(rises.any(axis=0))
-        return encoding.term_map.basis[moved], DenseBlock(rises[:, moved] / (above - below)[:, column, None])
+    if effects.switches:
+        notes.append(f"For {listing(effects.switches)}, the effect is that of a change from 0 to 1.")
+    if model.encoding.basis is not None or model.encoding.derived:
+        notes.append("A column's effect includes every term that is made from it.")
+    what = "average marginal effects on" if scale == "difference" else "risk ratios for"
+    return _summary(rows, what, level, interval, notes, columns)
 
-    def _changes(self, terms: list[int], from_zero: bool) -> Iterator[_Effect]:
-        """Every row at each level in turn, against every row at the first level."""
-        own = np.zeros(self.model.linear.coefficients.T.shape)
-        own[terms] = self.model.linear.coefficients.T[terms]
-        rest = self.scores - self._centred.times(own)
-        baseline = [] if from_zero else terms[:1]
-        base_values, base_gradient = self._averages(rest, terms, baseline)
-        for term in terms[len(baseline) :]:
-            values, gradient = self._averages(rest, terms, [term])
-            change = None if gradient is None or base_gradient is None else gradient - base_gradient
-            yield _Effect(term, values - base_values, change, [term, *baseline])
 
-    def _averages(self, rest: Floats, terms: list[int], ones: list[int]) -> tuple[Floats, Floats | None]:
-        """The mean probabilities and their gradient, with ``terms`` zero on every row except for ``ones``."""
-        setting = np.isin(terms, ones) - self.part.centre[terms]
-        changed = _Probabilities.at(self.model, rest + self.model.linear.coefficients[:, terms] @ setting)
-        if not self.with_gradients:
-            return self.shares @ changed.probabilities, None
-        by_score = changed.jacobian() * self.shares[:, None, None]
-        gradient = self._summed(by_score)
-        gradient[terms] = setting[:, None, None] * by_score.sum(axis=0)
-        return self.shares @ changed.probabilities, gradient
+def average_predictions(
+    model: Model,
+    X: Any,
+    column: str | int,
+    y: Any = None,
+    *,
+    at: Any = None,
+    by: str | int | None = None,
+    sample_weight: Any = None,
+    level: float = 0.95,
+    cov: str = "model",
+    groups: Any = None,
+    strata: Any = None,
+) -> Summary:
+    """The arguments are those of ``LogisticRegression.average_predictions``."""
+    critical_value(level)
+    rows = Population.of(model, Request(X, y, sample_weight, cov, groups, strata), "Average predictions")
+    first, term_map = model.encoding.term_map[column].column, model.encoding.term_map
+    grid = {first.name: _values(rows, first, at, np.linspace(0, 1, _GRID))}
+    if by is not None:
+        if (second := term_map[by].column).name == first.name:
+            raise InputError(option("by") + f" must be another column than {first.name!r}.")
+        grid = {second.name: _values(rows, second, None, _BY_QUANTILES)} | grid
+    settings = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    terms = np.append(rows.moved_by(list(grid)), np.arange(model.encoding.width, len(rows.part.theta)))
+    figures = []
+    for setting in settings:
+        mean = rows.at(setting)
+        p = np.clip(mean.values, 1e-300, 1 - 1e-16)
+        name = ", ".join(
+            f"{key}={shown_value(term_map[key].column, value)}" for key, value in setting.items()
+        )
+        figures.append(_Figure(name, mean.mapped(np.log(p / (1 - p)), 1 / (p * (1 - p))), terms))
+    columns, interval = _columns(rows, figures, level, tested=False)
+    with np.errstate(over="ignore"):
+        columns |= {name: 1 / (1 + np.exp(-columns[name])) for name in ("estimate", "lower", "upper")}
+    columns["std_error"] = columns["std_error"] * columns["estimate"] * (1 - columns["estimate"])
+    for key, name in zip(("value", "by"), reversed(grid), strict=False):
+        kind = object if term_map[name].column.holds == "categorical" else float
+        columns[key] = np.resize(
+            np.array([setting[name] for setting in settings], kind), len(columns["term"])
+        )
+    notes = ["Each is the mean probability had every row held that value, with its other cells as they are."]
+    return _summary(rows, "average predictions of", level, interval, notes, columns)
+
+
+def shown_value(column: Column, value: Any) -> str:
+    """A level, or a number in the column's own terms."""
+    if column.holds == "categorical":
+        return MISSING if value is None else str(value)
+    if column.holds == "date":
+        return str(np.datetime64(int(np.floor(value)), "D"))
+    return str(bool(value)).lower() if column.holds == "boolean" else f"{value:.6g}"
+
+
+def _classes(model: Model) -> Array:
+    return model.classes if len(model.classes) > 2 else model.classes[[int(model.named_positive != 0)]]
+
+
+def _levels(column: Any) -> list[str | None]:
+    return [*column.levels, *[None] * getattr(column, "has_missing_level", False)]
+
+
+def _values(rows: Population, column: Column, given: Any, quantiles: Sequence[float] | Floats) -> list[Any]:
+    """Those ``given``, or else every level, every value of a few, or some over the column's range."""
+    if column.holds not in (*_NUMERIC, "categorical") or not len(rows.moved_by([column.name])):
+        raise InputError(
+            f"Column {column.name!r} has no coefficient as a number or as levels. Choose another column.",
+            column=column.name,
+        )
+    cells = None if given is None else np.atleast_1d(as_array(given, "at"))
+    if cells is not None and (cells.ndim != 1 or not len(cells)):
+        raise InputError(option("at") + f" must list one or more values of {column.name!r}.")
+    if column.holds == "categorical":
+        levels = _levels(column)
+        if cells is None:
+            return levels
+        spellings = Spellings([level for level in levels if level is not None])
+        found = [spellings.find(cell)[0] for cell in cells.tolist()]
+        if None in found:
+            raise InputError(
+                f"Column {column.name!r} has no level {spell(cells.tolist()[found.index(None)])!r}. "
+                f"Its levels are {listing(levels)}.",
+                column=column.name,
+            )
+        return [levels[cast(int, position)] for position in found]
+    if cells is not None:
+        numbers = as_numbers(read_cells(cells, "at"), cast(Unit, column.holds), column.name, 0)
+        if not np.isfinite(numbers).all():
+            raise InputError(option("at") + " must hold finite values.")
+        return list(numbers.astype(float).tolist())
+    numbers = rows.numbers(column)
+    distinct = [0.0, 1.0] if column.holds == "boolean" else np.unique(numbers[~np.isnan(numbers)]).tolist()
+    if not distinct:
+        raise InputError(f"Column {column.name!r} has no values here. Give some with " + option("at") + ".")
+    if len(distinct) <= len(quantiles):
+        return distinct
+    is_curve = len(quantiles) == _GRID
+    return list(
+        np.unique(np.nanquantile([distinct[0], distinct[-1]] if is_curve else numbers, quantiles)).tolist()
+    )
+
+
+class _Effects:
+    """Differences of mean probabilities, or of their logarithms. ``switches`` collects the 0/1 columns."""
+
+    def __init__(self, rows: Population, is_ratio: bool) -> None:
+        self.rows, self.is_ratio = rows, is_ratio
+        self.switches: list[str] = []
+
+    def of_every_column(self) -> Iterator[_Figure]:
+        rows, encoding = self.rows, self.rows.model.encoding
+        for column in encoding.source_columns:
+            if not len(moved := rows.moved_by([column.name])):
+                continue
+            if column.holds == "categorical":
+                yield from self._of_levels(column, moved)
+            elif column.holds in _NUMERIC:
+                yield self._of_number(column, moved)
+            else:
+                for term in moved[:, None]:
+                    slope = rows.slope_of_terms(term, self._constant(1))
+                    yield _Figure(encoding.terms[term[0]].name, self._per_unit(slope), term)
+        for term in encoding.term_map.indicators[:, None]:
+            off, on = (self._scaled(rows.with_terms(term, self._constant(value))) for value in (0, 1))
+            yield _Figure(encoding.terms[term[0]].name, on.less(off), term)
+
+    def _of_levels(self, column: Column, moved: Ints) -> Iterator[_Figure]:
+        first, *others = _levels(column)
+        base = self._scaled(self.rows.at({column.name: first}))
+        names = np.array([self.rows.model.encoding.terms[term].name for term in moved.tolist()], object)
+        level_names = [f"{column.name}={shown_value(column, level)}" for level in others]
+        is_shared = ~np.isin(names, level_names)
+        for level, name in zip(others, level_names, strict=True):
+            change = self._scaled(self.rows.at({column.name: level})).less(base)
+            yield _Figure(name, change, moved[is_shared | (names == name)])
+
+    def _of_number(self, column: Column, moved: Ints) -> _Figure:
+        rows, name = self.rows, column.name
+        if column.holds == "boolean" or self._is_switch(column, moved):
+            off, on = (self._scaled(rows.at({name: value})) for value in (0, 1))
+            return _Figure(name, on.less(off), moved)
+        made = (rows.model.encoding.terms[term] for term in moved.tolist())
+        if any(term.columns == (name,) and term.role in ("level", "boolean") for term in made):
+            return _Figure(name, Average(rows.as_observed.values * np.nan, None), moved, "steps")
+        return _Figure(name, self._per_unit(rows.slope(column)), moved)
+
+    def _is_switch(self, column: Column, moved: Ints) -> bool:
+        """Rows that show only one of 0 and 1 count if the training rows' mean lay between them."""
+        values, means = self.rows.numbers(column), self.rows.model.term_means
+        zeros, ones, gaps = (np.count_nonzero(each) for each in (values == 0, values == 1, np.isnan(values)))
+        is_between = bool(zeros and ones) or (means is not None and 0 < means[moved[0]] < 1)
+        if is_switch := column.holds == "number" and 0 < zeros + ones == len(values) - gaps and is_between:
+            self.switches.append(column.name)
+        return bool(is_switch)
+
+    def _constant(self, value: float) -> DenseBlock:
+        return DenseBlock(np.full((len(self.rows.shares), 1), float(value)))
+
+    def _scaled(self, mean: Average) -> Average:
+        p = np.maximum(mean.values, 1e-300)
+        return mean.mapped(np.log(p), 1 / p) if self.is_ratio else mean
+
+    def _per_unit(self, slope: Average) -> Average:
+        if not self.is_ratio:
+            return slope
+        p = self.rows.as_observed.values
+        through_mean = self.rows.as_observed.mapped(0 * p, slope.values / p**2)
+        return slope.mapped(slope.values / p, 1 / p).less(through_mean)
+
+
+def _columns(
+    rows: Population, figures: list[_Figure], level: float, *, tested: bool
+) -> tuple[dict[str, Array], str | None]:
+    """A table's columns, on the scale of the figures, and the kind of its intervals."""
+    part, classes = rows.part, _classes(rows.model)
+    root, signs = part.fit.covariance_root(), infinite_signs(part.fit, 0)
+    aliased = [] if part.fit.aliased is None else part.fit.aliased
+    values, errors, df = np.full((3, len(figures), len(classes)), np.nan)
+    notes = np.full(values.shape, "", object)
+    for at, (_, (mean, gradient), terms, note) in enumerate(figures):
+        values[at], df[at], notes[at] = mean, part.degrees(terms), note
+        if tested and np.isin(terms[0], aliased):
+            values[at], notes[at] = np.nan, "aliased"
+        elif signs is not None and signs[terms].any():
+            notes[at] = "separated"
+        elif root is not None and gradient is not None:
+            errors[at] = standard_errors(np.tensordot(gradient, root, ([0, 1], [0, 1])))
+    estimates = Estimates.of(values, errors, df)
+    estimates = replace(estimates, notes=np.where(notes == "", estimates.notes, notes))
+    interval = None if root is None else rows.evidence.interval
+    claims = rows.evidence.claims(interval)
+    found = estimates.wald(level, tested=tested and claims["tested"], bounded=claims["bounded"])
+    return flattened([figure.name for figure in figures], classes, found), interval
+
+
+def _summary(
+    rows: Population,
+    what: str,
+    level: float,
+    interval: str | None,
+    notes: list[str],
+    columns: dict[str, Array],
+) -> Summary:
+    model, fit = rows.model, rows.part.fit
+    subject = repr(_classes(model).tolist()[0]) if len(model.classes) == 2 else "each class"
+    notes = [*notes, *rows.evidence.notes(interval), *rows.remarks]
+    notes += degrees_notes(columns, rows.evidence.inference.errors.degrees(model.rows))
+    notes += [caveat for word, caveat in _CAVEATS.items() if (columns["note"] == word).any()]
+    if fit.aliased is not None and len(fit.aliased):
+        notes.append(
+            "The terms that determine an aliased one cannot change alone: read their effects with care."
+        )
+    title = f"{model.estimator}: {what} the probability of {subject}"
+    return Summary(title, level, interval, None, {"rows": len(rows.shares)}, tuple(notes), columns)

@@ -10,7 +10,7 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.inference.evidence import Part, against, row_tiles, scored
 from separatrix.inference.revisit import Request, gather
-from separatrix.inference.summary_table import critical_value
+from separatrix.inference.summary_table import critical_value, critical_values
 from separatrix.model.model import Model
 from separatrix.model.scorers import normalised
 from separatrix.optimize.passes import scores
@@ -20,7 +20,7 @@ def probability_intervals(
     model: Model, X: Any, *, level: float = 0.95, training: Any = None
 ) -> tuple[Floats, Floats]:
     """The arguments are those of ``LogisticRegression.predict_proba_interval``."""
-    height = critical_value(level)
+    critical_value(level)
     if training is not None and not (isinstance(training, tuple) and len(training) in (2, 3)):
         raise InputError(
             "training must be (X, y) or (X, y, " + option("sample_weight") + "), as they were given to fit."
@@ -35,10 +35,22 @@ def probability_intervals(
         centred = (tile := block.take(rows)).shifted(part.centre)
         roots = scores(centred, root.reshape(len(root), -1)).reshape(tile.shape[0], *root.shape[1:])
         find = _binary_bounds if root.shape[1] == 1 else _softmax_bounds
-        bounds[:, rows] = find(model, middles[rows], height * roots)
-        unbounded = _unbounded(part, centred, len(model.classes))
+        heights = critical_values(level, _degrees(part, tile))[:, None]
+        bounds[:, rows] = find(model, middles[rows], np.nan_to_num(heights, posinf=0)[:, :, None] * roots)
+        unbounded = _unbounded(part, centred, len(model.classes)) | np.isinf(heights)
         bounds[0, rows][unbounded], bounds[1, rows][unbounded] = 0.0, 1.0
     return bounds[0], bounds[1]
+
+
+def _degrees(part: Part, rows: Block) -> Floats:
+    """For each row, the fewest degrees of freedom among the intercept and the terms that it has."""
+    count, width = rows.shape
+    if part.fit.df is None:
+        return np.full(count, np.inf)
+    by_term, cells = part.fit.df.min(axis=1), rows.to_sparse().nonzero()
+    fewest = np.full(count, by_term[width:].min(initial=np.inf))
+    np.minimum.at(fewest, cells[0], by_term[cells[1]])
+    return fewest
 
 
 def _binary_bounds(model: Model, middle: Floats, roots: Floats) -> Floats:

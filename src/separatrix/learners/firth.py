@@ -11,9 +11,9 @@ from separatrix.core.memory import has_room
 from separatrix.core.messages import option
 from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.core.spelling import listing
-from separatrix.inference.covariance import free_parameters
+from separatrix.inference.covariance import design_of_weights, free_parameters
 from separatrix.inference.firth import FirthPoint, FirthProblem, descend
-from separatrix.inference.firth_profile import affordable_profile
+from separatrix.inference.profile import affordable_profile
 from separatrix.learners.base import (
     FINITE_C,
 )
@@ -54,7 +54,7 @@ def fit_firth(
     held[aliased] = True
     held[:, 0] |= held.shape[1] > 1
     profile = None
-    if solution.result.converged:
+    if solution.result.converged and design_of_weights(objective).errors.cov == "model":
         profile = affordable_profile(FirthProblem.of(objective, aliased, solution.theta))
     return solution, {"aliased": aliased, "held": np.flatnonzero(held.ravel("F")), "profile": profile}
 

@@ -24,9 +24,11 @@ from separatrix.encoding.alignment import in_row_order
 from separatrix.encoding.series import ordered_categories
 from separatrix.learners.base import Estimate, Learner, Needs, RowLearner, TermLearner, Totals
 from separatrix.learners.multiclass import each_against_rest
+from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.training import checkpoint, preparation
+from separatrix.training.gaps import complete_cases, renumbered, without_gaps
 from separatrix.training.inputs import LabelledRows, comes_in_parts, length_of, read_response
 from separatrix.training.problem import Training
 
@@ -50,7 +52,7 @@ def fit(
     with serial_blas(), sharing(_threads(needs)):
         if isinstance(learner, RowLearner):
             _check(learner, needs, X, sample_weight)
-            return _in_declared_order(learner.fit_rows(LabelledRows.of(X, y, sample_weight, groups)), y)
+            return _in_declared_order(_fit_rows(learner, X, y, sample_weight, groups), y)
         assert isinstance(learner, TermLearner)
         training = X if isinstance(X, Training) else _prepare(learner, needs, X, y, sample_weight)
         if needs.finite_cells:
@@ -59,6 +61,15 @@ def fit(
         model = build(learner, training, estimate)
     warn_if_short(learner.estimator, model.result)
     return _in_declared_order(model, y)
+
+
+def _fit_rows(learner: RowLearner, *given: Any) -> Model:
+    """Gaps go first, so that folds and balancing see only the rows that are fitted."""
+    if learner.encoding_options().missing != "drop":
+        return learner.fit_rows(LabelledRows.of(*given))
+    rows, kept, left_out = complete_cases(*given)
+    with renumbered(kept):
+        return replace(learner.fit_rows(rows), left_out=left_out)
 
 
 def prepare(learner: Learner, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
@@ -99,6 +110,7 @@ def build(learner: Learner, training: Training, estimate: Estimate) -> Model:
         prior=estimate.prior,
         term_means=training.term_means() if means is None else means,
         class_sizes=totals.class_sizes,
+        left_out=training.left_out,
     )
 
 
@@ -196,7 +208,7 @@ def partial_fit(
                 raise InputError(
                     "No row of the first call to partial_fit has any weight. Give it one that has."
                 )
-            return earlier
+            return replace(earlier, left_out=training.left_out)
         model = build(learner, training, estimate)
     if model.result.status is Status.DIVERGED:
         warn_unconverged(f"{learner.estimator} diverged. " + model.result.message)
@@ -216,9 +228,17 @@ def _prepare_part(
             "the labels. Give a dict from class to weight."
         )
     if earlier is not None:
-        y, sample_weight = in_row_order(X, y, sample_weight)
+        left_out = None
+        if learner.encoding_options().missing == "drop":
+            (X, y, sample_weight), _, left_out = without_gaps(
+                X, y, sample_weight, earlier.encoding.column_names
+            )
+            left_out += earlier.left_out or LeftOut()
+        else:
+            y, sample_weight = in_row_order(X, y, sample_weight)
         classes, response = read_response(y, sample_weight, class_weight, classes=classes, part=True)
-        return Training.under(earlier.encoding, X, classes, response, owner=learner.estimator)
+        training = Training.under(earlier.encoding, X, classes, response, owner=learner.estimator)
+        return replace(training, left_out=left_out)
     if length_of(X) == 0:
         raise InputError("The first call to partial_fit has no rows. Give it at least one.")
     return preparation.prepare(X, y, sample_weight, learner.encoding_options(), class_weight, classes=classes)

@@ -11,8 +11,17 @@ from separatrix.core.checks import require_choice, require_flag, require_fractio
 from separatrix.core.errors import InputError, SeparationWarning, warn
 from separatrix.core.messages import Message, Option, option
 from separatrix.core.result import Status
-from separatrix.datasets import Chunk
-from separatrix.inference.covariance import is_cheap, too_large, trimmed, with_covariance
+from separatrix.datasets import Chunk, Weighting
+from separatrix.inference.covariance import (
+    design_of_weights,
+    is_affordable,
+    is_cheap,
+    is_weighted,
+    too_large,
+    trimmed,
+    with_covariance,
+)
+from separatrix.inference.design import MODEL_BASED
 from separatrix.learners.base import AUTO_SOLVER, FINITE_C, Estimate, OffsetLearner
 from separatrix.learners.multiclass import subject
 from separatrix.learners.smooth import SmoothLearner
@@ -49,6 +58,7 @@ class LikelihoodLearner(SmoothLearner, OffsetLearner):
             aliased=np.flatnonzero(checked.aliased),
             held=np.flatnonzero(checked.held.ravel("F")),
             directions=checked.directions if len(checked.directions) else None,
+            unsigned=checked.unsigned if len(checked.unsigned) else None,
             is_undetermined=checked.kind == "undetermined",
         )
 
@@ -86,20 +96,27 @@ class LikelihoodLearner(SmoothLearner, OffsetLearner):
             absent=_obstacle(objective, solution, method),
             **findings,  # type: ignore[arg-type]
         )
-        if not fit.absent and method == "ridge" and not is_cheap(objective):
+        is_dear = not fit.absent and method == "ridge" and not is_cheap(objective)
+        design = MODEL_BASED if fit.absent or is_dear else design_of_weights(objective)
+        if method == "firth" and design.errors.cov != "model":
+            fit = replace(fit, absent="Firth's likelihood would count class or sampling weights as evidence")
+        if not fit.absent and (is_dear or not is_affordable(objective, design)):
             absent = "their covariance would have slowed the fit or swollen the model"
             fit = replace(fit, absent=absent, recoverable=True)
         if not fit.absent:
-            fit = trimmed(with_covariance(fit, objective, theta), objective.centre)
+            fit = trimmed(with_covariance(fit, objective, theta, design), objective.centre)
         census = training.census
         inference = Inference(
             method,
             objective.intercept,
             weight=float(census.class_weights.sum()),
-            weighted=census.lightest != 1 or bool((census.class_weights != census.class_rows).any()),
+            weighted=is_weighted(census),
             fits=(fit,),
             C=self.strength[0],
             standardize=bool(self.standardize),
+            errors=design.errors,
+            sampling=not design.is_counted,
+            class_weighted=census.weighting is Weighting.CLASS,
         )
         return Estimate(scorer, result, inference)
 
@@ -163,6 +180,11 @@ class LogisticLearner(LikelihoodLearner):
         if self.penalty is None or self.firth:
             return math.inf, 0.0
         return float(self.C), 1.0 if self.penalty == "l1" else float(self.l1_ratio or 0.0)
+
+    @property
+    def reference_levels(self) -> str:
+        is_lasso = self.strength[1] and math.isfinite(self.strength[0])
+        return "two-level" if is_lasso and self.fit_intercept else super().reference_levels
 
     def loss_for(self, training: Training) -> Loss:
         return cross_entropy(training.census.classes, training.compiled)

@@ -118,8 +118,6 @@ class BalancedLearner(WrapperLearner):
             if self.method == "undersample":  # name a bad cell by its row in the user's data
                 prepare(self.inner, rows).require_finite()
             raise
-        if self.method != "undersample":  # standard errors would count the copies as evidence
-            model = replace(model, inference=None)
         if self.restore_prior and model.has_probabilities:
             model = model.with_prior(rows.totals / rows.totals.sum())
         elif self.restore_prior:

@@ -14,6 +14,39 @@ import numpy as np
 from separatrix.core.arrays import Floats, Ints
 
 Method: TypeAlias = Literal["likelihood", "firth", "ridge", "lasso"]
+COVARIANCES = ("model", "HC0", "HC1", "HC2", "HC3", "cluster", "survey")
+
+
+@dataclass(frozen=True)
+class ErrorKind:
+    """How standard errors were found: one of the ``COVARIANCES``, over so many clusters in each grouping."""
+
+    cov: str = "model"
+    clusters: tuple[int, ...] = ()
+    strata: int = 0
+
+    @property
+    def interval(self) -> str:
+        """The word for it in a ``Summary``."""
+        return "wald" if self.cov == "model" else "sandwich" if self.cov.startswith("HC") else self.cov
+
+    def degrees(self, rows: int) -> float:
+        """The usual degrees of freedom of a test on so many rows."""
+        if self.cov not in ("cluster", "survey"):
+            return math.inf
+        return min(self.clusters, default=rows) - max(self.strata, 1)
+
+    @property
+    def note(self) -> str:
+        """For the foot of a table."""
+        if self.cov == "model":
+            return "Wald intervals and p-values, from the inverse information."
+        if self.interval == "sandwich":
+            return f"Sandwich ({self.cov}) standard errors, with Wald intervals and p-values."
+        kind = "Cluster-robust" if self.cov == "cluster" else "Survey (linearised)"
+        groups = f" over {' by '.join(f'{count:,}' for count in self.clusters)} groups" * bool(self.clusters)
+        strata = f" in {self.strata:,} strata" * (self.strata > 1)
+        return f"{kind} standard errors{groups}{strata}, with t intervals and p-values."
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +94,10 @@ class Likelihood:
     aliased : the terms that earlier ones determine.
     held : the positions in ``θ.ravel("F")`` that an unpenalised fit holds still to invert its Hessian.
     directions : under separation, changes of θ in the user's units. A finite contrast is zero in all.
+    unsigned : flat positions in (rows of θ, classes, classes) of the contrasts that the first direction
+        moves, but that were not proved to keep their sign in every separating direction.
     is_undetermined : whether the check for separation proved nothing either way.
+    df : with robust errors, each test's degrees of freedom, shaped like ``errors``. 0 means no test.
     """
 
     log_likelihood: float
@@ -76,6 +112,8 @@ class Likelihood:
     directions: Floats | None = None
     is_undetermined: bool = False
     profile: Profile | None = None
+    unsigned: Ints | None = None
+    df: Floats | None = None
 
     def covariance_root(self) -> Floats | None:
         """R of shape (rows of θ, scores, M), such that ``θ + R @ z`` is a draw when z is standard normal."""
@@ -86,11 +124,16 @@ class Likelihood:
     def fits(self, size: int, outputs: int) -> bool:
         """Whether this describes a θ of that shape, as a damaged file might not."""
         contrasts = size, max(outputs - 1, 1)
-        bounded = [(self.aliased, size), (self.held, size * outputs)]
+        bounded = [
+            (self.aliased, size),
+            (self.held, size * outputs),
+            (self.unsigned, size * max(outputs, 2) ** 2),
+        ]
         return (
             self.bias.shape == (outputs,)
             and (self.root is None or self.root.shape[:-1] == contrasts)
             and (self.errors is None or self.errors.shape == contrasts)
+            and (self.df is None or (self.df.shape == contrasts and bool((self.df >= 0).all())))
             and (self.directions is None or self.directions.shape[1:] == (size, outputs))
             and (self.profile is None or self.profile.p_values.shape[1] == size)
             and all(at is None or ((at >= 0) & (at < limit)).all() for at, limit in bounded)
@@ -102,6 +145,7 @@ class Inference:
     """The uncertainty of a model's coefficients: one fit, or one for each class against the rest.
 
     ``weight`` is the rows' total. ``C`` and ``standardize`` restate a ridge penalty, to rebuild its Hessian.
+    With ``sampling`` weights a row is one observation; other weights are counts, or ``class_weighted`` ones.
     """
 
     method: Method
@@ -111,6 +155,14 @@ class Inference:
     fits: tuple[Likelihood, ...]
     C: float = math.inf
     standardize: bool = False
+    errors: ErrorKind = ErrorKind()
+    sampling: bool = False
+    class_weighted: bool = False
+
+    @property
+    def cov(self) -> str:
+        """The kind of covariance. Likelihood-ratio tests hold only under "model"."""
+        return self.errors.cov
 
     @staticmethod
     def joined(parts: Sequence["Inference"]) -> "Inference":

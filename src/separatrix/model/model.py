@@ -18,6 +18,7 @@ from separatrix.encoding.alignment import in_row_order
 from separatrix.model.by_class import class_position, read_costs, read_prior, require_one_label_a_row
 from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
+from separatrix.model.left_out import LeftOut
 from separatrix.model.rules import LeastCost, Rule, Threshold
 from separatrix.model.scorers import LinearScorer, Scorer, normalised
 
@@ -98,6 +99,7 @@ class Model:
 
     ``term_means`` is the average training row, which explanations measure from. ``class_sizes`` is how
     many rows of each class the probabilities were learned from. ``path`` is how C was chosen, if it was.
+    ``left_out`` counts the rows with a gap, in a fit that drops those.
     ``named_positive`` is the position of the class that the user named as the one of interest.
     """
 
@@ -118,6 +120,7 @@ class Model:
     term_means: Floats | None = None
     class_sizes: Floats | None = None
     path: RegularisationPath | None = None
+    left_out: LeftOut | None = None
     named_positive: int | None = None
 
     def __post_init__(self) -> None:

@@ -45,7 +45,8 @@ from separatrix.model.codec import (
     optional,
 )
 from separatrix.model.gaussians import ClassMoments, Gaussians
-from separatrix.model.inference import Inference, Likelihood, Profile
+from separatrix.model.inference import COVARIANCES, ErrorKind, Inference, Likelihood, Profile
+from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model, RegularisationPath, Source
 from separatrix.model.rules import LeastCost, Threshold
 from separatrix.model.scorers import LdaScorer, LinearScorer, QdaScorer, VotingScorer
@@ -179,7 +180,9 @@ LIKELIHOOD = Record(
     aliased=Nullable(INTEGERS),
     held=Nullable(INTEGERS),
     directions=Nullable(FLOATS),
+    unsigned=optional(INTEGERS),
     is_undetermined=BOOLEAN,
+    df=optional(FLOATS),
     profile=Nullable(
         Record(Profile, levels=ListOf(NUMBER), pairs=ListOf(ListOf(INTEGER)), p_values=FLOATS, bounds=FLOATS)
     ),
@@ -193,6 +196,13 @@ INFERENCE = Record(
     fits=ListOf(LIKELIHOOD),
     C=NUMBER,
     standardize=BOOLEAN,
+    errors=Key(
+        Record(ErrorKind, cov=Choice(*COVARIANCES), clusters=ListOf(INTEGER), strata=INTEGER),
+        is_optional=True,
+        default=ErrorKind(),
+    ),
+    sampling=optional(BOOLEAN, False),
+    class_weighted=optional(BOOLEAN, False),
 )
 
 COLUMN_FORMAT = Record(
@@ -253,6 +263,9 @@ PATH = Record(
     fold_losses=FLOATS,
 )
 
+_COUNTS_BY_NAME = Converted(
+    JSON, dict, lambda found: tuple(expect(found, dict, "model.left_out.columns").items())
+)
 MODEL = Record(
     Model,
     estimator=TEXT,
@@ -272,12 +285,20 @@ MODEL = Record(
     term_means=Nullable(FLOATS),
     class_sizes=Nullable(FLOATS),
     path=Nullable(PATH),
+    left_out=optional(Record(LeftOut, rows=INTEGER, columns=_COUNTS_BY_NAME)),
     positive=optional(INTEGER, field="named_positive"),
 )
 
 
 def _from_format_1(document: dict[str, Any]) -> None:
     expect(document.get("encoding"), dict, "model.encoding")["numbers_first"] = True
+    inference, settings = document.get("inference"), document.get("settings")
+    if (
+        isinstance(inference, dict)
+        and isinstance(settings, dict)
+        and settings.get("class_weight") is not None
+    ):
+        inference["class_weighted"] = inference.get("weighted")
 
 
 MIGRATIONS: tuple[Callable[[dict[str, Any]], None], ...] = (_from_format_1,)

@@ -1,5 +1,6 @@
 """Pictures of classifiers and their data. Each function takes ``ax`` and returns it."""
 
+from separatrix.plot.averages import predictions
 from separatrix.plot.curves import confusion, cost, precision_recall, reliability, roc
 from separatrix.plot.densities import gaussians
 from separatrix.plot.estimates import coefficients, path
@@ -22,6 +23,7 @@ __all__ = [
     "multiclass",
     "path",
     "precision_recall",
+    "predictions",
     "reliability",
     "roc",
     "weight_space",

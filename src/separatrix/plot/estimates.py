@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.checks import require_choice, require_count
 from separatrix.core.errors import InputError
 from separatrix.core.messages import either
+from separatrix.inference.levels import Baselines
 from separatrix.inference.summary import Summary, summarise
 from separatrix.model.model import model_of
 from separatrix.plot.style import (
@@ -28,6 +29,7 @@ from separatrix.plot.style import (
 
 _MOST_MARKS = 120
 _MOST_NAMED_PATHS = 8
+_MOST_NAMED_LEVELS = 4
 _MOST_PATHS = 200
 
 
@@ -46,11 +48,14 @@ def coefficients(
     require_count("top", top, 1)
     fitted = model_of(model)
     reference = fitted.negative_class if reference is None else reference
-    summary, terms = summarise(fitted, level=level, reference=reference), fitted.encoding.terms
+    summary = summarise(fitted, level=level, reference=reference)
     classes = list(dict.fromkeys(summary._columns["class"].tolist()))
-    estimate, error, lower, upper = (
-        summary._columns[name].reshape(len(classes), -1)[:, -len(terms) :]
-        for name in ("estimate", "std_error", "lower", "upper")
+    terms = [fitted.encoding.terms[term] for term in Baselines.of(fitted).terms.tolist()]
+    estimate, error, lower, upper, remarks = (
+        summary._columns[name].reshape(len(classes), -1)[
+            :, len(summary._columns[name]) // len(classes) - len(terms) :
+        ]
+        for name in ("estimate", "std_error", "lower", "upper", "note")
     )
     shown, notes = _chosen_terms(estimate, error, min(top, max(_MOST_MARKS // len(classes), 3)))
     ax = axes(ax, (7, 1.7 + len(shown) * min(0.16 + 0.07 * len(classes), 0.7)))
@@ -58,7 +63,9 @@ def coefficients(
     for at, name in enumerate(classes):
         k = fitted.classes.tolist().index(name) if len(classes) > 1 else 0
         heights = np.arange(len(shown)) + 0.8 * ((at + 0.5) / len(classes) - 0.5)
-        marks = _intervals(ax, heights, estimate[at, shown], lower[at, shown], upper[at, shown], k)
+        marks = _intervals(
+            ax, heights, estimate[at, shown], lower[at, shown], upper[at, shown], remarks[at, shown], k
+        )
         entries.append((marks, name_of(name)))
     ax.axvline(0, color=FAINT, lw=1, zorder=1)
     ax.set_yticks(range(len(shown)), [name_of(terms[j].name) for j in shown], size=9)
@@ -77,7 +84,13 @@ def coefficients(
                 ax.annotate(f"{value:.3g}", (1, row), (6, 0), size=8, color="0.35", va="center", **beside)
     subject = name_of(classes[0]) if len(classes) == 1 else "each class"
     against = "" if summary.reference is None else f" against {name_of(summary.reference)}"
-    label(ax, "Coefficients", f"Score of {subject}{against}, per unit", "Term", [_kind(summary), *notes])
+    label(
+        ax,
+        "Coefficients",
+        f"Score of {subject}{against}, per unit",
+        "Term",
+        [_kind(summary), *_references(summary), *notes],
+    )
     return ax
 
 
@@ -92,19 +105,28 @@ def _chosen_terms(estimate: Floats, error: Floats, most: int) -> tuple[Ints, lis
     return order[:most], [f"The {most} of {count:,} terms farthest from zero, {measure}."]
 
 
-def _intervals(ax: Axes, heights: Floats, estimate: Floats, lower: Floats, upper: Floats, k: int) -> Artist:
+def _intervals(
+    ax: Axes, heights: Floats, estimate: Floats, lower: Floats, upper: Floats, notes: Array, k: int
+) -> Artist:
     bounded, finite = np.isfinite(lower) & np.isfinite(upper), np.isfinite(estimate)
     ax.hlines(heights[bounded], lower[bounded], upper[bounded], colour(k), lw=1.4, gid="intervals")
-    for height, value in zip(heights[~finite], estimate[~finite], strict=True):
+    for height, value, note in zip(heights[~finite], estimate[~finite], notes[~finite], strict=True):
         words, x, side = ("+∞ →", 0.99, "right") if value > 0 else ("← −∞", 0.01, "left")
-        words = "aliased" if np.isnan(value) else words
+        words = note if np.isnan(value) else words
         place = ax.get_yaxis_transform()
         ax.text(x, height, words, transform=place, color=colour(k), size=8, ha=side, va="center")
     return ax.plot(estimate[finite], heights[finite], marker(k), color=colour(k), ms=4.5, gid="estimates")[0]
 
 
+def _references(summary: Summary) -> list[str]:
+    levels = [name_of(f"{column}={level}") for column, level in summary.reference_levels.items()]
+    if len(levels) > _MOST_NAMED_LEVELS:
+        return ["Levels are against the first of their column."]
+    return [f"Levels are against {', '.join(levels)}."] if levels else []
+
+
 def _kind(summary: Summary) -> str:
-    if summary.interval is None:
+    if np.isnan(summary._columns["lower"]).all():
         return "This model holds no intervals."
     kind = {"wald": "Wald", "laplace": "posterior"}.get(summary.interval, summary.interval)
     return f"Bars are {100 * summary.level:g}% {kind} intervals."

@@ -180,6 +180,13 @@ def fewest_balanced(A: Csr) -> tuple[Ints, Floats] | None:
     return (rows, weights) if len(rows) and is_balanced(A[rows], weights) else None
 
 
+def left_over(A: Floats, target: Floats) -> Floats:
+    """``target`` less the nearest non-negative mix of the rows: all zero if that is within rounding."""
+    weights = _non_negative_fit(A.T, target) if len(A) else np.zeros(0)
+    left, sizes = target - weights @ A, np.abs(target) + weights @ np.abs(A)
+    return left * (np.abs(left) > 1e3 * TIE * sizes + TIE * np.abs(target).max() / 10).any()
+
+
 def _used_columns(A: Csr) -> Bools:
     return np.asarray(np.bincount(A.indices[A.data != 0], minlength=A.shape[1]) > 0)
 

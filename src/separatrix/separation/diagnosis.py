@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from separatrix.core.arrays import Bools, Floats
+from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.messages import option
 from separatrix.core.result import Status
 from separatrix.core.spelling import listing
@@ -23,6 +23,7 @@ from separatrix.separation.cones import FEW_PARAMETERS
 from separatrix.separation.culprits import find_culprits
 from separatrix.separation.pairs import margins_of
 from separatrix.separation.row_generation import Cone, Problem, find_cone
+from separatrix.separation.signs import unsigned_estimates
 
 _FINITE_C = "finite " + option("C")
 _REMEDY = (
@@ -51,6 +52,7 @@ class CheckedFit:
         It covers aliased terms, separating directions and softmax's free direction.
     directions : shape (M, *θ.shape), in the user's units (the intercept is the score at x = 0). The first
         separates; a contrast is finite if it is exactly zero in all. M is 0 without separation.
+    unsigned : the contrasts that the first moves, yet have no proved sign: see ``Likelihood``.
     warning : the text of the ``SeparationWarning``, or "".
     notice : what to tell the user of aliased terms or an undetermined check (a ``DataWarning``), or "".
     """
@@ -61,6 +63,7 @@ class CheckedFit:
     dependencies: tuple[tuple[str, ...], ...]
     held: Bools
     directions: Floats
+    unsigned: Ints
     warning: str = ""
     notice: str = ""
 
@@ -203,7 +206,7 @@ def _report(
     aliasing, result, held = problem.aliasing, solution.result, ~problem.free
     groups = aliasing.groups(encoding)
     notice = _aliasing_notice(groups) if groups else ""
-    directions, warning = np.zeros((0, *objective.shape)), ""
+    directions, unsigned, warning = np.zeros((0, *objective.shape)), np.zeros(0, np.intp), ""
     if cone is None and result.status == Status.SEPARATED:
         result = replace(result, status=Status.STALLED, message=_SUSPICION)
     elif cone is None:
@@ -217,9 +220,12 @@ def _report(
         held |= True if cone.pivots is None else cone.pivots
         probes = cone.probes or [problem.as_theta(1 + uniforms(int(problem.free.sum()), 0))]
         directions = np.array([_in_user_units(each, objective) for each in (cone.direction, *probes)])
+        unsigned = unsigned_estimates(problem, cone, directions[0], objective.centre)
     kind = "undetermined" if cone is None else cone.kind
     solution = solution._replace(result=result)
-    return CheckedFit(solution, kind, aliasing.aliased, tuple(groups), held, directions, warning, notice)
+    return CheckedFit(
+        solution, kind, aliasing.aliased, tuple(groups), held, directions, unsigned, warning, notice
+    )
 
 
 def _aliasing_notice(groups: dict[tuple[str, ...], list[str]]) -> str:

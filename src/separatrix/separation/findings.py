@@ -17,8 +17,7 @@ from separatrix.encoding import CategoricalColumn, Column, EncodingOptions
 from separatrix.separation.collinearity import Aliasing, dependency_phrase
 from separatrix.separation.culprits import class_sums, level_counts
 from separatrix.separation.pairs import present
-from separatrix.separation.separability import Separability, centred_problem, decide
-from separatrix.training.preparation import prepare
+from separatrix.separation.separability import Separability, centred_problem, decide, prepare_in_place
 from separatrix.training.problem import Training
 
 _FINITE_C = "finite " + option("C")
@@ -75,7 +74,7 @@ def examine(
     """
     options = replace(options or EncodingOptions(missing="indicate"), reference="all")
     with serial_blas():
-        training = prepare(X, y, sample_weight, options)
+        training = prepare_in_place(X, y, sample_weight, options)
         if columns and training.encoding.columns is None:
             training = replace(training, encoding=replace(training.encoding, columns=columns))
         training.require_finite()

@@ -1,6 +1,6 @@
 """Whether a linear rule can separate the classes, with a proof whose check needs only sums and a rank."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, islice
 from typing import Any
@@ -13,6 +13,7 @@ from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
 from separatrix.datasets import Chunk
 from separatrix.encoding import Encoding, EncodingOptions
+from separatrix.encoding.alignment import in_row_order
 from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.losses.base import cross_entropy
 from separatrix.optimize.objective import Objective
@@ -21,6 +22,8 @@ from separatrix.separation.collinearity import find_aliasing
 from separatrix.separation.culprits import find_culprits
 from separatrix.separation.pairs import gather_positions, present
 from separatrix.separation.row_generation import Cone, Core, Problem, find_cone
+from separatrix.training.gaps import require_complete_rows, zero_at_gaps
+from separatrix.training.inputs import comes_in_parts, indexable
 from separatrix.training.preparation import prepare
 from separatrix.training.problem import Training
 
@@ -204,9 +207,20 @@ def separability(
     """
     options = EncodingOptions(missing, categorical, text, basis, "all")
     with serial_blas():
-        training = prepare(X, y, sample_weight, options)
+        training = prepare_in_place(X, y, sample_weight, options)
         training.require_finite()
         return decide(training, centred_problem(training, training.centre), options)
+
+
+def prepare_in_place(X: Any, y: Any, sample_weight: Any, options: EncodingOptions) -> Training:
+    """Proofs name rows by position, so any that are dropped for a gap stay, with no weight."""
+    if options.missing == "drop" and not comes_in_parts(X):
+        y, sample_weight = in_row_order(X, y, sample_weight)
+        X, count = indexable(X)
+        sample_weight, left_out = zero_at_gaps(X, sample_weight)
+        require_complete_rows(count, left_out)
+        options = replace(options, missing="indicate")
+    return prepare(X, y, sample_weight, options)
 
 
 def centred_problem(training: Training, centre: Floats) -> Problem:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from separatrix.datasets import Chunk, Dataset, Response
 from separatrix.datasets.stream import Reads
 from separatrix.encoding import Encoding, EncodingOptions, match_labels
 from separatrix.encoding.series import is_from
+from separatrix.model.left_out import LeftOut
+from separatrix.training.gaps import zero_at_gaps
 from separatrix.training.inputs import InParts
 from separatrix.training.problem import encoded
 
@@ -36,6 +38,7 @@ class Batch:
     name: str
     place: Place
     unlabelled: int = 0
+    left_out: LeftOut = field(default_factory=LeftOut)
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -48,6 +51,14 @@ class Batch:
     def coded(self, classes: Array) -> Response:
         """The response, with each label's position among the classes."""
         return replace(self.response, labels=match_labels(self.y, classes, self.response.weights))
+
+    def complete(self) -> "Batch":
+        """With no weight on the rows that have a gap."""
+        if not len(self):
+            return self
+        with placing(self.place, self.index):
+            weights, left_out = zero_at_gaps(self.X, self.response.weights)
+        return replace(self, response=replace(self.response, weights=weights), left_out=left_out)
 
     def class_weighted(self, classes: Array, factors: Floats) -> "Batch":
         """With each row's weight multiplied by the factor of its class."""

@@ -52,7 +52,11 @@ def make_folds(cv: Any, rows: LabelledRows, *, groups: Any = None, seed: int = 0
                 + option("groups")
                 + " would go unused. Give one or the other."
             )
-        folds = _given_folds(cv, len(rows.labels))
+        is_kept = np.ones(len(rows.labels), bool) if rows.is_kept is None else rows.is_kept
+        places = np.cumsum(is_kept) - 1
+        folds = [
+            Fold(*(places[side[is_kept[side]]] for side in fold)) for fold in _given_folds(cv, len(is_kept))
+        ]
     else:
         raise InputError(
             option("cv")

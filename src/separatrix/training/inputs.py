@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Array, Bools, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.datasets import Response
@@ -91,7 +91,8 @@ def length_of(values: Any) -> int | None:
 class LabelledRows:
     """X as the user has it, with its checked response. It can stand for X, y and weights in any fit.
 
-    ``groups`` holds each row's group or time, for folds.
+    ``groups`` holds each row's group or time, for folds. Where rows with a gap were dropped, ``is_kept``
+    says which of the user's these are.
 
     >>> rows = LabelledRows.of({"age": [30, 40, 50]}, ["b", "a", "b"]).take(np.array([2, 1]))
     >>> rows.X["age"].tolist(), rows.y.tolist()
@@ -102,6 +103,7 @@ class LabelledRows:
     classes: Array
     response: Response
     groups: Array | None = None
+    is_kept: Bools | None = None
 
     @classmethod
     def of(cls, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> "LabelledRows":
@@ -145,7 +147,9 @@ class LabelledRows:
     def take(self, rows: Ints) -> Self:
         """The rows at these positions. ``classes`` stays whole."""
         groups = None if self.groups is None else self.groups[rows]
-        return replace(self, X=_take(self.X, rows), response=self.response.take(rows), groups=groups)
+        return replace(
+            self, X=take_rows(self.X, rows), response=self.response.take(rows), groups=groups, is_kept=None
+        )
 
 
 def by_row(values: Any, name: str, count: int) -> Array:
@@ -171,9 +175,14 @@ def indexable(X: Any) -> tuple[Any, int]:
     return source.source, source.shape[0]
 
 
-def _take(X: Any, rows: Ints) -> Any:
+def take_rows(X: Any, rows: Ints) -> Any:
+    """By position, from labels or an X that is ``indexable``."""
     if isinstance(X, Mapping):
         return {name: column[rows] for name, column in X.items()}
     if sp.issparse(X):
         return sp.csr_array(X)[rows]
-    return X.iloc[rows] if is_from("pandas", X, "DataFrame") else X[rows]
+    if is_from("pandas", X, "DataFrame", "Series"):
+        return X.iloc[rows]
+    if isinstance(X, list | tuple):
+        return [X[at] for at in rows.tolist()]
+    return X[rows] if hasattr(X, "shape") else as_array(X, "y")[rows]

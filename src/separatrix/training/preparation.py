@@ -3,12 +3,15 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
 from separatrix.core.threads import thread_count
 from separatrix.encoding import EncodingOptions, learn_encoding
 from separatrix.encoding.alignment import in_row_order
 from separatrix.training.batch import Parts
+from separatrix.training.gaps import complete_cases, renumbered, require_complete_rows, without_gaps
 from separatrix.training.inputs import (
     LabelledRows,
     class_weighted,
@@ -47,6 +50,28 @@ def prepare(
 
         parts = _parts_of(X, y, sample_weight, options)
         return surveyed(parts, options, class_weight, threads or thread_count(), measure=measure)
+    if options.missing != "drop":
+        return _in_memory(X, y, sample_weight, options, class_weight, threads, classes)
+    if classes is None:
+        X, kept, left_out = complete_cases(X, y, sample_weight)
+    else:
+        (X, y, sample_weight), is_gapped, left_out = without_gaps(X, y, sample_weight)
+        require_complete_rows(len(is_gapped), left_out)
+        kept = np.flatnonzero(~is_gapped)
+    with renumbered(kept):
+        training = _in_memory(X, y, sample_weight, options, class_weight, threads, classes)
+    return replace(training, left_out=left_out)
+
+
+def _in_memory(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    options: EncodingOptions,
+    class_weight: Any,
+    threads: int | None,
+    classes: Array | None,
+) -> Training:
     if isinstance(X, LabelledRows):
         X, (classes, response) = X.X, present(X.classes, X.response)
         classes, response = present(classes, class_weighted(classes, response, class_weight))

@@ -23,6 +23,7 @@ from separatrix.encoding import (
     require_finite,
 )
 from separatrix.model.by_class import require_one_label_a_row
+from separatrix.model.left_out import LeftOut
 
 COMPILE_ABOVE = 1_000_000
 """Stored values times scores. A smaller fit is over in NumPy before a compiler would have loaded."""
@@ -58,6 +59,7 @@ class Training:
     ``compiled`` says whether the rows' blocks use kernels, so that a loss may as well.
     Rows outside memory count their ``reads``, and come with an estimate of each term's mean.
     ``positive`` is the user's label, where these rows set one class against the rest.
+    ``left_out`` counts the rows with a gap, where those are dropped.
     """
 
     rows: Dataset[Chunk]
@@ -69,6 +71,7 @@ class Training:
     reads: Reads | None = None
     means: Floats | None = None
     positive: Any = None
+    left_out: LeftOut | None = None
 
     def __post_init__(self) -> None:
         if self.encoding.offset is not None and len(self.classes) > 2:
@@ -146,8 +149,10 @@ class Training:
 
     def penalty_scales(self) -> Floats:
         """What ``standardize=True`` multiplies each coefficient by before penalising it."""
-        deviations = self.moments.deviations
-        return np.where(self.encoding.numeric & (deviations > 0), deviations, 1.0)
+        deviations, is_scaled = self.moments.deviations, self.encoding.numeric.copy()
+        for column, terms in self.encoding.term_map.levels():
+            is_scaled[terms[:1]] = column.has_reference and len(column.levels) == 2  # a column of 0 and 1
+        return np.where(is_scaled & (deviations > 0), deviations, 1.0)
 
     def term_means(self) -> Floats:
         """Each term's weighted mean. Large data is sampled, unless its moments are known already."""

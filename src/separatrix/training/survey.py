@@ -23,7 +23,9 @@ from separatrix.encoding import (
     count_labels,
     profile_columns,
 )
+from separatrix.model.left_out import LeftOut
 from separatrix.training.batch import Batch, Encoder, Parts, counting_rows, placing
+from separatrix.training.gaps import require_complete_rows
 from separatrix.training.problem import Training, is_worth_compiling, sampled_means
 from separatrix.training.reservoir import Reservoir
 
@@ -38,6 +40,7 @@ class Findings:
     present: LabelCounts
     lightest: float
     sample: Reservoir | None
+    left_out: LeftOut
 
     def __add__(self, other: "Findings") -> "Findings":
         try:
@@ -46,7 +49,8 @@ class Findings:
             raise error.saying(error.message + f" This showed on reaching {other.name}.") from None
         sample = self.sample + other.sample if self.sample and other.sample else None
         lightest = min(self.lightest, other.lightest)
-        return Findings(self.name, profile, labels, self.present + other.present, lightest, sample)
+        present, left_out = self.present + other.present, self.left_out + other.left_out
+        return Findings(self.name, profile, labels, present, lightest, sample, left_out)
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Survey:
         present = labels if weights is None else count_labels(batch.y, (weights > 0).astype(np.float64))
         lightest = 1.0 if weights is None else float(weights.min(where=weights > 0, initial=np.inf))
         sample = Reservoir.of(batch) if sampled else None
-        findings = Findings(batch.name, profile, labels, present, lightest, sample)
+        findings = Findings(batch.name, profile, labels, present, lightest, sample, batch.left_out)
         return cls([len(batch)], [batch.unlabelled], findings)
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -104,6 +108,8 @@ def surveyed(
 ) -> Training:
     """Survey and encode. ``measure`` finds the terms' moments in the same pass where it can."""
     options, batches = parts.options(options), parts.batches(threads)
+    if is_dropping := options.missing == "drop":
+        batches = batches.remake(Batch.complete)  # type: ignore[arg-type,assignment]
     if class_weight is not None:
         batches = _class_weighted(batches, class_weight)
     is_local = isinstance(batches, StreamDataset)  # no rows are ever sent from a cluster
@@ -114,12 +120,14 @@ def surveyed(
     parts.surveyed(sum(survey.sizes), sum(survey.unlabelled))
     found = survey.findings
     assert found is not None
+    require_complete_rows(found.profile.rows, found.left_out)
     encoding = replace(found.profile, options=options).encoding()
     encoder = Encoder(encoding, found.labels.classes(), np.cumsum([0, *survey.sizes]), survey.unlabelled)
     rows, sketch, compiled = (_streamed if is_local else _distributed)(batches, encoder, found)
     means = sketch.sums / sketch.census.class_weights.sum()
     census = _census(found, sketch.census)
     training = Training(rows, census, encoding, encoder.classes, sketch.centre, compiled, parts.reads, means)
+    training = replace(training, left_out=found.left_out) if is_dropping else training
     moments = term_moments(found.profile, encoding, float(census.class_weights.sum()))
     return training if moments is None else training.knowing(moments)
 

@@ -76,6 +76,9 @@ MODELS = {
         sp.vstack([sp.eye_array(1001)] * 3, format="csr"), np.arange(3003) // 1001 % 2
     ),
     "offset": lambda: sx.LogisticRegression(C=INF, offset="bill_depth_mm").fit(LEVELS_FIRST, SEX),
+    "complete-cases": lambda: sx.LogisticRegression(C=INF, missing="drop", class_weight="balanced").fit(
+        TABLE["sex", "bill_length_mm"], TABLE["species"] == "Adelie"
+    ),
     "converted": lambda: sx.from_sklearn(LogisticRegression().fit(X.to_numpy(), SEX)),
 }
 

@@ -26,6 +26,27 @@ def expected_of(folder):
     return {name: values | first.get(name, {}) for name, values in recorded(folder).items()}
 
 
+TABLES = "std_errors", "summary", "summary with rows"
+MENDED = {
+    "class-weights.json.gz": (*TABLES, "marginal effects", "intervals"),
+    **{
+        name + ".json.gz" * (name != "command.json"): TABLES
+        for name in [
+            "command.json",
+            "command-formats",
+            "levels-lasso",
+            "levels-path",
+            "levels-products",
+            "mixed",
+            "stream",
+            "text-first",
+            "unconverged",
+        ]
+    },
+}
+"""Readings that misled in format 1: levels without a reference, and class weights taken for evidence."""
+
+
 def assert_holds(found, expected, where):
     """A later release may say more, but not something else."""
     if isinstance(expected, dict):
@@ -51,9 +72,31 @@ def test_every_version_has_a_file_of_every_estimator_that_it_had():
     assert estimators[-1] == {name for name in sx.__all__ if hasattr(getattr(sx, name), "predict")}
 
 
+@pytest.mark.parametrize("name", MENDED)
+def test_a_mended_table_has_the_old_estimates_less_that_of_the_reference(name):
+    table, old = sx.load(FOLDER / "version_1" / name).summary(), expected_of(FOLDER / "version_1")[name]
+    rows = {(row["term"], row["class"]): row for row in old["summary"]["rows"]}
+    found = {(row["term"], row["class"]): row for row in table.to_dicts()}
+    for term, label in (shared := found.keys() & rows.keys()):
+        column, before = term.partition("=")[0], rows[term, label]
+        columns = table.reference_levels.keys() & (
+            table.reference_levels if term == "intercept" else {column}
+        )
+        absorbed = sum(rows[f"{each}={table.reference_levels[each]}", label]["estimate"] for each in columns)
+        expected = before["estimate"] + (absorbed if term == "intercept" else -absorbed)
+        assert found[term, label]["estimate"] == pytest.approx(expected, abs=1e-9)
+        if name == "class-weights.json.gz":
+            assert found[term, label]["std_error"] is None
+        elif not columns:
+            assert found[term, label]["std_error"] == pytest.approx(before["std_error"])
+    assert len(shared) > 2
+
+
 @each_file
 def test_a_saved_file_opens_whole_and_survives_saving(path, tmp_path):
     model, expected = sx.load(path), expected_of(path.parent)[path.name]
+    mended = MENDED.get(path.name, ()) if path.parent.name == "version_1" else ()
+    expected = {name: value for name, value in expected.items() if name not in mended}
     assert_holds(read(model, expected), expected, "opened")
     model.save(tmp_path / "again.json")
     again = document(tmp_path / "again.json")

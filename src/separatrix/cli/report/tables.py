@@ -9,6 +9,7 @@ from separatrix.cli.report.subject import Subject
 from separatrix.cli.wording import as_flags
 from separatrix.core.arrays import Floats
 from separatrix.core.text_table import TextTable
+from separatrix.inference.levels import Baselines
 from separatrix.inference.summary import summarise
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
@@ -141,7 +142,7 @@ def _spreads(subject: Subject, rows: int) -> Floats:
     block = subject.model.encoding.encode(subject.X, training=True)
     weights = np.ones(len(subject.y)) if subject.weights is None else subject.weights
     means, squares = block.shifted(block.centring()).power_sums((weights / weights.sum())[:, None])
-    spreads = np.sqrt(np.maximum(squares - means**2, 0)).ravel()
+    spreads = np.sqrt(np.maximum(squares - means**2, 0)).ravel()[Baselines.of(subject.model).terms]
     return np.pad(spreads, (rows - len(spreads), 0))
 
 

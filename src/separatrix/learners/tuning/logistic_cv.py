@@ -87,6 +87,10 @@ class LogisticCVLearner(RowLearner, OffsetLearner):
     def needs(self) -> Needs:
         return Needs(rows_in_memory=_NO_STREAMS, class_weight=self.class_weight, n_jobs=self.n_jobs)
 
+    @property
+    def reference_levels(self) -> str:
+        return max(self._learners(), key=lambda learner: learner.strength[1]).reference_levels
+
     def settings(self) -> dict[str, Any]:
         # Listed folds would be as long as the data.
         return super().settings() | ({} if isinstance(self.cv, str | Integral) else {"cv": None})

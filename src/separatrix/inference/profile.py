@@ -1,7 +1,7 @@
-"""Profile-likelihood intervals and likelihood-ratio tests for Firth's fit, which refit it many times."""
+"""Profile-likelihood intervals and likelihood-ratio tests for any likelihood, by refitting it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -14,10 +14,14 @@ from scipy.linalg import solve_triangular
 from separatrix.core import progress
 from separatrix.core.arrays import Floats
 from separatrix.core.result import Status
-from separatrix.inference.firth import FirthPoint, FirthProblem, descend
-from separatrix.inference.summary_table import critical_value
-from separatrix.model.inference import Profile
+from separatrix.inference.evidence import in_user_units, infinite_signs
+from separatrix.inference.firth import FirthPoint, FirthProblem, Surface, descend
+from separatrix.inference.summary_table import critical_value, standard_errors
+from separatrix.model.inference import Likelihood, Profile
+from separatrix.optimize.objective import Objective
 
+Pairs = tuple[tuple[int, int], ...]
+LEVELS = (0.9, 0.95, 0.99)
 _GAP = 1e-8
 _MOST_STEPS = 200
 _MOST_BRANCHES = 8
@@ -55,50 +59,107 @@ def affordable_profile(problem: FirthProblem) -> Profile | None:
     evaluation = 1e5 + len(every) * (3e4 + rows * width * (10 + width / 6)) + 60 * rows * problem.classes
     evaluation += problem.size**3 / 10
     for pairs, levels, budget in [
-        (every, (0.9, 0.95, 0.99), _GENEROUS),
+        (every, LEVELS, _GENEROUS),
         (every[: problem.classes - 1], (0.95,), _MOST),
     ]:
         if len(pairs) * width * (6 + 14 * len(levels)) * evaluation < budget:
             # Separated classes make branching profiles, which cost many times that estimate.
             with suppress(_OverBudgetError):
-                return profile_likelihood(
+                return firth_profile(
                     _Budgeted.to(problem, int(_OVERRUN * budget / evaluation)), pairs, levels
                 )
     return None
 
 
-def profile_likelihood(
-    problem: FirthProblem, pairs: tuple[tuple[int, int], ...], levels: tuple[float, ...]
-) -> Profile:
+def firth_profile(problem: FirthProblem, pairs: Pairs, levels: tuple[float, ...]) -> Profile:
     """Each term's profile around ``problem.start``, the optimum, at ascending levels. A failure is NaN."""
-    size, centre = problem.objective.shape[0], problem.objective.centre
-    readings = np.eye(size)  # each row reads one coefficient, in the user's units, from θ
-    if problem.objective.intercept:
-        readings[-1, :-1] = -centre
+    size = problem.objective.shape[0]
+    readings = in_user_units(np.eye(size), problem.objective.centre)
     readings = solve_triangular(problem.triangle, readings[:, problem.kept].T, trans="T").T
-    p_values, bounds = (
-        np.full((len(pairs), size), np.nan),
-        np.full((len(pairs), size, len(levels), 2), np.nan),
+    contrasts = np.array(
+        [np.eye(problem.classes)[first] - np.eye(problem.classes)[second] for first, second in pairs]
     )
-    heights = [critical_value(level) for level in levels]
+    readings = np.kron(contrasts[:, 1:], readings)
+    p_values, bounds = _profiles(problem, problem.start, readings, readings @ problem.start, levels, False)
+    return Profile(levels, pairs, p_values.reshape(-1, size), bounds.reshape(-1, size, len(levels), 2))
+
+
+def likelihood_profile(
+    objective: Objective, theta: Floats, fit: Likelihood, pairs: Pairs, levels: tuple[float, ...]
+) -> Profile | None:
+    """The same for the maximum-likelihood ``fit`` at θ, if it has a covariance."""
+    if (root := fit.covariance_root()) is None:
+        return None
+    flat = root.reshape(theta.size, -1)
+
+    def function(step: Floats) -> tuple[float, Floats]:
+        point = objective.evaluate(theta + step.reshape(theta.shape))
+        return point.value, point.gradient.ravel()
+
+    def contrasts(values: Floats) -> Floats:
+        values = in_user_units(values, objective.centre)
+        if values.shape[1] == 1:
+            return values[:, 0]
+        return np.concatenate([values[:, first] - values[:, second] for first, second in pairs])
+
+    readings, size = contrasts(root).copy(), len(theta)
+    for at, (first, second) in enumerate(pairs):
+        if (signs := infinite_signs(fit, second)) is not None:
+            readings[at * size + np.flatnonzero(signs[:, first - 1])] = 0
+    surface = _Whitened(function, np.zeros(theta.size), flat)
+    p_values, bounds = _profiles(surface, np.zeros(flat.shape[1]), readings, contrasts(theta), levels, True)
+    return Profile(levels, pairs, p_values.reshape(-1, size), bounds.reshape(-1, size, len(levels), 2))
+
+
+def profile_of(
+    function: Callable[[Floats], tuple[float, Floats]], theta: Floats, root: Floats, levels: tuple[float, ...]
+) -> tuple[Floats, Floats]:
+    """Each parameter's p-value, and its bounds (levels, 2), for any convex negative log-likelihood.
+
+    ``function`` gives the value and the gradient. Its minimum is at θ, with the covariance ``root @ root.T``.
+
+    >>> normal = lambda theta: (float((theta - 3) @ (theta - 3)) / 2, theta - 3)
+    >>> profile_of(normal, np.array([3.0]), np.eye(1), (0.95,))[1].round(2)
+    array([[[1.04, 4.96]]])
+    """
+    return _profiles(_Whitened(function, theta, root), np.zeros(root.shape[1]), root, theta, levels, True)
+
+
+@dataclass(frozen=True, eq=False)
+class _Whitened:
+    """A function of ``theta + root·φ``, whose curvature at φ = 0 is the identity. No step needs a Hessian."""
+
+    function: Callable[[Floats], tuple[float, Floats]]
+    theta: Floats
+    root: Floats
+
+    def evaluate(self, phi: Floats) -> FirthPoint:
+        value, gradient = self.function(self.theta + self.root @ phi)
+        value = value if math.isfinite(value) else math.inf
+        return FirthPoint(phi, value, abs(value), gradient @ self.root, np.eye(len(phi), order="F"))
+
+
+def _profiles(
+    surface: Surface,
+    start: Floats,
+    readings: Floats,
+    estimates: Floats,
+    levels: tuple[float, ...],
+    is_convex: bool,
+) -> tuple[Floats, Floats]:
+    """For each estimate, which changes by its row of ``readings`` times any change of φ from ``start``."""
+    p_values, bounds = np.full(len(readings), np.nan), np.full((len(readings), len(levels), 2), np.nan)
+    heights, scales = [critical_value(level) for level in levels], standard_errors(readings)
     with np.errstate(all="ignore"):
-        best = problem.evaluate(problem.start)
-        for at, pair in enumerate(pairs):
-            contrast = np.zeros(problem.classes)
-            contrast[list(pair)] = 1, -1
-            for done, term in enumerate(problem.kept, at * len(problem.kept)):
-                progress.report(f"profiling coefficient {done + 1:,} of {len(pairs) * len(problem.kept):,}")
-                reading = np.outer(contrast[1:], readings[term]).ravel()
-                scale = float(np.hypot.reduce(reading, initial=0.0))
-                rising, falling = (
-                    _Profiler(problem, best, reading / scale),
-                    _Profiler(problem, best, -reading / scale),
-                )
-                p_values[at, term] = rising.p_value()
-                bounds[at, term] = scale * np.column_stack(
-                    [-falling.crossings(heights), rising.crossings(heights)]
-                )
-    return Profile(levels, pairs, p_values, bounds)
+        best = surface.evaluate(start)
+        for at in np.flatnonzero(scales).tolist():
+            progress.report(f"profiling coefficient {at + 1:,} of {len(readings):,}")
+            unit = readings[at] / scales[at]
+            rising, falling = (_Profiler(surface, best, sign * unit, is_convex) for sign in (1, -1))
+            p_values[at] = rising.p_value(-estimates[at] / scales[at])
+            distances = np.column_stack([-falling.crossings(heights), rising.crossings(heights)])
+            bounds[at] = estimates[at] + scales[at] * distances
+    return p_values, bounds
 
 
 class _ProfilePoint(NamedTuple):
@@ -117,9 +178,10 @@ class _ProfilePoint(NamedTuple):
 class _Profiler:
     """The best fits with ``reading·φ`` held away from its estimate."""
 
-    problem: FirthProblem
+    problem: Surface
     best: FirthPoint
     reading: Floats
+    is_convex: bool
 
     @cached_property
     def _estimate(self) -> float:
@@ -129,13 +191,13 @@ class _Profiler:
     def _error(self) -> float:
         return math.sqrt(self.reading @ self.best.solve(self.reading))
 
-    def p_value(self) -> float:
-        """Of the hypothesis that the coefficient is zero."""
-        stop = self._lowest(self._settle(self.best, self.best.phi, -self._estimate))
+    def p_value(self, distance: float) -> float:
+        """Of the hypothesis that the coefficient is so far above its estimate."""
+        stop = self._lowest(self._settle(self.best, self.best.phi, distance))
         return math.erfc(stop.height / math.sqrt(2))
 
     def crossings(self, heights: list[float]) -> Floats:
-        """The values above the estimate at which the profile reaches each height."""
+        """The distances above the estimate at which the profile reaches each height."""
         stop, found = _ProfilePoint(self.best, 0.0, 0.0, 1 / self._error), np.full(len(heights), np.nan)
         for at, wanted in enumerate(heights):
             for _ in range(_MOST_BRANCHES):
@@ -143,7 +205,7 @@ class _Profiler:
                     break
                 stop = self._lowest(reached)
                 if stop is reached:
-                    found[at] = self._estimate + stop.distance + (wanted - stop.height) / stop.slope
+                    found[at] = stop.distance + (wanted - stop.height) / stop.slope
                     break
         return found
 
@@ -163,7 +225,9 @@ class _Profiler:
 
     def _lowest(self, stop: _ProfilePoint) -> _ProfilePoint:
         """``stop``, or a better fit from other starts. Far from a parabola, a profile can have branches."""
-        if abs(stop.height * self._error - abs(stop.distance)) <= _PARABOLIC * abs(stop.distance):
+        if self.is_convex or abs(stop.height * self._error - abs(stop.distance)) <= _PARABOLIC * abs(
+            stop.distance
+        ):
             return stop
         stretch = 1 + stop.distance / self._estimate if self._estimate else 0.0
         shortest = self.reading * (self._estimate + stop.distance)
