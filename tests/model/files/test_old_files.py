@@ -27,22 +27,10 @@ def expected_of(folder):
 
 
 TABLES = "std_errors", "summary", "summary with rows"
-MENDED = {
+LEVELLED = "command-formats levels-lasso levels-path levels-products mixed stream text-first unconverged"
+MENDED = {f"{name}.json.gz": TABLES for name in LEVELLED.split()} | {
+    "command.json": TABLES,
     "class-weights.json.gz": (*TABLES, "marginal effects", "intervals"),
-    **{
-        name + ".json.gz" * (name != "command.json"): TABLES
-        for name in [
-            "command.json",
-            "command-formats",
-            "levels-lasso",
-            "levels-path",
-            "levels-products",
-            "mixed",
-            "stream",
-            "text-first",
-            "unconverged",
-        ]
-    },
 }
 """Readings that misled in format 1: levels without a reference, and class weights taken for evidence."""
 
