@@ -10,4 +10,32 @@ The public interface is the names in ``__all__``. Every other module is private 
 import lazy_loader
 
 # The names are listed in __init__.pyi. Each loads on first use, so importing the package costs milliseconds.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+# What to use for the names that scikit-learn's users reach for.
+_OURS = {
+    "SGDClassifier": 'LogisticRegression(solver="sgd"), with partial_fit, or LinearSVC for the hinge loss',
+    "PassiveAggressiveClassifier": 'LinearSVC, or LogisticRegression(solver="sgd") for partial_fit',
+    "RidgeClassifier": "LeastSquaresClassifier(alpha=1.0)",
+    "RidgeClassifierCV": "LeastSquaresClassifier in scikit-learn's GridSearchCV, or LogisticRegressionCV",
+    "SVC": 'LinearSVC, with basis="rbf:100" or "poly:2" for a curved boundary',
+    "GaussianNB": "QuadraticDiscriminantAnalysis for Gaussian classes",
+    "MultinomialNB": 'LogisticRegression(text=["column"]) for text',
+    "TfidfVectorizer": 'LogisticRegression(text=["column"]), which takes the raw text',
+    "OneHotEncoder": "LogisticRegression on the raw frame, since every estimator encodes levels itself",
+    "StandardScaler": "LogisticRegression(standardize=True)",
+    "OneVsRestClassifier": "OneVsRest",
+    "OneVsOneClassifier": "OneVsOne",
+    "CalibratedClassifierCV": "Calibrated",
+    "LDA": "LinearDiscriminantAnalysis",
+    "QDA": "QuadraticDiscriminantAnalysis",
+    "FixedThresholdClassifier": "LogisticRegression().fit(X, y).with_threshold(0.3)",
+    "TunedThresholdClassifierCV": "LogisticRegression().fit(X, y).with_costs(...) or with_precision(...)",
+    "classification_report": "evaluate(model, X, y)",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name in _OURS:
+        raise AttributeError(f"separatrix has no {name}. Use sx.{_OURS[name]}.")
+    return _load(name)

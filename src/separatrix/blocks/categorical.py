@@ -31,7 +31,20 @@ class CategoricalBlock(Block):
     def entries(self) -> int:
         return self.codes.size
 
+    @property
+    def has_few_rows(self) -> bool:
+        """Whether looking up each cell's own weight costs less than a table of all levels."""
+        return (
+            self.blends is None and self.width > 0 and (len(self.codes) == 1 or 8 * self.entries < self.width)
+        )
+
+    def added_up(self, looked_up: Floats) -> Floats:
+        """The scores from each cell's weights, shape (N, columns, K), of which a reference has none."""
+        return np.asarray(np.add.reduce(looked_up, 1, where=(self.codes < self.width)[:, :, None]))
+
     def times(self, weights: Floats) -> Floats:
+        if self.has_few_rows:
+            return self.added_up(weights.take(self.codes, axis=0, mode="clip"))
         table = self.lookup_table(weights)
         scores = np.zeros((len(self.codes), weights.shape[1]))
         for column in self.codes.T:

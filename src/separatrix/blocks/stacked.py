@@ -141,9 +141,8 @@ def _times(part: Block, weights: Floats, terms: Ints | slice) -> Floats:
     """``part.times(weights[terms])``, without gathering the weights of many levels for a few rows."""
     if isinstance(terms, slice):
         return part.times(weights[terms])
-    if isinstance(part, CategoricalBlock) and part.blends is None and 8 * part.entries < part.width:
-        looked_up = weights[terms.take(part.codes, mode="clip")]
-        return np.asarray(looked_up.sum(axis=1, where=(part.codes < part.width)[:, :, None]))
+    if isinstance(part, CategoricalBlock) and part.has_few_rows:
+        return part.added_up(weights[terms.take(part.codes, mode="clip")])
     return part.times(weights.take(terms, axis=0))
 
 

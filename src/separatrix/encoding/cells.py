@@ -192,7 +192,7 @@ def _to_duration(value: Any) -> float:
 
 
 # For each unit: how to read a Python value, and what a message calls it.
-_READERS: dict[Unit, tuple[Callable[[Any], float], str]] = {
+READERS: dict[Unit, tuple[Callable[[Any], float], str]] = {
     "number": (_to_number, "numbers"),
     "boolean": (_to_number, "true or false"),
     "date": (_to_date, "dates (as text, like 2024-12-31)"),
@@ -202,9 +202,9 @@ _READERS: dict[Unit, tuple[Callable[[Any], float], str]] = {
 
 def as_numbers(cells: Cells, unit: Unit, name: str, first_row: int = 0) -> Array:
     """A column in the unit that it had in training, or an error that names the first cell that is not."""
-    read, wanted = _READERS[unit]
+    read, wanted = READERS[unit]
     if isinstance(cells, Numbers):
-        if _READERS[cells.unit][0] is not read and not np.isnan(cells.values).all():
+        if READERS[cells.unit][0] is not read and not np.isnan(cells.values).all():
             raise InputError(
                 f"Column {name!r} holds {cells.unit}s, but the model was fitted on {unit}s there. "
                 "Convert the column to the type that it had in training.",

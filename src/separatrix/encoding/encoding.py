@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,8 +14,7 @@ from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import option, row
 from separatrix.core.spelling import listing
 from separatrix.encoding.basis import Basis, widen
-from separatrix.encoding.cells import Unit
-from separatrix.encoding.column import Column, Levels, LocatedFrame, TermGroup
+from separatrix.encoding.column import Column, Levels, LocatedFrame, Storage, TermGroup
 from separatrix.encoding.formula.terms import Formula, FormulaOffset, InputColumn, require_complete
 from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, position_names, read_input
 from separatrix.encoding.levels import level_block
@@ -27,6 +26,7 @@ from separatrix.encoding.numeric import (
     first_unusable,
     require_usable,
 )
+from separatrix.encoding.one_row import KnownLevels, OneRow
 from separatrix.encoding.record import Record, Term, require
 from separatrix.encoding.term_map import TermMap
 
@@ -100,7 +100,11 @@ class Encoding(Record):
     @cached_property
     def column_names(self) -> tuple[str, ...] | None:
         """The names that columns are matched by, or None if they are matched by position."""
-        return tuple(column.name for column in self.source_columns) if self.named else None
+        return self._names if self.named else None
+
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.source_columns)
 
     @property
     def missing(self) -> str:
@@ -164,7 +168,7 @@ class Encoding(Record):
         ``require_finite``. ``training=True`` is for the rows that the encoding was learned from: whatever
         is unknown there has no weight, so nothing is said about it.
         """
-        source = self._read(X, first_row, owner, training)
+        source = self.read(X, first_row, owner, training)
         if isinstance(source, LocatedFrame):
             return self.encode_frame(source)
         return self.encode_numbers(
@@ -177,12 +181,12 @@ class Encoding(Record):
         """``encode`` and ``offsets`` from one reading of X."""
         if self._offset is None:
             return self.encode(X, first_row, check=check, owner=owner, training=training), None
-        rows = self._read(X, first_row, owner, training)
+        rows = self.read(X, first_row, owner, training)
         return self.encode_frame(rows), self._offset.values(rows)
 
     def offsets(self, X: Any, first_row: int = 0) -> Floats | None:
         """The cells of the offset column, if there is one."""
-        return self._offset.values(self._read(X, first_row, "Model", True)) if self._offset else None
+        return self._offset.values(self.read(X, first_row, "Model", True)) if self._offset else None
 
     def encode_numbers(
         self, matrix: Matrix, first_row: int, *, check: bool, training: bool, others: Iterable[Floats] = ()
@@ -205,37 +209,51 @@ class Encoding(Record):
 
     def located(self, frame: Frame, positions: Iterable[int], first_row: int, training: bool) -> LocatedFrame:
         """A frame that has the source columns at ``positions``."""
-        places = {column.name: j for column, j in zip(self.source_columns, positions, strict=True)}
+        places = dict(zip(self._names, positions, strict=True))
         return LocatedFrame(frame, places, first_row, self.imputation is None, training)
 
     def encode_frame(self, rows: LocatedFrame) -> Block:
         """The terms of a frame: one dense block, one of codes and one sparse, interleaved."""
         if self.formula is not None:
             require_complete(rows, self.source_columns)
-        units = [(rows.positions[column.name], cast(Unit, column.unit)) for column in self.numeric_columns]
+        units: list[Any] = [(rows.positions[column.name], column.unit) for column in self.numeric_columns]
         numbers = rows.frame.numbers(units, rows.first_row)
         dense = self.encode_numbers(
             numbers, rows.first_row, check=True, training=rows.training, others=self._encoded(rows, "dense")
         )
-        blocks, empty = [dense], DenseBlock(numbers[:, :0])
-        blocks.append(
-            _coded_block(levels, rows.training) if (levels := self._encoded(rows, "codes")) else empty
-        )
+        blocks = [dense, self._levels(rows) if self._groups["codes"] else DenseBlock(numbers[:, :0])]
         if sparse := self._encoded(rows, "sparse"):
             blocks.append(SparseBlock(sp.hstack(sparse, format="csr") if len(sparse) > 1 else sparse[0]))
         return side_by_side(blocks, self.term_map.stored)
 
-    def _encoded(self, rows: LocatedFrame, storage: str) -> list[Any]:
-        # A coded group without terms still has its cells checked.
-        groups = (group for group, _ in self.term_map.groups if group.storage == storage)
-        return [group.encode(rows) for group in groups if group.width or storage == "codes"]
+    def _levels(self, rows: LocatedFrame) -> Block:
+        return self._known.block(rows) or _coded_block(self._encoded(rows, "codes"), rows.training)
 
-    def _read(self, X: Any, first_row: int, owner: str, training: bool) -> Matrix | LocatedFrame:
-        source = read_input(X, by_column=self._needs_frame)
+    @cached_property
+    def _known(self) -> KnownLevels:
+        return KnownLevels(self._groups["codes"])
+
+    def _encoded(self, rows: LocatedFrame, storage: str) -> list[Any]:
+        return [group.encode(rows) for group in self._groups[storage]]
+
+    @cached_property
+    def _groups(self) -> dict[str, list[TermGroup]]:
+        """By storage. A coded group without terms still has its cells checked."""
+        groups = [group for group, _ in self.term_map.groups if group.width or group.storage == "codes"]
+        return {way: [group for group in groups if group.storage == way] for way in get_args(Storage)}
+
+    def read(
+        self, X: Any, first_row: int = 0, owner: str = "Model", training: bool = False
+    ) -> Matrix | LocatedFrame:
+        """X with its columns found, which can stand for it in any number of calls without a second notice."""
+        if isinstance(X, LocatedFrame):
+            return X
+        source = None if type(X) is np.ndarray else OneRow.of(X, self.column_names)
+        source = source or read_input(X, by_column=self.needs_frame)
         if isinstance(source, Frame):
             return self.located(source, self._locate(source, owner, training), first_row, training)
         self._require_width(source.shape[1], owner)
-        if self._needs_frame:
+        if self.needs_frame:
             raise InputError(
                 f"{owner} was fitted on columns that are not all numbers, so it cannot read a sparse matrix. "
                 "Pass a data frame with the columns it was fitted on."
@@ -243,6 +261,8 @@ class Encoding(Record):
         if self.named:
             self._warn_positional("X does not have valid feature names, but", owner, "with")
         return source
+
+    _read = read
 
     def _require_bounded_terms(self, dense: Matrix, first_row: int) -> None:
         if found := first_unusable(dense):
@@ -262,7 +282,8 @@ class Encoding(Record):
         return next((group for group in groups if isinstance(group, OffsetColumn | FormulaOffset)), None)
 
     @cached_property
-    def _needs_frame(self) -> bool:
+    def needs_frame(self) -> bool:
+        """Whether even an array is read column by column."""
         plain = ("number", "boolean")
         others = (not isinstance(c, NumericColumn) or c.unit not in plain for c in self.columns or ())
         return bool(self.derived or self.formula) or any(others)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,6 +12,8 @@ import scipy.sparse as sp
 from separatrix.blocks.sparse import SparseBlock, csr_view
 from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
+from separatrix.core.messages import row
+from separatrix.core.spelling import nearest
 from separatrix.encoding.cells import Cells, Coded, Numbers, Unit, as_numbers, inferred
 from separatrix.encoding.series import is_from, read_cells, read_codes
 
@@ -23,11 +26,14 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 class Frame:
     """Columns of any type, read on demand and once. ``labels`` is None where they have no names."""
 
+    is_records = False
+    """Whether the rows came as dicts, in which a key that nothing reads may be a slip."""
+
     def __init__(self, source: Any, shape: tuple[int, int], labels: Sequence[Any] | None) -> None:
         self.source, self.shape = source, shape
         # pandas numbers the columns of a frame made from an array: those are positions, not names.
         self.named = labels is not None and list(labels) != list(range(shape[1]))
-        self.labels = [str(label) for label in labels or ()] if self.named else position_names(shape[1])
+        self.labels = list(map(str, labels or ())) if self.named else position_names(shape[1])
         self.names = _distinct(self.labels)
         self.numbered = labels is not None and not self.named
         self._cells: dict[int, Cells] = {}
@@ -99,6 +105,52 @@ class Frame:
         return self.source.iloc[:, position]
 
 
+class Records(Frame):
+    """A list of dicts, whose columns are all the keys that any has. A column that is read must be in each."""
+
+    is_records = True
+
+    def __init__(self, records: Sequence[Any]) -> None:
+        for at, record in enumerate(records):
+            if not isinstance(record, Mapping):
+                raise InputError(
+                    "X starts as a list of records, but " + row(at) + f" is a {type(record).__name__}. Make "
+                    "each a dict from column to value."
+                )
+        self._keys = list(dict.fromkeys(chain.from_iterable(records)))
+        super().__init__(records, (len(records), len(self._keys)), self._keys)
+
+    def series(self, position: int) -> Any:
+        key = self._keys[position]
+        if (at := next((at for at, record in enumerate(self.source) if key not in record), None)) is not None:
+            close = nearest(str(key), map(str, self.source[at].keys() - self.source[0].keys()))
+            raise InputError(
+                "The record in "
+                + row(at)
+                + f" lacks the key {key!r}{f', but has {close[0]!r}' if close else ''}. "
+                "Give it that key, with None if the value is missing.",
+                kind="absent-column",
+                column=str(key),
+            )
+        return object_array([record[key] for record in self.source])
+
+
+def is_record(X: Mapping[Any, Any]) -> bool:
+    """Whether a dict holds one value for each column, rather than a list of them."""
+    if hasattr(X, "nnz") or not X:  # one kind of sparse matrix is a dict
+        return False
+    return _is_cell(next(iter(X.values()))) or 2 * sum(map(_is_cell, X.values())) > len(X)
+
+
+def _is_cell(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+
+
+def object_array(cells: list[Any]) -> Array:
+    """One dimension, whatever the cells are."""
+    return np.fromiter(cells, object, len(cells))
+
+
 def position_names(count: int) -> list[str]:
     """The names of columns that have none."""
     return [f"x{position}" for position in range(count)]
@@ -106,7 +158,9 @@ def position_names(count: int) -> list[str]:
 
 def _distinct(labels: list[str]) -> list[str]:
     """Number repeated names as pandas does: a, a.1, a.2."""
-    taken, seen, names = set(labels), Counter[str](), []
+    if len(taken := set(labels)) == len(labels):
+        return labels
+    seen, names = Counter[str](), []
     for label in labels:
         name = label
         while seen[label] and name in taken:
@@ -168,10 +222,16 @@ def _as_frame(X: Any) -> Frame | None:
         X = X.collect()
     if is_from("polars", X, "DataFrame") or is_from("pandas", X, "DataFrame"):
         return Frame(X, X.shape, list(X.columns))
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return Records(X)
+    if isinstance(X, Mapping) and is_record(X):
+        return Records([X])
     if isinstance(X, Mapping):
         columns = [as_array(column, f"column {name!r}") for name, column in X.items()]
         if len({column.shape for column in columns}) != 1 or columns[0].ndim != 1:
-            raise InputError("A dict passed as X must map each column's name to a list, all of one length.")
+            raise InputError(
+                "A dict passed as X must map each column's name to a list, all of one length, or to a value."
+            )
         return Frame(columns, (len(columns[0]), len(columns)), list(X))
     if X is None or isinstance(X, list | tuple | np.ndarray):
         return None

@@ -80,6 +80,8 @@ def warn_respelled(where: str, pairs: Sequence[tuple[object, object]]) -> None:
 
 def locate_columns(frame: Frame, wanted: Sequence[str], *, quiet: bool) -> list[int]:
     """Where each wanted column is in the frame. Other columns are ignored, and absent ones are an error."""
+    if frame.names is frame.labels and frame.names == list(wanted):
+        return list(range(len(wanted)))
     exact = {name: position for position, name in enumerate(frame.names)}
     found = {name: exact[name] for name in wanted if name in exact}
     if len(found) < len(wanted):
@@ -102,6 +104,13 @@ def locate_columns(frame: Frame, wanted: Sequence[str], *, quiet: bool) -> list[
     positions = [found[name] for name in wanted]
     if not quiet:
         warn_repeated(frame, positions)
+        if frame.is_records and len(positions) < len(frame.names):
+            unknown = [frame.names[at] for at in sorted(set(range(len(frame.names))) - set(positions))]
+            warn(
+                f"The model has no column for the key(s) {listing(unknown)}, so they were ignored.",
+                kind="unknown-column",
+                column=unknown[0],
+            )
     return positions
 
 

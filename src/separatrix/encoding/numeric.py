@@ -124,8 +124,9 @@ class Imputation(Record):
 
     def fill(self, matrix: Matrix, name: Namer, first_row: int, quiet: bool) -> tuple[Matrix, Matrix | None]:
         """The matrix with means in its missing cells (a copy, if it has any), and the indicator terms."""
-        if not len(self.indicated) and _plainly_usable(_stored(matrix)):
-            return matrix, None
+        if _plainly_usable(_stored(matrix)):
+            blank = np.zeros if isinstance(matrix, np.ndarray) else sp.csr_array
+            return matrix, blank((matrix.shape[0], len(self.indicated))) if len(self.indicated) else None
         rows, columns, cells = _unusable(matrix)
         values = _stored(matrix)[cells]
         if not (missing := np.isnan(values)).all():

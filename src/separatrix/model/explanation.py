@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.blocks import DenseBlock
+from separatrix.blocks import Block, DenseBlock
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
@@ -16,6 +17,7 @@ from separatrix.model.scorers import LinearScorer
 
 MAX_CONTRIBUTIONS = 250_000_000
 _PRINTED_ROWS = 10
+_averages: WeakKeyDictionary[Model, tuple[Floats, dict[tuple[int, int], Floats]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +73,7 @@ class Explanation:
 
 def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> Explanation:
     """Explain the score of ``label``: by default the positive class, or of many, each row's prediction."""
-    scorer, means = _explainable(model)
+    _explainable(model)
     block, offset = model.encoding.encode_with_offsets(X, first_row, owner=model.estimator)
     rows, width = block.shape[0], model.encoding.n_columns
     if rows * width > MAX_CONTRIBUTIONS:
@@ -79,28 +81,55 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
             f"{rows:,} rows of {width:,} columns make more than {MAX_CONTRIBUTIONS:,} contributions, the "
             f"limit. Explain {max(MAX_CONTRIBUTIONS // width, 1):,} rows or fewer at a time."
         )
-    scores, baselines = model.encoded_scores(block, offset), scorer.scores(DenseBlock(means[None]))[0]
-    coefficients = scorer.coefficients
+    scores, (baselines, _) = model.encoded_scores(block, offset), _average(model)
     if label is not None:
         chosen = np.full(rows, class_position(label, model.classes, "label"))
     elif len(model.classes) == 2 or model.chosen_positive is not None:
         chosen = np.full(rows, model.positive)
     else:
         chosen = model.decide(scores)
-    if len(model.classes) == 2:
+    is_binary = len(model.classes) == 2
+    contributions = _contributions(model, block, 0 * chosen if is_binary else chosen)
+    if is_binary:
         signs = np.array([-1.0, 1.0])
-        scores, baselines, coefficients = scores * signs, baselines * signs, coefficients * signs[:, None]
-    owners, contributions = model.encoding.term_map.shares, np.empty((rows, width))
-    for k in np.unique(chosen):
-        members: Any = slice(None) if (chosen == k).all() else np.flatnonzero(chosen == k)
-        effects = sp.diags_array(coefficients[k]) @ owners
-        contributions[members] = block.take(members).centred_times(means, effects.tocsr())
+        scores, baselines = scores * signs, baselines * signs
+        contributions *= signs[chosen, None]
     names = tuple(column.name for column in model.encoding.source_columns)
     if offset is not None:
         contributions[:, names.index(model.encoding.offset)] = np.where(chosen, offset, -offset)
     return Explanation(
         names, contributions, baselines[chosen], scores[np.arange(rows), chosen], model.classes[chosen]
     )
+
+
+def _contributions(model: Model, block: Block, outputs: Ints) -> Floats:
+    """Each column's part of each row's score at ``outputs``, in a time that goes by the cells stored."""
+    (scorer, means), shares = _explainable(model), model.encoding.term_map.shares
+    total = np.zeros((block.shape[0], shares.shape[1]))
+    for part, terms in block.spans:
+        if part.is_dense:
+            centred = part.shifted(means[terms]).to_dense()
+            weights = scorer.coefficients[:, terms]
+            total += centred * weights[outputs if len(weights) > 1 else 0] @ shares[terms]
+            continue
+        cells = part.to_sparse()
+        at = cells.indices + terms.start if isinstance(terms, slice) else terms[cells.indices]
+        effects = cells.data * scorer.coefficients[np.repeat(outputs, np.diff(cells.indptr)), at]
+        total += (sp.csr_array((effects, at, cells.indptr), block.shape) @ shares).toarray()
+        key = terms.start if isinstance(terms, slice) else int(terms[0]), part.shape[1]
+        parts = _average(model)[1]
+        if key not in parts:
+            parts[key] = scorer.coefficients[:, terms] * means[terms] @ shares[terms]
+        total -= parts[key][outputs]
+    return total
+
+
+def _average(model: Model) -> tuple[Floats, dict[tuple[int, int], Floats]]:
+    """The average row's scores; and, once met, what each run of sparse terms adds to them by column."""
+    if model not in _averages:
+        scorer, means = _explainable(model)
+        _averages[model] = scorer.scores(DenseBlock(means[None]))[0], {}
+    return _averages[model]
 
 
 def _explainable(model: Model) -> tuple[LinearScorer, Floats]:
