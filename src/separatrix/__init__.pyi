@@ -18,6 +18,8 @@ from .estimators.discriminants import Perceptron as Perceptron
 from .estimators.discriminants import ZeroOneClassifier as ZeroOneClassifier
 from .estimators.gaussian import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
 from .estimators.gaussian import QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis
+from .estimators.glm import GLM as GLM
+from .estimators.glm import glm as glm
 from .estimators.likelihood import LogisticRegression as LogisticRegression
 from .estimators.likelihood import LogisticRegressionCV as LogisticRegressionCV
 from .estimators.likelihood import ProbitRegression as ProbitRegression
@@ -33,6 +35,7 @@ from .evaluation.priors import estimate_prior as estimate_prior
 from .exports.onnx_export import to_onnx as to_onnx
 from .exports.sql_export import to_sql as to_sql
 from .exports.tokens import to_tokens as to_tokens
+from .inference.nested import anova as anova
 from .separation.separability import separability as separability
 from .tables import read_table as read_table
 from .training.checkpoint import checkpoint as checkpoint

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError, warn
-from separatrix.core.messages import option, row
+from separatrix.core.messages import either, option, row
 from separatrix.core.spelling import listing, nearest
 from separatrix.core.threads import share_rows
 from separatrix.encoding.cells import Coded, add_totals, one_of_each_type, spell, unit_of
@@ -228,13 +228,22 @@ def _require_class_labels(cells: Coded, first_row: int) -> np.dtype[Any]:
                 "Convert all labels to one type."
             )
         if not isinstance(label, str | int) and not float(label).is_integer():
+            remedy = "Group the values into classes, or convert them to text if they are classes already."
+            if all(isinstance(value, float | int) and 0 <= value <= 1 for value in cells.values):
+                remedy = (
+                    "For shares of successes, give the number of trials as the weights of a formula: "
+                    + either(
+                        'glm("share ~ .", data, weights="trials").',
+                        "separatrix glm FILE 'share ~ .' --weights trials.",
+                    )
+                )
             raise InputError(
                 "Unknown label type: continuous. "
                 + _Y
                 + " has "
                 + place(code)
                 + ", but a classifier needs classes. "
-                "Group the values into classes, or convert them to text if they are classes already.",
+                + remedy,
                 kind="continuous-target",
             )
     if all(isinstance(label, bool) for label in examples):

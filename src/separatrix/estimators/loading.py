@@ -6,6 +6,7 @@ from typing import Any
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.discriminants import LeastSquaresClassifier, Perceptron, ZeroOneClassifier
 from separatrix.estimators.gaussian import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from separatrix.estimators.glm import GLM
 from separatrix.estimators.likelihood import LogisticRegression, LogisticRegressionCV, ProbitRegression
 from separatrix.estimators.loss_classifier import LossClassifier
 from separatrix.estimators.multiclass import OneVsOne, OneVsRest
@@ -19,6 +20,7 @@ ESTIMATORS: dict[str, type[Classifier]] = {
     for kind in (
         Balanced,
         Calibrated,
+        GLM,
         LeastSquaresClassifier,
         LinearDiscriminantAnalysis,
         LinearSVC,

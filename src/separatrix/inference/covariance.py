@@ -65,7 +65,8 @@ def design_of_weights(objective: Objective) -> Design:
 
 
 def _is_sampled(chunk: Chunk) -> int:
-    return not are_counts(chunk.response.own_weights)
+    # Rounded shares of trials give fractions, which are counts all the same.
+    return chunk.response.trials is None and not are_counts(chunk.response.own_weights)
 
 
 def is_affordable(objective: Objective, design: Design) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
+from separatrix.encoding.formula import Category, FormulaTerm
 from separatrix.model.model import Model
 
 
@@ -32,6 +33,12 @@ class Baselines:
         absorbing = full.pop(0)[1] if full and not intercept else np.array([width])
         levels |= {column.name: column.levels[0] for column, _ in full}
         ordered = {column.name: levels[column.name] for column, _ in columns if column.name in levels}
+        factors = (
+            f for group in model.encoding.derived if isinstance(group, FormulaTerm) for f in group.factors
+        )
+        ordered |= {
+            f.label: f.column.levels[0] for f in factors if isinstance(f, Category) and f.column.has_reference
+        }
         return cls(ordered, [terms for _, terms in full], absorbing, width)
 
     @property

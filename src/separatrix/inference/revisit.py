@@ -22,6 +22,7 @@ from separatrix.model.inference import Inference
 from separatrix.model.model import Model
 from separatrix.model.settings import settings_from_json
 from separatrix.optimize.losses.base import Loss, cross_entropy
+from separatrix.optimize.losses.cloglog import CloglogLoss
 from separatrix.optimize.objective import Objective
 from separatrix.training.gaps import without_gaps
 from separatrix.training.inputs import comes_in_parts, indexable, length_of, read_response
@@ -253,6 +254,8 @@ def _objective(model: Model, inference: Inference, part: Part, training: Trainin
 def _loss(model: Model, training: Training) -> Loss:
     if model.linear.link == "logit":
         return cross_entropy(training.census.classes, training.compiled)
+    if model.linear.link == "cloglog":
+        return CloglogLoss()
     from separatrix.optimize.losses.probit import ProbitLoss
 
     return ProbitLoss(training.compiled)

@@ -12,6 +12,7 @@ from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.encoding import UnknownLabelsError, match_labels
 from separatrix.inference.evidence import Evidence, Part, against, in_user_units, infinite_signs
+from separatrix.inference.formula_summary import with_formula
 from separatrix.inference.levels import Baselines
 from separatrix.inference.revisit import Request, gather
 from separatrix.inference.summary_table import (
@@ -64,7 +65,7 @@ def summarise(
     names = max((table for table, _ in tables), key=len)
     figures = {name: np.hstack([table.get(name, blank) for table, _ in tables]) for name in names}
     interval = next((kind for _, kind in tables if kind), None)
-    return Summary(
+    summary = Summary(
         _title(model, position),
         level,
         interval,
@@ -74,6 +75,7 @@ def summarise(
         _columns(model, figures, baselines, position),
         baselines.levels,
     )
+    return with_formula(summary, model)
 
 
 def _reference(model: Model, label: Any) -> int | None:
@@ -229,9 +231,11 @@ def _notes(evidence: Evidence, interval: str | None, figures: dict[str, Array]) 
     if infinite := int((figures["note"] == "infinite").sum()):
         count = "1 estimate is" if infinite == 1 else f"{infinite:,} estimates are"
         others = "The others, and their errors, are the limiting values. " if interval else ""
+        penalty = "" if model.encoding.formula else "A penalty (finite " + option("C") + ") or "
         yield (
             f"The classes are separated, so {count} infinite. {others}"
-            "A penalty (finite " + option("C") + ") or Firth's logistic fit gives finite estimates."
+            + penalty
+            + "Firth's logistic fit gives finite estimates."
         )
     if (figures["note"] == "indeterminate").any():
         yield (

@@ -20,6 +20,7 @@ from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
 from separatrix.model.left_out import LeftOut
 from separatrix.model.rules import LeastCost, Rule, Threshold
+from separatrix.model.sample import Sample
 from separatrix.model.scorers import LinearScorer, Scorer, normalised
 
 _CALIBRATE = "Fit it with --calibrate platt."
@@ -99,7 +100,7 @@ class Model:
 
     ``term_means`` is the average training row, which explanations measure from. ``class_sizes`` is how
     many rows of each class the probabilities were learned from. ``path`` is how C was chosen, if it was.
-    ``left_out`` counts the rows with a gap, in a fit that drops those.
+    ``left_out`` counts the rows with a gap, in a fit that drops those. A formula keeps its ``sample``.
     ``named_positive`` is the position of the class that the user named as the one of interest.
     """
 
@@ -121,6 +122,7 @@ class Model:
     class_sizes: Floats | None = None
     path: RegularisationPath | None = None
     left_out: LeftOut | None = None
+    sample: Sample | None = None
     named_positive: int | None = None
 
     def __post_init__(self) -> None:
@@ -269,6 +271,8 @@ class Model:
             from scipy.special import ndtri_exp
 
             return np.asarray(-np.sign(odds) * ndtri_exp(logs.min(axis=1, keepdims=True)))
+        if self.calibration is None and getattr(self.scorer, "link", None) == "cloglog":
+            return np.where(odds < -30, odds, np.log(np.maximum(-logs[:, :1], 1e-300)))
         return odds
 
     def decide(self, scores: Floats) -> Ints:

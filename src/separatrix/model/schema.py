@@ -22,6 +22,16 @@ from separatrix.encoding import (
     Splines,
     TextColumn,
 )
+from separatrix.encoding.formula import (
+    Category,
+    Curve,
+    Formula,
+    FormulaOffset,
+    FormulaTerm,
+    InputColumn,
+    Quantity,
+)
+from separatrix.encoding.formula.expression import packed, unpacked
 from separatrix.model.calibration import Isotonic, Sigmoids, Steps, Temperature
 from separatrix.model.codec import (
     BOOLEAN,
@@ -49,6 +59,7 @@ from separatrix.model.inference import COVARIANCES, ErrorKind, Inference, Likeli
 from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model, RegularisationPath, Source
 from separatrix.model.rules import LeastCost, Threshold
+from separatrix.model.sample import Sample
 from separatrix.model.scorers import LdaScorer, LinearScorer, QdaScorer, VotingScorer
 from separatrix.model.settings import setting_from_json, setting_to_json
 
@@ -59,6 +70,8 @@ _GAUSSIAN = f"{_COLUMNS} solver shrinkage priors store_covariance tol unbiased"
 SETTINGS = {
     "Balanced": "estimator method restore_prior random_state",
     "Calibrated": "estimator method cv",
+    "GLM": "formula link baseline categorical firth interval weights trials sampling_weights strata "
+    "cluster cov matched order max_iter",
     "LeastSquaresClassifier": f"{_COLUMNS} alpha class_weight",
     "LinearDiscriminantAnalysis": f"{_GAUSSIAN} n_components",
     "LinearSVC": f"{_SMOOTH} penalty loss dual multi_class intercept_scaling",
@@ -123,13 +136,32 @@ COLUMN = Kinds(
     ),
     text=Record(TextColumn, name=TEXT, vocabulary=ListOf(TEXT), idf=FLOATS),
     offset=Record(OffsetColumn, name=TEXT),
+    input=Record(InputColumn, name=TEXT, unit=TEXT, levels=optional(ListOf(TEXT), ())),
 )
 BASIS = Kinds(
     polynomial=Record(Polynomial, degree=INTEGER, powers=BOOLEAN, origins=FLOATS),
     splines=Record(Splines, knots=ListOf(FLOATS)),
     bumps=Record(Bumps, centres=FLOATS, widths=FLOATS),
 )
-DERIVED = Kinds()
+EXPRESSION = Converted(JSON, packed, unpacked)
+FACTOR = Kinds(
+    quantity=Record(Quantity, label=TEXT, expression=EXPRESSION),
+    curve=Record(Curve, label=TEXT, expression=EXPRESSION, knots=FLOATS, coefficients=FLOATS),
+    category=Record(Category, label=TEXT, expression=EXPRESSION, column=COLUMN.records["categorical"]),
+)
+FORMULA = Record(
+    Formula,
+    text=TEXT,
+    outcome=TEXT,
+    response=EXPRESSION,
+    terms=ListOf(ListOf(TEXT)),
+    has_intercept=BOOLEAN,
+    trials=optional(EXPRESSION),
+)
+DERIVED = Kinds(
+    product=Record(FormulaTerm, factors=ListOf(FACTOR)),
+    offset=Record(FormulaOffset, name=TEXT, expression=EXPRESSION),
+)
 ENCODING = Record(
     Encoding,
     n_columns=INTEGER,
@@ -139,6 +171,7 @@ ENCODING = Record(
     basis=Nullable(BASIS),
     derived=optional(ListOf(DERIVED), ()),
     numbers_first=optional(BOOLEAN, False),
+    formula=optional(FORMULA),
 )
 
 GAUSSIANS = Record(
@@ -153,7 +186,7 @@ GAUSSIANS = Record(
 _LINEAR: dict[str, Any] = {
     "coefficients": FLOATS,
     "bias": FLOATS,
-    "link": Choice("logit", "probit", "none"),
+    "link": Choice("logit", "probit", "cloglog", "none"),
     "centre": Nullable(FLOATS),
 }
 VOTER = Kinds(
@@ -286,6 +319,18 @@ MODEL = Record(
     class_sizes=Nullable(FLOATS),
     path=Nullable(PATH),
     left_out=optional(Record(LeftOut, rows=INTEGER, columns=_COUNTS_BY_NAME)),
+    sample=optional(
+        Record(
+            Sample,
+            digests=Converted(
+                JSON, dict, lambda found: tuple(expect(found, dict, "model.sample.digests").items())
+            ),
+            weightless=INTEGER,
+            trials=Nullable(NUMBER),
+            saturated=NUMBER,
+            constant=NUMBER,
+        )
+    ),
     positive=optional(INTEGER, field="named_positive"),
 )
 

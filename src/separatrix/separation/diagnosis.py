@@ -26,14 +26,12 @@ from separatrix.separation.row_generation import Cone, Problem, find_cone
 from separatrix.separation.signs import unsigned_estimates
 
 _FINITE_C = "finite " + option("C")
-_REMEDY = (
-    "Use a penalty (a " + _FINITE_C + "), or Firth's logistic regression (" + option("firth", True) + ")."
-)
+_FIRTH = "Firth's logistic regression (" + option("firth", True) + ")"
 _SMALL_MOVE = 0.02  # in scores; a Newton step this small leaves every row's multiplier positive, probit's too
-_SATURATED = {"logit": 36.0, "probit": 8.5}  # margins at which a row's slope is under 1e-15
+_SATURATED = {"logit": 36.0, "probit": 8.5, "cloglog": 36.0}  # margins at which a slope is under 1e-15
 _SUSPICION = (
     "Scores keep growing while the loss no longer falls, as they do when the classes are separated, "
-    "but no proof was found either way. Use a " + _FINITE_C + "."
+    "but no proof was found either way."
 )
 
 
@@ -205,17 +203,22 @@ def _report(
 ) -> CheckedFit:
     aliasing, result, held = problem.aliasing, solution.result, ~problem.free
     groups = aliasing.groups(encoding)
-    notice = _aliasing_notice(groups) if groups else ""
+    notice = _aliasing_notice(groups, encoding) if groups else ""
+    cure = _FIRTH if encoding.formula else "a " + _FINITE_C  # a formula takes no penalty
     directions, unsigned, warning = np.zeros((0, *objective.shape)), np.zeros(0, np.intp), ""
     if cone is None and result.status == Status.SEPARATED:
-        result = replace(result, status=Status.STALLED, message=_SUSPICION)
+        result = replace(result, status=Status.STALLED, message=_SUSPICION + " Use " + cure + ".")
     elif cone is None:
         notice += " " * bool(notice) + (
             "Whether the classes are separated could not be determined, so some of these estimates may "
-            "stand for infinite ones. A " + _FINITE_C + " is safe either way."
+            "stand for infinite ones. Either way, " + cure + " is safe."
         )
     elif cone.kind != "overlap":
-        warning = f"{find_culprits(problem, cone, encoding).sentence}. " + _REMEDY
+        remedy = (
+            "Merge or drop those terms, or use " if encoding.formula else "Use a penalty (" + cure + "), or "
+        )
+        remedy += _FIRTH + "."
+        warning = f"{find_culprits(problem, cone, encoding).sentence}. " + remedy
         result = replace(result, status=Status.SEPARATED, message=warning)
         held |= True if cone.pivots is None else cone.pivots
         probes = cone.probes or [problem.as_theta(1 + uniforms(int(problem.free.sum()), 0))]
@@ -228,13 +231,16 @@ def _report(
     )
 
 
-def _aliasing_notice(groups: dict[tuple[str, ...], list[str]]) -> str:
+def _aliasing_notice(groups: dict[tuple[str, ...], list[str]], encoding: Encoding) -> str:
     shown = [dependency_phrase(*group) for group in list(groups.items())[:5]]
     more = f"; and {len(groups) - 5:,} more groups are dependent" if len(groups) > 5 else ""
     aliased = [term for terms in groups.values() for term in terms]
+    remedy = "Drop those columns, or use a " + _FINITE_C + "."
+    if encoding.formula:
+        remedy = "A combination of levels that no row has does this too."
     return (
         f"Some columns add nothing to the others: {'; '.join(shown)}{more}. The fit went on with "
-        f"{listing(aliased)} aliased, at zero. Drop those columns, or use a " + _FINITE_C + "."
+        f"{listing(aliased)} aliased, at zero. " + remedy
     )
 
 

@@ -82,8 +82,11 @@ class Category(Record):
         return [f"{self.label}={level}" for level in self.column.levels[self.column.has_reference :]]
 
     def levels(self, rows: LocatedFrame) -> Levels:
-        """Each row's level."""
-        return self.column.encode(with_column(self.expression, rows, self.label))
+        """Each row's level. Unknown ones get one notice, however many terms read them."""
+        rows, reported = with_column(self.expression, rows, self.label), rows.frame.reported
+        is_quiet = rows.training or self.column.name in reported
+        reported.add(self.column.name)
+        return self.column.encode(rows._replace(training=is_quiet))
 
 
 def with_column(expression: Expression, rows: LocatedFrame, label: str) -> LocatedFrame:
@@ -92,7 +95,6 @@ def with_column(expression: Expression, rows: LocatedFrame, label: str) -> Locat
         return rows
     values = values_of(expression, rows, label)
     frame = Frame([values.astype(bool) if is_test(expression) else values], (len(values), 1), [label])
-    frame.reported = rows.frame.reported
     return rows._replace(frame=frame, positions={label: 0})
 
 
@@ -238,6 +240,7 @@ def gaps_in(rows: LocatedFrame, column: Column) -> Bools:
 
 def require_complete(rows: LocatedFrame, columns: tuple[Column, ...]) -> None:
     """A model of complete rows has nothing to put in a gap."""
+    rows.frame.reported = {column.name for column in columns if column.width}  # these speak for themselves
     for column in columns:
         if (gaps := gaps_in(rows, column)).any():
             more = int(gaps.sum()) - 1

@@ -1,0 +1,159 @@
+"""``glm``: a formula and a table in, a model for inference out."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+from separatrix.core.errors import InputError
+from separatrix.core.threads import serial_blas
+from separatrix.estimators.likelihood import LikelihoodModel
+from separatrix.inference.hypotheses import Contrast, contrast
+from separatrix.inference.nested import Tests
+from separatrix.inference.summary import Summary, summarise
+from separatrix.learners.glm import GlmLearner, drop_each, fit_glm, reprofiled
+from separatrix.training.study import complete_rows, study_of
+
+
+def glm(formula: str, data: Any, **options: Any) -> "GLM":
+    """Fit a formula without a penalty, to the complete rows of a data frame, a dict of columns, or a file.
+
+    Parameters
+    ----------
+    formula : as in R, such as ``"low ~ age * smoke + bs(lwt, df=4) + offset(exposure)"``. It runs no code.
+        An outcome with more than two classes is multinomial.
+    link : "logit", "probit" or "cloglog".
+    baseline : a dict from a column, or the outcome, to its reference level. The first is the default.
+    categorical : columns to read as levels, as ``C()`` does.
+    firth : Firth's bias-reduced fit, which is finite under separation.
+    interval : "wald" or "profile". None is Wald's, or for Firth's fit the profile.
+    weights : the column that says how many times each row occurred.
+    trials : the column of trials, whose successes the left side counts.
+        ``cbind(successes, failures)`` on the left needs none.
+    sampling_weights, strata : the columns of a survey's design.
+    cluster : one column, or two, whose groups of rows are not independent.
+    cov : "HC0" to "HC3" for sandwich errors.
+    matched : the column of matched sets, for the conditional likelihood.
+    order : the outcome's classes from lowest to highest, for proportional odds.
+    max_iter : the most Newton steps. None is 100.
+
+    >>> import separatrix as sx
+    >>> data = {"ill": [2, 6, 13], "of": [20, 20, 20], "dose": [1, 2, 4]}
+    >>> fit = sx.glm("ill ~ log2(dose)", data, trials="of")
+    >>> [(row["term"], round(row["odds_ratio"], 2)) for row in fit.summary().to_dicts()]
+    [('intercept', 0.11), ('log2(dose)', 4.14)]
+    """
+    return GLM(formula, **options).fit(data)
+
+
+class GLM(LikelihoodModel):
+    """The model that ``glm`` returns, whose arguments these are. ``classes_[0]`` is the reference class.
+
+    >>> import separatrix as sx
+    >>> fit = sx.GLM("ill ~ arm").fit({"ill": [0, 0, 1, 0, 1, 1], "arm": list("aaabbb")})
+    >>> fit.terms_, fit.predict_proba({"arm": ["b"]}).round(3).tolist()
+    (['arm=b'], [[0.333, 0.667]])
+    """
+
+    _learner_type = GlmLearner
+
+    def __init__(
+        self,
+        formula: str,
+        *,
+        link: str = "logit",
+        baseline: Mapping[str, Any] | None = None,
+        categorical: str | Sequence[str] | None = None,
+        firth: bool = False,
+        interval: str | None = None,
+        weights: str | None = None,
+        trials: str | None = None,
+        sampling_weights: str | None = None,
+        strata: str | None = None,
+        cluster: str | Sequence[str] | None = None,
+        cov: str | None = None,
+        matched: str | None = None,
+        order: Sequence[Any] | None = None,
+        max_iter: int | None = None,
+    ) -> None:
+        self._remember(locals())
+
+    def _learner(self) -> GlmLearner:
+        return GlmLearner(**self.get_params())
+
+    def fit(self, X: Any, y: None = None, sample_weight: None = None) -> Self:
+        """Fit to X, which holds the outcome and any weights too."""
+        if y is not None or sample_weight is not None:
+            raise InputError(
+                "A formula finds its outcome and weights in the data. Put them there, and name them."
+            )
+        self._model = fit_glm(self._learner(), X)
+        return self
+
+    def summary(self, data: Any = None, *, level: float = 0.95, reference: Any = None) -> Summary:  # type: ignore[override]
+        """Each coefficient with its error, test and interval, the reference levels, and the rows left out.
+
+        ``reference`` is the class that the others are set against. The ``data`` of the fit is needed only for
+        a profile interval at a ``level`` other than 0.9, 0.95 and 0.99.
+        """
+        model = self._fitted
+        if data is not None:
+            with self._opened(data) as rows:
+                model = reprofiled(model, study_of(model, rows), level)
+        return summarise(model, level=level, reference=reference)
+
+    def drop1(self, data: Any) -> Tests:
+        """The likelihood-ratio test of each term that no interaction contains, on the ``data`` of the fit.
+
+        Under robust errors they are Wald tests. ``to_dicts()`` has term, df, statistic and p_value.
+
+        >>> import separatrix as sx
+        >>> data = {"ill": [0, 0, 0, 1, 0, 1, 1, 1], "dose": [0, 0, 0, 0, 1, 1, 1, 1]}
+        >>> [row] = sx.glm("ill ~ dose", data).drop1(data).to_dicts()
+        >>> row["term"], round(row["p_value"], 3)
+        ('dose', 0.148)
+        """
+        with self._opened(data) as rows, serial_blas():
+            return drop_each(self._fitted, study_of(self._fitted, rows))
+
+    def contrast(self, weights: Mapping[Any, float], *, level: float = 0.95) -> Contrast:
+        """A sum of coefficients, each times its weight, with its error, Wald test and interval.
+
+        The keys are terms, or for a multinomial outcome pairs of a class and a term.
+
+        >>> import separatrix as sx
+        >>> data = {"ill": [0, 1, 0, 0, 1, 0, 1, 1], "arm": list("aabbbccc")}
+        >>> round(sx.glm("ill ~ arm", data).contrast({"arm=c": 1, "arm=b": -1}).odds_ratio, 6)
+        4.0
+        """
+        return contrast(self._fitted, weights, level)
+
+    def marginal_effects(self, data: Any, **options: Any) -> Summary:  # type: ignore[override]
+        """Each column's effect through all of its terms, averaged over the complete rows of ``data``.
+
+        Rows count by their weights and trials, if ``data`` has those columns. ``level`` and ``scale`` are
+        as in ``LogisticRegression.marginal_effects``: ``scale="ratio"`` gives risk ratios.
+        """
+        with self._opened(data) as given:
+            rows, weights = complete_rows(self._fitted, given)
+        return super().marginal_effects(rows, **{"sample_weight": weights} | options)
+
+    def average_predictions(self, data: Any, column: str, **options: Any) -> Summary:  # type: ignore[override]
+        """The mean probability over the complete rows of ``data``, at each value of one column.
+
+        ``at``, ``by`` and ``level`` are as in ``LogisticRegression.average_predictions``.
+        """
+        with self._opened(data) as given:
+            rows, weights = complete_rows(self._fitted, given)
+        return super().average_predictions(rows, column, **{"sample_weight": weights} | options)
+
+    @contextmanager
+    def _opened(self, data: Any) -> Iterator[Any]:
+        if not isinstance(data, str | os.PathLike):
+            yield data
+            return
+        from separatrix.training.study_file import StudyFile
+
+        file = StudyFile.for_model(data, self._fitted)
+        with file.placing():
+            yield file.X

@@ -1,0 +1,55 @@
+"""What a formula adds to a model's table: its title, its outcome, and the statistics of trials."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from separatrix.encoding.formula import Formula
+from separatrix.inference.summary_table import Summary
+from separatrix.model.model import Model
+from separatrix.model.sample import Sample
+
+_NAMES = {"logit": "Logistic", "probit": "Probit", "cloglog": "Complementary log-log"}
+
+
+def with_formula(summary: Summary, model: Model) -> Summary:
+    """``summary``, in the words of the model's formula if it has one."""
+    if (formula := model.encoding.formula) is None or (sample := model.sample) is None:
+        return summary
+    name = "Multinomial logistic" if len(model.classes) > 2 else _NAMES[model.linear.link]
+    method = " with Firth's penalty" * bool(model.settings.get("firth"))
+    statistics = _statistics(summary.statistics, sample, len(model.classes) - 1)
+    notes = (*_notes(summary, model, formula, sample), *summary.notes)
+    title = f"{name} regression{method}: {' '.join(formula.text.split())}"
+    return replace(summary, title=title, statistics=statistics, notes=notes)
+
+
+def _statistics(statistics: dict[str, float], sample: Sample, scores: int) -> dict[str, float]:
+    """As in R, the deviance of trials is against each row's own share, and a row is one observation."""
+    statistics = dict(statistics)
+    if sample.trials is not None and "deviance" in statistics:
+        statistics["trials"] = sample.trials
+        statistics["log_likelihood"] += sample.constant
+        for name in ("deviance", "null_deviance"):
+            statistics[name] = max(statistics[name] + 2 * sample.saturated, 0.0)
+        if "aic" in statistics:
+            statistics["aic"] -= 2 * sample.constant
+            statistics["bic"] = statistics["aic"] + statistics["parameters"] * (
+                math.log(statistics["rows"]) - 2
+            )
+    if "parameters" in statistics:
+        statistics["residual_df"] = scores * statistics["rows"] - statistics["parameters"]
+    return statistics
+
+
+def _notes(summary: Summary, model: Model, formula: Formula, sample: Sample) -> Iterator[str]:
+    others = [label for label in model.classes.tolist() if label != summary.reference]
+    if formula.trials is not None:
+        kind = "failures" if summary.reference else "successes"
+        yield f"Outcome: the {kind} in {formula.outcome}, out of {sample.trials:,.12g} trials."
+    else:
+        event = repr(others[0]) if len(others) == 1 else "each class"
+        yield f"Outcome: {formula.outcome} is {event}, against {summary.reference!r}."
+    if count := sample.weightless:
+        lacking = "weight" if formula.trials is None else "trials or weight"
+        yield f"Left out {count:,} row{'s' * (count != 1)} with no {lacking}."

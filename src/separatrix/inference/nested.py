@@ -1,0 +1,341 @@
+"""Tests of whole terms, and of one model within another."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from separatrix.core.arrays import Floats, Ints
+from separatrix.core.errors import DataWarning, InputError, SeparationWarning
+from separatrix.core.messages import either, option
+from separatrix.core.result import FitResult, Status
+from separatrix.core.spelling import listing
+from separatrix.core.text_table import TextTable
+from separatrix.encoding.formula import Formula, FormulaOffset
+from separatrix.inference.evidence import Evidence
+from separatrix.inference.firth import FirthPoint, FirthProblem, descend
+from separatrix.inference.hypotheses import joint_test
+from separatrix.model.inference import Inference, Likelihood
+from separatrix.model.model import Model, model_of
+from separatrix.optimize.losses.base import cross_entropy
+from separatrix.optimize.objective import Objective
+from separatrix.training.study import Study
+
+_FINISHED = (Status.CONVERGED, Status.SEPARATED)
+_WALD = (
+    "Robust errors leave the likelihood ratio without its usual distribution, so these are Wald tests: "
+    "F where the errors have finite degrees of freedom, and else χ²."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Tests:
+    """Tests that terms add nothing. It prints as text, and as a table in notebooks.
+
+    ``statistic``, ``df`` and ``p_value`` are those of the last, which for two nested models is the only one.
+    """
+
+    __test__ = False
+
+    title: str
+    notes: tuple[str, ...]
+    _rows: tuple[dict[str, Any], ...]
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """For each test: term, df, statistic, p_value, and for an F test error_df. A lacking one is None."""
+        return [{key: None if value != value else value for key, value in row.items()} for row in self._rows]
+
+    def to_frame(self, library: str = "polars") -> Any:
+        """The rows of ``to_dicts`` as a "polars" or "pandas" data frame."""
+        if library not in ("polars", "pandas"):
+            raise InputError(f"library must be 'polars' or 'pandas', not {library!r}.")
+        if library == "pandas":
+            import pandas
+
+            return pandas.DataFrame(self.to_dicts())
+        import polars
+
+        return polars.DataFrame(self.to_dicts())
+
+    def to_markdown(self) -> str:
+        """A pipe table."""
+        return self._table().markdown()
+
+    def to_latex(self) -> str:
+        """A ``table`` environment that needs no package."""
+        return self._table().latex()
+
+    def to_html(self) -> str:
+        """A fragment of HTML."""
+        return self._table().html()
+
+    _repr_html_ = to_html
+
+    @property
+    def statistic(self) -> float:
+        """χ², or F."""
+        return float(self._rows[-1]["statistic"])
+
+    @property
+    def df(self) -> int:
+        """How many coefficients are tested."""
+        return int(self._rows[-1]["df"])
+
+    @property
+    def p_value(self) -> float:
+        """The chance of so large a statistic, were they all zero."""
+        return float(self._rows[-1]["p_value"])
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _table(self) -> TextTable:
+        forms = {"term": "s", "df": "d", "error_df": ".4g", "statistic": ".3f", "p_value": ".3g"}
+        keys = [key for key in forms if key != "error_df" or any(key in row for row in self._rows)]
+        rows = [
+            ["" if row.get(key) is None else format(row[key], forms[key]) for key in keys]
+            for row in self.to_dicts()
+        ]
+        header = ["p" if key == "p_value" else key.replace("_", " ") for key in keys]
+        return TextTable(header, rows, 1, self.notes, self.title)
+
+
+def drop1(model: Model, study: Study, refit: Callable[[Study], tuple[FitResult, Inference | None]]) -> Tests:
+    """A test of each term that no interaction contains. ``refit`` fits the model to fewer terms."""
+    formula, fit = study.formula, _likelihood(model)
+    assert model.inference is not None
+    sets = [set(term) for term in formula.terms]
+    labels = [
+        label
+        for label, own in zip(formula.labels, sets, strict=True)
+        if not any(own < other for other in sets)
+    ]
+    held = [label for label in formula.labels if label not in labels]
+    notes = [f"Not tested, since an interaction contains each: {listing(held)}."] * bool(held)
+    terms = {label: model.encoding.term_map.labelled(label) for label in labels}
+    if model.inference.cov != "model":
+        rows = [_wald(label, model, own) for label, own in terms.items()]
+        return Tests(f"Wald tests of each term of {formula.text}", (_WALD, *notes), tuple(rows))
+    if model.inference.method == "firth":
+        rows = [_ratio(label, *_firth_ratio(model, study, own)) for label, own in terms.items()]
+        return Tests(
+            f"Penalised likelihood-ratio tests of each term of {formula.text}", tuple(notes), tuple(rows)
+        )
+    rows = []
+    for label in labels:
+        smaller, likelihood, rank = study.without(label), fit.null_log_likelihood, 0
+        if width := smaller.encoding.width:
+            with warnings.catch_warnings():  # the whole model has had these already
+                warnings.simplefilter("ignore", DataWarning)
+                warnings.simplefilter("ignore", SeparationWarning)
+                result, inference = refit(smaller)
+            assert inference is not None
+            likelihood = inference.fits[0].log_likelihood if result.status in _FINISHED else math.nan
+            rank = _rank(model, width, inference.fits[0])
+        rows.append(
+            _ratio(
+                label, _rank(model, model.encoding.width, fit) - rank, 2 * (fit.log_likelihood - likelihood)
+            )
+        )
+    return Tests(
+        f"Likelihood-ratio tests of each term of {formula.text}",
+        (*notes, *_separation_note(model)),
+        tuple(rows),
+    )
+
+
+def anova(*models: Any) -> Tests:
+    """The likelihood-ratio test of each model from ``glm`` against the next smaller one.
+
+    They must be nested, and fitted to the same rows. Under robust errors the test is Wald's.
+
+    >>> import separatrix as sx
+    >>> data = {"ill": [0, 0, 0, 1, 0, 1, 1, 1], "dose": [0, 0, 0, 0, 1, 1, 1, 1]}
+    >>> test = sx.anova(sx.glm("ill ~ 1", data), sx.glm("ill ~ dose", data))
+    >>> test.df, round(test.statistic, 3), round(test.p_value, 3)
+    (1, 2.093, 0.148)
+    """
+    fits = [model_of(model) for model in models]
+    if len(fits) < 2 or any(model.sample is None for model in fits):
+        raise InputError("anova compares two or more models from glm. For the terms of one, use its drop1.")
+    fits.sort(key=_parameters)
+    rows, notes = [], [f"Model {number}: {_formula(model).text}" for number, model in enumerate(fits, 1)]
+    is_robust = any(model.inference and model.inference.cov != "model" for model in fits)
+    for smaller, larger in pairwise(fits):
+        gain = _require_nested(smaller, larger)
+        known = {frozenset(term) for term in _formula(smaller).terms}
+        added = [":".join(term) for term in _formula(larger).terms if frozenset(term) not in known]
+        is_subset = len(known) + len(added) == len(_formula(larger).terms)
+        count, name = _parameters(larger) - _parameters(smaller), " + ".join(added) or "intercept"
+        if is_robust:
+            rows.append(_wald_of_added(name, smaller, larger, added if is_subset else []))
+            continue
+        rows.append(_ratio(name, count, 2 * gain))
+        if not is_subset:
+            notes.append(
+                f"The test of {name} assumes that the larger model can reproduce the smaller one's terms."
+            )
+    title = "Wald tests" if is_robust else "Likelihood-ratio tests"
+    return Tests(
+        f"{title} of nested models", (*notes, *[_WALD] * is_robust, *_separation_note(fits[-1])), tuple(rows)
+    )
+
+
+def _formula(model: Model) -> Formula:
+    assert model.encoding.formula is not None
+    return model.encoding.formula
+
+
+def _likelihood(model: Model) -> Likelihood:
+    if model.inference is None or model.result.status not in _FINISHED:
+        raise InputError(
+            "A test needs the maximum of the likelihood, which this model does not hold. Fit it again."
+        )
+    return model.inference.fits[0]
+
+
+def _rank(model: Model, width: int, fit: Likelihood) -> int:
+    """How many coefficients so many terms have, not counting the aliased ones."""
+    scores = max(len(model.linear.coefficients) - 1, 1)
+    return scores * (width - (0 if fit.aliased is None else len(fit.aliased)))
+
+
+def _parameters(model: Model) -> int:
+    return _rank(model, model.encoding.width + _formula(model).has_intercept, _likelihood(model))
+
+
+def _separation_note(model: Model) -> list[str]:
+    note = "The classes are separated. The statistics are their limits, and the p-values only rough."
+    return [note] * (model.result.status is Status.SEPARATED)
+
+
+def _ratio(term: str, df: int, statistic: float) -> dict[str, Any]:
+    from scipy.special import chdtrc
+
+    statistic = float(np.maximum(statistic, 0.0))
+    return {
+        "term": term,
+        "df": df,
+        "statistic": statistic,
+        "p_value": float(chdtrc(df, statistic)) if df else math.nan,
+    }
+
+
+def _wald(term: str, model: Model, terms: Ints) -> dict[str, Any]:
+    from scipy.special import fdtrc
+
+    count, statistic, df = joint_test(model, terms)
+    if math.isinf(df):
+        return _ratio(term, count, statistic)
+    statistic /= max(count, 1)
+    return {
+        "term": term,
+        "df": count,
+        "error_df": df,
+        "statistic": statistic,
+        "p_value": float(fdtrc(count, df, statistic)),
+    }
+
+
+def _wald_of_added(name: str, smaller: Model, larger: Model, added: Sequence[str]) -> dict[str, Any]:
+    kinds = {model.inference and model.inference.errors for model in (smaller, larger)}
+    terms = np.concatenate([np.zeros(0, np.intp), *map(larger.encoding.term_map.labelled, added)])
+    row = _wald(name, larger, terms)
+    if len(kinds) > 1 or row["df"] != _parameters(larger) - _parameters(smaller):
+        raise InputError(
+            "Under robust errors the test is a Wald test of the added terms. Give both models the same "
+            "kind of errors, and write the larger as the smaller's terms plus others.",
+            kind="not-nested",
+        )
+    return row
+
+
+def _require_nested(smaller: Model, larger: Model) -> float:
+    """How much likelier the larger model makes the rows."""
+    assert smaller.sample is not None
+    assert larger.sample is not None
+    if not smaller.sample.matches(larger.sample):
+        gapped = {name for m in (smaller, larger) if m.left_out for name, _ in m.left_out.columns}
+        remedy = (
+            f"Leave out the rows with a gap in {listing(sorted(gapped))}, and fit both again."
+            if gapped
+            else ("Fit both to the same data, with the same outcome and weights.")
+        )
+        raise InputError(
+            f"The models were fitted on different rows ({smaller.rows:,} and {larger.rows:,}), so their "
+            f"likelihoods cannot be compared. {remedy}",
+            kind="different-rows",
+        )
+    if any(model.settings.get("firth") for model in (smaller, larger)):
+        raise InputError(
+            "Firth's penalty depends on the terms, so two fits' likelihoods cannot be compared. Use "
+            + either("drop1", "--drop1")
+            + " on the larger, which keeps its penalty throughout."
+        )
+    for name in ("link", "order", "matched"):
+        if smaller.settings.get(name) != larger.settings.get(name):
+            raise InputError(
+                "The models differ in "
+                + option(name)
+                + ", so neither is within the other. Compare their AIC.",
+                kind="not-nested",
+            )
+    first, second = (_likelihood(model).log_likelihood for model in (smaller, larger))
+    offsets = [
+        [g.expression for g in m.encoding.derived if isinstance(g, FormulaOffset)] for m in (smaller, larger)
+    ]
+    lacking = set(smaller.encoding.column_names or ()) - set(larger.encoding.column_names or ())
+    reasons = {
+        f"the larger lacks {listing(sorted(lacking))}": bool(lacking),
+        "only the larger has its offset": bool(offsets[1]) and offsets[0] != offsets[1],
+        "both have as many coefficients": _parameters(smaller) == _parameters(larger),
+        "the larger fits worse": second < first - 1e-6 * (1 - first),
+    }
+    if reason := next((reason for reason, holds in reasons.items() if holds), ""):
+        raise InputError(
+            f"The models are not nested: {reason}. Compare their AIC instead.", kind="not-nested"
+        )
+    return second - first
+
+
+@dataclass(frozen=True, eq=False)
+class _Restricted:
+    """Firth's problem, penalty and all, over the parameters ``basis @ φ``."""
+
+    problem: FirthProblem
+    basis: Floats
+
+    def evaluate(self, phi: Floats) -> FirthPoint:
+        point = self.problem.evaluate(self.basis @ phi)
+        if not math.isfinite(point.value):
+            return point._replace(phi=phi)
+        lower = np.linalg.qr(np.tril(point.lower).T @ self.basis, mode="r").T
+        return point._replace(phi=phi, gradient=self.basis.T @ point.gradient, lower=lower)
+
+
+def _firth_ratio(model: Model, study: Study, terms: Ints) -> tuple[int, float]:
+    """The degrees of freedom and the penalised likelihood ratio of holding these terms at zero."""
+    part = Evidence.of(model).parts[0]
+    centre = part.centre if study.formula.has_intercept else None
+    objective = Objective.over(
+        study.rows, study.census, cross_entropy(len(model.classes), False), centre=centre
+    )
+    problem = FirthProblem.of(objective, part.fit.aliased, part.fitted_theta)
+    others = np.linalg.qr(problem.triangle[:, ~np.isin(problem.kept, terms)]).Q
+    restricted: Any = _Restricted(problem, np.kron(np.eye(problem.classes - 1), others))
+    with np.errstate(all="ignore"):
+        values = []
+        for start in (
+            restricted.basis.T @ problem.start,
+            np.zeros(restricted.basis.shape[1]),
+        ):  # it is not concave
+            point, status = restricted.evaluate(start), Status.CONVERGED
+            if len(start) and math.isfinite(point.value):
+                point, _, status = descend(restricted, point, 1e-12, 200)
+            values += [point.value] * (status == Status.CONVERGED and math.isfinite(point.value))
+        gain = min(values, default=math.nan) - problem.evaluate(problem.start).value
+    return problem.size - restricted.basis.shape[1], 2 * gain

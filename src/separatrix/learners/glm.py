@@ -1,0 +1,213 @@
+"""Models for inference: a formula's terms, fitted without a penalty to the complete rows.
+
+``GlmLearner`` chooses the learner for the kind of outcome, and ``fit_glm`` gives it a ``Study``.
+"""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from separatrix.core.checks import require_choice, require_flag
+from separatrix.core.errors import InputError
+from separatrix.core.messages import option
+from separatrix.core.spelling import listing
+from separatrix.core.threads import serial_blas
+from separatrix.encoding.formula import Name
+from separatrix.inference.design import Design, covariance_name
+from separatrix.inference.nested import Tests, drop1
+from separatrix.inference.revisit import with_errors, with_profile
+from separatrix.learners.base import Estimate, Learner, Needs, TermLearner
+from separatrix.learners.fit import fit
+from separatrix.learners.likelihood import LikelihoodLearner, LogisticLearner, ProbitLearner
+from separatrix.model.model import Model, Source
+from separatrix.model.scorers import LinearScorer
+from separatrix.model.settings import settings_from_json
+from separatrix.optimize.losses.base import Loss
+from separatrix.optimize.losses.cloglog import CloglogLoss
+from separatrix.training.formula.syntax import Syntax
+from separatrix.training.outcome import are_shares
+from separatrix.training.problem import Training
+from separatrix.training.study import Roles, Study, read_study
+
+if TYPE_CHECKING:
+    from separatrix.tables import ReadOptions
+
+_TOLERANCE = 1e-12  # a table is printed to more digits than a prediction needs
+_CLASHES = (
+    ("weights", "sampling_weights", "A row stands either for repeats of itself, or for others not sampled"),
+    ("order", "trials", "Successes out of trials have two classes"),
+    ("order", "matched", "Matched sets have two classes"),
+    ("trials", "matched", "Matched sets have one row for each subject"),
+    *(
+        ("firth", name, "Firth's fit has only model-based errors")
+        for name in ("cov", "cluster", "strata", "sampling_weights")
+    ),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CloglogLearner(LikelihoodLearner):
+    """Two classes under the complementary log-log link."""
+
+    estimator = "GLM"
+    link = "cloglog"
+
+    def loss_for(self, training: Training) -> Loss:
+        return CloglogLoss()
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlmLearner(Roles, TermLearner):
+    """The options of ``glm``."""
+
+    estimator = "GLM"
+
+    formula: str
+    link: str = "logit"
+    firth: bool = False
+    cov: str | None = None
+    interval: str | None = None
+    max_iter: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("link", self.link, ("logit", "probit", "cloglog"))
+        require_choice("interval", self.interval, ("wald", "profile", None))
+        require_flag("firth", self.firth)
+        if self.cov is not None and covariance_name(self.cov) == "model":
+            object.__setattr__(self, "cov", None)
+        if not (
+            self.baseline is None
+            or (isinstance(self.baseline, Mapping) and all(isinstance(k, str) for k in self.baseline))
+        ):
+            raise InputError(
+                option("baseline") + " must be a dict from a column's name to its reference level."
+            )
+        if self.order is not None:
+            if isinstance(self.order, str) or np.ndim(np.array(self.order, object)) != 1:
+                raise InputError(
+                    option("order") + " must list the outcome's classes, from lowest to highest."
+                )
+            object.__setattr__(self, "order", np.array(self.order, object).tolist())
+        self.columns  # noqa: B018
+        for first, second, reason in _CLASHES:
+            if all(getattr(self, name) not in (None, False) for name in (first, second)):
+                raise InputError(f"{reason}. Give " + option(first) + " or " + option(second) + ", not both.")
+        if self.firth and self.link != "logit":
+            raise InputError("Firth's fit is for the logit. Leave out " + option("link", self.link) + ".")
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(rows_in_memory="A formula needs all rows in memory.", finite_cells=False)
+
+    def settings(self) -> dict[str, Any]:
+        unused = {field.name for field in fields(Learner)} - {"categorical"}
+        return {name: value for name, value in super().settings().items() if name not in unused}
+
+    def outcome(self, study: Study) -> TermLearner:
+        """The learner for this kind of outcome."""
+        shared: dict[str, Any] = {
+            "C": math.inf,
+            "fit_intercept": study.formula.has_intercept,
+            "max_iter": self.max_iter,
+            "tol": None if self.firth else _TOLERANCE,
+        }
+        if self.order is not None or self.matched is not None:
+            raise InputError("Ordinal outcomes and matched sets cannot be fitted.")
+        if len(study.classes) > 2 and self.link != "logit":
+            raise InputError(
+                f"The outcome has the classes {listing(study.classes.tolist())}, and "
+                + option("link", self.link)
+                + " is for two. Leave it out for a multinomial model, or give their "
+                + option("order")
+                + "."
+            )
+        if self.link == "logit":
+            return LogisticLearner(firth=self.firth, **shared)
+        return (ProbitLearner if self.link == "probit" else CloglogLearner)(**shared)
+
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
+        assert isinstance(training, Study)
+        return self.outcome(training).train(training, start)
+
+    def design(self, study: Study) -> Design:
+        """How the rows were drawn, and so which standard errors they get."""
+        has_trials, weights = study.formula.trials is not None, study.given_weights
+        design = Design.of(
+            self.cov or "model",
+            rows=len(study.response),
+            weights=None if weights is None else weights[study.observations],
+            clusters={name: study.groups(name) for name in self.named("cluster")},
+            strata=None if self.strata is None else study.groups(self.strata),
+            sampling=self.sampling_weights is not None,
+            units=study.observations if has_trials else None,
+        )
+        if has_trials and weights is not None and design.errors.interval == "sandwich":
+            raise InputError(
+                "Sandwich errors of trials take each row as one observation. Repeat the rows, and leave out "
+                + option("weights")
+                + "."
+            )
+        return design
+
+
+def fit_glm(learner: GlmLearner, data: Any) -> Model:
+    """Fit to a frame, a dict of columns, or a file."""
+    if isinstance(data, str | os.PathLike):
+        return fit_file(learner, data)[0]
+    with serial_blas():
+        return fit_study(learner, read_study(Syntax.of(learner.formula), data, learner))
+
+
+def fit_file(
+    learner: GlmLearner, path: str | os.PathLike[str], options: "ReadOptions | None" = None
+) -> tuple[Model, Study]:
+    """The model of a file, and its rows."""
+    from separatrix.training.study_file import StudyFile
+
+    syntax = Syntax.of(learner.formula)
+    file = StudyFile.of(path, syntax, learner, options)
+    with file.placing(), serial_blas():
+        study = read_study(syntax, file.X, learner)
+        return file.recorded(fit_study(learner, study)), study
+
+
+def fit_study(learner: GlmLearner, study: Study) -> Model:
+    """The model with the errors and intervals that were asked for, and its record of the rows."""
+    design, formula = learner.design(study), study.formula
+    model = fit(learner, study)
+    if isinstance(learner.outcome(study), LikelihoodLearner):
+        model = _with_intervals(with_errors(model, study, design), study, learner.interval)
+    if study.given_weights is None and model.inference is not None:  # trials are no weights of the user's
+        model = replace(model, inference=replace(model.inference, weighted=False))
+    weight = None if are_shares(formula, learner.weights) else learner.weights or learner.sampling_weights
+    source = Source(
+        formula.response.column if isinstance(formula.response, Name) else formula.outcome, weight
+    )
+    left_out = study.cases.left_out or None
+    return replace(model, rows=len(study.cases.kept), left_out=left_out, sample=study.sample, source=source)
+
+
+def _with_intervals(model: Model, study: Study, interval: str | None) -> Model:
+    assert model.inference is not None
+    if interval == "wald":
+        fits = tuple(replace(part, profile=None) for part in model.inference.fits)
+        return replace(model, inference=replace(model.inference, fits=fits))
+    return with_profile(model, study) if interval == "profile" else model
+
+
+def reprofiled(model: Model, study: Study, level: float) -> Model:
+    """With its profile intervals at this level, if it was fitted to have any."""
+    interval = model.settings.get("interval") or ("profile" if model.settings.get("firth") else "wald")
+    return with_profile(model, study, (level,)) if interval == "profile" else model
+
+
+def drop_each(model: Model, study: Study) -> Tests:
+    """The tests of ``GLM.drop1``."""
+    learner = GlmLearner(**settings_from_json(model.settings))
+    return drop1(
+        model, study, lambda smaller: ((estimate := learner.train(smaller)).result, estimate.inference)
+    )

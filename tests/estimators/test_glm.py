@@ -1,0 +1,317 @@
+"""``glm`` against statsmodels and closed forms, on simulated rows."""
+
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, stats
+
+import separatrix as sx
+
+LINKS = {
+    "logit": sm.families.links.Logit,
+    "probit": sm.families.links.Probit,
+    "cloglog": sm.families.links.CLogLog,
+}
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, rows = np.random.default_rng(0), 300
+    table = pd.DataFrame(
+        {
+            "x": rng.standard_normal(rows),
+            "z": rng.exponential(size=rows) + 0.2,
+            "g": rng.choice(list("abc"), rows),
+            "w": rng.integers(0, 4, rows),
+            "n": rng.integers(1, 9, rows),
+            "site": rng.integers(0, 40, rows),
+        }
+    )
+    score = table["x"] * (table["g"] == "b") + 0.5 * np.log(table["z"])
+    return table.assign(
+        y=(rng.logistic(size=rows) < score).astype(int),
+        s=rng.binomial(table["n"], stats.logistic.cdf(score)),
+        k=np.array(["p", "q", "r"])[
+            (rng.gumbel(size=(rows, 3)) + np.outer(score, [0, 1, -1])).argmax(axis=1)
+        ],
+    )
+
+
+def figures(fit, key="estimate", **options):
+    return np.array([row[key] for row in fit.summary(**options).to_dicts()], float)
+
+
+def peer(formula, data, link="logit", how=(), **options):
+    model = smf.glm(formula, data, family=sm.families.Binomial(LINKS[link]()), **options)
+    return model.fit(start_params=model.fit().params, method="newton", **dict(how))
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_links_with_weights_and_an_offset(data, link):
+    ours = sx.glm("y ~ g * x + offset(log(z) / 2)", data, link=link, weights="w")
+    left_out, data = (data["w"] == 0).sum(), data[data["w"] > 0]
+    theirs = peer("y ~ g * x", data, link, freq_weights=data["w"], offset=np.log(data["z"]) / 2)
+    assert_allclose(figures(ours), theirs.params, atol=1e-7)
+    assert_allclose(figures(ours, "std_error"), theirs.bse, rtol=1e-5)
+    assert_allclose(ours.predict_proba(data)[:, 1], theirs.fittedvalues, atol=1e-7)
+    summary = ours.summary()
+    expected = {"log_likelihood": theirs.llf, "null_deviance": theirs.null_deviance, "aic": theirs.aic}
+    assert {key: summary.statistics[key] for key in expected} == pytest.approx(expected)
+    assert f"Left out {left_out} rows with no weight." in summary.notes
+
+
+@pytest.mark.parametrize(
+    ("outcome", "options"), [("s", {"trials": "n"}), ("cbind(s, n - s)", {}), ("I(s / n)", {"weights": "n"})]
+)
+def test_successes_out_of_trials(data, outcome, options):
+    ours, theirs = sx.glm(f"{outcome} ~ g + x", data, **options), peer("s + I(n - s) ~ g + x", data)
+    assert_allclose(figures(ours), theirs.params, atol=1e-8)
+    assert_allclose(figures(ours, "std_error"), theirs.bse, rtol=1e-6)
+    expected = {
+        "log_likelihood": theirs.llf,
+        "deviance": theirs.deviance,
+        "null_deviance": theirs.null_deviance,
+    }
+    expected |= {"aic": theirs.aic, "bic": theirs.bic_llf, "rows": 300, "residual_df": theirs.df_resid}
+    assert {key: ours.summary().statistics[key] for key in expected} == pytest.approx(expected)
+
+
+def test_rounded_shares_keep_the_errors_of_their_trials(data):
+    rounded = sx.glm("p ~ x", data.assign(p=(data["s"] / data["n"]).round(3)), weights="n")
+    assert_allclose(figures(rounded, "std_error"), peer("s + I(n - s) ~ x", data).bse, rtol=1e-3)
+
+
+def test_sandwich_errors_of_trials_take_a_row_as_one_observation(data):
+    theirs = peer("s + I(n - s) ~ g + x", data, how={"cov_type": "HC0"})
+    assert_allclose(
+        figures(sx.glm("s ~ g + x", data, trials="n", cov="HC0"), "std_error"), theirs.bse, rtol=1e-6
+    )
+
+
+def test_multinomial_against_a_baseline_class(data):
+    ours = sx.glm("k ~ g + x", data, baseline={"k": "q"})
+    coded = data.assign(k=data["k"].map({"q": 0, "p": 1, "r": 2}))
+    theirs = smf.mnlogit("k ~ g + x", coded).fit(disp=0)
+    assert ours.classes_.tolist() == ["q", "p", "r"]
+    assert_allclose(figures(ours), theirs.params.to_numpy().ravel("F"), atol=1e-7)
+    assert_allclose(figures(ours, "std_error"), theirs.bse.to_numpy().ravel("F"), rtol=1e-6)
+    smaller = smf.mnlogit("k ~ x", coded).fit(disp=0)
+    tested = ours.drop1(data).to_dicts()[0]
+    assert (tested["df"], tested["statistic"]) == (4, pytest.approx(2 * (theirs.llf - smaller.llf)))
+    found, V = ours.contrast({("p", "x"): 1, ("r", "x"): -1}), theirs.cov_params().to_numpy()
+    assert found.std_error**2 == pytest.approx(V[3, 3] + V[7, 7] - 2 * V[3, 7])
+
+
+def test_the_first_declared_class_is_the_reference(data):
+    declared = data.assign(y=pd.Categorical.from_codes(data["y"], ["well", "ill"]))
+    ours = sx.glm("y ~ x", declared, link="cloglog")
+    assert ours.classes_.tolist() == ["well", "ill"]
+    assert_allclose(figures(ours), figures(sx.glm("y ~ x", data, link="cloglog")))
+    assert_allclose(figures(sx.glm("I(y == 'ill') ~ x", declared, link="cloglog")), figures(ours))
+
+
+def test_frames_dicts_and_files_give_one_model_of_the_complete_rows(data, tmp_path):
+    gapped = data.assign(
+        x=data["x"].where(data.index % 10 > 0), g=data["g"].where(data.index % 15 > 0), n=np.nan
+    )
+    gapped = gapped.assign(old=np.where(data["z"] > 1, "yes", "no"))
+    gapped.to_csv(tmp_path / "rows.csv", index=False)
+    formula = "y ~ g + x + old"
+    expected = sx.glm(formula, gapped.dropna(subset=["x", "g"])).summary().to_frame()
+    for given in (gapped, pl.from_pandas(gapped), gapped.to_dict("list"), tmp_path / "rows.csv"):
+        fit = sx.glm(formula, given)
+        summary = fit.summary()
+        assert summary.to_frame()["term"].to_list() == expected["term"].to_list()
+        assert_allclose(summary.to_frame()["std_error"], expected["std_error"])
+        assert "Left out 40 rows with a gap: 30 in 'x', 20 in 'g'." in summary.notes
+        assert summary.statistics["rows"] == fit.marginal_effects(given).statistics["rows"] == 260
+        assert fit.drop1(given).to_dicts()[0]["df"] == 2
+
+
+def test_drop1_anova_and_contrast(data):
+    full, fits = sx.glm("y ~ g * x + ns(z, 2)", data), {}
+    for term, formula in {"ns(z, 2)": "y ~ g * x", "g:x": "y ~ g + x + ns(z, 2)"}.items():
+        fits[term] = sx.anova(sx.glm(formula, data), full).to_dicts()[0]
+    assert full.drop1(data).to_dicts() == [pytest.approx(row) for row in fits.values()]
+    ours, theirs = sx.glm("y ~ g * x", data), peer("y ~ g * x", data)
+    test, gain = sx.anova(ours, sx.glm("y ~ x", data)), 2 * (theirs.llf - peer("y ~ x", data).llf)
+    assert (test.df, test.statistic, test.p_value) == pytest.approx((4, gain, stats.chi2.sf(gain, 4)))
+    found, wanted = (
+        ours.contrast({"x": 1, "g=b:x": 1, "g=a": 5}, level=0.9),
+        theirs.t_test([0, 0, 0, 1, 1, 0]),
+    )
+    assert_allclose([found.lower, found.upper], wanted.conf_int(0.1)[0], rtol=1e-6)
+    assert found.p_value == pytest.approx(float(wanted.pvalue), rel=1e-5)
+    alone = sx.glm("y ~ 0 + x", data).drop1(data)
+    assert alone.statistic == pytest.approx(2 * (peer("y ~ 0 + x", data).llf + 300 * np.log(2)))
+
+
+def test_robust_errors_get_wald_tests(data):
+    theirs = peer("y ~ g + x", data, how={"cov_type": "cluster", "cov_kwds": {"groups": data["site"]}})
+    ours, wanted = (
+        sx.glm("y ~ g + x", data, cluster="site"),
+        theirs.wald_test(np.eye(4)[1:3], scalar=True).statistic,
+    )
+    for row in (
+        ours.drop1(data).to_dicts()[0],
+        sx.anova(sx.glm("y ~ x", data, cluster="site"), ours).to_dicts()[0],
+    ):
+        assert (row["term"], row["df"], row["statistic"]) == ("g", 2, pytest.approx(wanted / 2))
+        assert row["p_value"] == pytest.approx(stats.f.sf(wanted / 2, 2, row["error_df"]))
+        assert row["error_df"] <= 39
+
+
+def test_firth_tests_keep_the_penalty_of_the_whole_model(data):
+    few = data[:40]
+    X, y = pd.get_dummies(few[["x", "g"]], drop_first=True, dtype=float).assign(one=1.0).to_numpy(), few["y"]
+
+    def best(free):
+        def loss(values):
+            p = stats.logistic.cdf(X[:, free] @ values)
+            return -np.log(np.where(y, p, 1 - p)).sum() - np.linalg.slogdet((X.T * p * (1 - p)) @ X)[1] / 2
+
+        return optimize.minimize(loss, np.zeros(len(free))).fun
+
+    fit = sx.glm("y ~ x + g", few, firth=True)
+    of_x, of_g = fit.drop1(few).to_dicts()
+    assert of_g["statistic"] == pytest.approx(2 * (best([0, 3]) - best([0, 1, 2, 3])), abs=1e-6)
+    assert of_x["p_value"] == pytest.approx(figures(fit, "p_value")[1], rel=1e-4)
+    assert sx.glm("y ~ x + g", few, firth=True, interval="wald").summary().interval == "wald"
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_effects_follow_a_column_through_its_terms(data, link):
+    fit = sx.glm("y ~ ns(x, 3) + log(z) + g:log(z) + I(site > 20)", data, link=link)
+    effects = {row["term"]: row["estimate"] for row in fit.marginal_effects(data).to_dicts()}
+
+    def mean(**cells):
+        return fit.predict_proba(data.assign(**cells))[:, 1].mean()
+
+    assert effects["g=b"] == pytest.approx(mean(g="b") - mean(g="a"))
+    for name in "xz":
+        rise = mean(**{name: data[name] + 1e-6}) - mean(**{name: data[name] - 1e-6})
+        assert effects[name] == pytest.approx(rise / 2e-6, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "options"),
+    [*(("y", {"link": link}) for link in LINKS), ("s", {"trials": "n"}), ("k", {}), ("y", {"weights": "n"})],
+)
+def test_separation_is_proved_and_named(data, outcome, options):
+    is_cell = (data["g"] == "c") & (data["x"] > 0)
+    rows = data.assign(
+        y=data["y"].mask(is_cell, 1), s=data["s"].mask(is_cell, data["n"]), k=data["k"].mask(is_cell, "r")
+    )
+    with pytest.warns(sx.SeparationWarning, match=r"'g=c:I\(x > 0\)=True'") as caught:
+        fit = sx.glm(f"{outcome} ~ g * I(x > 0)", rows, **options)
+    assert caught[0].message.option != "C"
+    assert figures(fit)[-1] == np.inf
+    assert np.isfinite(figures(fit, "std_error")[:5]).all()
+    with pytest.raises(sx.InputError, match="infinite"):
+        fit.contrast({(fit.classes_[-1], "g=c:I(x > 0)=True"): 1})
+
+
+def test_an_empty_cell_of_an_interaction_is_aliased(data):
+    rows = data[(data["g"] != "c") | (data["x"] < 0)]
+    with pytest.warns(sx.DataWarning, match=r"g=c:I\(x > 0\)=True"):
+        fit = sx.glm("y ~ g * I(x > 0)", rows)
+    assert (fit.summary().to_dicts()[-1]["note"], fit.drop1(rows).df) == ("aliased", 1)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("n ~ x", {"trials": "s"}, r"more successes than trials in row \d+"),
+        ("z ~ x", {"trials": "site"}, "more successes than trials|not whole"),
+        ("I(s / n) ~ x", {}, "shares .*trials"),
+        ("k ~ x", {"order": ["p", "q"]}, "misses or repeats 'r'"),
+        ("k ~ x", {"order": ["p", "q", "rr"]}, "nearest name to 'rr' is 'r'"),
+        ("k ~ x", {"link": "probit"}, "is for two"),
+        ("k ~ x + offset(z)", {}, "two classes"),
+        ("y ~ x", {"strata": "site", "cluster": "site"}, "only one cluster.*Merge"),
+        ("y ~ x", {"cluster": "sight"}, "nearest name to 'sight' is 'site'"),
+        ("y ~ x", {"weights": "x"}, r"The weight 'x' is negative .* in row \d"),
+        ("y ~ x", {"weights": np.ones(300)}, "name of a column"),
+        ("y ~ x", {"weights": "w", "sampling_weights": "w"}, "not both"),
+        ("y ~ x", {"firth": True, "cov": "HC3"}, "not both"),
+        ("y ~ x", {"cov": "HC3", "interval": "profile"}, "Profile intervals need"),
+        ("y ~ g", {"baseline": {"g": "d"}}, "no level 'd'"),
+        ("y ~ w", {"baseline": {"w": 1}}, r"Write C\(w\)"),
+    ],
+)
+def test_bad_input_is_refused_with_its_remedy(data, formula, options, words):
+    with pytest.raises(sx.InputError, match=words):
+        sx.glm(formula, data, **options)
+
+
+def test_only_nested_models_of_the_same_rows_are_compared(data):
+    rows = data.sort_values("y").reset_index(drop=True)
+    gapped = rows.assign(z=rows["z"].where(rows.index > 0))
+    larger = sx.glm("y ~ x + z", gapped)
+    assert sx.anova(sx.glm("y ~ x", gapped.dropna()[::-1]), larger).df == 1
+    for smaller, words in [
+        (sx.glm("y ~ x", gapped), r"different rows \(300 and 299\).*gap in 'z'"),
+        (sx.glm("y ~ x", rows.drop(index=1)), "different rows"),
+        (sx.glm("y ~ site", rows[1:]), "not nested: the larger lacks 'site'"),
+        (sx.glm("y ~ x", rows[1:], link="probit"), "differ in link"),
+        (sx.glm("y ~ x", rows[1:], firth=True), "Firth's penalty"),
+    ]:
+        with pytest.raises(sx.InputError, match=words):
+            sx.anova(smaller, larger)
+    with pytest.raises(sx.InputError, match="not the rows"):
+        larger.drop1(rows)
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ g * bs(x, df=4) + C(w) + offset(log(z))"])
+def test_a_model_survives_saving(data, formula, tmp_path):
+    fit = sx.glm(formula, data, link="cloglog", cluster=["site"], baseline={"y": 1})
+    fit.save(tmp_path / "m.json")
+    for twin in (sx.load(tmp_path / "m.json"), pickle.loads(pickle.dumps(fit))):
+        assert repr(twin.summary()) == repr(fit.summary())
+        assert twin.drop1(data).to_dicts() == fit.drop1(data).to_dicts()
+        assert_array_equal(twin.predict_proba(data), fit.predict_proba(data))
+        assert_allclose(twin.predict_proba(data[5:6]), fit.predict_proba(data)[5:6], rtol=1e-13)
+    parts = fit.explain(data)
+    assert_allclose(parts.baseline + parts.contributions.sum(axis=1), fit.decision_function(data))
+
+
+def test_a_model_file_names_no_code_and_needs_no_parser(data, tmp_path):
+    sx.glm("y ~ log(z) + ns(x, 2)", data).save(path := tmp_path / "m.json")
+    script = (
+        "import sys; from separatrix.model.file import load_model;"
+        "load_model(sys.argv[1]).scores({'x': [0], 'z': [1]});"
+        "assert not {'formulaic', 'pandas', 'scipy.interpolate'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, path], check=True)
+    document = json.loads(path.read_text())
+    document["encoding"]["derived"][0]["factors"][0]["expression"][0] = "eval"
+    path.write_text(json.dumps(document))
+    with pytest.raises(sx.InputError, match="'eval' is not a function"):
+        sx.load(path)
+
+
+def test_the_cloglog_is_exact_in_its_tails():
+    import mpmath
+
+    from separatrix.model.scorers import cloglog_log_probabilities
+    from separatrix.optimize.losses.cloglog import CloglogLoss
+
+    def loss(z):
+        return -mpmath.log(-mpmath.expm1(-mpmath.exp(z)))
+
+    for z in (-800.0, -20.0, -9.0, -0.1, 0.1, 3.0, 4.5):
+        with mpmath.workdps(80):
+            exact = [float(mpmath.diff(loss, z, order)) for order in range(3)]
+        terms = CloglogLoss().evaluate(np.array([[z]]), np.array([1]), None)
+        assert_allclose([terms.value, terms.slopes.item()], exact[:2], rtol=1e-12)
+        assert_allclose(terms.curvature.diagonal().item(), exact[2], rtol=1e-9, atol=2e-10 * (z < -30))
+        assert_allclose(cloglog_log_probabilities(np.array([[z]]))[0, 1], -exact[0], rtol=1e-12)
