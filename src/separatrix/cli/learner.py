@@ -1,6 +1,7 @@
 """From flags to a learner, refusing before any data is read those that contradict or would do nothing."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
@@ -110,6 +111,11 @@ def _given(flags: ModelFlags) -> dict[str, Any]:
         "C": _number(flags.C),
         "class_weight": class_weights(flags.class_weight),
         "firth": flags.firth or None,
+        "grouped": flags.grouped or None,
+        "penalty_factor": _by_name(
+            flags.penalty_factor, "--penalty-factor takes pairs such as dose=0,age=2", float
+        ),
+        "bounds": _by_name(flags.bounds, "--bounds takes pairs such as age=0: or dose=-1:1", _ends),
         "unbiased": flags.unbiased or None,
         "loss": flags.loss and flags.loss.replace("-", "_"),
         "shrinkage": _number(flags.shrinkage),
@@ -118,6 +124,31 @@ def _given(flags: ModelFlags) -> dict[str, Any]:
     if isinstance(parsed["C"], str):
         raise InputError(f"--C must be a positive number, inf or auto, not {flags.C!r}.")
     return {option: value for option, value in parsed.items() if value is not None}
+
+
+def _by_name(given: list[str] | None, usage: str, read: Callable[[str], Any]) -> dict[str, Any] | None:
+    """Pairs ``NAME=VALUE``, parted by commas. A name may hold commas and equals signs, as a level's does.
+
+    >>> _by_name(["age=0:,city=Rome, NY=:1"], "", _ends)
+    {'age': (0.0, None), 'city=Rome, NY': (None, 1.0)}
+    """
+    found = {}
+    for text in given or ():
+        pending = []
+        for piece in text.split(","):
+            pending.append(piece)
+            name, _, value = ",".join(pending).rpartition("=")
+            with suppress(ValueError):
+                if name.strip():
+                    found[name.strip()], pending = read(value), []
+        if pending:
+            raise InputError(f"{usage}, not {','.join(pending)!r}.")
+    return found or None
+
+
+def _ends(text: str) -> tuple[float | None, float | None]:
+    lower, upper = (float(end) if end.strip() else None for end in text.split(":"))
+    return lower, upper
 
 
 def _number(text: str | None) -> float | str | None:
@@ -145,6 +176,10 @@ def _not_for(model: str, option: str, value: Any) -> InputError:
 def _refuse_contradictions(given: dict[str, Any]) -> None:
     if "firth" in given and (given.get("C", math.inf) != math.inf or given.get("l1_ratio")):
         raise InputError("--firth is a penalty of its own. Leave out --C and --l1-ratio, or --firth.")
+    if "grouped" in given and not given.get("l1_ratio"):
+        raise InputError("--grouped shapes the lasso. Add --l1-ratio 1, or leave it out.")
+    if "penalty_factor" in given and ("firth" in given or given.get("C") == math.inf):
+        raise InputError("--penalty-factor scales the penalty of a finite --C. Give one, or leave it out.")
     if given.get("C") == math.inf and given.get("l1_ratio"):
         raise InputError("--l1-ratio shapes a penalty, but --C inf means none. Give a finite --C.")
 

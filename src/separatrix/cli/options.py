@@ -138,6 +138,15 @@ class ModelFlags:
     l1_ratio: Annotated[
         float | None, _model("--l1-ratio", "From 0 for an L2 penalty (default) to 1 for L1.", "NUMBER")
     ] = None
+    penalty_factor: Annotated[
+        list[str] | None, _model("--penalty-factor", "Scale a column's or term's penalty: dose=0.", "FACTORS")
+    ] = None
+    bounds: Annotated[
+        list[str] | None, _model("--bounds", "Limit coefficients: age=0: or dose=-1:1.", "RANGES")
+    ] = None
+    grouped: Annotated[
+        bool | None, _model("--grouped", "The lasso keeps or drops a column with all its levels.")
+    ] = None
     firth: Annotated[bool | None, _model("--firth", "Firth's estimates, finite even under separation.")] = (
         None
     )

@@ -32,6 +32,13 @@ def penalty_factors(given: Any, encoding: Encoding) -> Floats | None:
     return factors
 
 
+def unpenalised_columns(given: Any) -> tuple[str | int, ...]:
+    """The names or positions whose penalty factor is 0."""
+    listed = enumerate(given) if isinstance(given, list | tuple | np.ndarray) else ()
+    pairs = given.items() if hasattr(given, "items") else listed
+    return tuple(key for key, factor in pairs if isinstance(factor, Real) and not factor)
+
+
 def term_bounds(given: Any, encoding: Encoding) -> tuple[Floats, Floats] | None:
     """Each term's lower and upper bound, from pairs given as factors are, or from one pair for all.
 

@@ -24,6 +24,7 @@ class EncodingOptions:
     ``reference`` says which categorical columns drop their first level: ``"none"`` for a ridge fit,
     ``"two-level"`` for a lasso, where such a column then acts as one of 0 and 1 does,
     ``"all"`` for an unpenalised one, ``"all-but-first"`` for an unpenalised one without an intercept.
+    The ``unpenalised`` columns always drop it.
     ``numbers_first`` is for learning again the encoding of a model that has it.
 
     >>> EncodingOptions(categorical="zip").categorical
@@ -37,6 +38,7 @@ class EncodingOptions:
     reference: str = "none"
     offset: str | int | None = None
     numbers_first: bool = False
+    unpenalised: tuple[str | int, ...] = ()
 
     def __post_init__(self) -> None:
         _require_choice("missing", self.missing, ("error", "indicate", "drop"))

@@ -138,6 +138,12 @@ class LogisticRegression(SmoothModel, LikelihoodModel):
     penalty : scikit-learn's older spelling: "l2", "l1", "elasticnet" or None. "auto" follows C and l1_ratio.
     C : the inverse strength of the penalty. ``inf`` is maximum likelihood.
     l1_ratio : 0 for ridge, 1 for the lasso, between for the elastic net.
+    penalty_factor : multiplies each term's penalty; 0 exempts it. A dict by column or term, such as
+        ``{"dose": 0}``, or a list with one for each column. Unlike glmnet's, the factors are not rescaled.
+    bounds : ``(lower, upper)`` for coefficients, given in the same ways or as one pair for all. None is no
+        limit. With more than two classes they hold for each class's own coefficient.
+    grouped : the lasso keeps or drops all of a column's terms, for all classes. Its ``‖W‖₁`` becomes the sum
+        of each column's ``‖W‖₂`` times the root of its number of terms.
     tol : the relative gap to the optimum at which to stop. None chooses from the problem's size.
     fit_intercept : whether to fit an intercept.
     class_weight : None, "balanced", or a dict from class to weight.
@@ -184,6 +190,9 @@ class LogisticRegression(SmoothModel, LikelihoodModel):
         *,
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
+        penalty_factor: Any = None,
+        bounds: Any = None,
+        grouped: bool = False,
         tol: float | None = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
@@ -223,7 +232,8 @@ class LogisticRegressionCV(LikelihoodModel):
     scoring : None or "neg_log_loss", which mean the same.
     random_state : the seed of the shuffle. None is a fixed seed, so that a fit can be repeated.
     penalty, tol, fit_intercept, class_weight, standardize, missing, categorical, text, basis, offset,
-    solver, max_iter, n_jobs : as in ``LogisticRegression``. Class weights also weigh the held-out loss.
+    penalty_factor, bounds, grouped, solver, max_iter, n_jobs : as in ``LogisticRegression``.
+        Class weights also weigh the held-out loss.
 
     Attributes
     ----------
@@ -246,6 +256,9 @@ class LogisticRegressionCV(LikelihoodModel):
         *,
         Cs: Any = None,
         l1_ratios: Any = None,
+        penalty_factor: Any = None,
+        bounds: Any = None,
+        grouped: bool = False,
         cv: Any = None,
         one_standard_error: bool = False,
         scoring: str | None = None,
@@ -329,6 +342,8 @@ class ProbitRegression(SmoothModel, LikelihoodModel):
         self,
         *,
         C: float = 1.0,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         tol: float | None = None,
         fit_intercept: bool = True,
         class_weight: Any = None,

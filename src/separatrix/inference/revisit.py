@@ -12,6 +12,7 @@ from separatrix.core.messages import option
 from separatrix.core.threads import serial_blas
 from separatrix.encoding import EncodingOptions
 from separatrix.encoding.alignment import aligned, in_row_order
+from separatrix.encoding.by_term import penalty_factors, unpenalised_columns
 from separatrix.encoding.inputs import as_array
 from separatrix.inference.covariance import design_of_weights, trimmed, with_covariance
 from separatrix.inference.design import MODEL_BASED, Design, covariance_name
@@ -20,7 +21,7 @@ from separatrix.inference.firth import FirthProblem
 from separatrix.inference.profile import LEVELS, firth_profile, likelihood_profile
 from separatrix.model.inference import Inference
 from separatrix.model.model import Model
-from separatrix.model.settings import settings_from_json
+from separatrix.model.settings import setting_from_json, settings_from_json
 from separatrix.optimize.losses.base import Loss, cross_entropy
 from separatrix.optimize.losses.cloglog import CloglogLoss
 from separatrix.optimize.objective import Objective
@@ -205,7 +206,10 @@ def _training_in_parts(evidence: Evidence, request: Request, settings: dict[str,
         )
     reference = "none" if math.isfinite(inference.C) else "all" if inference.intercept else "all-but-first"
     chosen = {field.name: settings[field.name] for field in fields(EncodingOptions) if field.name in settings}
-    options = EncodingOptions(**chosen, reference=reference, numbers_first=model.encoding.numbers_first)
+    unpenalised = unpenalised_columns(settings.get("penalty_factor")) if inference.intercept else ()
+    options = EncodingOptions(
+        **chosen, reference=reference, numbers_first=model.encoding.numbers_first, unpenalised=unpenalised
+    )
     training = prepare(
         X, request.y, request.sample_weight, options, class_weight, measure=inference.standardize
     )
@@ -237,7 +241,7 @@ def _objective(model: Model, inference: Inference, part: Part, training: Trainin
         centre=part.centre if inference.intercept else None,
         C=inference.C,
         scales=training.penalty_scales() if is_scaled else None,
-    )
+    ).weighted(penalty_factors(setting_from_json(model.settings.get("penalty_factor")), model.encoding))
     theta, expected = part.fitted_theta, part.fit.log_likelihood
     found = objective.penalty.value(theta) - objective.evaluate(theta).value
     weight = float(training.census.class_weights.sum())

@@ -125,6 +125,7 @@ def _figures(
     errors = _errors(part, baselines, reference)
     estimates = Estimates.of(values, errors, None if errors is None else _degrees(part, reference))
     if (signs := infinite_signs(fit, reference)) is not None:
+        signs = np.sign(baselines.applied(signs))
         is_infinite = np.abs(signs) == 1
         estimates = estimates.marked(is_infinite, "infinite", signs[is_infinite] * np.inf)
         estimates = estimates.marked(np.isnan(signs), "indeterminate")

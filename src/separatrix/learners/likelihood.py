@@ -11,7 +11,9 @@ from separatrix.core.checks import require_choice, require_flag, require_fractio
 from separatrix.core.errors import InputError, SeparationWarning, warn
 from separatrix.core.messages import Message, Option, option
 from separatrix.core.result import Status
+from separatrix.core.spelling import listing
 from separatrix.datasets import Chunk, Weighting
+from separatrix.encoding.by_term import column_groups
 from separatrix.inference.covariance import (
     design_of_weights,
     is_affordable,
@@ -22,8 +24,9 @@ from separatrix.inference.covariance import (
     with_covariance,
 )
 from separatrix.inference.design import MODEL_BASED
-from separatrix.learners.base import AUTO_SOLVER, FINITE_C, Estimate, OffsetLearner
+from separatrix.learners.base import AUTO_SOLVER, FINITE_C, Estimate
 from separatrix.learners.multiclass import subject
+from separatrix.learners.shaped import ShapedLearner
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.inference import Inference, Likelihood, Method
 from separatrix.model.scorers import LinearScorer
@@ -31,20 +34,33 @@ from separatrix.optimize.losses.base import Loss, cross_entropy
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
+from separatrix.optimize.penalty import Penalty
 from separatrix.separation.diagnosis import CheckedFit, diagnose
+from separatrix.separation.unpenalised import diagnose_unpenalised
 from separatrix.training.problem import Training
 
 
 @dataclass(frozen=True, kw_only=True)
-class LikelihoodLearner(SmoothLearner, OffsetLearner):
+class LikelihoodLearner(SmoothLearner, ShapedLearner):
     """The base of logistic, softmax and probit regression."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.bounds is not None and self.is_first_order:
+            raise InputError(
+                self._solver + " cannot keep within " + option("bounds") + ". Use " + AUTO_SOLVER + "."
+            )
+
+    def objective(self, training: Training) -> Objective:
+        return self.shaped(super().objective(training), training.encoding)
 
     def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
         objective = self.objective(training)
         solution = self.solve(training, objective, self.start_from(start, objective))
         C, l1_ratio = self.strength
-        if math.isfinite(C):
-            return self.conclude(training, objective, solution, "lasso" if l1_ratio else "ridge")
+        method: Method = "likelihood" if math.isinf(C) else "lasso" if l1_ratio else "ridge"
+        if not objective.may_run_away:
+            return self.conclude(training, objective, solution, method)
         checked = self.diagnose(training, objective, solution)
         if checked.notice:
             warn(checked.notice)
@@ -54,9 +70,9 @@ class LikelihoodLearner(SmoothLearner, OffsetLearner):
             training,
             objective,
             checked.solution,
-            "likelihood",
-            aliased=np.flatnonzero(checked.aliased),
-            held=np.flatnonzero(checked.held.ravel("F")),
+            method,
+            aliased=np.flatnonzero(checked.aliased) if method == "likelihood" else None,
+            held=np.flatnonzero(checked.held.ravel("F")) if method == "likelihood" else None,
             directions=checked.directions if len(checked.directions) else None,
             unsigned=checked.unsigned if len(checked.unsigned) else None,
             is_undetermined=checked.kind == "undetermined",
@@ -65,6 +81,8 @@ class LikelihoodLearner(SmoothLearner, OffsetLearner):
     def diagnose(self, training: Training, objective: Objective, solution: Solution) -> CheckedFit:
         """Prove whether the optimum exists. Where the user chose the steps, none is added."""
         resume = None if self.is_first_order else partial(self._resumed, training, objective)
+        if not objective.penalty.is_zero:
+            return diagnose_unpenalised(objective, solution, training.encoding, resume)
         return diagnose(objective, solution, training.encoding, link=self.link, resume=resume)
 
     def _resumed(self, training: Training, objective: Objective, stopped: Solution) -> Solution:
@@ -93,7 +111,7 @@ class LikelihoodLearner(SmoothLearner, OffsetLearner):
             objective.penalty.value(theta) - value,
             -_null_loss(objective),
             scorer.bias.copy(),
-            absent=_obstacle(objective, solution, method),
+            absent=_obstacle(training, objective, solution, method),
             **findings,  # type: ignore[arg-type]
         )
         is_dear = not fit.absent and method == "ridge" and not is_cheap(objective)
@@ -124,6 +142,8 @@ class LikelihoodLearner(SmoothLearner, OffsetLearner):
 def _null_loss(objective: Objective) -> float:
     """The least loss without any term. An offset stays in, so then the intercept must be fitted."""
     census = objective.census
+    if objective.penalty.bounds is not None:
+        objective = replace(objective, penalty=Penalty(objective.penalty.l2))
     if census.typical_offset is None or not objective.intercept:
         return objective.null_value()
     census = replace(census, width=1, entries=census.rows, gram_cost=float(census.rows))
@@ -136,12 +156,17 @@ def _with_ones(chunk: Chunk) -> Chunk:
     return replace(chunk, X=DenseBlock(np.ones((len(chunk), 1))))
 
 
-def _obstacle(objective: Objective, solution: Solution, method: Method) -> str:
+def _obstacle(training: Training, objective: Objective, solution: Solution, method: Method) -> str:
     """Why the fit can have no covariance, or ""."""
     if method == "lasso":
         return "an L1 penalty selects terms, and intervals that ignore the selection would mislead"
     if solution.result.status not in (Status.CONVERGED, Status.SEPARATED):
         return "the fit did not converge"
+    if objective.penalty.bounds is not None and (held := objective.penalty.at_bound(solution.theta)).any():
+        names = listing([training.encoding.terms[j].name for j in np.flatnonzero(held.any(axis=1))])
+        return f"the fit is held at a bound of {names}, where estimates do not vary as intervals assume"
+    if solution.result.status is Status.SEPARATED and not objective.penalty.is_zero:
+        return "terms that have no penalty separate the classes"
     if solution.result.status is Status.SEPARATED and not solution.result.solver.startswith("newton"):
         return "this solver stops short of the limiting values, which " + AUTO_SOLVER + " reaches"
     return too_large(objective)
@@ -156,12 +181,18 @@ class LogisticLearner(LikelihoodLearner):
 
     l1_ratio: float | None = 0.0
     penalty: str | None = "auto"
+    grouped: bool = False
     firth: bool = False
 
     def __post_init__(self) -> None:
         require_fraction("l1_ratio", self.l1_ratio or 0.0)
         require_choice("penalty", self.penalty, ("auto", "l2", "l1", "elasticnet", None))
         require_flag("firth", self.firth)
+        require_flag("grouped", self.grouped)
+        if self.firth and self.bounds is not None:
+            raise InputError(
+                "Firth's fit cannot keep within " + option("bounds") + ". Use " + FINITE_C + " instead."
+            )
         if self.l1_ratio and self.penalty in ("l1", "l2") and self.l1_ratio != (self.penalty == "l1"):
             raise InputError(
                 option("penalty", self.penalty)
@@ -186,6 +217,11 @@ class LogisticLearner(LikelihoodLearner):
         is_lasso = self.strength[1] and math.isfinite(self.strength[0])
         return "two-level" if is_lasso and self.fit_intercept else super().reference_levels
 
+    def objective(self, training: Training) -> Objective:
+        objective = super().objective(training)
+        is_grouped = self.grouped and self.strength[1]
+        return objective.grouped(column_groups(training.encoding)) if is_grouped else objective
+
     def loss_for(self, training: Training) -> Loss:
         return cross_entropy(training.census.classes, training.compiled)
 
@@ -201,6 +237,13 @@ class LogisticLearner(LikelihoodLearner):
         return super()._refusal_of_streams()
 
     def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
+        if self.grouped and not (self.strength[1] and math.isfinite(self.strength[0])):
+            warn(
+                option("grouped", True)
+                + " shapes the lasso, which this fit lacks. Add "
+                + option("l1_ratio", 1)
+                + "."
+            )
         if not self.firth:
             return super().train(training, start)
         from separatrix.learners.firth import fit_firth

@@ -66,6 +66,7 @@ from separatrix.model.settings import setting_from_json, setting_to_json
 _COLUMNS = "missing categorical text basis"
 _PENALISED = f"{_COLUMNS} tol fit_intercept class_weight standardize solver max_iter random_state n_jobs"
 _SMOOTH = f"{_PENALISED} C learning_rate batch_size warm_start verbose"
+_BY_TERM = "penalty_factor bounds"
 _GAUSSIAN = f"{_COLUMNS} solver shrinkage priors store_covariance tol unbiased"
 SETTINGS = {
     "Balanced": "estimator method restore_prior random_state",
@@ -75,14 +76,16 @@ SETTINGS = {
     "LeastSquaresClassifier": f"{_COLUMNS} alpha class_weight",
     "LinearDiscriminantAnalysis": f"{_GAUSSIAN} n_components",
     "LinearSVC": f"{_SMOOTH} penalty loss dual multi_class intercept_scaling",
-    "LogisticRegression": f"{_SMOOTH} offset penalty l1_ratio firth dual intercept_scaling",
-    "LogisticRegressionCV": f"{_PENALISED} offset Cs l1_ratios cv one_standard_error scoring penalty",
+    "LogisticRegression": f"{_SMOOTH} {_BY_TERM} offset penalty l1_ratio grouped firth dual "
+    "intercept_scaling",
+    "LogisticRegressionCV": f"{_PENALISED} {_BY_TERM} offset Cs l1_ratios grouped cv one_standard_error "
+    "scoring penalty",
     "LossClassifier": f"{_SMOOTH} offset loss",
     "OneVsOne": "estimator",
     "OneVsRest": "estimator",
     "Perceptron": f"{_COLUMNS} variant condition fit_intercept eta0 max_iter tol n_iter_no_change shuffle "
     "random_state verbose n_jobs penalty alpha",
-    "ProbitRegression": f"{_SMOOTH} offset",
+    "ProbitRegression": f"{_SMOOTH} {_BY_TERM} offset",
     "QuadraticDiscriminantAnalysis": f"{_GAUSSIAN} reg_param",
     "ZeroOneClassifier": f"{_COLUMNS} time_limit max_iter bound fit_intercept",
 }

@@ -82,12 +82,10 @@ class Objective:
         C: float = np.inf,
         l1_ratio: float = 0.0,
         scales: Floats | None = None,
-        factors: Floats | None = None,
     ) -> "Objective":
         """Join uncentred rows to a loss. A ``centre`` of None means no intercept.
 
-        Each coefficient is penalised after multiplying it by its entry of ``scales``, and its
-        penalty is multiplied by its entry of ``factors``.
+        Each coefficient is penalised after multiplying it by its entry of ``scales``.
         """
         intercept = centre is not None
         if not (intercept or census.width):
@@ -101,11 +99,7 @@ class Objective:
         strength = np.zeros((census.width + intercept, 1))
         strength[: census.width, 0] = 1.0 if scales is None else scales
         l1 = l1_ratio / C * strength if l1_ratio > 0 and np.isfinite(C) else None
-        l2 = (1 - l1_ratio) / C * strength**2
-        if factors is not None:
-            factors = np.pad(factors, (0, int(intercept)))[:, None]
-            l2, l1 = l2 * factors, None if l1 is None else l1 * factors
-        penalty = Penalty(l2, l1)
+        penalty = Penalty((1 - l1_ratio) / C * strength**2, l1)
         unit = C if np.isfinite(C) else 1.0
         return cls(rows, census, loss, penalty, intercept, centre, Meter(census.entries), unit)
 
@@ -123,6 +117,12 @@ class Objective:
     def may_run_away(self) -> bool:
         """Whether some term has no penalty, so that there may be no optimum."""
         return self.penalty.is_zero or bool(self.penalty.unpenalised[: self.census.width].any())
+
+    def weighted(self, factors: Floats | None) -> "Objective":
+        """With each term's penalty multiplied by its factor."""
+        if factors is None:
+            return self
+        return replace(self, penalty=self.penalty.scaled(np.pad(factors, (0, int(self.intercept)))[:, None]))
 
     def bounded(self, lower: Floats, upper: Floats) -> "Objective":
         """With each term's coefficients kept within its bounds, which may be infinite."""

@@ -53,7 +53,7 @@ class Penalty:
             return float((self.l1 * (np.abs(theta + direction) - np.abs(theta))).sum())
         return float((self._norms(self.l1 * (theta + direction)) - self._norms(self.l1 * theta)).sum())
 
-    def scaled(self, factor: float) -> "Penalty":
+    def scaled(self, factor: float | Floats) -> "Penalty":
         """``factor`` times as strong."""
         return replace(self, l2=self.l2 * factor, l1=None if self.l1 is None else self.l1 * factor)
 

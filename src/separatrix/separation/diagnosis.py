@@ -29,7 +29,7 @@ _FINITE_C = "finite " + option("C")
 _FIRTH = "Firth's logistic regression (" + option("firth", True) + ")"
 _SMALL_MOVE = 0.02  # in scores; a Newton step this small leaves every row's multiplier positive, probit's too
 _SATURATED = {"logit": 36.0, "probit": 8.5, "cloglog": 36.0}  # margins at which a slope is under 1e-15
-_SUSPICION = (
+SUSPICION = (
     "Scores keep growing while the loss no longer falls, as they do when the classes are separated, "
     "but no proof was found either way."
 )
@@ -107,7 +107,7 @@ def diagnose(
     return _report(encoding, objective, problem, solution, cone)
 
 
-class _HeldStep:
+class HeldStep:
     """Exact Newton steps in the parameters ``free`` alone."""
 
     name = "newton-cholesky"
@@ -117,10 +117,12 @@ class _HeldStep:
         self.objective, self.free = objective, free
 
     def factor(self, hessian: Floats) -> Factor:
+        """Of the free part of the Hessian."""
         places = np.flatnonzero(self.free.T)
         return Factor(hessian if self.free.all() else hessian[np.ix_(places, places)])
 
     def step(self, point: Point, factor: Factor) -> Step:
+        """Newton's, from that factor."""
         direction = np.zeros(point.theta.shape)
         direction.T[self.free.T] = -factor.solve(point.gradient.T[self.free.T])
         direction = self.objective.without_free_direction(direction)
@@ -146,7 +148,7 @@ def _newton_certificate(objective: Objective, solution: Solution, free: Bools) -
     The step turns the rows' slopes into positive multipliers that balance them. A Hessian that had to be
     computed for this stays with the solution.
     """
-    result, stepper = solution.result, _HeldStep(objective, free)
+    result, stepper = solution.result, HeldStep(objective, free)
     if not result.converged or objective.size > MOST_FACTORISED or not free.any():
         return solution, False
     if solution.loss_hessian is not None and result.solver == stepper.name:  # the solver has checked its step
@@ -187,7 +189,7 @@ def _at_the_limit(
         value, hessian = point.value, None
         if can_settle:
             stopping = Stopping(1e-15, stop_on_runaway=False)
-            theta, settled, hessian = newton(objective, point, _HeldStep(objective, free), stopping)
+            theta, settled, hessian = newton(objective, point, HeldStep(objective, free), stopping)
             value = settled.objective or 0.0
     return Solution(theta, replace(solution.result, objective=value, passes=objective.meter.passes), hessian)
 
@@ -207,7 +209,7 @@ def _report(
     cure = _FIRTH if encoding.formula else "a " + _FINITE_C  # a formula takes no penalty
     directions, unsigned, warning = np.zeros((0, *objective.shape)), np.zeros(0, np.intp), ""
     if cone is None and result.status == Status.SEPARATED:
-        result = replace(result, status=Status.STALLED, message=_SUSPICION + " Use " + cure + ".")
+        result = replace(result, status=Status.STALLED, message=SUSPICION + " Use " + cure + ".")
     elif cone is None:
         notice += " " * bool(notice) + (
             "Whether the classes are separated could not be determined, so some of these estimates may "
@@ -222,7 +224,9 @@ def _report(
         result = replace(result, status=Status.SEPARATED, message=warning)
         held |= True if cone.pivots is None else cone.pivots
         probes = cone.probes or [problem.as_theta(1 + uniforms(int(problem.free.sum()), 0))]
-        directions = np.array([_in_user_units(each, objective) for each in (cone.direction, *probes)])
+        directions = np.array(
+            [direction_in_user_units(each, objective) for each in (cone.direction, *probes)]
+        )
         unsigned = unsigned_estimates(problem, cone, directions[0], objective.centre)
     kind = "undetermined" if cone is None else cone.kind
     solution = solution._replace(result=result)
@@ -244,7 +248,7 @@ def _aliasing_notice(groups: dict[tuple[str, ...], list[str]], encoding: Encodin
     )
 
 
-def _in_user_units(direction: Floats, objective: Objective) -> Floats:
+def direction_in_user_units(direction: Floats, objective: Objective) -> Floats:
     """With the intercept at x = 0, and with classes that differ only by rounding made equal."""
     direction = direction.copy()
     if objective.intercept:

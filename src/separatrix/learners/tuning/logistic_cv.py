@@ -16,9 +16,11 @@ from separatrix.core.errors import InputError, warn, warn_unconverged
 from separatrix.core.messages import either, option
 from separatrix.datasets import Chunk
 from separatrix.encoding import class_factors
-from separatrix.learners.base import AUTO_SOLVER, LOGISTIC, Needs, OffsetLearner, RowLearner, at_most
+from separatrix.encoding.by_term import penalty_factors
+from separatrix.learners.base import AUTO_SOLVER, LOGISTIC, Needs, RowLearner, at_most
 from separatrix.learners.fit import build, prepare, warn_if_short
 from separatrix.learners.likelihood import LogisticLearner
+from separatrix.learners.shaped import ShapedLearner
 from separatrix.learners.tuning.path_fits import fit_path
 from separatrix.model.model import Model, RegularisationPath
 from separatrix.optimize import passes
@@ -37,19 +39,19 @@ _MATTERS = 2e-3  # the relative fall in held-out loss, over a decade of C, that 
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogisticCVLearner(RowLearner, OffsetLearner):
+class LogisticCVLearner(RowLearner, ShapedLearner):
     """The options of ``LogisticRegressionCV``. Each fold has its own encoding."""
 
     estimator = "LogisticRegressionCV"
 
     Cs: Any = None
     l1_ratios: Any = None
+    grouped: bool = False
     cv: Any = None
     one_standard_error: bool = False
     scoring: str | None = None
     penalty: str | None = "auto"
     tol: float | None = None
-    fit_intercept: bool = True
     class_weight: Any = None
     standardize: bool = False
     solver: str = "auto"
@@ -118,7 +120,9 @@ class LogisticCVLearner(RowLearner, OffsetLearner):
         learners = self._learners()
         ratios = [learner.strength[1] for learner in learners]
         if (Cs := self._given_grid()) is None:
-            Cs = default_grid(training, ratios, self.standardize)
+            Cs = default_grid(
+                training, ratios, self.standardize, penalty_factors(self.penalty_factor, training.encoding)
+            )
         losses, sizes = np.empty((len(folds), len(learners), len(Cs))), np.empty(len(folds))
         for at, fold in enumerate(folds):
             progress.report(f"choosing C: fold {at + 1} of {len(folds)}")
@@ -156,7 +160,11 @@ class LogisticCVLearner(RowLearner, OffsetLearner):
         for ratio in ratios:
             require_fraction("Each of l1_ratios", ratio)
         shared = {name: getattr(self, name) for name in _shared_options()}
-        return [LogisticLearner(l1_ratio=ratio, **shared) for ratio in ratios]
+        learners = [LogisticLearner(l1_ratio=ratio, **shared) for ratio in ratios]
+        has_lasso = any(each.strength[1] for each in learners)  # then a ridge among them needs no notice
+        return [
+            replace(each, grouped=False) if has_lasso and not each.strength[1] else each for each in learners
+        ]
 
     def _given_grid(self) -> Floats | None:
         if self.Cs is None:
@@ -206,7 +214,9 @@ def _largest_terms(coefficients: Floats, room: int) -> Ints:
     return np.sort(np.argsort(-np.abs(coefficients).max(axis=0), kind="stable")[:count])
 
 
-def default_grid(training: Training, l1_ratios: Sequence[float], standardize: bool) -> Floats:
+def default_grid(
+    training: Training, l1_ratios: Sequence[float], standardize: bool, factors: Floats | None = None
+) -> Floats:
     """Two values a decade, from where the widest column is shrunk away to where the narrowest is free."""
     spreads = training.moments.deviations / (training.penalty_scales() if standardize else 1.0)
     if not spreads.any():
@@ -221,6 +231,11 @@ def default_grid(training: Training, l1_ratios: Sequence[float], standardize: bo
         lasso = math.log10(ratio) - weight - variance / 2 - widest if ratio else -math.inf  # all zero
         lows.append(lasso if ratio == 1 else max(lasso, ridge + math.log10(1 - ratio)))
         highs.append(3 - narrowest if ratio == 1 else 4 - 2 * narrowest - min(ratio * 2, 1))
+    if factors is not None and factors.any():  # a term's own C is C over its factor
+        lows, highs = (
+            [min(lows) + math.log10(factors[factors > 0].min())],
+            [max(highs) + math.log10(factors.max())],
+        )
     low = math.floor(2 * max(min(lows), -200)) / 2
     high = math.ceil(2 * min(max(max(highs) + max(1 - weight, 0), low + 4), 200)) / 2
     return np.logspace(low, high, min(round(2 * (high - low)) + 1, _MOST_VALUES))
