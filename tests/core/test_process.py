@@ -156,3 +156,29 @@ def test_kernels_work_when_no_cache_can_be_written(tmp_path):
     )
     output = run(code, PYTHONPATH=str(tmp_path), HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR="")
     assert output.splitlines() == [str(package / "blocks" / "__init__.py"), "6.0"]
+
+
+FORKED_POLARS = """
+import datetime as dt, multiprocessing, numpy as np, polars as pl
+random = np.random.default_rng(0)
+part = pl.DataFrame({
+    "x": random.normal(size=300), "n": [None, 1, 2] * 100, "flag": [True, None, False, True] * 75,
+    "city": random.choice(["a", "b", "c"], 300), "day": [dt.date(2020, 1, 1 + i % 28) for i in range(300)],
+    "size": pl.Series(["small", "large", None] * 100, dtype=pl.Enum(["small", "large"])),
+    "kind": pl.Series(["p", "q", "r", "s", "t"] * 60, dtype=pl.Categorical),
+    "y": random.choice(["no", "yes"], 300),
+})
+frame = pl.concat([part.sort("x"), part], rechunk=False)
+X, y = frame.drop("y"), frame["y"]
+def fit():
+    import separatrix as sx
+    model = sx.LogisticRegressionCV(Cs=[1], cv=2, missing="indicate").fit(X, y)
+    return model.terms_, model.predict_proba(X).round(6).tolist()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(fit).get(120) == fit())
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_worker_can_fit_a_polars_frame():
+    assert run(FORKED_POLARS, PYTHONWARNINGS="ignore") == "True"

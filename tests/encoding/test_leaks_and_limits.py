@@ -30,3 +30,18 @@ def test_a_fit_that_memory_cannot_hold_is_refused(X, y, monkeypatch):
     monkeypatch.setattr("separatrix.core.cgroups.spare_memory", lambda: 2e8)
     with pytest.raises(sx.InputError, match=r"0\.2 GB is free"):
         sx.LogisticRegression().fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("options", [{}, {"C": np.inf}, {"missing": "indicate"}], ids=str)
+def test_identifiers_stay_out_of_the_model(options, tmp_path):
+    x, y = np.sin(np.arange(60)), np.arange(60) % 2
+    X = {"customer": [f"CUST-{row:05}" for row in range(60)], "x": x}
+    with pytest.warns(sx.DataWarning, match="'customer' has 60 different values"):
+        sx.LogisticRegression(**options).fit(X, y).save(tmp_path / "m.json")
+    assert "CUST" not in (tmp_path / "m.json").read_text()
+    model, plain = sx.load(tmp_path / "m.json"), sx.LogisticRegression(**options).fit({"x": x}, y)
+    np.testing.assert_allclose(model.predict_proba(X), plain.predict_proba({"x": x}))
+    assert not model.explain(X).contributions[:, 0].any()
+    assert [row["term"] for row in model.summary().to_dicts()] == ["intercept", "x"]
+    assert len(sx.LogisticRegression(categorical=["customer"]).fit(X, y).terms_) == 61

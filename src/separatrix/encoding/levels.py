@@ -27,6 +27,7 @@ from separatrix.encoding.options import EncodingOptions
 from separatrix.encoding.record import MISSING, Term, require
 
 _UNSEEN = -1
+_FEWEST_IDENTIFIERS = 20
 _ROWS_IN_CACHE = 1 << 14
 
 
@@ -69,7 +70,18 @@ class CategoricalColumn(Column):
         named = zip(self.level_names, (*self.levels, None), strict=False)
         return [Term(name, (self.name,), "level", level) for name, level in named][self.has_reference :]
 
+    @classmethod
+    def unused(cls, name: str) -> "CategoricalColumn":
+        """A column that X still has, but that has no term and keeps no value."""
+        return cls(name, (), np.ones(1), has_missing_level=True, has_reference=True)
+
+    @property
+    def _is_unused(self) -> bool:
+        return self.has_reference and not self.levels
+
     def describe(self) -> str:
+        if self._is_unused:
+            return "not used"
         phrase = f"{len(self.levels):,} level{'s' * (len(self.levels) != 1)}"
         if self.has_missing_level:
             phrase += ", and one for missing"
@@ -80,6 +92,8 @@ class CategoricalColumn(Column):
         return Spellings(self.levels)
 
     def encode(self, rows: LocatedFrame) -> Levels:
+        if self._is_unused:
+            return Levels(np.zeros(rows.frame.shape[0], np.int32), np.zeros(1, np.int32), self.shares, True)
         cells = rows.codes(self.name)
         found = [self._spellings.find(value) for value in cells.values]
         matched = [_UNSEEN if level is None else level for level, _ in found]
@@ -207,19 +221,43 @@ class LevelCounts:
         totals = np.array([self.weights[level] for level in levels] + [self.missing] * missing_level)
         return CategoricalColumn(self.name, tuple(levels), totals / totals.sum(), missing_level, reference)
 
-    def warn_if_numbers(self) -> None:
+    def deserves_levels(self, rows: int) -> bool:
+        """Whether a column of text that nobody asked to be categorical should be. Any doubt is warned of.
+
+        Values that hardly ever recur say nothing of new rows, and would be copied into the model.
+        """
+        count, weight = len(self.weights), sum(self.weights.values())
+        if count < _FEWEST_IDENTIFIERS or count <= 0.9 * rows * weight / (weight + self.missing):
+            self.warn_if_numbers()
+            return True
+        if not self.warn_if_numbers(is_kept=False):
+            warn(
+                f"Column {self.name!r} has {count:,} different values in {rows:,} rows, as identifiers and "
+                "sentences do, so it was left out. Drop it, or pass "
+                + option("text", [self.name])
+                + " to learn from its words, or "
+                + option("categorical", [self.name])
+                + " to keep every value in the model.",
+                kind="identifier",
+                column=self.name,
+            )
+        return False
+
+    def warn_if_numbers(self, *, is_kept: bool = True) -> bool:
         """Notice a column of measurements that a few stray words, or a careless reader, turned into text."""
         if self.declared is not None or len(self.weights) < 50:
-            return
+            return False
         words = [level for level in self.weights if not _is_measurement(level)]
-        if len(words) <= len(self.weights) // 20:
+        if are_numbers := len(words) <= len(self.weights) // 20:
+            fate = f"became {len(self.weights):,} levels" if is_kept else "was left out"
             warn(
-                f"Column {self.name!r} is text, so it became {len(self.weights):,} levels, but its values "
+                f"Column {self.name!r} is text, so it {fate}, but its values "
                 f"look like numbers{f' (except {listing(sorted(words), 3)})' if words else ''}. Make it "
                 "numeric, or pass " + option("categorical", [self.name]) + " if they are codes.",
                 kind="numbers-as-text",
                 column=self.name,
             )
+        return are_numbers
 
 
 def _is_measurement(text: str) -> bool:

@@ -17,7 +17,7 @@ from separatrix.encoding.cells import Numbers, Unit
 from separatrix.encoding.column import Column, Counts
 from separatrix.encoding.encoding import Encoding
 from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, read_input
-from separatrix.encoding.levels import LevelCounts
+from separatrix.encoding.levels import CategoricalColumn, LevelCounts
 from separatrix.encoding.matching import chosen_columns, warn_repeated
 from separatrix.encoding.numeric import Imputation, NumericColumn, OffsetColumn, measure
 from separatrix.encoding.options import EncodingOptions
@@ -99,8 +99,9 @@ class ColumnProfile:
             if isinstance(counts, LevelCounts):
                 if self.moments is not None:  # parts in which the column was empty counted it as numeric
                     counts = replace(counts, missing=counts.missing + float(self.moments.missing[position]))
-                if name in self.presumed:
-                    counts.warn_if_numbers()
+                if name in self.presumed and not counts.deserves_levels(self.rows):
+                    columns.append(CategoricalColumn.unused(name))
+                    continue
             columns.append(counts.column(self.options, kind not in seen))
             seen.add(kind)
         return tuple(columns)

@@ -8,6 +8,7 @@ import numpy as np
 from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
 from separatrix.core.messages import row
+from separatrix.core.threads import is_forked
 from separatrix.encoding.cells import (
     Cells,
     CellTypeError,
@@ -31,6 +32,8 @@ def is_from(library: str, thing: object, *classes: str) -> bool:
 
 def read_cells(series: Any, what: str, *, coded: bool = False) -> Cells:
     """A column's cells; with ``coded``, always as distinct values. ``what`` names it in messages."""
+    if is_from("polars", series, "Series") and is_forked():
+        series = without_threads(series)
     if isinstance(series, np.ndarray):
         _refuse_complex(series.dtype, what)
         numbers, code = _numpy_numbers, _numpy_codes
@@ -52,6 +55,16 @@ def read_codes(series: Any, what: str) -> Coded:
     cells = read_cells(series, what, coded=True)
     assert isinstance(cells, Coded)
     return cells
+
+
+def without_threads(series: Any) -> Any:
+    """A Polars column in a form that a forked process can read, where Polars itself would hang."""
+    if is_from("polars", series.dtype, "Enum"):
+        return series
+    is_plain = series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count())
+    return (
+        series.to_numpy() if is_plain or series.dtype.is_temporal() else np.fromiter(series.to_list(), object)
+    )
 
 
 def ordered_categories(values: Any) -> list[Any] | None:
@@ -195,6 +208,5 @@ def _few_strings(series: Any) -> Coded | None:
 
 
 def _polars_positions(series: Any) -> Array:
-    import polars as pl
-
-    return np.asarray(series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy())
+    positions = series.to_physical().to_numpy()
+    return np.asarray(np.nan_to_num(positions, nan=-1) if series.null_count() else positions, np.int32)

@@ -38,6 +38,7 @@ from separatrix.training.problem import Training
 _NEWTON_STEPS = {"auto": "auto", "newton": "auto", "newton-cholesky": "cholesky", "newton-cg": "cg"}
 _NEWTON_STEPS |= dict.fromkeys(["lbfgs", "liblinear", "sag", "saga"], "auto")
 _FIRST_ORDER = {"gd": 1e-10, "sgd": 1e-4}  # each with the least default tolerance that it can be held to
+_SCORE_TOL = 3e-4  # a probability changes a quarter as much as its log-odds, at most
 _MOST_TRACED = 64  # parameters, for the history to hold their path
 
 
@@ -183,7 +184,15 @@ class SmoothLearner(TermLearner):
             tol if self.tol is None else self.tol,
             max_iter if self.max_iter is None else self.max_iter,
             observer=observe,
+            score_tol=self._score_tolerance(objective),
         )
+
+    def _score_tolerance(self, objective: Objective) -> float:
+        """By default, what keeps probabilities within 1e-4 where the gap alone may not."""
+        census = objective.census
+        is_uneven = census.lightest * census.rows < census.class_weights.sum() / 10
+        is_at_risk = is_uneven or default_tolerance(objective) > 1e-8
+        return _SCORE_TOL if is_at_risk and self.tol is None and self.link != "none" else math.inf
 
     def solve(
         self, training: Training, objective: Objective, start: Floats | None, stopping: Stopping | None = None

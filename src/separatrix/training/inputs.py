@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from separatrix.core.arrays import Array, Bools, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
+from separatrix.core.threads import is_forked
 from separatrix.datasets import Response
 from separatrix.encoding import check_weights, class_factors, count_labels, encode_labels, match_labels
 from separatrix.encoding.alignment import aligned, in_row_order
@@ -181,6 +182,8 @@ def take_rows(X: Any, rows: Ints) -> Any:
         return {name: column[rows] for name, column in X.items()}
     if sp.issparse(X):
         return sp.csr_array(X)[rows]
+    if is_from("polars", X, "DataFrame") and is_forked():  # it would share the columns among its threads
+        return type(X)([column.gather(rows) for column in X.get_columns()])
     if is_from("pandas", X, "DataFrame", "Series"):
         return X.iloc[rows]
     if isinstance(X, list | tuple):

@@ -1,5 +1,6 @@
 """Encoded rows, and what a learner needs to know about them."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -38,7 +39,7 @@ _reluctance = ContextVar("reluctance", default=1)
 def is_worth_compiling(entries: float, cells: float, classes: int) -> bool:
     """Whether a fit to so many stored values, out of rows × terms ``cells``, should use kernels."""
     work = entries * (1 if classes == 2 else classes) / (_DENSE_DISCOUNT if entries == cells else 1)
-    return work > COMPILE_ABOVE * _reluctance.get()
+    return work > COMPILE_ABOVE * _reluctance.get() and os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
 
 
 @contextmanager

@@ -48,7 +48,9 @@ def readings(model):
         "scores": lambda: model.decision_function(rows),
         "scores of gaps": lambda: model.decision_function(gaps),
         "probabilities": lambda: model.predict_proba(rows),
-        "explanation": lambda: model.explain(rows[:2]),
+        "explanation": lambda: model.explain(
+            rows[:2], label=model.classes_[1] if len(model.classes_) == 2 else None
+        ),
         "settings": lambda: {name: repr(value) for name, value in model.get_params().items()},
         "std_errors": lambda: [row["std_error"] for row in model.summary().to_dicts()],
         "summary": lambda: _table(model.summary()),

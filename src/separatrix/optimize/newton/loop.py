@@ -14,6 +14,9 @@ from separatrix.optimize.objective import Objective, Point
 _ROUNDING_FLOOR = 1e-8  # a relative gap at which it is no fault to stop improving
 _RUNAWAY_GAP = 1e-10
 _RUNAWAY_MOVE = 0.5
+_LEAST_MISS = 0.1  # of a step, which a sampled or older Hessian leaves undone
+_TIGHTNESS = 0.3  # what a step leaves undone, in scores, against the bound on it
+_FINEST_GAP = 1e-15
 
 
 class Step(NamedTuple):
@@ -52,6 +55,8 @@ class Stopping:
 
     ``verify=False`` accepts an unchecked gap, for fits that are only a start. ``stop_on_runaway`` ends an
     unpenalised fit whose scores keep growing for no gain, as they do under separation.
+    ``score_tol`` is how far any row's score may be from the optimum's. The gap is a sum over the rows, and
+    hardly feels one that is light or has rare terms.
     """
 
     tol: float
@@ -59,6 +64,7 @@ class Stopping:
     verify: bool = True
     stop_on_runaway: bool = True
     observer: Callable[[Iteration, Floats], None] | None = None
+    score_tol: float = math.inf
 
 
 class Solution(NamedTuple):
@@ -72,15 +78,15 @@ class Solution(NamedTuple):
 def newton(objective: Objective, point: Point, stepper: Stepper, stopping: Stopping) -> Solution:
     """Minimise from an evaluated point."""
     history: list[Iteration] = []
-    previous_gap = math.inf
+    previous_gap, watch = math.inf, _ScoreWatch(stopping.score_tol)
     while True:
-        step = stepper.propose(point, stopping.tol * point.value)
+        step = watch.propose(stepper, point, stopping.tol * point.value)
         gap = step.gap / point.value if point.value > 0 else 0.0
         meter = objective.meter
         history.append(Iteration(objective.unit * point.value, gap, meter.passes, meter.seconds))
         if stopping.observer is not None:
             stopping.observer(history[-1], point.theta)
-        status = _verdict(objective, point, step, stepper, stopping, has_slowed=gap > previous_gap / 4)
+        status = _verdict(objective, point, step, stepper, stopping, gap > previous_gap / 4, watch)
         if status is None and len(history) > stopping.max_iter:
             status = Status.MAX_ITER
         if status is not None or step.direction is None:
@@ -93,10 +99,38 @@ def newton(objective: Objective, point: Point, stepper: Stepper, stopping: Stopp
     status = status or Status.STALLED
     theta, value = point.theta, point.value
     if status == Status.CONVERGED and step.direction is not None:
-        theta, value = _last_step(objective, point, step.direction, stopping.verify and gap > _ROUNDING_FLOOR)
+        is_doubted = stopping.verify and gap > _ROUNDING_FLOOR and math.isinf(stopping.score_tol)
+        theta, value = _last_step(objective, point, step.direction, is_doubted)
     message = _explain(status, gap, stopping)
     summary = (status, objective.unit * value, gap, objective.meter.passes, stepper.name, message)
     return Solution(theta, FitResult(*summary, tuple(history)), point.loss_hessian)
+
+
+class _ScoreWatch:
+    """Learns from the last steps what gap leaves every score within ``tol``, and asks for no less."""
+
+    def __init__(self, tol: float) -> None:
+        self._tol, self._enough = tol, math.inf
+
+    def propose(self, stepper: Stepper, point: Point, target: float) -> Step:
+        """The stepper's step. A proof of the gap says nothing of the scores until a step has shown them."""
+        step = stepper.propose(point, min(target, self._enough))
+        is_unseen = step.direction is None and math.isfinite(self._tol) and math.isinf(self._enough)
+        if is_unseen and step.gap > _FINEST_GAP * point.value:
+            return stepper.propose(point, step.gap / 4)
+        return step
+
+    def is_content(self, point: Point, direction: Floats, gap: float, move: float) -> bool:
+        """Whether a step that changes scores by ``move`` at most will leave them near enough."""
+        if math.isinf(self._tol) or gap <= _FINEST_GAP * point.value:
+            return True
+        # Errors in scores go as the root of the gap, of which the step removes only its own gain.
+        gain = min(-float((point.gradient * direction).sum()) / 2, gap) or gap
+        miss = min(max(_TIGHTNESS * math.sqrt(gap / gain - 1), _LEAST_MISS), 1.0) if gain > 0 else 1.0
+        if move * (miss + move) <= self._tol:
+            return True
+        self._enough = min(self._enough, gap * (2 * self._tol / move) ** 2, gap / 4)
+        return False
 
 
 def _last_step(objective: Objective, point: Point, direction: Floats, check: bool) -> tuple[Floats, float]:
@@ -112,7 +146,13 @@ def _last_step(objective: Objective, point: Point, direction: Floats, check: boo
 
 
 def _verdict(
-    objective: Objective, point: Point, step: Step, stepper: Stepper, stopping: Stopping, has_slowed: bool
+    objective: Objective,
+    point: Point,
+    step: Step,
+    stepper: Stepper,
+    stopping: Stopping,
+    has_slowed: bool,
+    watch: _ScoreWatch | None = None,
 ) -> Status | None:
     """The status to stop with, or None to go on."""
     if not math.isfinite(step.gap):
@@ -127,7 +167,8 @@ def _verdict(
     # Curvature changes by a factor of up to exp(move), so one extreme row can fake a small gap.
     move = stepper.largest_move(point, step.direction)
     if is_close and move <= min(max(3e5 * stopping.tol, 2e-3), 0.4):
-        return Status.CONVERGED
+        is_near = watch is None or watch.is_content(point, step.direction, step.gap, move)
+        return Status.CONVERGED if is_near else None
     return Status.SEPARATED if is_spent and _RUNAWAY_MOVE <= move < math.inf else None
 
 
