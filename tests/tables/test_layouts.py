@@ -69,6 +69,8 @@ def test_form(form):
 
 def test_what_only_resembles_those_is_kept():
     assert read("#,x\n1,2.5\n2,3.5\n")[0].columns == ["#", "x"]
+    assert read("#id,x,note\n1,2.5,\n2,3.5,\n")[0].columns == ["#id", "x", "note"]
+    assert read("a,b\nx1,y1\n1,2\n3,4\nx2,y2\n5,6\n7,8\n", categorical=["a", "b"])[0].height == 6
     assert read("#1,2.5\nb,3.5\nc,4.5\n", header=False)[0].height == 3
     assert read("full name\nAnn Lee\nBo Chen\n")[0].columns == ["full name"]
     assert read("net weight\n12 kg\n13 kg\n")[0].to_dict(as_series=False) == {"net weight": [12, 13]}

@@ -14,6 +14,7 @@ from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
 from separatrix.datasets import Chunk
 from separatrix.encoding import CategoricalColumn, Column, EncodingOptions
+from separatrix.encoding.cells import spell_days
 from separatrix.separation.collinearity import Aliasing, dependency_phrase
 from separatrix.separation.culprits import class_sums, level_counts
 from separatrix.separation.pairs import present
@@ -120,11 +121,12 @@ def _numeric_findings(training: Training, whole: Chunk) -> Iterator[Finding]:
             real, first = values[is_real], int(rows[is_real][extreme[0]])
             rest = np.delete(real, extreme)
             more = f" and {len(extreme) - 1:,} more like it" if len(extreme) > 1 else ""
+            cell, least, most = f"{real[extreme[0]]:.15g}", f"{rest.min():.6g}", f"{rest.max():.6g}"
+            if encoding.terms[terms[j]].role == "date":
+                cell, least, most = map(spell_days, (real[extreme[0]], rest.min(), rest.max()))
             message = (
-                f"{name!r} has {real[extreme[0]]:.15g} in "
-                + row(first)
-                + f"{more}, while its other cells lie "
-                f"between {rest.min():.6g} and {rest.max():.6g}: if that is a code or a mistake, make it a "
+                f"{name!r} has {cell} in " + row(first) + f"{more}, while its other cells lie "
+                f"between {least} and {most}: if that is a code or a mistake, make it a "
                 "missing value."
             )
             yield Finding("extreme", (name,), message, first)

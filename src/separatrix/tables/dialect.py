@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import dropwhile, islice
+from typing import Literal
 
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
@@ -41,7 +42,7 @@ class Dialect:
         return re.compile(rf"{cell}(?:{mark}{cell})*\n")
 
     def reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        quoting = csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE
+        quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE
         return csv.reader(
             lines, delimiter=self.separator, quotechar=self.quote, quoting=quoting, skipinitialspace=True
         )
@@ -180,11 +181,11 @@ def _quote(start: bytes, trained: str | None) -> str:
     first, *rest = start.splitlines() or [b""]
     if is_wrapped(first, b'"'):
         return '"'
-    if trained == "none" or (trained == "'" and b"'" in start):
+    if trained == "none":
         return trained
     every_row = len(rest) > 1 and all(is_wrapped(line, b"'") for line in rest if line)
-    is_single = (is_wrapped(first, b"'") or every_row) and not any(is_wrapped(line, b'"') for line in rest)
-    return "'" if is_single else '"'
+    is_single = trained == "'" or is_wrapped(first, b"'") or every_row
+    return "'" if is_single and not any(is_wrapped(line, b'"') for line in rest) else '"'
 
 
 def first_lines(text: bytes) -> bytes:

@@ -198,7 +198,7 @@ def notice_dotted_codes(column: Column) -> None:
     """Clause 1.10 is not clause 1.1, but as numbers they are equal."""
     written = column.evidence.levels or ()
     for text in written:
-        if re.fullmatch(r"\d+\.[1-9]\d*0", text) and text[:-1] in written:
+        if text[-1:] == "0" and text[:-1] in written and re.fullmatch(r"\d+\.[1-9]\d*0", text):
             column.notice(
                 "codes",
                 f"Column {column.name!r} has both {text[:-1]!r} and {text!r}, which were read as one number. "

@@ -142,10 +142,12 @@ def _comments(rows: Sequence[Record], valued: Sequence[int]) -> int:
     count = next((i for i, row in enumerate(rows) if not row.cells[0].startswith("#")), 0)
     if not count:
         return 0
-    as_wide = [row for row in rows[:count] if _reach(row.cells) == max(_reach(r.cells) for r in rows[count:])]
-    if as_wide[-1:] != [rows[count - 1]] or any(_is_word(rows[count].cells, p) for p in valued):
+    last, below = rows[count - 1], rows[count:]
+    if not max(_reach(row.cells) for row in below) <= _reach(last.cells) <= usual_width(below):
         return count
-    return count - 1 if valued and not any(map(is_value, _at(rows[count - 1], valued))) else 0
+    if last.cells[0] != "#" and 2 * sum(_is_word(below[0].cells, p) for p in valued) > len(valued):
+        return count
+    return count - 1 if valued and not any(map(is_value, _at(last, valued))) else 0
 
 
 def _has_row_names(header: Sequence[str], body: Sequence[Record]) -> bool:
@@ -164,7 +166,8 @@ def _is_subheading(row: Record, below: Sequence[Record], valued: Sequence[int]) 
             return False
         has_levels = len(cells) >= 10 and 2 * len(set(cells)) <= len(cells)
         is_no_level = has_levels and (cell.endswith("?") or len(cell) > max(map(len, cells)))
-        telling += bool(cells) and (position in valued or is_no_level)
+        is_no_value = position in valued and not any(form_of(other) == "word" for other in cells[1:10])
+        telling += bool(cells) and (is_no_value or is_no_level)
     return telling >= 2
 
 

@@ -29,7 +29,7 @@ _PERIOD_SECONDS = {"D": 86_400, "h": 3600, "H": 3600, "min": 60, "T": 60, "s": 1
 
 class _Footer(NamedTuple):
     schema: dict[str, pl.DataType] | None  # to read with, if not the file's own
-    index: list[str]
+    index_columns: list[str]
 
 
 def read_parquet(source: Source, stream: Stream, request: Request) -> Iterator[tuple[Cells, Selection]]:
@@ -60,7 +60,7 @@ def open_parquet(path: str | Path, name: str) -> Iterator[pl.LazyFrame]:
 
 def index_columns(path: str | Path) -> list[str]:
     """The columns that hold the index of a pandas frame."""
-    return _footer(path).index
+    return _footer(path).index_columns
 
 
 def _scan(path: str | Path, schema: dict[str, pl.DataType] | None) -> pl.LazyFrame:

@@ -90,7 +90,7 @@ class ReadOptions:
     def saved(self) -> FileFormat | None:
         """What a model keeps of these options, besides the formats of its columns."""
         given = {field.name: getattr(self, field.name) for field in fields(FileFormat)}
-        saved = FileFormat(**given | {"sheet": None if self.sheet is None else str(self.sheet)})
+        saved = replace(FileFormat(**given), sheet=None if self.sheet is None else str(self.sheet))
         return None if saved == FileFormat() else saved
 
     def after(self, saved: FileFormat | None) -> "ReadOptions":

@@ -80,7 +80,7 @@ def parquet_pieces(
 ) -> tuple[list[ParquetPiece], float] | None:
     """The pieces, and the share of the columns read to type them. None if the files need the whole reader."""
     pieces: list[ParquetPiece] = []
-    selections, schemas = [], []
+    selections, schemas = list[Selection](), []
     for stamp in stamps:
         source = Source(stamp.name, options)
         with _reading(stamp) as file:
