@@ -9,6 +9,7 @@ from .core.errors import SeparationWarning as SeparationWarning
 from .core.result import FitResult as FitResult
 from .core.result import Status as Status
 from .datasets.gates import logic_gate as logic_gate
+from .estimators.additive import AdditiveClassifier as AdditiveClassifier
 from .estimators.base import ConvergenceWarning as ConvergenceWarning
 from .estimators.comparison import compare as compare
 from .estimators.conversion import from_sklearn as from_sklearn

@@ -4,7 +4,7 @@ from separatrix.blocks.base import Block, Rows
 from separatrix.blocks.categorical import CategoricalBlock
 from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.sparse import SparseBlock
-from separatrix.blocks.stacked import StackedBlock, side_by_side
+from separatrix.blocks.stacked import StackedBlock, one_above_another, side_by_side
 
 __all__ = [
     "Block",
@@ -13,6 +13,7 @@ __all__ = [
     "Rows",
     "SparseBlock",
     "StackedBlock",
+    "one_above_another",
     "side_by_side",
     "with_kernels",
 ]

@@ -24,6 +24,17 @@ def side_by_side(blocks: Sequence[Block], places: Sequence[Ints | slice] | None 
     )
 
 
+def one_above_another(blocks: Sequence[Block]) -> Block:
+    """One block with the rows of ``blocks``, which hold the same numbers and known levels."""
+    parts: list[Block] = []
+    for alike in zip(*([part for part, _ in block.spans] for block in blocks), strict=True):
+        if coded := [part.codes for part in alike if isinstance(part, CategoricalBlock)]:
+            parts.append(CategoricalBlock(np.vstack(coded), alike[0].shape[1]))
+        else:
+            parts.append(DenseBlock(np.vstack([part.to_dense() for part in alike])))
+    return side_by_side(parts, blocks[0].places if isinstance(blocks[0], StackedBlock) else None)
+
+
 @dataclass(frozen=True, eq=False)
 class StackedBlock(Block):
     """``parts`` side by side, or interleaved: ``places`` holds the terms of each."""

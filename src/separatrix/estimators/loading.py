@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from separatrix.estimators.additive import AdditiveClassifier, Scorecard
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.discriminants import LeastSquaresClassifier, Perceptron, ZeroOneClassifier
 from separatrix.estimators.gaussian import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
@@ -18,6 +19,7 @@ from separatrix.model.model import Model
 ESTIMATORS: dict[str, type[Classifier]] = {
     kind.__name__: kind
     for kind in (
+        AdditiveClassifier,
         Balanced,
         Calibrated,
         GLM,
@@ -32,6 +34,7 @@ ESTIMATORS: dict[str, type[Classifier]] = {
         Perceptron,
         ProbitRegression,
         QuadraticDiscriminantAnalysis,
+        Scorecard,
         ZeroOneClassifier,
     )
 }

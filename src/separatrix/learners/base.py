@@ -7,7 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 from separatrix.core.arrays import Floats
 from separatrix.core.messages import Message, either, option
 from separatrix.core.result import FitResult
-from separatrix.encoding import EncodingOptions
+from separatrix.encoding import Encoding, EncodingOptions
+from separatrix.model.additive import Additive
 from separatrix.model.inference import Inference
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer, Scorer
@@ -60,6 +61,7 @@ class Estimate:
     """What a learner's step found, as fields of a ``Model``.
 
     ``term_means`` and ``totals`` are measured from the training rows unless the step gives them.
+    ``encoding`` is there if the step chose terms of its own.
     """
 
     scorer: Scorer
@@ -68,6 +70,8 @@ class Estimate:
     prior: Floats | None = None
     term_means: Floats | None = None
     totals: Totals | None = None
+    encoding: Encoding | None = None
+    additive: Additive | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +85,9 @@ class Learner(ABC):
     """The usual answer of ``gives_probabilities``, for when there are no checked options to ask."""
 
     has_coefficients: ClassVar[bool] = True
+
+    chooses_terms: ClassVar[bool] = False
+    """Whether its model has other terms than the rows that it was given."""
 
     missing: str = "error"
     categorical: Any = None

@@ -15,6 +15,7 @@ from separatrix.core.messages import Row, either, option
 from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, check_weights, match_labels
 from separatrix.encoding.alignment import in_row_order
+from separatrix.model.additive import Additive
 from separatrix.model.by_class import class_position, read_costs, read_prior, require_one_label_a_row
 from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
@@ -124,6 +125,7 @@ class Model:
     left_out: LeftOut | None = None
     sample: Sample | None = None
     named_positive: int | None = None
+    additive: Additive | None = None
 
     def __post_init__(self) -> None:
         if (
@@ -156,6 +158,9 @@ class Model:
                 values.shape == (length,) and ((least < values) & (values < np.inf)).all()
             ):
                 raise ValueError(f"{name} does not match the columns and classes")
+        errors = self.additive and self.additive.errors
+        if errors is not None and errors.shape != self.linear.coefficients.shape:
+            raise ValueError("the bands do not match the coefficients")
         if self.calibration is not None and not self.calibration.fits(count):
             raise ValueError("the calibration does not match the classes")
         if self.rule is not None and not self.rule.fits(count, self.has_probabilities):

@@ -22,6 +22,7 @@ from separatrix.encoding import (
     Splines,
     TextColumn,
 )
+from separatrix.encoding.additive import CurveColumn, LevelBins, NumberBins, Pair
 from separatrix.encoding.formula import (
     Category,
     Curve,
@@ -32,6 +33,7 @@ from separatrix.encoding.formula import (
     Quantity,
 )
 from separatrix.encoding.formula.expression import packed, unpacked
+from separatrix.model.additive import Additive, Binning
 from separatrix.model.calibration import Isotonic, Sigmoids, Steps, Temperature
 from separatrix.model.codec import (
     BOOLEAN,
@@ -69,6 +71,7 @@ _SMOOTH = f"{_PENALISED} C learning_rate batch_size warm_start verbose"
 _BY_TERM = "penalty_factor bounds"
 _GAUSSIAN = f"{_COLUMNS} solver shrinkage priors store_covariance tol unbiased"
 SETTINGS = {
+    "AdditiveClassifier": "missing categorical interactions monotone class_weight n_jobs",
     "Balanced": "estimator method restore_prior random_state",
     "Calibrated": "estimator method cv",
     "GLM": "formula link baseline categorical firth interval weights trials sampling_weights strata "
@@ -87,6 +90,7 @@ SETTINGS = {
     "random_state verbose n_jobs penalty alpha",
     "ProbitRegression": f"{_SMOOTH} {_BY_TERM} offset",
     "QuadraticDiscriminantAnalysis": f"{_GAUSSIAN} reg_param",
+    "Scorecard": "points odds pdo sign",
     "ZeroOneClassifier": f"{_COLUMNS} time_limit max_iter bound fit_intercept",
 }
 """Each estimator, and the names that its ``settings`` may have."""
@@ -127,8 +131,15 @@ RESULT = Record(
     ),
 )
 
+_UNIT = Choice("number", "boolean", "date", "duration")
+BINS = Kinds(
+    number_bins=Record(NumberBins, name=TEXT, unit=_UNIT, cuts=FLOATS, gap=INTEGER),
+    level_bins=Record(LevelBins, name=TEXT, levels=ListOf(TEXT), bins=INTEGERS),
+)
 COLUMN = Kinds(
-    numeric=Record(NumericColumn, name=TEXT, unit=Choice("number", "boolean", "date", "duration")),
+    **BINS.records,
+    curve=Record(CurveColumn, name=TEXT, unit=_UNIT, knots=FLOATS, has_gaps=BOOLEAN),
+    numeric=Record(NumericColumn, name=TEXT, unit=_UNIT),
     categorical=Record(
         CategoricalColumn,
         name=TEXT,
@@ -162,6 +173,7 @@ FORMULA = Record(
     trials=optional(EXPRESSION),
 )
 DERIVED = Kinds(
+    pair=Record(Pair, first=BINS, second=BINS),
     product=Record(FormulaTerm, factors=ListOf(FACTOR)),
     offset=Record(FormulaOffset, name=TEXT, expression=EXPRESSION),
 )
@@ -302,6 +314,17 @@ PATH = Record(
 _COUNTS_BY_NAME = Converted(
     JSON, dict, lambda found: tuple(expect(found, dict, "model.left_out.columns").items())
 )
+BINNING = Record(
+    Binning,
+    columns=ListOf(BINS),
+    effects=FLOATS,
+    shares=FLOATS,
+    bias=NUMBER,
+    spread=NUMBER,
+    model_auc=NUMBER,
+    binned_auc=NUMBER,
+)
+
 MODEL = Record(
     Model,
     estimator=TEXT,
@@ -321,6 +344,7 @@ MODEL = Record(
     term_means=Nullable(FLOATS),
     class_sizes=Nullable(FLOATS),
     path=Nullable(PATH),
+    additive=optional(Record(Additive, errors=Nullable(FLOATS), binning=Nullable(BINNING))),
     left_out=optional(Record(LeftOut, rows=INTEGER, columns=_COUNTS_BY_NAME)),
     sample=optional(
         Record(

@@ -1,0 +1,125 @@
+"""A scorecard's bins: the few that follow each column's curve most closely."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from separatrix.blocks import DenseBlock
+from separatrix.core.arrays import Floats, Ints
+from separatrix.datasets import Census, Chunk, Response, RowsInMemory
+from separatrix.encoding import CategoricalColumn
+from separatrix.encoding.additive import Bins, LevelBins, NumberBins
+from separatrix.evaluation.ranking import Ranking
+from separatrix.learners.additive.features import Feature, spread
+from separatrix.learners.additive.search import Search
+from separatrix.model.additive import Binning
+from separatrix.optimize.losses.base import LogisticLoss
+from separatrix.optimize.newton.loop import Stopping
+from separatrix.optimize.newton.plan import minimise
+from separatrix.optimize.objective import Objective
+
+LEAST_SHARE, MOST_BINS = 0.05, 8
+_LEAST_GAIN = 4e-4  # in the score's variance, for one more bin
+_MOST_NAMED_LEVELS = 100
+_SCALE_VARIANCE = 0.1
+
+
+class Binned(NamedTuple):
+    """A column in bins. ``bins`` holds that of each of its feature's cells."""
+
+    column: Bins
+    bins: Ints
+    effects: Floats
+    shares: Floats
+
+
+def binned_columns(search: Search) -> list[Binned]:
+    """The columns' effects as they now stand, which should be before any pair takes a part of them."""
+    return [
+        _binned(feature, term.values[0]) for feature, term in zip(search.features, search.mains, strict=True)
+    ]
+
+
+def finished(columns: list[Binned], search: Search, rows: Ints, scores: Floats) -> Binning:
+    """Scale each column's effect anew, on these rows of the search, where the whole model has ``scores``."""
+    response = Response(search.labels[rows], search.weights[rows])
+    parts = np.column_stack(
+        [
+            binned.effects[binned.bins][f.codes[rows]]
+            for binned, f in zip(columns, search.features, strict=True)
+        ]
+    )
+    chunk = Chunk(DenseBlock(parts), Response(response.labels, response.weights, offset=parts.sum(axis=1)))
+    objective = Objective.over(
+        RowsInMemory(chunk, 1), Census.of(chunk, 2), LogisticLoss(), centre=0 * parts[0], C=_SCALE_VARIANCE
+    )
+    theta = minimise(objective, Stopping(1e-10)).theta[:, 0]
+    scales = (1 + theta[:-1]).clip(0)
+    total, labels, weights = parts @ scales, response.labels, response.row_weights
+    means = np.bincount(labels, weights * total, 2) / response.totals(2).clip(1e-300)
+    return Binning(
+        tuple(binned.column for binned in columns),
+        np.hstack([binned.effects * scale for binned, scale in zip(columns, scales, strict=True)]),
+        np.hstack([binned.shares for binned in columns]),
+        float(theta[-1]),
+        float(np.sqrt(np.average(np.square(total - means[labels]), weights=weights))),
+        *(Ranking.of(each.round(10), labels, weights).auc or 0.5 for each in (scores, total)),
+    )
+
+
+def _binned(feature: Feature, values: Floats) -> Binned:
+    shares, source = feature.shares, feature.column
+    values = (values - values @ shares).round(10)
+    column: Bins
+    if isinstance(source, CategoricalColumn):
+        order, bins = np.argsort(values, kind="stable"), np.zeros(feature.size, np.intp)
+        runs = np.unique(spread(shares[order], 256)[: 255 if feature.size > 256 else None])
+        masses, sums = (np.add.reduceat(each[order], runs) for each in (shares, shares * values))
+        bins[order] = runs[_starts(masses, sums)].searchsorted(np.arange(feature.size), "right") - 1
+        other, count = _nearest(bins, shares, values, 0.0), len(source.levels)
+        named = np.flatnonzero((bins[:count] != other) | (count <= _MOST_NAMED_LEVELS))
+        gap = bins[-1] if source.has_missing_level else other
+        column = LevelBins(
+            source.name, tuple(source.levels[at] for at in named), np.r_[bins[named], other, gap]
+        )
+    else:
+        starts = _starts(shares[:-1], (shares * values)[:-1])
+        bins = starts.searchsorted(np.arange(feature.size - 1), "right") - 1
+        is_apart = LEAST_SHARE <= shares[-1] <= 1 - LEAST_SHARE and abs(values[-1]) > 1e-6
+        gap = len(starts) if is_apart else _nearest(bins, shares[:-1], values[:-1], values[-1])
+        column, bins = (
+            NumberBins(source.name, source.holds, feature.cuts[starts[1:] - 1], gap),
+            np.r_[bins, gap],
+        )
+    effects = _means(bins, shares, values)
+    if feature.direction:  # a gap may have tipped its bin past a neighbour
+        ordered = effects[: bins[-2] + 1]
+        ordered[:] = feature.direction * np.maximum.accumulate(feature.direction * ordered)
+    return Binned(column, bins, effects, np.bincount(bins, shares))
+
+
+def _means(bins: Ints, shares: Floats, values: Floats) -> Floats:
+    return np.bincount(bins, shares * values) / np.bincount(bins, shares).clip(1e-300)
+
+
+def _nearest(bins: Ints, shares: Floats, values: Floats, value: float) -> int:
+    return int(np.abs(_means(bins, shares, values) - value).round(10).argmin())
+
+
+def _starts(masses: Floats, sums: Floats) -> Ints:
+    """Where runs of cells start, such that their means explain the most: by dynamic programming."""
+    mass, total = (np.r_[0, np.cumsum(each)] for each in (masses, sums))
+    within = mass - mass[:, None]
+    gains = np.square(total - total[:, None]) / within.clip(1e-300 + LEAST_SHARE / 2)
+    gains[within < LEAST_SHARE - 1e-12] = -np.inf
+    best, choices, found = gains[0], [], (gains[0, -1], [0])
+    for count in range(1, MOST_BINS):
+        joined = (best[:, None] + gains).round(12)
+        choices.append(joined.argmax(axis=0))
+        best = joined.max(axis=0)
+        if best[-1] - count * _LEAST_GAIN > found[0]:
+            starts = [len(masses)]
+            for choice in reversed(choices):
+                starts.append(int(choice[starts[-1]]))
+            found = best[-1] - count * _LEAST_GAIN, [0, *starts[:0:-1]]
+    return np.array(found[1])

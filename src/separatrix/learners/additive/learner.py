@@ -1,0 +1,289 @@
+"""The additive model's own step: search on a sample, then one penalised fit to all the rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from separatrix.blocks import one_above_another
+from separatrix.blocks.base import Csr
+from separatrix.blocks.mapped import MappedBlock
+from separatrix.core import progress
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.errors import InputError
+from separatrix.core.messages import either, option
+from separatrix.core.spelling import listing
+from separatrix.datasets import Census, Chunk, Response
+from separatrix.datasets.sampling import class_rates, uniforms
+from separatrix.encoding import Encoding, NumericColumn
+from separatrix.encoding.additive import COEFFICIENT_UNIT
+from separatrix.learners.additive import binning
+from separatrix.learners.additive.features import Feature, column_cells
+from separatrix.learners.additive.layout import Layout, Prior, laid_out
+from separatrix.learners.additive.search import Search
+from separatrix.learners.base import Estimate, Needs, TermLearner
+from separatrix.model.additive import Additive
+from separatrix.model.scorers import LinearScorer
+from separatrix.optimize.lasso.proximal import proximal_newton
+from separatrix.optimize.losses.base import cross_entropy
+from separatrix.optimize.newton.loop import Solution, Stopping
+from separatrix.optimize.newton.plan import default_tolerance, minimise
+from separatrix.optimize.objective import Objective
+from separatrix.training.problem import Training
+
+MAX_COLUMNS, MAX_CLASSES = 2000, 100
+_MOST_PAIRS = 20
+_SEARCHED_ROWS, _SEARCHED_CELLS, _CARD_ROWS = 100_000, 4_000_000, 30_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdditiveLearner(TermLearner):
+    """The options of ``AdditiveClassifier``."""
+
+    estimator = "AdditiveClassifier"
+    has_coefficients = False
+    chooses_terms = True
+
+    missing: str = "indicate"
+    interactions: Any = "auto"
+    monotone: Any = None
+    class_weight: Any = None
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        pairs = self.interactions
+        is_count = isinstance(pairs, Integral) and not isinstance(pairs, bool) and int(pairs) >= 0
+        is_list = _is_sequence(pairs) and all(_is_sequence(pair) and len(pair) == 2 for pair in pairs)
+        if not (is_count or is_list or (isinstance(pairs, str) and pairs == "auto")):
+            raise InputError(
+                option("interactions")
+                + " must be auto"
+                + either(", the most pairs, or a list of pairs of columns", " or the most pairs")
+                + f", not {pairs!r}."
+            )
+        if not isinstance(self.monotone, Mapping | None):
+            raise InputError(option("monotone") + f" must map columns to 1 or -1, not {self.monotone!r}.")
+        for column, direction in (self.monotone or {}).items():
+            if isinstance(direction, bool) or not (np.isscalar(direction) and direction in (-1, 0, 1)):
+                raise InputError(
+                    option("monotone")
+                    + f" gives {direction!r} for {column!r}. Give 1 to rise or -1 to fall.",
+                    column=str(column),
+                )
+        super().__post_init__()
+
+    @property
+    def needs(self) -> Needs:
+        for name in ("text", "basis"):
+            if getattr(self, name):
+                raise InputError(
+                    "An additive model chooses its own terms, from numbers and levels. Leave out "
+                    + option(name)
+                    + "."
+                )
+        return Needs(class_weight=self.class_weight, n_jobs=self.n_jobs)
+
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in super().settings().items() if name not in ("text", "basis")}
+
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
+        plain, classes = training.encoding, len(training.classes)
+        _require_within_limits(plain, classes)
+        directions, (most, named) = self._directions(plain, training.classes), self._pairs(plain)
+        sample, scale = _sample(training)
+        doubt = _overstatement(sample.response, classes, is_sampled=scale > 1)
+        search = _search(sample, plain, directions, sample.row_weights / doubt, classes)
+        binned = binning.binned_columns(search) if classes == 2 else None
+        if most:
+            search.add_pairs(most, named)
+        search.settle(1)
+        search.drop_faint()
+        search.settle(1)
+        encoding, prior = laid_out(search, plain, scale)
+        layout = Layout(plain, encoding, training.compiled)
+        solution, means = _solve(training, layout, prior, 1.0 if scale > 1 else doubt)
+        scorer = _scorer(encoding, prior, solution.theta, means)
+        card = None
+        if binned is not None:
+            rows = np.flatnonzero(uniforms(len(sample), 0) * len(sample) < _CARD_ROWS)
+            card = binning.finished(
+                binned, search, rows, scorer.scores(layout.block(sample.X.take(rows)))[:, 0]
+            )
+        found = Additive(prior.errors, card)
+        return Estimate(scorer, solution.result, term_means=means, encoding=encoding, additive=found)
+
+    def _directions(self, encoding: Encoding, classes: Array) -> dict[int, int]:
+        directions = {}
+        for key, direction in (self.monotone or {}).items():
+            position = _position(encoding, key, "monotone")
+            column = encoding.source_columns[position]
+            if direction and not isinstance(column, NumericColumn):
+                raise InputError(
+                    option("monotone") + f" names {column.name!r}, whose levels have no order in the model. "
+                    "Give the column as numbers, in the order that you mean.",
+                    kind="unordered",
+                    column=column.name,
+                )
+            if direction and len(classes) > 2:
+                raise InputError(
+                    option("monotone")
+                    + f" says how {column.name!r} moves one class against another, but there "
+                    f"are {len(classes):,}: {listing(classes.tolist())}. Fit one class against the rest.",
+                    kind="two-classes",
+                    column=column.name,
+                )
+            directions[position] = int(direction)
+        return directions
+
+    def _pairs(self, encoding: Encoding) -> tuple[int, list[tuple[int, int]] | None]:
+        """The most pairs, and those that were named."""
+        if not _is_sequence(self.interactions):
+            return _MOST_PAIRS if self.interactions == "auto" else int(self.interactions), None
+        named: dict[frozenset[int], tuple[int, int]] = {}
+        for pair in self.interactions:
+            first, second = (_position(encoding, key, "interactions") for key in pair)
+            if first == second:
+                raise InputError(
+                    option("interactions") + f" pairs {pair[0]!r} with itself. Name two columns.",
+                    column=str(pair[0]),
+                )
+            named.setdefault(frozenset((first, second)), (first, second))
+        return len(named), list(named.values())
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
+
+
+def _position(encoding: Encoding, key: Any, argument: str) -> int:
+    is_position = isinstance(key, Integral) and str(key) not in (encoding.column_names or ())
+    try:
+        return encoding.term_map.position(int(key) if is_position else str(key))
+    except InputError as error:
+        raise error.saying("In " + option(argument) + ", " + error.message) from None
+
+
+def _require_within_limits(encoding: Encoding, classes: int) -> None:
+    for count, limit, what in (
+        (encoding.n_columns, MAX_COLUMNS, "columns"),
+        (classes, MAX_CLASSES, "classes"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"An additive model takes up to {limit:,} {what}, and there are {count:,}. Use "
+                + either("LogisticRegression.", "--model logistic."),
+                kind="too-large",
+            )
+
+
+def _sample(training: Training) -> tuple[Chunk, float]:
+    """Rows that have weight, few enough to search, and how many of all the rows each stands for."""
+    census, rows = training.census, training.rows
+    present = int(census.class_rows.sum())
+    most = min(_SEARCHED_ROWS, _SEARCHED_CELLS // max(training.encoding.n_columns, census.classes))
+    if present > most or rows.in_memory() is None:
+        rates = class_rates(census, most) if present > most else np.full(census.classes, 2 / census.lightest)
+        rows = rows.sample(rates)
+    parts = [whole] if (whole := rows.in_memory()) is not None else rows.coarse().reduce(_listed)
+    if training.encoding.n_numeric and not parts[0].X.spans[0][0].is_dense:
+        raise InputError(
+            "An additive model draws a curve for each column, so it takes no sparse X. Use "
+            + either("X.toarray(), or LogisticRegression.", "--model logistic."),
+            kind="sparse",
+        )
+    sample = parts[0] if len(parts) == 1 else _joined(parts)
+    if sample.weights is not None and not sample.weights.all():
+        sample = sample.take(np.flatnonzero(sample.weights))
+    return sample, present / len(sample)
+
+
+def _listed(chunk: Chunk) -> list[Chunk]:
+    return [chunk]
+
+
+def _joined(parts: list[Chunk]) -> Chunk:
+    return Chunk(
+        one_above_another([part.X for part in parts]), Response.joined([part.response for part in parts])
+    )
+
+
+def _overstatement(response: Response, classes: int, *, is_sampled: bool) -> float:
+    """How many times more the weights claim than the observations behind them can tell.
+
+    Class weights and sampling make one observation stand for several, which must not pass for evidence.
+    """
+    if response.given_weights is None and not is_sampled:
+        return 1.0
+    weights, totals = response.row_weights, response.totals(classes)
+    claimed = weights * np.square(1 - totals / totals.sum())[response.labels]
+    return max(
+        float(claimed @ (weights if is_sampled else weights / response.own_weights) / claimed.sum()), 1.0
+    )
+
+
+def _search(
+    sample: Chunk, plain: Encoding, directions: dict[int, int], weights: Floats, classes: int
+) -> Search:
+    """The search, once the columns' own effects have settled."""
+    progress.report(f"binning {len(sample):,} rows")
+    features = [
+        Feature.of(column, column_cells(sample.X, plain, at), weights, directions.get(at, 0))
+        for at, column in enumerate(plain.source_columns)
+    ]
+    search = Search(features, sample.labels, weights, classes)
+    search.settle(4)
+    return search
+
+
+def _solve(training: Training, layout: Layout, prior: Prior, doubt: float) -> tuple[Solution, Floats]:
+    """The optimum under the prior, and the mean of each of the model's terms."""
+    rows = training.rows.remake(partial(_expanded, layout=layout, mapping=prior.mapping))
+    census = training.census
+    width, (sums, seen) = (
+        prior.mapping.shape[1],
+        rows.coarse().reduce(partial(_counted, classes=census.classes), _added),
+    )
+    census = replace(census, width=width, entries=seen.entries, gram_cost=seen.gram_cost)
+    loss = cross_entropy(census.classes, training.compiled)
+    objective = Objective.over(rows, census, loss, centre=np.zeros(width), C=1 / doubt)
+    # The terms were chosen on a sample at best, so a large fit gains nothing from its last digits.
+    tol = default_tolerance(objective) if census.entries < 100_000 else 1e-6
+    stopping = Stopping(
+        tol, verify=False, observer=lambda step, _: progress.report(f"fitting: pass {step.passes:.0f}")
+    )
+    if prior.is_bounded.any():
+        objective = objective.bounded(np.where(prior.is_bounded, 0, -np.inf), np.full(width, np.inf))
+        solution = proximal_newton(objective, stopping, start=objective.penalty.clipped(prior.start))
+    else:
+        solution = minimise(objective, stopping, start=prior.start)
+    return solution, sums / census.class_weights.sum()
+
+
+def _expanded(chunk: Chunk, layout: Layout, mapping: Csr) -> Chunk:
+    return replace(chunk, X=MappedBlock(layout.block(chunk.X), mapping))
+
+
+def _counted(chunk: Chunk, classes: int) -> tuple[Floats, Census]:
+    assert isinstance(chunk.X, MappedBlock)
+    return chunk.X.inner.transpose_times(chunk.row_weights[:, None])[:, 0], Census.of(chunk, classes)
+
+
+def _added(first: tuple[Floats, Census], second: tuple[Floats, Census]) -> tuple[Floats, Census]:
+    return first[0] + second[0], first[1] + second[1]
+
+
+def _scorer(encoding: Encoding, prior: Prior, theta: Floats, means: Floats) -> LinearScorer:
+    """Coefficients that are zero on average within each column and pair, and so are its effects."""
+    coefficients, bias = (prior.mapping @ theta[:-1]).T.copy(), theta[-1].copy()
+    for group, terms in encoding.term_map.groups:
+        centre = coefficients[:, terms] @ means[terms]
+        coefficients[:, terms] -= centre[:, None]
+        bias += centre
+        if group.kind == "curve" and not means[terms[-1]]:
+            coefficients[:, terms[-1]] = 0  # a gap that training never had gets the average effect
+    if prior.is_bounded.any():
+        coefficients = np.rint(coefficients / COEFFICIENT_UNIT) * COEFFICIENT_UNIT
+    return LinearScorer(coefficients, bias, "logit")
