@@ -134,7 +134,7 @@ class Scorecard(Classifier):
 
     def to_sql(self, **options: Any) -> str:
         """A query that gives each row's ``points`` and probabilities: see ``separatrix.to_sql``."""
-        from separatrix.exports import to_sql
+        from separatrix.exports.sql_export import to_sql
 
         return to_sql(self, **options)
 
