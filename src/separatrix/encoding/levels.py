@@ -1,5 +1,6 @@
 """Categorical columns: counting levels, and turning cells into the codes of a categorical block."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from separatrix.encoding.options import EncodingOptions
 from separatrix.encoding.record import MISSING, Term, require
 
 _UNSEEN = -1
+_DATE = re.compile(r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ](?:\d\d){1,2})(?:[T ]|$)")
 _FEWEST_IDENTIFIERS = 20
 _ROWS_IN_CACHE = 1 << 14
 
@@ -244,20 +246,22 @@ class LevelCounts:
         return False
 
     def warn_if_numbers(self, *, is_kept: bool = True) -> bool:
-        """Notice a column of measurements that a few stray words, or a careless reader, turned into text."""
+        """Notice measurements or dates that a few stray words, or a careless reader, turned into text."""
         if self.declared is not None or len(self.weights) < 50:
             return False
-        words = [level for level in self.weights if not _is_measurement(level)]
-        if are_numbers := len(words) <= len(self.weights) // 20:
-            fate = f"became {len(self.weights):,} levels" if is_kept else "was left out"
-            warn(
-                f"Column {self.name!r} is text, so it {fate}, but its values "
-                f"look like numbers{f' (except {listing(sorted(words), 3)})' if words else ''}. Make it "
-                "numeric, or pass " + option("categorical", [self.name]) + " if they are codes.",
-                kind="numbers-as-text",
-                column=self.name,
-            )
-        return are_numbers
+        for noun, looks in (("numbers", _is_measurement), ("dates", _DATE.match)):
+            words = [level for level in self.weights if not looks(level)]
+            if len(words) <= len(self.weights) // 20:
+                fate = f"became {len(self.weights):,} levels" if is_kept else "was left out"
+                warn(
+                    f"Column {self.name!r} is text, so it {fate}, but its values "
+                    f"look like {noun}{f' (except {listing(sorted(words), 3)})' if words else ''}. Convert "
+                    "it, or pass " + option("categorical", [self.name]) + " if they are codes.",
+                    kind=f"{noun}-as-text",
+                    column=self.name,
+                )
+                return True
+        return False
 
 
 def _is_measurement(text: str) -> bool:

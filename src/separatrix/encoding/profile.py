@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from separatrix.blocks import Block
 from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Floats
-from separatrix.core.errors import InputError
-from separatrix.core.messages import option
+from separatrix.core.errors import InputError, warn
+from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
 from separatrix.encoding.basis import learn_basis
-from separatrix.encoding.cells import Numbers, Unit
+from separatrix.encoding.cells import Numbers, Unit, placeholder_date
 from separatrix.encoding.column import Column, Counts
 from separatrix.encoding.encoding import Encoding
 from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, read_input
@@ -49,6 +49,7 @@ class ColumnProfile:
     counts: dict[str, Counts] = field(default_factory=dict)
     # Columns that became categorical because of their type, without the user asking.
     presumed: frozenset[str] = frozenset()
+    placeholders: dict[str, str] = field(default_factory=dict)  # a date far from its column's others
     # The numeric columns and the weights, kept only for a basis that needs all rows at once.
     numbers: tuple[Matrix, Floats | None] | None = None
 
@@ -67,6 +68,7 @@ class ColumnProfile:
             kinds=kinds,
             counts=_add_by_name(self.counts, other.counts),
             presumed=self.presumed | other.presumed,
+            placeholders=self.placeholders | other.placeholders,
         )
 
     def encoding(self) -> Encoding:
@@ -92,6 +94,8 @@ class ColumnProfile:
     def _columns(self, kinds: dict[str, str]) -> tuple[Column, ...]:
         columns: list[Column] = []
         seen: set[str] = set()
+        for name, date in self.placeholders.items():
+            _warn_of_placeholder(name, date)
         for position, (name, kind) in enumerate(kinds.items()):
             if (counts := self.counts.get(name)) is None:
                 columns.append(NumericColumn(name, "number" if kind == "empty" else kind))
@@ -115,6 +119,15 @@ class ColumnProfile:
                 f"Parts of the data have different columns: {self.n_columns} and {other.n_columns} of them"
                 f"{f', with {listing(odd)} in only one' if odd else ''}. Give every part the same columns."
             )
+
+
+def _warn_of_placeholder(name: str, date: str) -> None:
+    warn(
+        f"Column {name!r} has {date}, so far from its other dates that it will hide their effect. If it "
+        "stands for no date, " + either("make it a missing value.", f"use --missing-values {date}."),
+        kind="placeholder-date",
+        column=name,
+    )
 
 
 def _common_kind(name: str, first: str, second: str) -> str:
@@ -205,17 +218,21 @@ def _profile_frame(
     chosen = _chosen_kinds(frame, blank.options)
     warn_repeated(frame, range(frame.shape[1]))
     kinds: dict[str, str] = {}
+    placeholders = {}
     counts, units, presumed = {}, [], set()
     for position, name in enumerate(frame.names):
         if position not in chosen and isinstance(cells := frame.infer(position, first_row), Numbers):
             empty = np.isnan(cells.values[:1]).all() and np.isnan(cells.values).all()
             kinds[name] = "empty" if empty else cells.unit
             units.append((position, cells.unit))
+            if cells.unit == "date" and (date := placeholder_date(cells.values)):
+                placeholders[name] = date
             continue
         if position not in chosen:
             presumed.add(name)
         kinds[name] = chosen.get(position, "categorical")
         counts[name] = _COUNTS[kinds[name]].of(frame, position, weights)
+    blank = replace(blank, placeholders=placeholders)
     return replace(blank, kinds=kinds, named=frame.named, counts=counts, presumed=frozenset(presumed)), units
 
 
