@@ -17,6 +17,7 @@ from separatrix.core.column_format import ColumnFormat, Kind
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
 from separatrix.encoding import CategoricalColumn, Column
+from separatrix.encoding.formula import InputColumn
 from separatrix.encoding.notices import CellCounts
 from separatrix.model.model import Model
 from separatrix.tables import ReadOptions, Table, file_format, read_batches
@@ -129,7 +130,7 @@ def _formats(model: Model, file: str, options: ReadOptions) -> list[ColumnFormat
 
 
 def _implied_format(column: Column) -> ColumnFormat:
-    if isinstance(column, CategoricalColumn):
+    if isinstance(column, CategoricalColumn | InputColumn) and column.holds == "categorical":
         return words_format(column.name, column.levels)
     return ColumnFormat(column.name, _KINDS[column.holds])
 
@@ -142,7 +143,8 @@ def _features(model: Model, table: Table, besides: Sequence[str]) -> Any:
         return table.sparse
     names = [column.name for column in encoding.source_columns]
     taken = names if encoding.named else _by_position(table, names, besides)
-    return pl.DataFrame([table.frame[column].alias(name) for column, name in zip(taken, names, strict=True)])
+    columns = [table.frame[column].alias(name) for column, name in zip(taken, names, strict=True)]
+    return pl.DataFrame(columns or {"line": table.lines})  # an intercept alone still needs its rows
 
 
 def _by_position(table: Table, names: list[str], besides: Sequence[str]) -> list[str]:

@@ -12,6 +12,7 @@ import polars as pl
 from separatrix.cli.batches import Batch, model_tables, scored, words_format
 from separatrix.cli.decisions import score_shift, with_estimated_prior
 from separatrix.cli.files import paths_of
+from separatrix.cli.formula_rows import FormulaRows
 from separatrix.cli.options import LabelFlags, ReadingFlags
 from separatrix.cli.wording import FileTerms
 from separatrix.core.arrays import Array, Floats, Ints
@@ -48,6 +49,7 @@ class LabelledFile:
         self._mapping = label_map(flags.map_label, model.classes.tolist())
         self._fingerprint, self._is_one_file = Fingerprint(), len(paths_of(file)) == 1
         self._weight = None if flags.no_weight else flags.weight or (model.source and model.source.weight)
+        self._formula = FormulaRows.of(model, has_target=bool(flags.target))
         self.name, self.target = file, self._target()
         self.weight: str | None = None
         self.rows = self.unlabelled = 0
@@ -64,8 +66,12 @@ class LabelledFile:
             table = batch.table
             with FileTerms(table.place, self.target, self.weight).applied():
                 weights = row_weights(table, self.weight, part=True)
+            if self._formula and (counts := self._formula.counts(table)) is not None:
+                weights = counts if weights is None else counts * weights
             labels = class_codes(table, self._model.classes, self._mapping, weights)
             yield LabelledBatch(table, batch.X, batch.scores, labels, weights)
+        if self._formula and self._formula.left_out:
+            warn(self._formula.left_out.note)
         require_labelled(self.name, self.target, self.rows, self.unlabelled)
         if self._weight and not self._flags.weight:
             warn(
@@ -77,10 +83,13 @@ class LabelledFile:
     def _labelled_tables(self) -> Iterator[Table]:
         model, weight = self._model, [self._weight] if self._weight else []
         required, optional = (weight, []) if self._flags.weight else ([], weight)
+        sources = self._formula.sources if self._formula else ()
+        labels = None if sources else self._label_format()
         for whole in model_tables(
-            model, self._file, self._options, labels=self._label_format(), numbers=required, optional=optional
+            model, self._file, self._options, labels=labels, numbers=[*required, *sources], optional=optional
         ):
-            table, unlabelled = with_labels(whole)
+            table, unlabelled = (whole, 0) if sources else with_labels(whole)
+            table = self._formula.complete(table) if self._formula else table
             self.name = table.origin.name if self._is_one_file else self._file
             self.rows += len(table)
             self.unlabelled += unlabelled
@@ -88,10 +97,12 @@ class LabelledFile:
             if model.source and model.source.fingerprint:
                 self._fingerprint.add(table, model.encoding.column_names or ())
             if len(table):
-                yield table
+                yield self._formula.with_outcome(table) if self._formula and sources else table
 
     def _target(self) -> str:
         source = self._model.source
+        if self._formula and self._formula.sources:
+            return self._formula.formula.outcome
         if target := self._flags.target or (source and source.target):
             if target in (self._model.encoding.column_names or ()):
                 raise InputError(

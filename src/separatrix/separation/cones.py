@@ -29,6 +29,7 @@ TIE = 1e-12
 
 FEW_PARAMETERS = 250
 _MOST_PEELS = 5
+_SPARSE = 8  # cells for each one that is stored
 _SATURATED = 8.0  # Newton's method leaves every separated row with a wider margin than this
 
 
@@ -83,6 +84,12 @@ def rounding(direction: Floats) -> float:
 def suits_least_squares(A: Csr, most: int = FEW_PARAMETERS) -> bool:
     """Whether a dense active-set method will be quick."""
     return bool(min(A.shape) <= most and A.shape[0] * A.shape[1] <= 5e6)
+
+
+def suits_newton(A: Csr) -> bool:
+    """Whether Newton's method will be the quicker, as it also is on the sparse rows of many levels."""
+    is_sparse = _SPARSE * A.nnz < A.shape[0] * A.shape[1]
+    return not suits_least_squares(A) or (is_sparse and not suits_least_squares(A, FEW_PARAMETERS // 3))
 
 
 def split(A: Csr, *, by_newton: bool) -> Split | None:

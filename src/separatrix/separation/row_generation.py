@@ -146,7 +146,7 @@ def _candidates(problem: Problem, working: Gathered) -> Iterator[Cone]:
     # Typical cells set the units first. The largest do next, in case the boundary lies among the outliers.
     for quantile, is_second_method in ((0.5, False), (1.0, False), (0.5, True), (1.0, True)):
         A, lengths, units = problem.constraints(pairs, rivals, quantile)
-        by_newton = cones.suits_least_squares(A) == is_second_method
+        by_newton = cones.suits_newton(A) != is_second_method
         if not (by_newton or cones.suits_least_squares(A, 4 * cones.FEW_PARAMETERS)):
             continue
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):

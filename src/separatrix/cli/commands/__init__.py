@@ -15,7 +15,19 @@ import typer
 from separatrix.core import __version__
 from separatrix.core.errors import InputError
 
-COMMANDS = ("fit", "predict", "evaluate", "check", "compare", "report", "plot", "sample", "export")
+COMMANDS = (
+    "fit",
+    "glm",
+    "summary",
+    "predict",
+    "evaluate",
+    "check",
+    "compare",
+    "report",
+    "plot",
+    "sample",
+    "export",
+)
 """Each is a function in the module of the same name. Its docstring is its help."""
 _MAY_BE_EMPTY = ("--missing-values",)
 

@@ -1,0 +1,77 @@
+"""From a formula to its printed table, with standard errors, on the flights."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+
+from benchmarks import workloads
+from benchmarks.measure import best_of, isolated
+from benchmarks.needs import need_module
+from benchmarks.results import OURS, Result, Target, Timing
+
+ORDER = 25
+FORMULA = "y ~ carrier * origin + dest + month + hour + bs(distance, df=5)"
+
+
+def _ours(data):
+    import separatrix as sx
+
+    fit = sx.glm(FORMULA, data)
+    return str(fit.summary()), lambda: fit.predict_proba(data)[:, 1]
+
+
+def _statsmodels(data):
+    import statsmodels.api as sm
+
+    fit = sm.GLM.from_formula(FORMULA, data, family=sm.families.Binomial()).fit()
+    return str(fit.summary()), lambda: fit.fittedvalues.to_numpy()
+
+
+def _glum(data):
+    from glum import GeneralizedLinearRegressor
+
+    # Some carriers never fly from some airports, and without a trace of a penalty glum finds no inverse.
+    fit = GeneralizedLinearRegressor(
+        family="binomial", formula=FORMULA, alpha=1e-10, drop_first=True, robust=False
+    )
+    fit.fit(data, store_covariance_matrix=True)
+    return fit.coef_table().to_string(), lambda: fit.predict(data)
+
+
+_CONTENDERS = {OURS: _ours, "statsmodels": _statsmodels, "glum": _glum}
+
+
+def _time(who, step):
+    """Its timing, and the mean log loss of its fit."""
+    if who != OURS:
+        need_module(who)
+    X, y = workloads.flights_frame()
+    data = X.assign(y=y)[::step]
+    for name in data.select_dtypes("category"):
+        data[name] = data[name].cat.remove_unused_categories()
+    warnings.simplefilter("ignore")
+    seconds, memory, (_, fitted) = best_of(partial(_CONTENDERS[who], data), always_warm=who == OURS)
+    loss = -np.log(np.where(data["y"], chances := fitted(), 1 - chances)).mean()
+    return Timing(who, seconds, memory=memory), loss
+
+
+def formula_to_table(options, step=1):
+    """``step`` takes every so many rows, for a quick trial."""
+    ours, loss = isolated(_time, OURS, step)
+    result = Result("flights, from a formula to its table", ours)
+    if not options.ours_only:
+        runs = {who: isolated(_time, who, step) for who in ("statsmodels", "glum")}
+        result.peers = [timing for timing, _ in runs.values()]
+        result.expect_ratio(10)
+        least = min(theirs for _, theirs in runs.values())
+        result.targets.append(
+            Target("log loss above the best peer's", loss / least - 1, 1e-8, style="{:.0e}")
+        )
+        if ours.memory is not None:
+            share = ours.memory / runs["statsmodels"][0].memory
+            result.targets.append(Target("memory over statsmodels'", share, 0.25))
+    return result
+
+
+WORKLOADS = {"flights-formula": formula_to_table}

@@ -1,0 +1,73 @@
+"""A labelled file as a formula's model sees it: complete rows, and an outcome that may be computed."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from separatrix.cli.wording import FileTerms
+from separatrix.core.arrays import Floats
+from separatrix.encoding.formula import Formula, Name
+from separatrix.encoding.formula.expression import sources_of
+from separatrix.model.left_out import LeftOut
+from separatrix.model.model import Model
+from separatrix.tables import Table, find_column
+from separatrix.training.gaps import find_gaps
+
+_OUTCOME, _COUNT = " outcome", " count"  # the reader trims names, so no column has these
+
+
+@dataclass
+class FormulaRows:
+    """``features`` are the model's columns. ``has_target`` says that the user named a column of classes."""
+
+    formula: Formula
+    features: tuple[str, ...]
+    has_target: bool
+    left_out: LeftOut = field(default_factory=LeftOut)
+
+    @classmethod
+    def of(cls, model: Model, *, has_target: bool) -> "FormulaRows | None":
+        """None for a model without a formula."""
+        formula = model.encoding.formula
+        return None if formula is None else cls(formula, model.encoding.column_names or (), has_target)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The columns that the outcome is computed from; none if it is read as it stands."""
+        response, trials = self.formula.response, self.formula.trials
+        return (
+            ()
+            if self.has_target or (isinstance(response, Name) and trials is None)
+            else sources_of(response, trials)
+        )
+
+    def complete(self, table: Table) -> Table:
+        """Without the rows that have a gap, which are counted."""
+        spelled = {
+            find_column(name, table.frame.columns, notice=lambda _: None): name for name in self.sources
+        }
+        table = replace(table, frame=table.frame.rename(spelled))
+        is_gapped, left_out = find_gaps(table.frame, columns={*self.features, *self.sources})
+        self.left_out += left_out
+        return table.filter(~is_gapped) if left_out else table
+
+    def with_outcome(self, table: Table) -> Table:
+        """With a target that is computed. A row of trials comes twice, for its failures and its successes."""
+        from separatrix.training.outcome import counts_of, labels_of
+        from separatrix.training.study import named_frame
+
+        rows, kept = named_frame(table.frame)[1], np.arange(len(table))
+        with FileTerms(table.place, None, None).applied():
+            if self.formula.trials is None:
+                added = {_OUTCOME: labels_of(self.formula, rows)}
+            else:
+                added = {_OUTCOME: np.tile([0, 1], len(kept)), _COUNT: counts_of(self.formula, rows).ravel()}
+                kept = kept.repeat(2)
+        frame = table.frame[kept].with_columns(pl.DataFrame(added))
+        return replace(table, frame=frame, lines=table.lines[kept], target=_OUTCOME)
+
+    @staticmethod
+    def counts(table: Table) -> Floats | None:
+        """How often each row's outcome occurred among its trials, if it has any."""
+        return table.frame[_COUNT].to_numpy() if _COUNT in table.frame.columns else None
