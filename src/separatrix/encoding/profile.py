@@ -106,7 +106,9 @@ class ColumnProfile:
                 if name in self.presumed and not counts.deserves_levels(self.rows):
                     columns.append(CategoricalColumn.unused(name))
                     continue
-            columns.append(counts.column(self.options, kind not in seen))
+            is_free = name in self.options.unpenalised or position in self.options.unpenalised
+            options = replace(self.options, reference="all") if is_free else self.options
+            columns.append(counts.column(options, kind not in seen))
             seen.add(kind)
         return tuple(columns)
 

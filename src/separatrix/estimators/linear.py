@@ -139,6 +139,7 @@ class LinearModel(Classifier):
         """What a threshold, costs or a prior add to the scores before the largest wins."""
         model = self._fitted
         model.require_no_offset("A boundary")
+        model.require_class_scores("A boundary")
         if model.score_cut is not None:
             return np.array([-model.score_cut])
         if model.rule is None and not model.is_remapped:

@@ -82,13 +82,17 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
             f"limit. Explain {max(MAX_CONTRIBUTIONS // width, 1):,} rows or fewer at a time."
         )
     scores, (baselines, _) = model.encoded_scores(block, offset), _average(model)
+    # An ordinal score sets the highest class against the lowest.
+    classes = model.classes if model.has_class_scores else model.classes[[0, -1]]
     if label is not None:
-        chosen = np.full(rows, class_position(label, model.classes, "label"))
+        chosen = np.full(rows, class_position(label, classes, "label"))
+    elif len(classes) < len(model.classes):
+        chosen = np.ones(rows, np.intp)
     elif len(model.classes) == 2 or model.chosen_positive is not None:
         chosen = np.full(rows, model.positive)
     else:
         chosen = model.decide(scores)
-    is_binary = len(model.classes) == 2
+    is_binary = len(classes) == 2
     contributions = _contributions(model, block, 0 * chosen if is_binary else chosen)
     if is_binary:
         signs = np.array([-1.0, 1.0])
@@ -98,7 +102,7 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
     if offset is not None:
         contributions[:, names.index(model.encoding.offset)] = np.where(chosen, offset, -offset)
     return Explanation(
-        names, contributions, baselines[chosen], scores[np.arange(rows), chosen], model.classes[chosen]
+        names, contributions, baselines[chosen], scores[np.arange(rows), chosen], classes[chosen]
     )
 
 

@@ -140,7 +140,7 @@ class Model:
             raise ValueError("the coefficients do not match the columns and classes")
         if self.path is not None and not self.path.fits(self.encoding.width):
             raise ValueError("the path does not match the columns")
-        if self.encoding.offset is not None and len(self.classes) > 2:
+        if self.encoding.offset is not None and len(self.classes) > 2 and self.has_class_scores:
             raise ValueError("an offset needs two classes")
         self._check_adjustments()
 
@@ -172,6 +172,11 @@ class Model:
     def has_probabilities(self) -> bool:
         """Whether ``probabilities`` is available."""
         return self.calibration is not None or self.scorer.has_probabilities
+
+    @property
+    def has_class_scores(self) -> bool:
+        """False if the one score is of an ordinal outcome or of matched sets, and so decides no class."""
+        return not isinstance(self.scorer, LinearScorer) or self.scorer.has_class_scores
 
     @property
     def assumed_prior(self) -> Floats:
@@ -284,7 +289,7 @@ class Model:
         """Each row's predicted position in ``classes``. Without a rule, a tie goes to the earlier class."""
         if self.rule is not None:
             return self.rule.decide(self.evidence(scores))
-        if self.is_remapped:
+        if self.is_remapped or not self.has_class_scores:
             scores = self.log_probabilities(scores)
         return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
@@ -307,6 +312,7 @@ class Model:
         """The model for a population with these class shares: see ``read_prior``."""
         self.require_probabilities("A prior")
         self.require_prior("Correcting the prior")
+        self.require_class_scores("Correcting the prior")
         shares = read_prior(prior, self.classes, self.assumed_prior)
         shift = np.log(shares) - np.log(self.assumed_prior)
         scorer = self.scorer
@@ -376,6 +382,15 @@ class Model:
             raise InputError(
                 f"{user} needs the class shares that this converted model was trained on. "
                 "Convert it again with from_sklearn(model, training_prior=...)."
+            )
+
+    def require_class_scores(self, user: str) -> None:
+        """Refuse on behalf of ``user``, such as "A boundary", for an ordinal outcome or matched sets."""
+        if not self.has_class_scores:
+            raise InputError(
+                f"{user} needs the classes' own scores, which a model with "
+                + option("order" if len(self.classes) > 2 else "matched")
+                + " does not have. Fit without that."
             )
 
     def require_no_offset(self, user: str) -> None:

@@ -4,6 +4,15 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class MatchedSets:
+    """How many sets have both cases and controls; and how many do not, with their rows."""
+
+    used: int
+    uniform: int
+    uniform_rows: int
+
+
+@dataclass(frozen=True)
 class Sample:
     """The rows of a fit.
 
@@ -14,6 +23,7 @@ class Sample:
     trials : their total, if the outcome counts successes.
     saturated : the log-likelihood of fitting each row's own share of successes.
     constant : the logarithms of the binomial coefficients, summed. ``saturated`` leaves them out.
+    sets : those of a matched study.
     """
 
     digests: tuple[tuple[str, str], ...]
@@ -21,6 +31,7 @@ class Sample:
     trials: float | None = None
     saturated: float = 0.0
     constant: float = 0.0
+    sets: MatchedSets | None = None
 
     def matches(self, other: "Sample") -> bool:
         """Whether the outcome and every column that both have are the same."""

@@ -60,9 +60,10 @@ from separatrix.model.gaussians import ClassMoments, Gaussians
 from separatrix.model.inference import COVARIANCES, ErrorKind, Inference, Likelihood, Profile
 from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model, RegularisationPath, Source
+from separatrix.model.ordinal import OrdinalScorer
 from separatrix.model.rules import LeastCost, Threshold
-from separatrix.model.sample import Sample
-from separatrix.model.scorers import LdaScorer, LinearScorer, QdaScorer, VotingScorer
+from separatrix.model.sample import MatchedSets, Sample
+from separatrix.model.scorers import LdaScorer, LinearScorer, MatchedScorer, QdaScorer, VotingScorer
 from separatrix.model.settings import setting_from_json, setting_to_json
 
 _COLUMNS = "missing categorical text basis"
@@ -211,6 +212,8 @@ VOTER = Kinds(
 )
 SCORER = Kinds(
     **VOTER.records,
+    ordinal=Record(OrdinalScorer, **_LINEAR, cuts=FLOATS),
+    matched=Record(MatchedScorer, **_LINEAR),
     voting=Record(
         VotingScorer, scheme=Choice("one-vs-rest", "one-vs-one"), classes=INTEGER, voters=ListOf(VOTER)
     ),
@@ -353,6 +356,7 @@ MODEL = Record(
                 JSON, dict, lambda found: tuple(expect(found, dict, "model.sample.digests").items())
             ),
             weightless=INTEGER,
+            sets=optional(Record(MatchedSets, used=INTEGER, uniform=INTEGER, uniform_rows=INTEGER)),
             trials=Nullable(NUMBER),
             saturated=NUMBER,
             constant=NUMBER,

@@ -11,7 +11,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError
-from separatrix.core.messages import row
+from separatrix.core.messages import either, row
 from separatrix.model.gaussians import Gaussians
 
 Link: TypeAlias = Literal["logit", "probit", "cloglog", "none"]
@@ -39,12 +39,24 @@ def cloglog_log_probabilities(scores: Floats) -> Floats:
         return np.hstack([-rates, np.where(scores < 0, rare, np.log1p(-np.minimum(np.exp(-rates), 0.5)))])
 
 
+def binary_log_probabilities(link: Link, scores: Floats) -> Floats:
+    """Shape (N, 2), from one column of scores."""
+    if link != "probit":
+        return cloglog_log_probabilities(scores) if link == "cloglog" else logit_log_probabilities(scores)
+    from scipy.special import log_ndtr
+
+    return np.asarray(log_ndtr(scores * (-1.0, 1.0)))
+
+
 @dataclass(frozen=True, eq=False)
 class LinearScorer:
     """``(x − centre)·coefficientsᵀ + bias``: one row for two classes, else one for each class.
 
     Subtracting the centre first keeps the digits of a column with a large offset.
     """
+
+    has_class_scores: ClassVar[bool] = True
+    """Whether the scores are the classes' own, so that the greatest wins."""
 
     coefficients: Floats
     bias: Floats
@@ -89,14 +101,29 @@ class LinearScorer:
 
     def log_probabilities(self, scores: Floats) -> Floats:
         """Shape (N, K). More than two probit classes are one-vs-rest probabilities, renormalised."""
-        is_binary = scores.shape[1] == 1
         if self.link == "logit":
             return logit_log_probabilities(scores)
-        if self.link == "cloglog":
-            return cloglog_log_probabilities(scores)
+        if scores.shape[1] == 1:
+            return binary_log_probabilities(self.link, scores)
         from scipy.special import log_ndtr
 
-        return np.asarray(log_ndtr(scores * (-1.0, 1.0))) if is_binary else normalised(log_ndtr(scores))
+        return normalised(log_ndtr(scores))
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedScorer(LinearScorer):
+    """Scores whose differences within a matched set are logarithms of odds ratios."""
+
+    has_class_scores = False
+
+    def log_probabilities(self, scores: Floats) -> Floats:
+        raise InputError(
+            "A model of matched sets only compares rows within a set, so it has no probabilities or classes. "
+            + either(
+                "Use its summary, or decision_function for each row's score.", "Use `separatrix summary`."
+            ),
+            kind="matched",
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,6 +86,11 @@ class Aliasing:
         """No dependency."""
         return cls(NullSpace(np.zeros((width + intercept, 0)), np.zeros(0, np.intp)), width, is_known)
 
+    @classmethod
+    def fixing(cls, terms: Ints, width: int) -> "Aliasing":
+        """These terms held at zero, where there is no intercept."""
+        return cls(NullSpace((np.arange(width)[:, None] == terms).astype(np.float64), terms), width)
+
     @property
     def aliased(self) -> Bools:
         """For each term, whether the intercept and earlier terms determine it."""

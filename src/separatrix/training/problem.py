@@ -75,7 +75,7 @@ class Training:
     left_out: LeftOut | None = None
 
     def __post_init__(self) -> None:
-        if self.encoding.offset is not None and len(self.classes) > 2:
+        if self.encoding.offset is not None and len(self.classes) > 2 and self.encoding.formula is None:
             raise InputError(
                 f"The offset {self.encoding.offset!r} is added to the score of two classes, and there are "
                 f"{len(self.classes):,}. Fit one class against the others, or leave out "
