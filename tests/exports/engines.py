@@ -8,6 +8,7 @@ import atexit
 import datetime as dt
 import os
 import sqlite3
+import warnings
 from contextlib import closing, contextmanager
 from functools import cache
 
@@ -26,6 +27,15 @@ from separatrix.model.model import model_of
 def tokens(model, frame, format):
     has_text = any(isinstance(column, TextColumn) for column in model_of(model).encoding.columns or ())
     return sx.to_tokens(model, frame, format=format) if has_text else {}
+
+
+def assert_same(engine, model, frame, tolerance=1e-9):
+    labels, values = engine(model, frame)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sx.DataWarning)
+        expected = getattr(model, "predict_proba", model.decision_function)(frame)
+        assert labels == model.predict(frame).tolist()
+    np.testing.assert_allclose(values, expected, rtol=0, atol=tolerance)
 
 
 def onnx_session(model):

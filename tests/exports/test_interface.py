@@ -69,7 +69,7 @@ def test_table_schema_and_kept_columns():
         database.execute('CREATE TABLE "a b".sx_cells AS SELECT 7 AS "i""d", 0.25 AS x0, 3 AS x1')
         result = pl.DataFrame(
             database.sql(
-                sx.to_sql(model, schema="a b", table="sx_cells", keep=['i"d', "x1"])
+                sx.to_sql(model, schema=["memory", "a b"], table="sx_cells", keep=['i"d', "x1"])
             ).to_arrow_table()
         )
     assert result.columns == ['i"d', "x1", "prediction", "p_0", "p_1", "p_2"]

@@ -13,19 +13,10 @@ from scipy.special import ndtr
 import separatrix as sx
 from separatrix.exports.sql_dialects import DIALECTS
 from separatrix.model.model import model_of
-from tests.exports.engines import ENGINES, in_onnx, in_sqlite
+from tests.exports.engines import ENGINES, assert_same, in_onnx, in_sqlite
 from tests.model.files import FOLDER, penguins
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
-
-
-def assert_same(engine, model, frame, tolerance=1e-9):
-    labels, values = engine(model, frame)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", sx.DataWarning)
-        expected = getattr(model, "predict_proba", model.decision_function)(frame)
-        assert labels == model.predict(frame).tolist()
-    np.testing.assert_allclose(values, expected, rtol=0, atol=tolerance)
 
 
 def reads_durations(engine):

@@ -245,7 +245,7 @@ _MYSQL = Dialect(
     typed={
         "number": "CASE WHEN json_type(json_extract(json_array({0}), '$[0]')) IN ('DOUBLE', 'DECIMAL') "
         "THEN CAST(CONVERT({0} USING utf8mb4) AS DOUBLE) END",
-        "date": "CASE WHEN json_type(json_extract(json_array({0}), '$[0]')) = 'DATETIME' "
+        "date": "CASE WHEN json_type(json_extract(json_array({0}), '$[0]')) IN ('DATETIME', 'TIMESTAMP') "
         f"THEN {_MYSQL_TIME} END",
         "duration": "CASE WHEN json_type(json_extract(json_array({0}), '$[0]')) = 'TIME' "
         "THEN time_to_sec({0}) * 1000000 + microsecond({0}) END",
@@ -269,18 +269,20 @@ _SPARK_TIME = (
     "CASE WHEN typeof({0}) = 'timestamp' THEN unix_micros(TRY_CAST({0} AS TIMESTAMP)) ELSE unix_micros("
     "CAST(CAST(TRY_CAST(CAST({0} AS STRING) AS TIMESTAMP_NTZ) AS STRING) || 'Z' AS TIMESTAMP)) END"
 )
+_SPARK_DURATION = "CAST(CAST({0} AS INTERVAL SECOND) AS DECIMAL(24, 6)) * 1000000"
 _SPARK = Dialect(
     "Spark SQL",
     "spark",
     readers={
         "number": "CASE WHEN {0} IS NOT NULL THEN nanvl(coalesce(TRY_CAST({0} AS DOUBLE), 1e308), NULL) END",
         "date": f"CASE WHEN {{0}} IS NOT NULL THEN coalesce(CAST({_SPARK_TIME} AS DOUBLE), 1e308) END",
-        "duration": "CAST(CAST(CAST({0} AS INTERVAL SECOND) AS DECIMAL(24, 6)) * 1000000 AS DOUBLE)",
+        "duration": f"CAST({_SPARK_DURATION} AS DOUBLE)",
     },
     text="CAST(CAST(CAST({0} AS STRING) AS BINARY) AS STRING)",
     typed={
         "number": "CASE WHEN typeof({0}) NOT LIKE 'string%' THEN TRY_CAST(CAST({0} AS STRING) AS DOUBLE) END",
         "date": f"CASE WHEN typeof({{0}}) LIKE 'timestamp%' THEN {_SPARK_TIME} END",
+        "duration": f"CASE WHEN typeof({{0}}) LIKE 'interval%' THEN {_SPARK_DURATION} END",
     },
     tokens=" LATERAL VIEW explode("
     "from_json(texts.list, 'array<string>', map('mode', 'FAILFAST'))) items AS token",
@@ -350,6 +352,7 @@ _SQL_SERVER = Dialect(
         "number": "CASE WHEN CAST({0} AS NVARCHAR(MAX)) NOT LIKE N'0[0-9]%' "
         "AND CAST({0} AS NVARCHAR(MAX)) <> N'' THEN TRY_CAST({0} AS FLOAT) END",
         "date": _SQL_SERVER_TIME.format("TRY_CAST({0} AS DATETIMEOFFSET)"),
+        "duration": "DATEDIFF_BIG(MICROSECOND, CAST('00:00' AS TIME), TRY_CAST({0} AS TIME))",
     },
     tokens=" CROSS APPLY OPENJSON(texts.list) AS items",
     token="items.value",

@@ -23,7 +23,7 @@ def to_sql(
     *,
     dialect: str = "duckdb",
     table: str = "data",
-    schema: str | None = None,
+    schema: str | Sequence[str] | None = None,
     keep: str | Sequence[str] = (),
     reasons: int = 0,
     label: Any = None,
@@ -38,6 +38,7 @@ def to_sql(
     Parameters
     ----------
     dialect : "duckdb", "postgresql", "sqlite", "mysql", "spark", "bigquery", "snowflake" or "sqlserver".
+    schema : one name, or several, such as a project and its data set.
     reasons : how many of the columns that most raised the score of the class ``label`` to name, each as
         ``reason_<n>``, ``reason_<n>_value`` and ``reason_<n>_contribution``. The class is as in ``explain``.
     numbered : whether ``<class>`` is a position in ``classes_``, for labels that the database cannot have in
@@ -55,7 +56,7 @@ def to_sql(
     if dialect not in DIALECTS:
         raise InputError(f"There is no SQL dialect {dialect!r}. Choose from {listing(list(DIALECTS))}.")
     require_count("reasons", reasons)
-    spoken, place = DIALECTS[dialect], [table] if schema is None else [schema, table]
+    spoken, place = DIALECTS[dialect], [*([schema] if isinstance(schema, str) else schema or ()), table]
     kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
     _require_names(spoken, input_names(fitted.encoding), "Rename the column and fit again.")
     for name in place:

@@ -127,7 +127,7 @@ class Writer:
         """A scalar as a part of an expression that needs it to bind so tightly."""
         if not isinstance(scalar, Expression):
             return self._dialect.literal(scalar)
-        return scalar if scalar.binding >= binding else Expression(("(", scalar, ")"))
+        return scalar if scalar.binding >= binding else Expression(("(", scalar, ")"), place="inline")
 
     def _filled(self, template: str, *operands: Scalar) -> Expression:
         pieces: list[str | Expression] = []

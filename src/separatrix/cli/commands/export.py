@@ -8,7 +8,7 @@ from typing import Annotated
 from separatrix.cli.console import complain
 from separatrix.cli.files import require_writable
 from separatrix.cli.options import ModelFile, flag
-from separatrix.core.errors import InputError
+from separatrix.core.errors import InputError, warn
 
 _sql = partial(flag, panel="SQL")
 
@@ -29,7 +29,10 @@ def export(
         ),
     ] = None,
     table: Annotated[str | None, _sql("--table", "The table to score. Default: data.", "NAME")] = None,
-    schema: Annotated[str | None, _sql("--schema", "The schema that holds the table.", "NAME")] = None,
+    schema: Annotated[
+        list[str] | None,
+        _sql("--schema", "The table's schema. Give it twice for a catalog and a schema.", "NAME"),
+    ] = None,
     keep: Annotated[
         list[str] | None,
         _sql("--keep", "Columns to copy to the result, such as an id.", "A,B"),
@@ -41,16 +44,18 @@ def export(
     from separatrix.core.atomic import atomic_write
     from separatrix.exports.onnx_export import to_onnx
     from separatrix.exports.sql_export import to_sql
+    from separatrix.exports.tokens import tokens_name
     from separatrix.model.file import load_model
 
     chosen = _chosen_format(format, output)
     if output != "-":
         require_writable(output, model_file)
+    model = load_model(model_file)
     if chosen == "sql":
         dialect, table = dialect or "duckdb", "data" if table is None else table
         kept = [name.strip() for names in keep or () for name in names.split(",")]
         content = to_sql(
-            load_model(model_file),
+            model,
             dialect=dialect,
             table=table,
             schema=schema,
@@ -66,7 +71,14 @@ def export(
                 raise InputError(f"--{name} is for SQL, not ONNX. Leave it out, or use --format sql.")
         if output == "-" and sys.stdout.isatty():
             raise InputError("ONNX is not text. Name a file for it, such as -o model.onnx.")
-        content, written = to_onnx(load_model(model_file)).SerializeToString(), "an ONNX model"
+        content, written = to_onnx(model).SerializeToString(), "an ONNX model"
+    for column in model.encoding.columns or ():
+        if column.holds == "text":
+            warn(
+                f"The export reads the text {column.name!r} as tokens, from {tokens_name(column.name)!r}. "
+                "Make those with separatrix.to_tokens in Python.",
+                column=column.name,
+            )
     if output == "-":
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
