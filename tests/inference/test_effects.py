@@ -47,6 +47,28 @@ def test_effects_ratios_and_predictions_pass_through_an_interaction():
         assert_allclose(figures(table, "estimate", "std_error"), expected, rtol=1e-5)
 
 
+def test_effects_follow_a_column_through_a_formula():
+    X, y = trial(6)
+    data = {
+        "y": y,
+        "x": np.exp(X["x"]),
+        "g": np.array(list("abc"))[np.arange(400) % 3],
+        "z": np.arange(400.0) % 7,
+    }
+    model = sx.glm("y ~ log(x) * g + bs(z, df=4)", data, link="cloglog")
+
+    def risk(**changes):
+        return model.predict_proba(data | changes)[:, 1].mean()
+
+    slope = (model.predict_proba(data | {"x": data["x"] * (1 + 1e-7)}) - model.predict_proba(data))[
+        :, 1
+    ] / data["x"]
+    found = by_term(model.marginal_effects(data))
+    assert found["x"]["estimate"] == pytest.approx(1e7 * slope.mean(), rel=1e-3)
+    assert found["g=c"]["estimate"] == pytest.approx(risk(g=["c"] * 400) - risk(g=["a"] * 400))
+    assert found["g=c"]["std_error"] > 0
+
+
 def test_the_risk_ratio_of_two_arms_has_katzs_interval():
     X, y, counts = {"arm": list("aabb")}, [1, 0, 1, 0], [15, 85, 30, 70]
     table = unpenalised().fit(X, y, counts).marginal_effects(X, sample_weight=counts, scale="ratio")

@@ -40,7 +40,7 @@ def test_every_model_fits_the_complete_rows_and_records_the_rest(name, data, tmp
     MODELS[name](missing="drop").fit(X, y).save(tmp_path / "model.json")
     model, expected = sx.load(tmp_path / "model.json"), MODELS[name]().fit(X[45:], y[45:])
     assert_allclose(model.decision_function(X[45:]), expected.decision_function(X[45:]), atol=1e-8)
-    assert (model_of(model).rows, model_of(model).left_out.note) == (model_of(expected).rows, NOTE)
+    assert (model_of(model).rows, model.left_out_.note) == (model_of(expected).rows, NOTE)
 
 
 def test_a_stream_and_parts_leave_out_the_same_rows(data, tmp_path):
@@ -71,7 +71,12 @@ def test_matrices_and_missing_labels(kind, data):
     assert_allclose(
         model.coef_, sx.LogisticRegression().fit(X[30:-1], y[30:-1], np.arange(30, 119)).coef_, 1e-6
     )
-    assert model_of(model).left_out.columns == (("x0", 30), ("y", 1))
+    assert model.left_out_.columns == (("x0", 30), ("y", 1))
+
+
+def test_a_proof_of_overlap_holds_for_the_complete_rows(data):
+    with pytest.warns(sx.DataWarning, match=NOTE):
+        assert sx.separability(*data, missing="drop").verify(*data)
 
 
 def test_later_gaps_are_filled_with_a_warning(data):

@@ -19,6 +19,7 @@ from separatrix.learners.base import Learner
 from separatrix.learners.fit import fit
 from separatrix.model.explanation import Explanation, explain
 from separatrix.model.file import save_model
+from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
 from separatrix.model.settings import settings_from_json
@@ -273,6 +274,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def result_(self) -> FitResult:
         """How the fit ended: status, remaining gap, passes and history."""
         return self._fitted.result
+
+    @property
+    def left_out_(self) -> LeftOut:
+        """The ``rows`` that ``missing="drop"`` left out, the gaps in their ``columns``, and a ``note``."""
+        return self._fitted.left_out or LeftOut()
 
     @property
     def terms_(self) -> list[str]:

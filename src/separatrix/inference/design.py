@@ -104,7 +104,8 @@ class Design:
 
     def take(self, rows: Ints | slice) -> "Design":
         """For these rows, which must include all that have weight."""
-        strata, weights = (None if each is None else each[rows] for each in (self.strata, self.weights))
+        strata = None if self.strata is None else self.strata[rows]
+        weights = None if self.weights is None else self.weights[rows]
         return replace(
             self, groupings=tuple(codes[rows] for codes in self.groupings), strata=strata, weights=weights
         )

@@ -162,7 +162,7 @@ class Evidence:
 
 def _weight_notes(inference: Inference) -> Iterator[str]:
     if inference.class_weighted:
-        yield "The errors allow for the class weights, which add no evidence."
+        yield "The errors allow for the class weights, which add no evidence and set the intercept."
     if inference.sampling:
         yield "Weights are sampling weights: each row is one observation, whatever its weight."
     elif inference.weighted and not inference.class_weighted:

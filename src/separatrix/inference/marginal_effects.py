@@ -264,7 +264,7 @@ def _columns(
     """A table's columns, on the scale of the figures, and the kind of its intervals."""
     part, classes = rows.part, _classes(rows.model)
     root, signs = part.fit.covariance_root(), infinite_signs(part.fit, 0)
-    aliased = [] if part.fit.aliased is None else part.fit.aliased
+    aliased = np.zeros(0, int) if part.fit.aliased is None else part.fit.aliased
     values, errors, df = np.full((3, len(figures), len(classes)), np.nan)
     notes = np.full(values.shape, "", object)
     for at, (_, (mean, gradient), terms, note) in enumerate(figures):

@@ -19,7 +19,7 @@ from separatrix.inference.design import MODEL_BASED, Design, covariance_name
 from separatrix.inference.evidence import Evidence, Part
 from separatrix.inference.firth import FirthProblem
 from separatrix.inference.profile import LEVELS, firth_profile, likelihood_profile
-from separatrix.model.inference import Inference
+from separatrix.model.inference import Inference, Profile
 from separatrix.model.model import Model
 from separatrix.model.settings import setting_from_json, settings_from_json
 from separatrix.optimize.losses.base import Loss, cross_entropy
@@ -277,6 +277,7 @@ def _profiled(
         )
         if not is_kept and (fit.root is not None or fit.recoverable):
             pairs = tuple((max(other, reference), min(other, reference)) for other in others)
+            found: Profile | None
             if evidence.inference.method == "firth":
                 found = firth_profile(FirthProblem.of(objective, fit.aliased, theta), pairs, levels)
             else:

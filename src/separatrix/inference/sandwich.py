@@ -143,7 +143,7 @@ class _Sandwich:
 
     def of_groups(self, influence: Callable[[Ints], Influence], rank: int) -> tuple[Floats, Floats]:
         """From rows in memory, whose information has that ``rank``."""
-        meat, df = np.zeros((self.size, self.size)), np.inf
+        meat, df = np.zeros((self.size, self.size)), np.full(self.readings.shape[1], np.inf)
         is_clustered = self.cov in ("cluster", "survey")
         for sign, codes in self.design.ways():
             sums, count = self._group_sums(influence, rank, codes), int(codes.max()) + 1
@@ -152,7 +152,7 @@ class _Sandwich:
             if sign > 0:
                 usual = count - max(self.design.errors.strata, 1) if is_clustered else np.inf
                 df = np.minimum(df, _degrees(sums, factor, usual))
-        return meat, np.asarray(df)
+        return meat, df
 
     def _small_sample_factor(self, count: float) -> float:
         """Stata's, for the parameters fitted."""
@@ -184,11 +184,13 @@ class _Sandwich:
         if self.design.strata is not None:
             strata[codes[present]] = self.design.strata[present]
         sizes = np.bincount(strata)
-        stratum_totals, parts = np.zeros((len(sizes), self.size)), []
+        stratum_totals, total = np.zeros((len(sizes), self.size)), None
+        powers = np.zeros((len(sizes), 2, self.readings.shape[1]))
         for members in _equal_groups(codes, rank * self.size, self.readings.size):
             totals, variance, leverage, counts = self._groups(influence, members, rank)
             own = strata[codes[members[:, 0]]]
             np.add.at(stratum_totals, own, totals)
+            np.add.at(powers, own, np.stack([variance, np.square(variance)], axis=1))
             if self.cov in ("cluster", "survey"):
                 factors, leverage = sizes[own] / (sizes[own] - 1), np.maximum(leverage, 1 / sizes[own, None])
             else:
@@ -197,10 +199,12 @@ class _Sandwich:
             noise = (factors * (1 - (1 - _ROW_NOISE) / counts)) @ (variance * seen)
             meat = totals.T @ (totals * factors[:, None])
             sums = _Sums(meat, 0.0, float(counts.sum()), variance.sum(axis=0), seen.sum(axis=0), noise)
-            parts = [reduce(add, parts, sums)]
+            total = sums if total is None else total + sums
+        assert total is not None
         if len(sizes) > 1:
-            parts[0].meat[:] -= stratum_totals.T @ (stratum_totals / (sizes - 1)[:, None])
-        return parts[0]
+            total.meat[:] -= stratum_totals.T @ (stratum_totals / (sizes - 1)[:, None])
+            total.noise[:] *= _pooling(sizes[:, None], powers[:, 0], powers[:, 1])
+        return total
 
     def _groups(
         self, influence: Callable[[Ints], Influence], members: Ints, rank: int
@@ -225,6 +229,12 @@ class _Sandwich:
             felt += squares.sum(axis=1)
             pulled += information.transpose(0, 2, 1) @ read
         return totals, variance, _ratio(np.einsum("gmp,gmp->gp", pulled, pulled), felt), counts
+
+
+def _pooling(sizes: Ints, sums: Floats, squares: Floats) -> Floats:
+    """The share of the noise that is left, since centring a stratum evens out its clusters' variances."""
+    pooled = (sizes * (sizes - 2) * squares + np.square(sums)) / np.square(sizes - 1)
+    return _ratio(pooled.sum(axis=0), (squares * sizes / (sizes - 1)).sum(axis=0))
 
 
 def _equal_groups(codes: Ints, row_width: int, group_width: int) -> Iterator[Ints]:
@@ -274,7 +284,7 @@ def _influence(chunk: Chunk, loss: Loss, theta: Floats, root: Floats, design: De
 
 def _observations(weights: Floats, own_weights: Floats, design: Design) -> tuple[Floats, Floats]:
     """How many observations each row stands for, and the weight of one."""
-    counts = (own_weights if design.is_counted else 1.0) * (weights > 0)
+    counts = np.where(weights > 0, own_weights if design.is_counted else 1.0, 0.0)
     return counts, _ratio(weights, counts)
 
 

@@ -35,4 +35,5 @@ class LeftOut:
         counts = [f"{count:,} in {name!r}" for name, count in ranked[:_MOST_NAMED]]
         if len(ranked) > _MOST_NAMED:
             counts.append(f"and more in {len(ranked) - _MOST_NAMED:,} other columns")
-        return f"Left out {self.rows:,} row{'s' * (self.rows != 1)} with a gap: {', '.join(counts)}."
+        why = f": {', '.join(counts)}" if counts else ""
+        return f"Left out {self.rows:,} row{'s' * (self.rows != 1)} with a gap{why}."

@@ -62,7 +62,7 @@ def coefficients(
     entries: list[tuple[Artist, str]] = []
     for at, name in enumerate(classes):
         k = fitted.classes.tolist().index(name) if len(classes) > 1 else 0
-        heights = np.arange(len(shown)) + 0.8 * ((at + 0.5) / len(classes) - 0.5)
+        heights = np.arange(len(shown), dtype=np.float64) + 0.8 * ((at + 0.5) / len(classes) - 0.5)
         marks = _intervals(
             ax, heights, estimate[at, shown], lower[at, shown], upper[at, shown], remarks[at, shown], k
         )
@@ -126,7 +126,7 @@ def _references(summary: Summary) -> list[str]:
 
 
 def _kind(summary: Summary) -> str:
-    if np.isnan(summary._columns["lower"]).all():
+    if summary.interval is None or np.isnan(summary._columns["lower"]).all():
         return "This model holds no intervals."
     kind = {"wald": "Wald", "laplace": "posterior"}.get(summary.interval, summary.interval)
     return f"Bars are {100 * summary.level:g}% {kind} intervals."

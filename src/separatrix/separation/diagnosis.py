@@ -207,7 +207,8 @@ def _report(
     groups = aliasing.groups(encoding)
     notice = _aliasing_notice(groups, encoding) if groups else ""
     cure = _FIRTH if encoding.formula else "a " + _FINITE_C  # a formula takes no penalty
-    directions, unsigned, warning = np.zeros((0, *objective.shape)), np.zeros(0, np.intp), ""
+    directions, warning = np.zeros((0, *objective.shape)), ""
+    unsigned: Ints = np.zeros(0, np.intp)
     if cone is None and result.status == Status.SEPARATED:
         result = replace(result, status=Status.STALLED, message=SUSPICION + " Use " + cure + ".")
     elif cone is None:

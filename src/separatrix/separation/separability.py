@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.arrays import Array, Floats, Ints
-from separatrix.core.errors import InputError
+from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
 from separatrix.datasets import Chunk
@@ -140,7 +140,7 @@ class Separability:
         if self.proof is None or (weights is not None and len(weights) != len(y)):
             return False
         with serial_blas():
-            training = prepare(X, y, weights, self._options)
+            training = prepare_in_place(X, y, weights, self._options)
             training.require_finite()
             if (
                 training.encoding.terms != self._encoding.terms
@@ -219,6 +219,8 @@ def prepare_in_place(X: Any, y: Any, sample_weight: Any, options: EncodingOption
         X, count = indexable(X)
         sample_weight, left_out = zero_at_gaps(X, sample_weight)
         require_complete_rows(count, left_out)
+        if left_out:
+            warn(left_out.note, kind="missing")
         options = replace(options, missing="indicate")
     return prepare(X, y, sample_weight, options)
 

@@ -94,7 +94,9 @@ class _Prover:
         if self.is_whole or self.passes == _MOST_PASSES:
             return False
         self.passes += 1
-        inside = (self.cone.direction.T[self.problem.free.T] * self.units)[self.freedom.pivots]
+        theta = self.cone.direction
+        theta = theta if theta.shape[1] == 1 else theta - theta[:, :1]
+        inside = (theta.T[self.problem.free.T] * self.units)[self.freedom.pivots]
         mix = inside * (contrast @ left / (contrast @ inside) / 2) - left
         direction = self.problem.as_theta(self.freedom.basis @ mix / self.units)
         found = self.problem.objections(replace(self.cone, direction=direction), self.most // 10 + 1)

@@ -53,9 +53,10 @@ def make_folds(cv: Any, rows: LabelledRows, *, groups: Any = None, seed: int = 0
                 + " would go unused. Give one or the other."
             )
         is_kept = np.ones(len(rows.labels), bool) if rows.is_kept is None else rows.is_kept
-        places = np.cumsum(is_kept) - 1
+        places = np.cumsum(is_kept, dtype=np.intp) - 1
         folds = [
-            Fold(*(places[side[is_kept[side]]] for side in fold)) for fold in _given_folds(cv, len(is_kept))
+            Fold(places[train[is_kept[train]]], places[test[is_kept[test]]])
+            for train, test in _given_folds(cv, len(is_kept))
         ]
     else:
         raise InputError(

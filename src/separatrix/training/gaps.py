@@ -98,7 +98,9 @@ def zero_at_gaps(X: Any, sample_weight: Any) -> tuple[Floats | None, LeftOut]:
     """Weights that leave the gaps' rows out, for rows that must keep their places."""
     is_gapped, left_out = find_gaps(X)
     weights = check_weights(sample_weight, len(is_gapped), part=True)
-    return ~is_gapped * (1.0 if weights is None else weights) if left_out else weights, left_out
+    if left_out:
+        weights = np.where(is_gapped, 0.0, 1.0 if weights is None else weights)
+    return weights, left_out
 
 
 def require_complete_rows(rows: int, left_out: LeftOut) -> None:
