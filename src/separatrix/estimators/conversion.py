@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn import discriminant_analysis, linear_model, svm
@@ -20,6 +20,7 @@ from separatrix.estimators.base import Classifier
 from separatrix.estimators.loading import estimator_of
 from separatrix.exports.plan import linear_forms, voters_of
 from separatrix.exports.values import refusal
+from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.by_class import read_prior
 from separatrix.model.calibration import Temperature
 from separatrix.model.model import Model, model_of
@@ -215,10 +216,8 @@ def to_sklearn(model: Any) -> Any:
     fitted = model_of(model)
     coefficients, bias, centre = _flattened(fitted)
     estimator = linear_model.LogisticRegression() if fitted.has_probabilities else svm.LinearSVC()
-    if fitted.estimator == type(estimator).__name__:
-        shared = {"C", "fit_intercept", "l1_ratio"} & estimator.get_params().keys()
-        arguments = estimator_of(fitted).get_params()
-        estimator.set_params(**{key: arguments[key] for key in shared})
+    if fitted.estimator.removesuffix("CV") == type(estimator).__name__:
+        estimator.set_params(**_same_problem(fitted))
     estimator.classes_, estimator.coef_, estimator.intercept_ = fitted.classes.copy(), coefficients, bias
     estimator.n_features_in_, estimator.n_iter_ = len(centre), np.array([fitted.result.iterations])
     if (np.abs(coefficients) @ np.abs(centre)).max() <= _LARGEST_FOLD:
@@ -268,3 +267,17 @@ def _features_beyond_sklearn(model: Model) -> Iterator[str]:
             yield f"{link} probabilities"
     elif not isinstance(model.calibration, Temperature):
         yield "isotonic or class-by-class calibration"
+
+
+def _same_problem(model: Model) -> dict[str, Any]:
+    """The arguments with which scikit-learn would fit the same objective again."""
+    ours = estimator_of(model).get_params()
+    shared = {key: ours[key] for key in ("fit_intercept", "class_weight")}
+    if model.estimator == "LinearSVC":
+        return shared | {key: ours[key] for key in ("C", "penalty", "loss")}
+    if model.path is not None:
+        C, ratio = model.path.chosen, model.path.l1_ratio
+    else:
+        C, ratio = cast(SmoothLearner, estimator_of(model)._learner()).strength
+    has_l1 = ratio > 0 and np.isfinite(C)
+    return shared | {"C": C, "l1_ratio": ratio * has_l1} | ({"solver": "saga"} if has_l1 else {})

@@ -1,16 +1,23 @@
 """Estimators that maximise a likelihood, and so have standard errors: logistic and probit regression."""
 
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, Self, cast
+
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError
+from separatrix.core.messages import option
+from separatrix.encoding.alignment import in_row_order
 from separatrix.estimators.linear import LinearModel, SmoothModel
 from separatrix.inference.marginal_effects import average_predictions, marginal_effects
 from separatrix.inference.probability_intervals import probability_intervals
 from separatrix.inference.summary import Summary, summarise
+from separatrix.learners.base import Learner
 from separatrix.learners.fit import fit
 from separatrix.learners.likelihood import LogisticLearner, ProbitLearner
-from separatrix.learners.tuning.logistic_cv import LogisticCVLearner
-from separatrix.model.model import RegularisationPath
+from separatrix.learners.tuning.logistic_cv import LogisticCVLearner, Scoring
+from separatrix.model.model import Model, RegularisationPath
 
 
 class LikelihoodModel(LinearModel):
@@ -229,7 +236,7 @@ class LogisticRegressionCV(LikelihoodModel):
     cv : a number of shuffled, stratified folds (None is 5); "time" or "time:3" for folds that train only
         on the past; a scikit-learn splitter; or pairs of train and test positions.
     one_standard_error : choose the least C whose loss is within one standard error of the best.
-    scoring : None or "neg_log_loss", which mean the same.
+    scoring : a scikit-learn scorer or its name, to choose by instead of log loss. ``score`` then uses it too.
     random_state : the seed of the shuffle. None is a fixed seed, so that a fit can be repeated.
     penalty, tol, fit_intercept, class_weight, standardize, missing, categorical, text, basis, offset,
     penalty_factor, bounds, grouped, solver, max_iter, n_jobs : as in ``LogisticRegression``.
@@ -239,7 +246,7 @@ class LogisticRegressionCV(LikelihoodModel):
     ----------
     C_, l1_ratio_ : the chosen values.
     Cs_, l1_ratios_ : the values tried. ``Cs_`` rises.
-    scores_ : minus each held-out log loss, with shape (folds, l1_ratios, Cs).
+    scores_ : each held-out score, or minus the log loss, with shape (folds, l1_ratios, Cs).
     path_ : the coefficients and the held-out loss at each C.
 
     >>> import separatrix as sx
@@ -261,7 +268,7 @@ class LogisticRegressionCV(LikelihoodModel):
         grouped: bool = False,
         cv: Any = None,
         one_standard_error: bool = False,
-        scoring: str | None = None,
+        scoring: Any = None,
         penalty: str | None = "auto",
         tol: float | None = None,
         fit_intercept: bool = True,
@@ -286,6 +293,31 @@ class LogisticRegressionCV(LikelihoodModel):
         """
         self._model = fit(self._learner(), X, y, sample_weight, groups=groups)
         return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """What ``scoring`` gives on these rows, or without it, the accuracy."""
+        if self.scoring is None:
+            return super().score(X, y, sample_weight)
+        return _scored(_scorer(self.scoring), self._fitted, X, *in_row_order(X, y, sample_weight))
+
+    def get_metadata_routing(self) -> Any:
+        """For scikit-learn's routing: ``fit`` asks for ``groups`` if its splitter does."""
+        request = super().get_metadata_routing()
+        if request.fit.requests["groups"] is None and get_routing_for_object(self.cv).consumes(
+            "split", ["groups"]
+        ):
+            request.fit.add_request(param="groups", alias=True)
+        return request
+
+    def _learner(self) -> Learner:
+        learner = cast(LogisticCVLearner, super()._learner())
+        if self.scoring in (None, "neg_log_loss"):
+            return learner
+        scorer = _scorer(self.scoring)
+        scoring = Scoring(
+            self.scoring, lambda model, rows: _scored(scorer, model, rows.X, rows.y, rows.weights)
+        )
+        return replace(learner, scoring=scoring)
 
     @property
     def path_(self) -> RegularisationPath:
@@ -316,8 +348,24 @@ class LogisticRegressionCV(LikelihoodModel):
 
     @property
     def scores_(self) -> Floats:
-        """Minus each held-out log loss, with shape (folds, l1_ratios, Cs)."""
+        """Each held-out score, or minus the log loss, with shape (folds, l1_ratios, Cs)."""
         return -self.path_.fold_losses
+
+
+def _scorer(scoring: Any) -> Any:
+    from sklearn.metrics import get_scorer, get_scorer_names
+
+    if not callable(scoring) and not (isinstance(scoring, str) and scoring in get_scorer_names()):
+        raise InputError(
+            option("scoring")
+            + f" must be a scorer, or a name in sklearn.metrics.get_scorer_names(), not {scoring!r}."
+        )
+    return get_scorer(scoring)
+
+
+def _scored(scorer: Any, model: Model, X: Any, y: Any, weights: Any) -> float:
+    weighted = {} if weights is None else {"sample_weight": weights}
+    return float(scorer(LogisticRegression()._around(model), X, y, **weighted))
 
 
 class ProbitRegression(SmoothModel, LikelihoodModel):

@@ -5,6 +5,8 @@ estimator no hook. So the only way for their default arguments to be right is to
 """
 
 import sys
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from separatrix.core.messages import option
 from separatrix.encoding import Encoding
 
 _SELECTORS = "sklearn.feature_selection."
+_RENUMBERING = ("_rfe", "_sequential")
 
 
 def by_column_for_selectors(encoding: Encoding, coefficients: Floats) -> Floats:
@@ -26,6 +29,31 @@ def importances(encoding: Encoding, coefficients: Floats) -> Floats:
     return np.asarray(np.hypot.reduce(_sizes(encoding, coefficients, _selector()), axis=0))
 
 
+def refuse_renumbering(estimator: Any) -> None:
+    """Refuse columns given by position, if a selector that fits subsets of them is making this copy."""
+    given = {name: getattr(estimator, name, None) for name in ("categorical", "text", "offset")}
+    placed = [
+        name
+        for name, value in given.items()
+        if any(isinstance(c, Integral) for c in np.ravel(np.array(value, object)))
+    ]
+    frame = sys._getframe(2) if placed else None
+    while frame is not None and (module := frame.f_globals.get("__name__", "")).startswith(
+        ("sklearn.", "separatrix.")
+    ):
+        if module.removeprefix(_SELECTORS) in _RENUMBERING:
+            raise _renumbered(placed[0])
+        frame = frame.f_back
+
+
+def _renumbered(name: str) -> InputError:
+    return InputError(
+        "This selector renumbers the columns as it drops them, so " + option(name) + " would come to mean "
+        "other columns. Use SelectFromModel, or encode those columns earlier in a pipeline.",
+        kind="selector",
+    )
+
+
 def _selector() -> str | None:
     """The module of the selector that is itself reading the attribute, if one is."""
     frame, selector = sys._getframe(2).f_back, None  # past this module and the property
@@ -36,9 +64,5 @@ def _selector() -> str | None:
 
 def _sizes(encoding: Encoding, coefficients: Floats, selector: str | None) -> Floats:
     if selector == "_rfe" and not encoding.named and (groups := encoding.term_map.groups):
-        raise InputError(
-            "RFE renumbers the columns as it drops them, so " + option(groups[0][0].kind) + " would come to "
-            "mean other columns. Use SelectFromModel, or encode those columns earlier in a pipeline.",
-            kind="selector",
-        )
+        raise _renumbered(groups[0][0].kind)
     return encoding.term_map.column_sizes(coefficients)

@@ -30,7 +30,8 @@ class LinearSVC(SmoothModel):
         for the hinge it is a duality gap of at most 1e-6.
     C : the cost of a row inside the margin. ``inf`` is the hard margin, and needs separable classes.
     fit_intercept : whether to fit an intercept.
-    class_weight : None, "balanced", or a dict from class to weight.
+    class_weight : None, "balanced", or a dict from class to weight. With more than two classes, a class's
+        weight applies only in its own fit against the rest, as in scikit-learn.
     standardize : penalise each numeric coefficient times its column's standard deviation.
     missing, categorical, text, basis : how columns become terms, as in ``LogisticRegression``.
     solver, learning_rate, batch_size, random_state, warm_start : for the squared hinge,

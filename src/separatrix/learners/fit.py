@@ -140,14 +140,18 @@ def _prepare(learner: Learner, needs: Needs, X: Any, y: Any, sample_weight: Any)
 
 
 def _in_declared_order(model: Model, y: Any) -> Model:
+    return model.with_positive(declared_positive(y, model.classes))
+
+
+def declared_positive(y: Any, labels: Array) -> Any:
     """Classes are always sorted, but the last of two that y puts in another order is the positive one."""
     if (declared := ordered_categories(y)) is None:
-        return model
-    classes = model.classes.tolist()
+        return None
+    classes = labels.tolist()
     if (order := [label for label in declared if label in classes]) == classes or len(order) < len(classes):
-        return model
+        return None
     if len(order) == 2:
-        return model.with_positive(order[1])
+        return order[1]
     warn(
         option("y") + f" has the order {listing(order)}, which this model does not use: its classes and "
         f"probabilities are sorted, as {listing(classes)}. For a summary against the first, give "
@@ -155,7 +159,7 @@ def _in_declared_order(model: Model, y: Any) -> Model:
         + ".",
         kind="declared-order",
     )
-    return model
+    return None
 
 
 def _usable(start: Model | LinearScorer | None, training: Training) -> LinearScorer | None:

@@ -188,6 +188,10 @@ class LogisticLearner(LikelihoodLearner):
         require_fraction("l1_ratio", self.l1_ratio or 0.0)
         require_choice("penalty", self.penalty, ("auto", "l2", "l1", "elasticnet", None))
         require_flag("firth", self.firth)
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise InputError(
+                option("penalty", "elasticnet") + " needs " + option("l1_ratio") + ". Give 0 to 1."
+            )
         require_flag("grouped", self.grouped)
         if self.firth and self.bounds is not None:
             raise InputError(

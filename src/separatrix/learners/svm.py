@@ -2,17 +2,23 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from separatrix.core.arrays import Floats
 from separatrix.core.checks import require_choice, require_flag
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
+from separatrix.datasets import Census, Chunk
 from separatrix.learners.base import (
     FINITE_C,
     LOGISTIC,
     SEPARABILITY,
+    Estimate,
 )
 from separatrix.learners.smooth import SmoothLearner
+from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.hinge.fit import Kind, fit_hinge
 from separatrix.optimize.losses.base import Loss, SquaredHingeLoss
 from separatrix.optimize.newton.loop import Solution, Stopping
@@ -75,6 +81,13 @@ class SvmLearner(SmoothLearner):
     def loss_for(self, training: Training) -> Loss:
         return SquaredHingeLoss(training.compiled)
 
+    def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
+        if self.class_weight is not None and training.positive is not None:
+            # As in LIBLINEAR, a class's weight counts only in its own fit, and the rest have none.
+            rows = training.rows.remake(_weighing_one_class)
+            training = replace(training, rows=rows, census=rows.reduce(partial(Census.of, classes=2)))
+        return super().train(training, start)
+
     def _refusal_of_streams(self) -> str:
         if not self._has_corner:
             return super()._refusal_of_streams()
@@ -113,3 +126,9 @@ class SvmLearner(SmoothLearner):
                 + " shows why."
             )
         return solution
+
+
+def _weighing_one_class(chunk: Chunk) -> Chunk:
+    return chunk.responding(
+        weights=np.where(chunk.labels == 1, chunk.row_weights, chunk.response.own_weights)
+    )

@@ -223,7 +223,7 @@ def test_fits_that_fall_short_are_reported():
         ({"Cs": [1, np.inf]}, "Each of Cs"),
         ({"l1_ratios": [2]}, "Each of l1_ratios"),
         ({"cv": "time:1"}, "cv must be"),
-        ({"scoring": "roc_auc"}, "GridSearchCV"),
+        ({"scoring": "auc"}, "get_scorer_names"),
         ({"penalty": None}, "no C to choose"),
         ({"random_state": -1}, "random_state"),
     ],

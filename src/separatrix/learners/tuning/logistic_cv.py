@@ -1,10 +1,11 @@
 """Logistic regression whose penalty is chosen by cross-validation: which values to try, and which to take."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,15 +15,17 @@ from separatrix.core.arrays import Floats, Ints
 from separatrix.core.checks import require_count, require_flag, require_fraction, require_positive
 from separatrix.core.errors import InputError, warn, warn_unconverged
 from separatrix.core.messages import either, option
+from separatrix.core.result import FitResult
 from separatrix.datasets import Chunk
 from separatrix.encoding import class_factors
 from separatrix.encoding.by_term import penalty_factors
-from separatrix.learners.base import AUTO_SOLVER, LOGISTIC, Needs, RowLearner, at_most
+from separatrix.learners.base import AUTO_SOLVER, LOGISTIC, Estimate, Needs, RowLearner, at_most
 from separatrix.learners.fit import build, prepare, warn_if_short
 from separatrix.learners.likelihood import LogisticLearner
 from separatrix.learners.shaped import ShapedLearner
 from separatrix.learners.tuning.path_fits import fit_path
 from separatrix.model.model import Model, RegularisationPath
+from separatrix.model.settings import settings_to_json
 from separatrix.optimize import passes
 from separatrix.optimize.objective import Objective
 from separatrix.training.folds import Fold, make_folds, mean_and_error, quiet_folds, seed_of
@@ -38,6 +41,13 @@ _MOST_VALUES = 40
 _MATTERS = 2e-3  # the relative fall in held-out loss, over a decade of C, that is worth a warning
 
 
+class Scoring(NamedTuple):
+    """A measure other than log loss: as the user gave it, and as a function for which more is better."""
+
+    given: Any
+    score: Callable[[Model, LabelledRows], float]
+
+
 @dataclass(frozen=True, kw_only=True)
 class LogisticCVLearner(RowLearner, ShapedLearner):
     """The options of ``LogisticRegressionCV``. Each fold has its own encoding."""
@@ -49,7 +59,7 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
     grouped: bool = False
     cv: Any = None
     one_standard_error: bool = False
-    scoring: str | None = None
+    scoring: Any = None
     penalty: str | None = "auto"
     tol: float | None = None
     class_weight: Any = None
@@ -61,12 +71,9 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
 
     def __post_init__(self) -> None:
         require_flag("one_standard_error", self.one_standard_error)
-        if self.scoring not in (None, "neg_log_loss"):
+        if self.penalty == "elasticnet" and self.l1_ratios is None:
             raise InputError(
-                "C is chosen by log loss, not by "
-                + option("scoring", self.scoring)
-                + ". For another measure, give "
-                "LogisticRegression to scikit-learn's GridSearchCV."
+                option("penalty", "elasticnet") + " needs " + option("l1_ratios") + ". List some."
             )
         if self.penalty is None:
             raise InputError(
@@ -95,7 +102,9 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
 
     def settings(self) -> dict[str, Any]:
         # Listed folds would be as long as the data.
-        return super().settings() | ({} if isinstance(self.cv, str | Integral) else {"cv": None})
+        cv = self.cv if isinstance(self.cv, str | Integral) else None
+        scoring = self.scoring.given if isinstance(self.scoring, Scoring) else self.scoring
+        return super().settings() | settings_to_json({"cv": cv, "scoring": scoring})
 
     def for_fold(self, groups: int | None) -> Self:
         return replace(self, cv=at_most(self.cv, groups))
@@ -128,20 +137,32 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
             progress.report(f"choosing C: fold {at + 1} of {len(folds)}")
             part, held_out = self._encode(rows, fold)
             sizes[at] = held_out.row_weights.sum()
-            losses[at] = [_held_out_losses(each, part, held_out, Cs, shortfalls) for each in learners]
-        means, errors = mean_and_error(losses, sizes)
+            if isinstance(self.scoring, Scoring):
+                score = partial(self._negated_score, rows.take(fold.test))
+                losses[at] = [[*map(score, _models(each, part, Cs, shortfalls))] for each in learners]
+            else:
+                losses[at] = [_held_out_losses(each, part, held_out, Cs, shortfalls) for each in learners]
+        if not (is_scored := ~np.isnan(losses).any(axis=(1, 2))).any():  # a fold of one class has no AUC
+            raise InputError(
+                option("scoring") + " is undefined on every fold. Use stratified or fewer folds."
+            )
+        means, errors = mean_and_error(losses[is_scored], sizes[is_scored])
         mix, best = choose(means, errors, self.one_standard_error)
-        if notice := edge_notice(Cs, means[mix]):
+        if not isinstance(self.scoring, Scoring) and (notice := edge_notice(Cs, means[mix])):
             warn(notice)
         learner = learners[mix]
         model = build(self, training, replace(learner, C=float(Cs[best])).train(training))
         terms = _largest_terms(model.linear.coefficients, _MOST_KEPT // len(Cs))
-        thetas = _thetas(learner, training, learner.objective(training), Cs, shortfalls)
-        coefficients = np.array([theta[terms].T for theta in thetas])
+        fits = _path(learner, training, learner.objective(training), Cs, shortfalls)
+        coefficients = np.array([theta[terms].T for theta, _ in fits])
         coefficients[best] = model.linear.coefficients[:, terms]
         chosen = (float(Cs[best]), ratios[mix], np.array(ratios))
         path = RegularisationPath(Cs, coefficients, terms, means[mix], errors[mix], *chosen, losses)
         return replace(model, path=path)
+
+    def _negated_score(self, rows: LabelledRows, model: Model) -> float:
+        with quiet_folds():
+            return -float(self.scoring.score(model, rows))
 
     def _encode(self, rows: LabelledRows, fold: Fold) -> tuple[Training, Chunk]:
         """A fold's two sides, with encoding and class weights that were learned from the first alone."""
@@ -189,13 +210,23 @@ def _listed(name: str, values: Any) -> list[Any]:
     return list(array)
 
 
-def _thetas(
+def _path(
     learner: LogisticLearner, training: Training, objective: Objective, Cs: Floats, shortfalls: list[str]
-) -> Iterator[Floats]:
+) -> Iterator[tuple[Floats, FitResult]]:
     for C, solution in zip(Cs, fit_path(learner, training, objective, Cs), strict=True):
         if not solution.result.converged:
             shortfalls.append("at " + option("C", float(f"{C:.3g}")) + ". " + solution.result.message)
-        yield solution.theta
+        yield solution.theta, solution.result
+
+
+def _models(
+    learner: LogisticLearner, training: Training, Cs: Floats, shortfalls: list[str]
+) -> Iterator[Model]:
+    objective, model = learner.objective(training), None
+    for theta, result in _path(learner, training, objective, Cs, shortfalls):
+        scorer = learner.scorer(objective, theta)
+        model = replace(model, scorer=scorer) if model else build(learner, training, Estimate(scorer, result))
+        yield model
 
 
 def _held_out_losses(
@@ -204,8 +235,8 @@ def _held_out_losses(
     objective = learner.objective(training)
     if objective.centre.any():
         held_out = replace(held_out, X=held_out.X.shifted(objective.centre))
-    thetas = _thetas(learner, training, objective, Cs, shortfalls)
-    sums = np.array([passes.loss_terms(held_out, objective.loss, theta).value for theta in thetas])
+    fits = _path(learner, training, objective, Cs, shortfalls)
+    sums = np.array([passes.loss_terms(held_out, objective.loss, theta).value for theta, _ in fits])
     return np.asarray(sums / (held_out.row_weights.sum() or 1.0))
 
 
