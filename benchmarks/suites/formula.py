@@ -24,19 +24,19 @@ def _ours(data):
 def _statsmodels(data):
     import statsmodels.api as sm
 
-    fit = sm.GLM.from_formula(FORMULA, data, family=sm.families.Binomial()).fit()
+    # It gets R's stopping rule, which is looser than its own, and the solver that copes with empty cells.
+    model = sm.GLM.from_formula(FORMULA, data, family=sm.families.Binomial())
+    fit = model.fit(atol=0, rtol=1e-8, maxiter=25, wls_method="pinv")
     return str(fit.summary()), lambda: fit.fittedvalues.to_numpy()
 
 
 def _glum(data):
+    """Some carriers never fly from some airports, so glum needs a trace of a penalty, and gives no errors."""
     from glum import GeneralizedLinearRegressor
 
-    # Some carriers never fly from some airports, and without a trace of a penalty glum finds no inverse.
-    fit = GeneralizedLinearRegressor(
-        family="binomial", formula=FORMULA, alpha=1e-10, drop_first=True, robust=False
-    )
-    fit.fit(data, store_covariance_matrix=True)
-    return fit.coef_table().to_string(), lambda: fit.predict(data)
+    settings = {"alpha": 1e-10, "drop_first": True, "gradient_tol": 1e-8}
+    fit = GeneralizedLinearRegressor(family="binomial", formula=FORMULA, **settings).fit(data)
+    return str(dict(zip(fit.feature_names_, fit.coef_, strict=True))), lambda: fit.predict(data)
 
 
 _CONTENDERS = {OURS: _ours, "statsmodels": _statsmodels, "glum": _glum}
@@ -64,6 +64,7 @@ def formula_to_table(options, step=1):
         runs = {who: isolated(_time, who, step) for who in ("statsmodels", "glum")}
         result.peers = [timing for timing, _ in runs.values()]
         result.expect_ratio(10)
+        result.notes.append("glum is timed without standard errors, which it refuses for this formula.")
         least = min(theirs for _, theirs in runs.values())
         result.targets.append(
             Target("log loss above the best peer's", loss / least - 1, 1e-8, style="{:.0e}")
