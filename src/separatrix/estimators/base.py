@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.result import FitResult
 from separatrix.encoding.alignment import in_row_order
+from separatrix.estimators.selection import refuse_renumbering
 from separatrix.evaluation.operating_point import reaching
 from separatrix.learners.base import Learner
 from separatrix.learners.fit import fit
@@ -74,6 +75,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _earlier(self) -> Model | None:
         """The model that a further fit would go on from."""
         return self._fitted if "_model" in self.__dict__ else None
+
+    def __sklearn_clone__(self) -> Any:
+        refuse_renumbering(self)
+        return super().__sklearn_clone__()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
