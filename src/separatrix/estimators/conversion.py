@@ -254,6 +254,8 @@ def _features_beyond_sklearn(model: Model) -> Iterator[str]:
             yield f"the {term.role} term {term.name!r}"
     for group, _ in model.encoding.term_map.groups:
         yield f"the {group.kind} column {group.sources[0]!r}"
+    if not model.has_class_scores:
+        yield "ordered classes or matched sets"
     scorer, voters = model.scorer, voters_of(model.scorer)
     if any(isinstance(voter, QdaScorer) for voter in voters):
         yield "a quadratic boundary"

@@ -5,14 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
+from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.core.threads import serial_blas
 from separatrix.estimators.likelihood import LikelihoodModel
+from separatrix.inference.checks import Influence, influence, residuals
 from separatrix.inference.hypotheses import Contrast, contrast
 from separatrix.inference.nested import Tests
+from separatrix.inference.result_table import ResultTable
 from separatrix.inference.summary import Summary, summarise
-from separatrix.learners.glm import GlmLearner, drop_each, fit_glm, reprofiled
-from separatrix.training.study import complete_rows, study_of
+from separatrix.learners.glm import GlmLearner, drop_each, fit_glm, inflation, reprofiled
+from separatrix.learners.outcomes.proportional import proportional_odds_test
+from separatrix.learners.validation import calibration, optimism
+from separatrix.training.study import Study, complete_rows, study_of
 
 
 def glm(formula: str, data: Any, **options: Any) -> "GLM":
@@ -113,8 +118,8 @@ class GLM(LikelihoodModel):
         >>> row["term"], round(row["p_value"], 3)
         ('dose', 0.148)
         """
-        with self._opened(data) as rows, serial_blas():
-            return drop_each(self._fitted, study_of(self._fitted, rows))
+        with self._study(data) as study:
+            return drop_each(self._fitted, study)
 
     def contrast(self, weights: Mapping[Any, float], *, level: float = 0.95) -> Contrast:
         """A sum of coefficients, each times its weight, with its error, Wald test and interval.
@@ -146,6 +151,88 @@ class GLM(LikelihoodModel):
         with self._opened(data) as given:
             rows, weights = complete_rows(self._fitted, given)
         return super().average_predictions(rows, column, **{"sample_weight": weights} | options)
+
+    def residuals(self, data: Any, kind: str = "deviance") -> Floats:
+        """One for each row of the ``data`` of the fit, with NaN for those left out.
+
+        ``kind`` is "deviance", "pearson", "response", "standardized" (deviance) or "standardized-pearson",
+        for ``classes_[1]``. More than two classes have "response" and "pearson", by class.
+
+        >>> import separatrix as sx
+        >>> data = {"ill": [0, 0, 1, None, 1]}
+        >>> sx.glm("ill ~ 1", data).residuals(data, "pearson").round(3).tolist()
+        [-1.0, -1.0, 1.0, nan, 1.0]
+        """
+        with self._study(data) as study:
+            return residuals(self._fitted, study, kind)
+
+    def influence(self, data: Any) -> Influence:
+        """Each row's ``leverage``, ``cooks_distance``, ``dfbeta`` and ``dfbetas``, for two classes.
+
+        >>> import separatrix as sx
+        >>> data = {"ill": [0, 1, 0, 1, 1, 1], "arm": list("aabbbb")}
+        >>> sx.glm("ill ~ arm", data).influence(data).leverage.round(3).tolist()
+        [0.5, 0.5, 0.25, 0.25, 0.25, 0.25]
+        """
+        with self._study(data) as study:
+            return influence(self._fitted, study)
+
+    def vif(self, data: Any) -> ResultTable:
+        """Each term's generalised variance inflation factor. Its rows have term, df, vif and error_ratio.
+
+        >>> import separatrix as sx
+        >>> data = {"ill": [0, 1] * 4, "age": [1, 1, 2, 2, 3, 3, 4, 4], "dose": [1, 1, 2, 2, 4, 4, 3, 3]}
+        >>> round(sx.glm("ill ~ age + dose", data).vif(data)["age"]["vif"], 2)
+        2.78
+        """
+        with self._study(data) as study:
+            return inflation(self._fitted, study)
+
+    def calibration(self, data: Any) -> ResultTable:
+        """The "auc", "brier" score, and calibration "slope" and "intercept" on any rows with their outcome.
+
+        Each has an estimate, and where there is an interval, lower and upper.
+
+        >>> import separatrix as sx
+        >>> data = {"ill": [0, 0, 0, 1, 0, 1, 1, 1], "dose": [0, 0, 0, 0, 1, 1, 1, 1]}
+        >>> found = sx.glm("ill ~ dose", data).calibration(data | {"dose": [-1] * 4 + [2] * 4})
+        >>> round(found["slope"]["estimate"], 3)
+        0.333
+        """
+        with self._study(data, is_new=True) as study:
+            return calibration(self._fitted, study, GlmLearner.of(self._fitted).design(study))
+
+    def optimism(self, data: Any, *, resamples: int = 200, random_state: Any = None) -> ResultTable:
+        """The measures of ``calibration``, apparent and corrected by bootstrapping the ``data`` of the fit.
+
+        Clusters are drawn whole, within strata. A ``random_state`` of None is a fixed seed.
+
+        >>> import separatrix as sx
+        >>> data = {"ill": [0, 0, 1, 0, 1, 1] * 8, "dose": list(range(6)) * 8, "noise": list(range(8)) * 6}
+        >>> auc = sx.glm("ill ~ dose + noise", data).optimism(data, resamples=20)["auc"]
+        >>> auc["corrected"] < auc["apparent"]
+        True
+        """
+        learner = GlmLearner.of(self._fitted)
+        with self._study(data) as study:
+            return optimism(self._fitted, study, learner, learner.design(study), resamples, random_state)
+
+    def proportional_odds_test(self, data: Any) -> Tests:
+        """For an ordinal outcome, score tests that each term, and last all, have one effect at every cut.
+
+        >>> import separatrix as sx
+        >>> data = {"pain": [0, 1, 2] * 2, "arm": list("aaabbb"), "n": [20, 10, 20, 5, 40, 5]}
+        >>> fit = sx.glm("pain ~ arm", data, order=[0, 1, 2], weights="n")
+        >>> fit.proportional_odds_test(data).p_value < 0.001
+        True
+        """
+        with self._study(data) as study:
+            return proportional_odds_test(self._fitted, study, GlmLearner.of(self._fitted).design(study))
+
+    @contextmanager
+    def _study(self, data: Any, *, is_new: bool = False) -> Iterator[Study]:
+        with self._opened(data) as rows, serial_blas():
+            yield study_of(self._fitted, rows, is_new=is_new)
 
     @contextmanager
     def _opened(self, data: Any) -> Iterator[Any]:

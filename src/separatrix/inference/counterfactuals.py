@@ -25,6 +25,7 @@ from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.inference.evidence import Evidence, Part, scored
 from separatrix.inference.revisit import Request, gather
 from separatrix.model.model import Model
+from separatrix.model.ordinal import OrdinalScorer, OrdinalSlopes
 from separatrix.optimize.passes import sum_rows
 from separatrix.training.gaps import find_gaps
 from separatrix.training.inputs import indexable, take_rows
@@ -120,7 +121,7 @@ class Population:
         if self._has_errors:
             by_score = changed.jacobian() * self.shares[:, None, None]
             gradient = self._summed(by_score)
-            gradient[moved] = _summed(terms, by_score, intercept=False)
+            gradient[moved] = _summed(terms, by_score[:, : coefficients.shape[1]], intercept=False)
         return Average(self.shares @ changed.probabilities, gradient)
 
     def slope(self, column: Column) -> Average:
@@ -149,7 +150,7 @@ class Population:
         gradient = None
         if self._has_errors:
             gradient = self._summed(by_score * self.shares[:, None, None])
-            gradient[moved] += _summed(slopes, self._jacobian, intercept=False)
+            gradient[moved] += _summed(slopes, self._jacobian[:, : gradient.shape[1]], intercept=False)
         return Average(self.shares @ values, gradient)
 
     @property
@@ -175,7 +176,7 @@ class Population:
         return self.block.shifted(self.part.centre)
 
     @cached_property
-    def _fitted(self) -> "_Probabilities":
+    def _fitted(self) -> "_Probabilities | OrdinalSlopes":
         return _Probabilities.at(self.model, self.scores)
 
     @cached_property
@@ -183,6 +184,9 @@ class Population:
         return self._fitted.jacobian() * self.shares[:, None, None]
 
     def _summed(self, by_score: Floats) -> Floats:
+        if isinstance(self.model.scorer, OrdinalScorer):  # the cuts follow the score
+            by_term = _summed(self._centred, by_score[:, :1], intercept=False)
+            return np.concatenate([by_term, by_score[:, 1:].sum(axis=0)[:, None]])
         return _summed(self._centred, by_score, intercept=len(self.part.theta) > self.block.shape[1])
 
     def _is_plain(self, name: str) -> bool:
@@ -302,8 +306,10 @@ class _Probabilities:
     curvature: Floats | float = 0.0
 
     @classmethod
-    def at(cls, model: Model, scores: Floats) -> "_Probabilities":
+    def at(cls, model: Model, scores: Floats) -> "_Probabilities | OrdinalSlopes":
         """At these scores, under the prior in force."""
+        if isinstance(model.scorer, OrdinalScorer):
+            return model.scorer.slopes(scores)
         probabilities = model.probabilities(scores)
         if scores.shape[1] > 1:
             return cls(probabilities, 1 - probabilities)

@@ -15,6 +15,7 @@ from separatrix.core.result import Status
 from separatrix.core.spelling import listing
 from separatrix.model.inference import Inference, Likelihood
 from separatrix.model.model import Model
+from separatrix.model.ordinal import OrdinalScorer
 
 _INTERVALS = {
     "profile": "Profile-likelihood intervals and likelihood-ratio p-values.",
@@ -71,7 +72,7 @@ class Part:
     def fitted_theta(self) -> Floats:
         """θ before any change of prior."""
         width = len(self.centre)
-        return np.vstack([self.theta[:width], self.fit.bias])[: len(self.theta)]
+        return self.theta if len(self.theta) != width + 1 else np.vstack([self.theta[:width], self.fit.bias])
 
     def degrees(self, terms: Ints | list[int]) -> float:
         """The degrees of freedom of a test on these rows of θ: infinite for z, and 0 if none can hold."""
@@ -182,6 +183,8 @@ def _parts_of(model: Model, inference: Inference) -> list[Part]:
     scorer = model.linear
     centre = np.zeros(model.encoding.width) if scorer.centre is None else scorer.centre
     theta = np.vstack([scorer.coefficients.T, scorer.bias])[: len(centre) + inference.intercept]
+    if isinstance(scorer, OrdinalScorer):
+        theta = np.vstack([theta, scorer.cuts[:, None]])
     if len(inference.fits) == theta.shape[1] > 1:
         parts = [Part(fit, theta[:, [k]], centre, k) for k, fit in enumerate(inference.fits)]
     else:

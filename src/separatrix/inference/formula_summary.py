@@ -7,6 +7,7 @@ from dataclasses import replace
 from separatrix.encoding.formula import Formula
 from separatrix.inference.summary_table import Summary
 from separatrix.model.model import Model
+from separatrix.model.ordinal import OrdinalScorer
 from separatrix.model.sample import Sample
 
 _NAMES = {"logit": "Logistic", "probit": "Probit", "cloglog": "Complementary log-log"}
@@ -17,11 +18,16 @@ def with_formula(summary: Summary, model: Model) -> Summary:
     if (formula := model.encoding.formula) is None or (sample := model.sample) is None:
         return summary
     name = "Multinomial logistic" if len(model.classes) > 2 else _NAMES[model.linear.link]
+    if is_ordinal := isinstance(model.scorer, OrdinalScorer):
+        name = f"Ordinal {_NAMES[model.linear.link].lower()}"
+    elif sample.sets is not None:
+        name = "Conditional logistic"
     method = " with Firth's penalty" * bool(model.settings.get("firth"))
-    statistics = _statistics(summary.statistics, sample, len(model.classes) - 1)
+    statistics = _statistics(summary.statistics, sample, 1 if is_ordinal else len(model.classes) - 1)
     notes = (*_notes(summary, model, formula, sample), *summary.notes)
     title = f"{name} regression{method}: {' '.join(formula.text.split())}"
-    return replace(summary, title=title, statistics=statistics, notes=notes)
+    reference = None if is_ordinal else summary.reference
+    return replace(summary, reference=reference, title=title, statistics=statistics, notes=notes)
 
 
 def _statistics(statistics: dict[str, float], sample: Sample, scores: int) -> dict[str, float]:
@@ -37,7 +43,12 @@ def _statistics(statistics: dict[str, float], sample: Sample, scores: int) -> di
             statistics["bic"] = statistics["aic"] + statistics["parameters"] * (
                 math.log(statistics["rows"]) - 2
             )
-    if "parameters" in statistics:
+    if sample.sets is not None:
+        statistics["rows"] -= sample.sets.uniform_rows
+        statistics["sets"] = sample.sets.used
+        if count := statistics.get("left_out", 0) + sample.sets.uniform_rows:
+            statistics["left_out"] = count
+    elif "parameters" in statistics:
         statistics["residual_df"] = scores * statistics["rows"] - statistics["parameters"]
     return statistics
 
@@ -47,9 +58,23 @@ def _notes(summary: Summary, model: Model, formula: Formula, sample: Sample) -> 
     if formula.trials is not None:
         kind = "failures" if summary.reference else "successes"
         yield f"Outcome: the {kind} in {formula.outcome}, out of {sample.trials:,.12g} trials."
+    elif isinstance(model.scorer, OrdinalScorer):
+        yield (
+            f"Outcome: {formula.outcome}, in the order {' < '.join(map(str, model.classes.tolist()))}. The "
+            f"{model.linear.link} of P(class ≤ k) is cut k less the score, so a positive estimate "
+            "favours higher classes."
+        )
     else:
         event = repr(others[0]) if len(others) == 1 else "each class"
         yield f"Outcome: {formula.outcome} is {event}, against {summary.reference!r}."
+    if (sets := sample.sets) is not None:
+        count, name = sets.used, model.settings.get("matched")
+        yield f"Exact conditional likelihood within {count:,} matched set{'s' * (count != 1)} of {name}."
+        if sets.uniform:
+            yield (
+                f"Left out {sets.uniform_rows:,} row{'s' * (sets.uniform_rows != 1)} in {sets.uniform:,} "
+                f"set{'s' * (sets.uniform != 1)} with no case or no control."
+            )
     if count := sample.weightless:
         lacking = "weight" if formula.trials is None else "trials or weight"
         yield f"Left out {count:,} row{'s' * (count != 1)} with no {lacking}."

@@ -17,6 +17,7 @@ from separatrix.inference.evidence import Evidence, Part, against, in_user_units
 from separatrix.inference.summary_table import Estimates, standard_errors
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
+from separatrix.model.ordinal import OrdinalScorer, cut_names
 
 _SINGULAR = 1e-7
 
@@ -89,7 +90,8 @@ def _reading(model: Model, weights: Mapping[Any, float], shape: tuple[int, ...])
     ):
         raise InputError("A contrast is a dict from terms to numbers, such as {'arm=b': 1, 'arm=c': -1}.")
     names = [term.name for term in model.encoding.terms]
-    places = {name: at for at, name in enumerate([*names, "intercept"][: shape[0]])}
+    names += cut_names(model.classes) if isinstance(model.scorer, OrdinalScorer) else ["intercept"]
+    places = {name: at for at, name in enumerate(names[: shape[0]])}
     references = {column.level_names[0] for column, _ in model.encoding.term_map.levels()}
     reading = np.zeros((shape[0], shape[1] + 1))
     for key, weight in weights.items():

@@ -19,6 +19,7 @@ from separatrix.encoding.formula import Formula, FormulaOffset
 from separatrix.inference.evidence import Evidence
 from separatrix.inference.firth import FirthPoint, FirthProblem, descend
 from separatrix.inference.hypotheses import joint_test
+from separatrix.inference.result_table import ResultTable
 from separatrix.model.inference import Inference, Likelihood
 from separatrix.model.model import Model, model_of
 from separatrix.optimize.losses.base import cross_entropy
@@ -33,47 +34,13 @@ _WALD = (
 
 
 @dataclass(frozen=True, repr=False)
-class Tests:
-    """Tests that terms add nothing. It prints as text, and as a table in notebooks.
+class Tests(ResultTable):
+    """Tests of terms. Each row has term, df, statistic, p_value, and for an F test error_df.
 
     ``statistic``, ``df`` and ``p_value`` are those of the last, which for two nested models is the only one.
     """
 
     __test__ = False
-
-    title: str
-    notes: tuple[str, ...]
-    _rows: tuple[dict[str, Any], ...]
-
-    def to_dicts(self) -> list[dict[str, Any]]:
-        """For each test: term, df, statistic, p_value, and for an F test error_df. A lacking one is None."""
-        return [{key: None if value != value else value for key, value in row.items()} for row in self._rows]
-
-    def to_frame(self, library: str = "polars") -> Any:
-        """The rows of ``to_dicts`` as a "polars" or "pandas" data frame."""
-        if library not in ("polars", "pandas"):
-            raise InputError(f"library must be 'polars' or 'pandas', not {library!r}.")
-        if library == "pandas":
-            import pandas
-
-            return pandas.DataFrame(self.to_dicts())
-        import polars
-
-        return polars.DataFrame(self.to_dicts())
-
-    def to_markdown(self) -> str:
-        """A pipe table."""
-        return self._table().markdown()
-
-    def to_latex(self) -> str:
-        """A ``table`` environment that needs no package."""
-        return self._table().latex()
-
-    def to_html(self) -> str:
-        """A fragment of HTML."""
-        return self._table().html()
-
-    _repr_html_ = to_html
 
     @property
     def statistic(self) -> float:
@@ -89,9 +56,6 @@ class Tests:
     def p_value(self) -> float:
         """The chance of so large a statistic, were they all zero."""
         return float(self._rows[-1]["p_value"])
-
-    def __repr__(self) -> str:
-        return self._table().text()
 
     def _table(self) -> TextTable:
         forms = {"term": "s", "df": "d", "error_df": ".4g", "statistic": ".3f", "p_value": ".3g"}
@@ -121,7 +85,7 @@ def drop1(model: Model, study: Study, refit: Callable[[Study], tuple[FitResult, 
         rows = [_wald(label, model, own) for label, own in terms.items()]
         return Tests(f"Wald tests of each term of {formula.text}", (_WALD, *notes), tuple(rows))
     if model.inference.method == "firth":
-        rows = [_ratio(label, *_firth_ratio(model, study, own)) for label, own in terms.items()]
+        rows = [chi_squared_row(label, *_firth_ratio(model, study, own)) for label, own in terms.items()]
         return Tests(
             f"Penalised likelihood-ratio tests of each term of {formula.text}", tuple(notes), tuple(rows)
         )
@@ -137,7 +101,7 @@ def drop1(model: Model, study: Study, refit: Callable[[Study], tuple[FitResult, 
             likelihood = inference.fits[0].log_likelihood if result.status in _FINISHED else math.nan
             rank = _rank(model, width, inference.fits[0])
         rows.append(
-            _ratio(
+            chi_squared_row(
                 label, _rank(model, model.encoding.width, fit) - rank, 2 * (fit.log_likelihood - likelihood)
             )
         )
@@ -174,7 +138,7 @@ def anova(*models: Any) -> Tests:
         if is_robust:
             rows.append(_wald_of_added(name, smaller, larger, added if is_subset else []))
             continue
-        rows.append(_ratio(name, count, 2 * gain))
+        rows.append(chi_squared_row(name, count, 2 * gain))
         if not is_subset:
             notes.append(
                 f"The test of {name} assumes that the larger model can reproduce the smaller one's terms."
@@ -213,7 +177,8 @@ def _separation_note(model: Model) -> list[str]:
     return [note] * (model.result.status is Status.SEPARATED)
 
 
-def _ratio(term: str, df: int, statistic: float) -> dict[str, Any]:
+def chi_squared_row(term: str, df: int, statistic: float) -> dict[str, Any]:
+    """A row of ``Tests``."""
     from scipy.special import chdtrc
 
     statistic = float(np.maximum(statistic, 0.0))
@@ -226,11 +191,15 @@ def _ratio(term: str, df: int, statistic: float) -> dict[str, Any]:
 
 
 def _wald(term: str, model: Model, terms: Ints) -> dict[str, Any]:
+    return f_row(term, *joint_test(model, terms))
+
+
+def f_row(term: str, count: int, statistic: float, df: float) -> dict[str, Any]:
+    """A row of ``Tests`` from a χ² whose errors have ``df`` degrees of freedom."""
     from scipy.special import fdtrc
 
-    count, statistic, df = joint_test(model, terms)
     if math.isinf(df):
-        return _ratio(term, count, statistic)
+        return chi_squared_row(term, count, statistic)
     statistic /= max(count, 1)
     return {
         "term": term,

@@ -10,8 +10,9 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.inference.evidence import Part, against, row_tiles, scored
 from separatrix.inference.revisit import Request, gather
-from separatrix.inference.summary_table import critical_value, critical_values
+from separatrix.inference.summary_table import critical_value, critical_values, standard_errors
 from separatrix.model.model import Model
+from separatrix.model.ordinal import OrdinalScorer
 from separatrix.model.scorers import normalised
 from separatrix.optimize.passes import scores
 
@@ -30,6 +31,8 @@ def probability_intervals(
         remedy = "Pass training=(X, y)" if part.fit.recoverable else "Fit a smaller or unpenalised model"
         raise InputError(f"There are no intervals: {part.fit.absent}. {remedy} to get them.")
     block, middles = scored(model, X)
+    if isinstance(model.scorer, OrdinalScorer):
+        return _ordinal_bounds(model.scorer, part, root[:, 0], block, middles, level)
     bounds = np.empty((2, block.shape[0], len(model.classes)))
     for rows in row_tiles(block.shape[0], root.shape[1] * root.shape[2]):
         centred = (tile := block.take(rows)).shifted(part.centre)
@@ -69,6 +72,34 @@ def _softmax_bounds(model: Model, middle: Floats, roots: Floats) -> Floats:
         )
         bounds[:, :, k] = np.exp(-np.logaddexp(0, [margins - odds, -margins - odds]))
     return bounds
+
+
+def _ordinal_bounds(
+    scorer: OrdinalScorer, part: Part, root: Floats, block: Block, middles: Floats, level: float
+) -> tuple[Floats, Floats]:
+    """The delta method on each class's log-odds. A cut that separation makes infinite bounds nothing."""
+    width, classes = block.shape[1], len(scorer.cuts) + 1
+    bounds = np.empty((2, len(middles), classes))
+    for rows in row_tiles(len(middles), classes * (classes + root.shape[1])):
+        tile, slopes = block.take(rows), scorer.slopes(middles[rows])
+        jacobian, p = slopes.jacobian(), np.clip(slopes.probabilities, 1e-300, 1 - 1e-16)
+        roots = (
+            jacobian[:, 0, :, None] * tile.times(root[:width])[:, None]
+            + jacobian[:, 1:].transpose(0, 2, 1) @ root[width:]
+        )
+        heights = critical_values(level, _degrees(part, tile))[:, None]
+        margins = np.where(
+            np.isinf(heights),
+            np.inf,
+            np.nan_to_num(heights, posinf=0) * standard_errors(roots) / (p * (1 - p)),
+        )
+        for direction in () if part.fit.directions is None else part.fit.directions:
+            sizes = np.abs(direction[width:, 0]) + tile.absolute().times(np.abs(direction[:width]))
+            is_moved = np.abs(direction[width:, 0] - tile.times(direction[:width])) > 1e-9 * sizes
+            margins[:, 1:][is_moved] = margins[:, :-1][is_moved] = np.inf
+        odds = np.log(p / (1 - p))
+        bounds[:, rows] = np.exp(-np.logaddexp(0, [margins - odds, -margins - odds]))
+    return bounds[0], bounds[1]
 
 
 def _unbounded(part: Part, centred: Block, classes: int) -> Bools:

@@ -25,6 +25,7 @@ from separatrix.inference.summary_table import (
 )
 from separatrix.model.inference import Inference
 from separatrix.model.model import Model
+from separatrix.model.ordinal import OrdinalScorer, cut_names
 
 __all__ = ["Summary", "summarise"]
 
@@ -80,6 +81,10 @@ def summarise(
 
 def _reference(model: Model, label: Any) -> int | None:
     """The reference's position, or None where each class's own coefficients are shown."""
+    if isinstance(model.scorer, OrdinalScorer):
+        if label is not None:
+            raise InputError("Ordered classes have no reference. Reverse " + option("order") + " instead.")
+        return 0
     inference, is_binary = model.inference, len(model.classes) == 2
     has_contrasts = is_binary or (
         model.linear.link == "logit" and (inference is None or len(inference.fits) == 1)
@@ -166,7 +171,8 @@ def _columns(
     model: Model, figures: dict[str, Array], baselines: Baselines, reference: int | None
 ) -> dict[str, Array]:
     terms = [model.encoding.terms[term].name for term in baselines.terms.tolist()]
-    if len(figures["estimate"]) > len(terms):
+    cuts = cut_names(model.classes) if isinstance(model.scorer, OrdinalScorer) else []
+    if len(figures["estimate"]) > len(terms) and not cuts:
         terms = ["intercept", *terms]
         figures = {name: np.roll(values, 1, axis=0) for name, values in figures.items()}
     has_odds = model.linear.link == "logit" and reference is not None
@@ -178,6 +184,10 @@ def _columns(
         }
     numbers = {name: values for name, values in figures.items() if name != "note"}
     classes = model.classes if reference is None else np.delete(model.classes, reference)
+    if cuts:  # one row for each term, which is for no class alone
+        for values in odds.values():
+            values[len(terms) :] = np.nan
+        terms, classes = (terms + cuts)[: len(figures["estimate"])], np.array([None])
     return flattened(terms, classes, numbers | odds | {"note": figures["note"]})
 
 
@@ -195,7 +205,7 @@ def _statistics(model: Model, inference: Inference, parts: list[Part]) -> dict[s
     deviance, null_deviance = -2 * fit.log_likelihood, -2 * fit.null_log_likelihood
     statistics |= {"log_likelihood": fit.log_likelihood, "deviance": deviance, "null_deviance": null_deviance}
     if fit.aliased is not None:
-        count = (len(parts[0].theta) - len(fit.aliased)) * (len(model.classes) - 1)
+        count = (len(parts[0].theta) - len(fit.aliased)) * max(parts[0].theta.shape[1] - 1, 1)
         statistics["parameters"] = count
         if not (inference.sampling or inference.class_weighted):  # or the deviance has no scale of its own
             statistics |= {"aic": deviance + 2 * count, "bic": deviance + count * math.log(inference.weight)}

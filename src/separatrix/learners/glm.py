@@ -5,9 +5,10 @@
 
 import math
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -17,14 +18,20 @@ from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
 from separatrix.encoding.formula import Name
+from separatrix.inference.checks import binomial_root, variance_inflation
 from separatrix.inference.design import Design, covariance_name
 from separatrix.inference.nested import Tests, drop1
+from separatrix.inference.profile import LEVELS
+from separatrix.inference.result_table import ResultTable
 from separatrix.inference.revisit import with_errors, with_profile
 from separatrix.learners.base import Estimate, Learner, Needs, TermLearner
 from separatrix.learners.fit import fit
 from separatrix.learners.likelihood import LikelihoodLearner, LogisticLearner, ProbitLearner
+from separatrix.learners.outcomes.joint import JointLearner
+from separatrix.learners.outcomes.matched import MatchedLearner, Sets
+from separatrix.learners.outcomes.ordinal import OrdinalLearner
 from separatrix.model.model import Model, Source
-from separatrix.model.scorers import LinearScorer
+from separatrix.model.scorers import LinearScorer, Link
 from separatrix.model.settings import settings_from_json
 from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.losses.cloglog import CloglogLoss
@@ -41,6 +48,14 @@ _CLASHES = (
     ("weights", "sampling_weights", "A row stands either for repeats of itself, or for others not sampled"),
     ("order", "trials", "Successes out of trials have two classes"),
     ("order", "matched", "Matched sets have two classes"),
+    *(
+        (
+            "firth",
+            name,
+            "Firth's fit is for two classes or several unordered ones, in rows that are not matched",
+        )
+        for name in ("order", "matched")
+    ),
     ("trials", "matched", "Matched sets have one row for each subject"),
     *(
         ("firth", name, "Firth's fit has only model-based errors")
@@ -96,8 +111,14 @@ class GlmLearner(Roles, TermLearner):
         for first, second, reason in _CLASHES:
             if all(getattr(self, name) not in (None, False) for name in (first, second)):
                 raise InputError(f"{reason}. Give " + option(first) + " or " + option(second) + ", not both.")
-        if self.firth and self.link != "logit":
-            raise InputError("Firth's fit is for the logit. Leave out " + option("link", self.link) + ".")
+        if (self.firth or self.matched is not None) and self.link != "logit":
+            subject = "Firth's fit" if self.firth else "The conditional likelihood"
+            raise InputError(f"{subject} is for the logit. Leave out " + option("link", self.link) + ".")
+
+    @classmethod
+    def of(cls, model: Model) -> "GlmLearner":
+        """The one that fitted this model."""
+        return cls(**settings_from_json(model.settings))
 
     @property
     def needs(self) -> Needs:
@@ -115,8 +136,23 @@ class GlmLearner(Roles, TermLearner):
             "max_iter": self.max_iter,
             "tol": None if self.firth else _TOLERANCE,
         }
-        if self.order is not None or self.matched is not None:
-            raise InputError("Ordinal outcomes and matched sets cannot be fitted.")
+        if self.matched is not None:
+            if len(study.classes) > 2:
+                raise InputError(
+                    "Matched sets have cases and controls, but the outcome has the classes "
+                    f"{listing(study.classes.tolist())}. Compare one with the rest, as in I(outcome == 'a')."
+                )
+            return MatchedLearner(max_iter=self.max_iter)
+        if len(study.classes) > 2 and self.order is not None:
+            return OrdinalLearner(link=cast(Link, self.link), max_iter=self.max_iter)
+        if len(study.classes) > 2 and study.encoding.offset is not None:
+            raise InputError(
+                f"The offset {study.encoding.offset!r} is added to one score, and each of "
+                f"{len(study.classes):,} unordered classes has its own. Leave it out, or give their "
+                + option("order")
+                + ".",
+                kind="offset",
+            )
         if len(study.classes) > 2 and self.link != "logit":
             raise InputError(
                 f"The outcome has the classes {listing(study.classes.tolist())}, and "
@@ -179,8 +215,11 @@ def fit_study(learner: GlmLearner, study: Study) -> Model:
     """The model with the errors and intervals that were asked for, and its record of the rows."""
     design, formula = learner.design(study), study.formula
     model = fit(learner, study)
-    if isinstance(learner.outcome(study), LikelihoodLearner):
-        model = _with_intervals(with_errors(model, study, design), study, learner.interval)
+    outcome, sample = learner.outcome(study), study.sample
+    model = (outcome.with_errors if isinstance(outcome, JointLearner) else with_errors)(model, study, design)
+    model = _with_intervals(model, study, learner.interval)
+    if isinstance(outcome, MatchedLearner):
+        sample = replace(sample, sets=Sets.of(study).summary)
     if study.given_weights is None and model.inference is not None:  # trials are no weights of the user's
         model = replace(model, inference=replace(model.inference, weighted=False))
     weight = None if are_shares(formula, learner.weights) else learner.weights or learner.sampling_weights
@@ -188,7 +227,7 @@ def fit_study(learner: GlmLearner, study: Study) -> Model:
         formula.response.column if isinstance(formula.response, Name) else formula.outcome, weight
     )
     left_out = study.cases.left_out or None
-    return replace(model, rows=len(study.cases.kept), left_out=left_out, sample=study.sample, source=source)
+    return replace(model, rows=len(study.cases.kept), left_out=left_out, sample=sample, source=source)
 
 
 def _with_intervals(model: Model, study: Study, interval: str | None) -> Model:
@@ -196,18 +235,37 @@ def _with_intervals(model: Model, study: Study, interval: str | None) -> Model:
     if interval == "wald":
         fits = tuple(replace(part, profile=None) for part in model.inference.fits)
         return replace(model, inference=replace(model.inference, fits=fits))
-    return with_profile(model, study) if interval == "profile" else model
+    return _profiled(model, study, LEVELS) if interval == "profile" else model
+
+
+def _profiled(model: Model, study: Study, levels: tuple[float, ...]) -> Model:
+    outcome = GlmLearner.of(model).outcome(study)
+    return (outcome.with_profile if isinstance(outcome, JointLearner) else with_profile)(model, study, levels)
 
 
 def reprofiled(model: Model, study: Study, level: float) -> Model:
     """With its profile intervals at this level, if it was fitted to have any."""
     interval = model.settings.get("interval") or ("profile" if model.settings.get("firth") else "wald")
-    return with_profile(model, study, (level,)) if interval == "profile" else model
+    return _profiled(model, study, (level,)) if interval == "profile" else model
+
+
+def inflation(model: Model, study: Study) -> ResultTable:
+    """The table of ``GLM.vif``."""
+    if len(model.classes) == 2 and model.has_class_scores:
+        return variance_inflation(model, binomial_root(model, study))
+    inference = model.inference
+    if inference is None or inference.cov != "model":
+        with warnings.catch_warnings(action="ignore"):  # the fit has given them already
+            inference = GlmLearner.of(model).train(study).inference
+    assert inference is not None
+    if (root := inference.fits[0].root) is None:
+        raise InputError("Variance inflation needs the covariance, but " + inference.fits[0].absent + ".")
+    return variance_inflation(model, root)
 
 
 def drop_each(model: Model, study: Study) -> Tests:
     """The tests of ``GLM.drop1``."""
-    learner = GlmLearner(**settings_from_json(model.settings))
+    learner = GlmLearner.of(model)
     return drop1(
         model, study, lambda smaller: ((estimate := learner.train(smaller)).result, estimate.inference)
     )

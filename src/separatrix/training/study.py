@@ -13,7 +13,7 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import Fact, Option, Row, option
 from separatrix.core.spelling import listing
 from separatrix.datasets import Response, Weighting
-from separatrix.encoding import Encoding, check_weights
+from separatrix.encoding import Encoding, check_weights, match_labels
 from separatrix.encoding.cells import Numbers, spell
 from separatrix.encoding.column import LocatedFrame
 from separatrix.encoding.formula import Formula
@@ -190,14 +190,19 @@ def read_study(syntax: Syntax, data: Any, roles: Roles) -> Study:
     return Study(**vars(training), cases=cases, roles=roles, sample=sample, given_weights=weights)
 
 
-def study_of(model: Model, data: Any) -> Study:
-    """The rows of a model's fit, from the data that it was given."""
+def study_of(model: Model, data: Any, *, is_new: bool = False) -> Study:
+    """The rows of a model's fit, from the data that it was given; or if ``is_new``, any with its classes."""
     formula, roles, columns = model.encoding.formula, Roles.of(model), model.encoding.column_names or ()
     assert formula is not None
     X, whole = named_frame(data)
     _require_columns(whole, [*sources_of(formula.response, formula.trials), *columns], roles)
     cases, classes, response, weights = _respond(formula, X, whole, columns, roles)
     sample = _sample(cases, columns, classes, response, weights)
+    if is_new:
+        response = replace(response, labels=match_labels(classes, model.classes)[response.labels])
+        with cases.placing():
+            training = _encoded(model.encoding, cases, model.classes, response, is_new=True)
+        return Study(**vars(training), cases=cases, roles=roles, sample=sample, given_weights=weights)
     if model.sample is None or not sample.matches(model.sample) or classes.tolist() != model.classes.tolist():
         raise InputError(
             f"These are not the rows that the model was fitted on: {len(cases.kept):,} are complete, against "
@@ -279,8 +284,10 @@ def _weights(cases: Cases, name: str | None) -> Floats | None:
         return None if name is None else check_weights(cases.rows.numbers(name), len(cases.kept), part=True)
 
 
-def _encoded(encoding: Encoding, cases: Cases, classes: Array, response: Response) -> Training:
-    block, offsets = encoding.encode_with_offsets(cases.rows.frame, training=True)
+def _encoded(
+    encoding: Encoding, cases: Cases, classes: Array, response: Response, *, is_new: bool = False
+) -> Training:
+    block, offsets = encoding.encode_with_offsets(cases.rows.frame, training=not is_new)
     if response.trials is not None:
         twice = np.arange(len(cases.kept)).repeat(2)
         block, offsets = block.take(twice), None if offsets is None else offsets[twice]
