@@ -46,7 +46,7 @@ def onnx_session(model):
     return onnxruntime.InferenceSession(exported.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def in_onnx(model, frame):
+def onnx_outputs(model, frame):
     session, feed = onnx_session(model), tokens(model, frame, "onnx")
     for wanted in (each for each in session.get_inputs() if each.name not in feed):
         column = frame if wanted.name == "X" else frame[wanted.name]
@@ -57,7 +57,11 @@ def in_onnx(model, frame):
             feed[wanted.name] = micros.to_numpy() / 86400e6
         else:
             feed[wanted.name] = column.cast(pl.Float64).to_numpy()
-    labels, values = session.run(None, feed)
+    return session.run(None, feed)
+
+
+def in_onnx(model, frame):
+    labels, values = onnx_outputs(model, frame)[:2]
     is_text = labels.dtype == object
     return [None if label == ("" if is_text else -(2**63)) else label for label in labels.tolist()], values
 
@@ -73,7 +77,7 @@ class Database:
 
     def __call__(self, model, frame):
         rows = self.rows(model, frame)
-        values = np.array([row[1:] for row in rows], float)
+        values = np.array([row[1 : 1 + len(model_of(model).classes)] for row in rows], float)
         return [row[0] for row in rows], values[:, 0] if values.shape[1] == 1 else values
 
     def rows(self, model, frame, **options):

@@ -13,10 +13,11 @@ from separatrix.encoding import Encoding
 from separatrix.encoding.formula import Call, FormulaTerm, InputColumn, Name, Quantity
 from separatrix.encoding.formula.expression import FUNCTIONS
 from separatrix.model.model import model_of
-from separatrix.model.scorers import LinearScorer
-from tests.exports.engines import ENGINES, assert_same
+from separatrix.model.ordinal import OrdinalScorer
+from separatrix.model.scorers import LinearScorer, MatchedScorer
+from tests.exports.engines import DATABASES, ENGINES, assert_same, in_onnx, onnx_outputs
 
-pytestmark = pytest.mark.parametrize("engine", ENGINES)
+each_engine = pytest.mark.parametrize("engine", ENGINES)
 
 
 def table(seed, spread=1.0, rows=300):
@@ -49,6 +50,7 @@ FRESH = table(1, 1.5, 40).with_columns(pl.col("city").replace("Rome", "Kyiv"), p
         ("y ~ 0 + city + log(size) + factor(a > 0) + I(city == 'Oslo'):b + offset(b / size)", "cloglog"),
     ],
 )
+@each_engine
 def test_formulas(engine, formula, link):
     model = fitted_glm(formula, link)
     assert_same(engine, model, pl.concat([table(0)[:40], FRESH]), 1e-8)
@@ -63,6 +65,7 @@ def fitted_glm(formula, link):
     return sx.glm(formula, table(0), link=link)
 
 
+@each_engine
 def test_every_function_of_a_formula(engine):
     """Each is one term of a score that has no other, and has no answer where NumPy has no finite one."""
     cells = [0.0, 1, -1, 2, 0.5, -2.5, 1000, 7, 1e-200, 6.999999999999999, -14, 1e100]
@@ -84,3 +87,63 @@ def test_every_function_of_a_formula(engine):
             )
         expected = np.where(np.abs(expected) <= 1e150, expected, np.nan)
         np.testing.assert_allclose(engine(model, rows)[1], expected, rtol=1e-12, atol=1e-14, err_msg=name)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@each_engine
+def test_ordered_classes(engine, link):
+    binary = model_of(fitted_glm("y ~ a + city + offset(b / 9)", "logit"))
+    scorer = OrdinalScorer(binary.linear.coefficients, np.zeros(1), link, cuts=np.array([-1, 0.5, 2]))
+    classes = {"classes": np.array(["poor", "fair", "good", "best"]), "training_prior": np.full(4, 0.25)}
+    model = replace(binary, scorer=scorer, class_sizes=None, **classes)
+    rows = pl.concat([table(1, 4.0, 40), table(2, 1e3, 9)])
+    labels, values = engine(model, rows)
+    np.testing.assert_allclose(values, model.probabilities(model.scores(rows)), atol=1e-10)
+    assert labels == model.classes[model.decide(model.scores(rows))].tolist()
+
+
+@each_engine
+def test_matched_sets_give_only_a_score(engine):
+    binary = model_of(fitted_glm("y ~ a + member", "logit"))
+    model = replace(binary, scorer=MatchedScorer(binary.linear.coefficients, np.zeros(1), "logit"))
+    (scores,) = (
+        onnx_outputs(model, FRESH) if engine is in_onnx else zip(*engine.rows(model, FRESH), strict=True)
+    )
+    np.testing.assert_allclose(scores, model.scores(FRESH)[:, 0], atol=1e-12)
+
+
+@cache
+def additive():
+    """The model, and rows with gaps, unseen levels, and cells on the cuts and beyond the knots."""
+    rows = table(0).with_columns(table(0)["a"].scatter(range(0, 300, 9), None))
+    model = sx.AdditiveClassifier(interactions=[("b", "city"), ("a", "seen")]).fit(rows.drop("y"), rows["y"])
+    pairs = model_of(model).encoding.derived
+    assert len(pairs) == 2
+    cuts = next(side.cuts for pair in pairs for side in (pair.first, pair.second) if side.name == "b")
+    gaps = (FRESH[:1].with_columns(pl.when(False).then(name).alias(name)) for name in FRESH.columns)
+    return model, pl.concat([rows[:99], FRESH, *gaps, FRESH[: len(cuts)].with_columns(b=cuts)])
+
+
+@each_engine
+def test_additive_models(engine):
+    assert_same(engine, *additive(), 1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::separatrix.DataWarning")
+@each_engine
+def test_a_scorecard_gives_whole_points(engine):
+    model, rows = additive()
+    assert_same(engine, card := model.scorecard(), rows)
+    points = (
+        onnx_outputs(card, rows)[2] if engine is in_onnx else [row[-1] for row in engine.rows(card, rows)]
+    )
+    assert list(points) == card.points(rows).tolist()
+    assert engine is in_onnx or type(points[0]) is int
+
+
+@pytest.mark.filterwarnings("ignore::separatrix.DataWarning")
+@pytest.mark.parametrize("engine", DATABASES)
+def test_a_pair_is_shared_between_the_reasons_of_its_columns(engine):
+    model, rows = additive()
+    sizes = [row[-1] or 0 for row in engine.rows(model, rows, reasons=1)]
+    np.testing.assert_allclose(sizes, model.explain(rows).contributions.max(axis=1).clip(0), atol=1e-7)

@@ -50,6 +50,15 @@ def linked(link: str, scores: Value) -> Value:
     return normalised(scores if link == "logit" else log_chances(link, scores))
 
 
+def between_cuts(link: str, cuts: Floats, score: Value) -> Value:
+    """The log-probability of each ordered class. An inner one's probability is within about 1e-16."""
+    margins = cuts - score
+    below = log_chances(link, margins)
+    inner = exp(below) @ np.diff(np.eye(len(cuts)), axis=1)
+    last = log_complements(link, margins.take([len(cuts) - 1]))
+    return concat([below.take([0]), log(where(inner > 1e-300, inner, 1e-300)), last])
+
+
 def calibrated(calibration: Calibration, scores: Value) -> Value:
     """The log-probability of each class."""
     if isinstance(calibration, Temperature):

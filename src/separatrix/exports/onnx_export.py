@@ -40,18 +40,22 @@ def to_onnx(model: Any) -> "ModelProto":
     from separatrix.exports.onnx_graph import Graph
     from separatrix.exports.onnx_values import Writer
 
-    plan, outputs = Plan(fitted, "ONNX"), ["label", "probabilities" if fitted.has_probabilities else "scores"]
     if not fitted.encoding.n_columns:
         raise refusal("ONNX", "a model without columns", "Its answer is the same for every row.")
-    names = _input_names(fitted.encoding, outputs)
+    plan = Plan(fitted, "ONNX")
+    wanted = {"label": plan.choice, "probabilities" if plan.has_probabilities else "scores": plan.values}
+    outputs = {name: value for name, value in (wanted | {"points": plan.points}).items() if value is not None}
+    names = _input_names(fitted.encoding, list(outputs))
     graph = Graph([*names.values(), *outputs])
     writer, labels = Writer(graph, fitted.encoding, names), _labels(fitted)
-    label = graph("Gather", labels, graph("Squeeze", writer.tensor(plan.choice), [1]))
-    graph.output("label", label, labels.dtype, [], "The predicted class.")
-    values, shape = writer.tensor(plan.values), [plan.values.width]
-    if shape == [1]:
-        values, shape = graph("Squeeze", values, [1]), []
-    graph.output(outputs[1], values, float, shape, "In the order of the metadata's classes.")
+    for name, value in outputs.items():
+        tensor, shape = writer.tensor(value), [value.width]
+        if value.width == 1:
+            tensor, shape = graph("Squeeze", tensor, [1]), []
+        if value is plan.choice:
+            graph.output(name, graph("Gather", labels, tensor), labels.dtype, shape, "The predicted class.")
+        else:
+            graph.output(name, tensor, float, shape, "In the order of the metadata's classes." * len(shape))
     return graph.finished(fitted.estimator, {"classes": json.dumps(plain_labels(fitted.classes))})
 
 

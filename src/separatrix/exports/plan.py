@@ -9,14 +9,16 @@ import numpy as np
 from separatrix.core.arrays import Array
 from separatrix.encoding.cells import spell
 from separatrix.encoding.limits import MAX_MAGNITUDE
-from separatrix.exports.links import both_signs, calibrated, linked, log_chances, normalised
+from separatrix.exports.links import between_cuts, both_signs, calibrated, linked, log_chances, normalised
 from separatrix.exports.terms import Terms
 from separatrix.exports.values import Value, apply, concat, exp, is_missing, total, where
 from separatrix.model.explanation import _explainable
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.model import Model
+from separatrix.model.ordinal import OrdinalScorer
 from separatrix.model.rules import LeastCost, Threshold
-from separatrix.model.scorers import LinearScorer, QdaScorer, Scorer, VotingScorer, contests
+from separatrix.model.scorecard import SCORECARD, points_of
+from separatrix.model.scorers import LinearScorer, MatchedScorer, QdaScorer, Scorer, VotingScorer, contests
 
 Labels: TypeAlias = list[bool] | list[int] | list[float] | list[str]
 
@@ -25,7 +27,7 @@ class Plan:
     """What an export computes. A refusal names the format as ``target``.
 
     ``values`` are the probabilities, or else the scores, and ``choice`` is the position of the predicted
-    class. In a row that ``predict`` would refuse they are missing, and -1.
+    class. In a row that ``predict`` would refuse they are missing, and -1. Matched sets have only scores.
     """
 
     def __init__(self, model: Model, target: str) -> None:
@@ -43,9 +45,22 @@ class Plan:
         scores = _tallied(model.scorer, _margins(voters, summed) if is_squared else summed)
         self._scores = total([scores, *(offset for _, offset in self._terms.offsets)])
         self._is_refused = is_missing(concat(self._terms.checks or [self._scores]).row_sum())
-        shown = self._evidence if model.has_probabilities else self._scores
-        self.values = where(self._is_refused, np.nan, shown)
-        self.choice = where(self._is_refused, -1, self._decided())
+        is_matched = isinstance(model.scorer, MatchedScorer)
+        self.has_probabilities = model.has_probabilities and not is_matched
+        self.values = where(
+            self._is_refused, np.nan, self._evidence if self.has_probabilities else self._scores
+        )
+        self.choice = None if is_matched else where(self._is_refused, -1, self._decided)
+
+    @cached_property
+    def points(self) -> Value | None:
+        """Each row's points, if the model is a scorecard."""
+        if self.model.estimator != SCORECARD:
+            return None
+        points = points_of(self.model).astype(float)[:, None]
+        return where(
+            self._is_refused, np.nan, total([part.times(points[part.terms]) for part in self._terms.parts])
+        )
 
     def reasons(self, count: int, positive: int | None) -> list[tuple[Value, Value]]:
         """The columns that most raise the score of ``positive``, or else of each row's prediction.
@@ -66,6 +81,8 @@ class Plan:
         model, scores = self.model, self._scores
         if model.calibration is not None:
             logs = calibrated(model.calibration, scores)
+        elif isinstance(model.scorer, OrdinalScorer):
+            logs = between_cuts(model.scorer.link, model.scorer.cuts, scores)
         elif isinstance(model.scorer, VotingScorer) and scores.width > 1:
             logs = normalised(log_chances(self._forms.link, scores))
         else:
@@ -78,6 +95,7 @@ class Plan:
             return exp(self._log_probabilities)
         return both_signs(self._scores) if self._scores.width == 1 else self._scores
 
+    @cached_property
     def _decided(self) -> Value:
         model, rule = self.model, self.model.rule
         # On the score, since a flat stretch of probabilities may lie within rounding of a threshold.
@@ -90,7 +108,8 @@ class Plan:
             best = self._evidence.take(others).argmax()
             is_reached = self._evidence.take([rule.positive]) >= float(rule.value)
             return where(is_reached, rule.positive, where(best < rule.positive, best, best + 1))
-        return (self._log_probabilities if model.is_remapped else self._scores).argmax()
+        has_own_order = model.is_remapped or not model.has_class_scores
+        return (self._log_probabilities if has_own_order else self._scores).argmax()
 
     def _contributions(self, positive: int | None) -> Value:
         """Each column's effect on the score, against that of an average training row."""
@@ -115,7 +134,7 @@ class Plan:
             return concat(by_column) * (-1.0 if positive == 0 else 1.0)
         if positive is not None:
             return concat([effect.take([positive]) for effect in by_column])
-        is_chosen = apply("equal", self.choice, np.arange(outputs))
+        is_chosen = apply("equal", self._decided, np.arange(outputs))
         return concat([where(is_chosen, effect, 0.0).row_sum() for effect in by_column])
 
 

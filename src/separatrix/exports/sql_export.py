@@ -63,8 +63,11 @@ def to_sql(
         _require_names(spoken, [name], "Give the table and its schema apart, each as one name.")
     query, plan = Query(spoken, place), Plan(fitted, "SQL")
     writer = Writer(query, fitted.encoding)
-    outputs = [("prediction", writer.chosen(plan.choice, map(spoken.literal, plain_labels(fitted.classes))))]
+    labels = map(spoken.literal, plain_labels(fitted.classes))
+    outputs = [] if plan.choice is None else [("prediction", writer.chosen(plan.choice, labels))]
     outputs += zip(_value_names(plan, spoken, numbered), writer.columns(plan.values), strict=True)
+    if plan.points is not None:
+        outputs.append(("points", writer.integer(plan.points)))
     if reasons:
         outputs += _reasons(query, writer, plan, reasons, label)
     ours = {spoken.names.fold(name) for name, _ in outputs}
@@ -83,15 +86,19 @@ def _value_names(plan: Plan, dialect: Dialect, numbered: bool) -> list[str]:
     if plan.values.width == 1:
         return ["score"]
     labels = range(plan.values.width) if numbered else plain_labels(plan.model.classes)
-    names = [f"{'p' if plan.model.has_probabilities else 'score'}_{label}" for label in labels]
+    names = [f"{'p' if plan.has_probabilities else 'score'}_{label}" for label in labels]
     _require_names(dialect, names, "Use " + option("numbered", True) + " to name the classes by position.")
     return names
 
 
 def _explained(model: Model, label: Any) -> int | None:
+    """An ordinal score sets the highest class against the lowest."""
+    classes = model.classes if model.has_class_scores else model.classes[[0, -1]]
     if label is not None:
-        return class_position(label, model.classes, "label")
-    return model.positive if len(model.classes) == 2 else model.chosen_positive
+        return class_position(label, classes, "label")
+    if len(classes) < len(model.classes):
+        return 1
+    return model.positive if len(classes) == 2 else model.chosen_positive
 
 
 def _reasons(

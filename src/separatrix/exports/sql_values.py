@@ -53,6 +53,10 @@ class Writer:
                 self._written[value] = self._spelled_out(value)
         return [Expression((self._piece(scalar),)) for scalar in self._written[result]]
 
+    def integer(self, whole: Value) -> Expression:
+        """A whole number, in the type of one."""
+        return self._filled(self._dialect.spelled("CAST({0} AS BIGINT)"), *self.columns(whole))
+
     def chosen(self, position: Value, choices: Iterable[str | Expression]) -> Expression:
         """The piece of SQL at a position, or NULL at -1."""
         whens = (piece for at, choice in enumerate(choices) for piece in (f" WHEN {at} THEN ", choice))

@@ -23,6 +23,7 @@ from separatrix.encoding import (
     TermGroup,
     TextColumn,
 )
+from separatrix.encoding.additive import CurveColumn, LevelBins, NumberBins, Pair
 from separatrix.encoding.formula import (
     Call,
     Category,
@@ -36,7 +37,7 @@ from separatrix.encoding.formula import (
 )
 from separatrix.encoding.limits import MAX_MAGNITUDE
 from separatrix.exports.formulas import computed
-from separatrix.exports.pieces import Pieces, between_knots, product_times, quantity
+from separatrix.exports.pieces import Pieces, between_knots, curve, indicators, product_times, quantity
 from separatrix.exports.spellings import as_numbers
 from separatrix.exports.values import Value, apply, choose, concat, exp, is_missing, refusal, total, where
 
@@ -102,6 +103,9 @@ class Terms:
             self._require_cell(group)
         elif isinstance(group, FormulaTerm):
             self._add_formula_term(group, terms)
+        elif isinstance(group, CurveColumn | NumberBins | LevelBins | Pair):
+            sides = [group.second, group.first] if isinstance(group, Pair) else [group]
+            self._add_product(terms, [self._additive(side) for side in sides])
         else:
             feature = f"the {group.kind} terms of {', '.join(group.sources)!r}"
             raise refusal(self._target, feature, "Fit the model without them.")
@@ -187,6 +191,19 @@ class Terms:
         rows = sp.vstack([own[:count], blend, own[count:] if column.has_missing_level else blend], "csr")
         return Pieces(code, len(positions), rows[positions][:, int(column.has_reference) :])
 
+    def _additive(self, column: CurveColumn | NumberBins | LevelBins) -> Pieces:
+        if isinstance(column, LevelBins):
+            code, positions = self._code(Name(column.name), column.levels)
+            return indicators(code, column.bins[positions], column.width)
+        cell = self._number(column.name)
+        self.checks.append(x := where(is_missing(cell), 0.0, cell.within(self._largest)))
+        if isinstance(column, NumberBins):
+            piece = where(is_missing(cell), column.gap, cell.bucket(column.cuts))
+            return indicators(piece, np.arange(column.width), column.width)
+        knots = column.knots
+        piece = where(is_missing(cell), len(knots) + 1, cell.bucket(knots))
+        return curve(x, piece, np.pad(knots, 1, "edge"), _broken_line_coefficients(knots))
+
     def _words(self, column: TextColumn, weights: Floats) -> Value:
         sums = Value("words", weights.shape[1], detail=(column, weights))
         if self._is_strict:
@@ -204,6 +221,14 @@ def _spline_coefficients(knots: Floats) -> Floats:
     coefficients = np.stack([splines(starts, order) / size for order, size in enumerate((1, 1, 2, 6))], 1)
     coefficients[[0, -1], 2:] = 0
     return coefficients
+
+
+def _broken_line_coefficients(knots: Floats) -> Floats:
+    """The terms of ``CurveColumn``: before the knots, between them, after them, and for a missing cell."""
+    heights = np.pad(np.eye(len(knots) + 1), ((1, 0), (0, 0)), "edge")
+    slopes = np.zeros_like(heights)
+    slopes[1:-2] = np.diff(heights[1:-1], axis=0) / np.diff(knots)[:, None]
+    return np.stack([heights, slopes], 1)
 
 
 def _products(basis: Polynomial, numbers: Value) -> Value:

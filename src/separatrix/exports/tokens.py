@@ -9,6 +9,7 @@ from separatrix.core.arrays import Array
 from separatrix.core.checks import require_choice
 from separatrix.core.errors import InputError
 from separatrix.encoding import Encoding, TextColumn
+from separatrix.encoding.column import LocatedFrame
 from separatrix.encoding.record import MISSING
 from separatrix.encoding.text import Tokens
 from separatrix.model.model import model_of
@@ -26,11 +27,13 @@ def to_tokens(model: Any, X: Any, *, format: str = "sql") -> dict[str, Array]:
     {'note_tokens': array(['["pay"]'], dtype=object)}
     """
     require_choice("format", format, ("sql", "onnx"))
-    encoding = model_of(model).encoding
+    fitted = model_of(model)
+    encoding = fitted.encoding
     columns = [column for column in encoding.columns or () if isinstance(column, TextColumn)]
     if not columns:
         raise InputError("This model has no text column, so its exports read the columns as they are.")
-    rows = encoding._read(X, 0, "Model", True)
+    rows = encoding.read(X, owner=fitted.estimator)
+    assert isinstance(rows, LocatedFrame)
     found = {}
     for column in columns:
         tokens = Tokens.of(rows.frame, rows.positions[column.name])
