@@ -1,5 +1,6 @@
 """A small table of figures, such as tests or checks, in each form that a paper or a program wants."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,9 @@ class ResultTable:
     def to_dicts(self) -> list[dict[str, Any]]:
         """One dict for each row, with None for a figure that does not exist."""
         return [{key: None if value != value else value for key, value in row.items()} for row in self._rows]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.to_dicts())
 
     def __getitem__(self, name: str) -> dict[str, Any]:
         return {next(iter(row.values())): row for row in self.to_dicts()}[name]
