@@ -15,21 +15,16 @@ from separatrix.exports.values import Value, choose, horner
 
 
 class Pieces(NamedTuple):
-    """Terms that are polynomials in ``x`` on each of ``count`` pieces, or constants if there is no x.
+    """Terms that are polynomials in ``x`` on each of several ``pieces``, or constants if there is no x.
 
     ``piece`` is each row's, unless there is only one. ``coefficients`` has a row for each piece and power,
     and a column for each term.
     """
 
     piece: Value | None
-    count: int
+    pieces: int
     coefficients: Matrix
     x: Value | None = None
-
-    @property
-    def degree(self) -> int:
-        """The highest power."""
-        return int(self.coefficients.shape[0] // self.count - 1)
 
 
 def quantity(x: Value) -> Pieces:
@@ -60,7 +55,7 @@ def product_times(factors: Sequence[Pieces], weights: Floats) -> Value:
     for factor in factors:  # each turns its axis of terms into two at the front, of pieces and of powers
         table = np.moveaxis(table, -2, 0)
         product = factor.coefficients @ table.reshape(len(table), -1)
-        table = product.reshape(factor.count, -1, *table.shape[1:])
+        table = product.reshape(factor.pieces, -1, *table.shape[1:])
     return _evaluated(table, factors[::-1], [])
 
 

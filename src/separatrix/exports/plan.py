@@ -184,8 +184,8 @@ def _tallied(scorer: Scorer, margins: Value) -> Value:
     if not isinstance(scorer, VotingScorer) or scorer.scheme == "one-vs-rest" or scorer.classes == 2:
         return margins
     negative, positive = np.eye(scorer.classes)[np.array(contests(scorer.scheme, scorer.classes)).T]
-    wins = where(margins > 0.0, 1.0, 0.0) @ (positive - negative) + negative.sum(axis=0)
-    sums = margins @ (positive - negative)
+    wins: Value = where(margins > 0.0, 1.0, 0.0) @ (positive - negative) + negative.sum(axis=0)
+    sums: Value = margins @ (positive - negative)
     return wins + sums / (abs(sums) + 1.0) / 3.0
 
 

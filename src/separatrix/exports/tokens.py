@@ -64,6 +64,7 @@ def _json(lists: list[Array]) -> Array:
 
 def _padded(lists: list[Array]) -> Array:
     matrix = np.full((len(lists) + 1, max([1, *map(len, lists)])), "", object)
-    for row, tokens in zip(matrix, [*lists, [MISSING]], strict=True):
+    for row, tokens in zip(matrix[:-1], lists, strict=True):
         row[: len(tokens)] = tokens
+    matrix[-1, 0] = MISSING
     return matrix

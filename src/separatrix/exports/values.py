@@ -61,16 +61,16 @@ class Value:
     def __abs__(self) -> "Value":
         return apply("abs", self)
 
-    def __lt__(self, other: Operand) -> "Value":
+    def __lt__(self, other: "Value | float") -> "Value":
         return apply("less", self, other)
 
-    def __gt__(self, other: Operand) -> "Value":
+    def __gt__(self, other: "Value | float") -> "Value":
         return apply("less", other, self)
 
-    def __le__(self, other: Operand) -> "Value":
+    def __le__(self, other: "Value | float") -> "Value":
         return apply("at_most", self, other)
 
-    def __ge__(self, other: Operand) -> "Value":
+    def __ge__(self, other: "Value | float") -> "Value":
         return apply("at_most", other, self)
 
     def __matmul__(self, weights: Floats) -> "Value":
