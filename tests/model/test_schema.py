@@ -12,6 +12,7 @@ from separatrix.encoding.column import Column, TermGroup
 from separatrix.model import schema
 from separatrix.model.codec import Choice, Kinds, Record
 from separatrix.model.file import load_model
+from separatrix.model.profile import PendingProfile
 from tests.model.files import FOLDER
 
 
@@ -72,6 +73,7 @@ def test_every_status_and_setting_has_its_place():
 
 
 def classes_in(value):
+    value = value.get() if isinstance(value, PendingProfile) else value
     if dataclasses.is_dataclass(value):
         fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
         return {type(value)} | classes_in(tuple(fields))

@@ -4,11 +4,15 @@ import copy
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 from separatrix.core.messages import Message, Option, Row
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_is_silent = ContextVar("is_silent", default=False)
 
 
 class Facts(Exception):
@@ -86,12 +90,24 @@ class SeparationWarning(Facts, UserWarning):
 
 def warn(message: str, category: type[Warning] = DataWarning, **facts: Any) -> None:
     """Warn, pointing at the first line outside this package. ``facts`` are the fields of ``Facts``."""
+    if _is_silent.get():
+        return
     import inspect
 
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(category(message, **facts), stacklevel=level)
+
+
+@contextmanager
+def silently() -> Iterator[None]:
+    """Within the block ``warn`` says nothing. Unlike a filter, this leaves other threads alone."""
+    token = _is_silent.set(True)
+    try:
+        yield
+    finally:
+        _is_silent.reset(token)
 
 
 def warn_unconverged(message: str) -> None:

@@ -138,6 +138,11 @@ class Encoding(Record):
         """The name of the column that is added to the scores."""
         return self._offset.name if self._offset else None
 
+    @property
+    def offset_sources(self) -> tuple[str, ...]:
+        """The columns that the offset is made from."""
+        return self._offset.sources if self._offset else ()
+
     def without(self, label: str) -> "Encoding":
         """Without one term of its formula. The same columns are read."""
         assert self.formula is not None

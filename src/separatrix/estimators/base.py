@@ -22,6 +22,7 @@ from separatrix.model.explanation import Explanation, explain
 from separatrix.model.file import save_model
 from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model
+from separatrix.model.reasons import reasons
 from separatrix.model.rules import Threshold
 from separatrix.model.settings import settings_from_json
 from separatrix.training.inputs import is_dask
@@ -158,6 +159,20 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ['age', 'city']
         """
         return explain(self._fitted, X, label=label)
+
+    def reasons(self, X: Any, n: int = 4, *, label: Any = None) -> list[list[dict[str, Any]]]:
+        """For each row, the columns that pushed it towards a class, greatest first: at most ``n`` of them.
+
+        Each is a dict of the ``column``, the row's ``value`` in it, and its ``contribution`` to the score,
+        measured from the average training row. The class is ``label``, or by default as for ``explain``.
+
+        >>> import separatrix as sx
+        >>> X = {"debt": [1, 2, 8, 9], "years": [9, 7, 3, 1]}
+        >>> model = sx.LogisticRegression().fit(X, ["good", "good", "bad", "bad"]).with_positive("bad")
+        >>> [(reason["column"], reason["value"]) for reason in model.reasons({"debt": 12, "years": 6})[0]]
+        [('debt', 12)]
+        """
+        return reasons(self._fitted, X, n, label=label)
 
     def with_prior(self, prior: Any) -> Self:
         """A new model whose probabilities are right for a population with these class shares.

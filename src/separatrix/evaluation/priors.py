@@ -11,6 +11,8 @@ from separatrix.core.messages import either
 from separatrix.core.text_table import TextTable
 from separatrix.encoding import check_weights
 from separatrix.encoding.alignment import aligned
+from separatrix.evaluation.shifts import Shift, column_shifts, described
+from separatrix.evaluation.tally import Tally
 from separatrix.model.calibration import Isotonic
 from separatrix.model.model import Model, model_of
 from separatrix.model.scorers import LinearScorer
@@ -19,16 +21,21 @@ _CHI_SQUARED_95 = 3.841458820694124
 _LEAST_SHARE = 1e-12
 _MOST_CYCLES = 2000
 _WORST_SHRINKAGE = 0.3
+_MISFIT = 0.02  # as a PSI: that of a normal column which has moved by a seventh of its spread
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PriorEstimate:
-    """Each class's estimated share, and the ends of its 95% interval, in the order of ``classes``."""
+    """Each class's estimated share, and the ends of its 95% interval, in the order of ``classes``.
+
+    ``moved`` lists the columns that no such change of shares explains. If there are any, it is no estimate.
+    """
 
     classes: Array
     prior: Floats
     lower: Floats
     upper: Floats
+    moved: tuple[str, ...] = ()
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """One row for each class, with the keys class, prior, lower and upper."""
@@ -48,6 +55,9 @@ def estimate_prior(model: Any, X: Any, sample_weight: Any = None) -> PriorEstima
     model's probabilities are calibrated. The 95% interval counts the noise of X and of the training rows.
     The result has ``prior``, ``lower`` and ``upper``, in the order of ``classes_``.
 
+    The assumption is tested: training's classes, mixed in the estimated shares, must look like X in every
+    column. If they do not, a warning and ``moved`` name the columns, and the interval is 0 to 1.
+
     >>> import numpy as np, separatrix as sx
     >>> rng = np.random.default_rng(0)
     >>> y, unknown = np.arange(2000) % 2, np.arange(2000) % 10 == 0
@@ -59,14 +69,17 @@ def estimate_prior(model: Any, X: Any, sample_weight: Any = None) -> PriorEstima
     """
     fitted = model_of(model)
     fitted.require_probabilities("Estimating a prior")
-    scores = fitted.scores(X)
-    return prior_from_scores(
-        fitted, scores, check_weights(aligned(sample_weight, X, "sample_weight"), len(scores))
-    )
+    rows = fitted.encoding.read(X, owner=fitted.estimator)
+    scores, profile = fitted.scores(rows), fitted.training_profile
+    weights = check_weights(aligned(sample_weight, X, "sample_weight"), len(scores))
+    tally = profile and Tally.of(fitted, profile, rows, weights, scoring=False)
+    return prior_from_scores(fitted, scores, weights, tally)
 
 
-def prior_from_scores(model: Model, scores: Floats, weights: Floats | None = None) -> PriorEstimate:
-    """``estimate_prior`` for rows that are already scored."""
+def prior_from_scores(
+    model: Model, scores: Floats, weights: Floats | None = None, tally: Tally | None = None
+) -> PriorEstimate:
+    """``estimate_prior`` for rows that are already scored, and whose columns are in the ``tally``."""
     model.require_prior("Estimating a prior")
     if not len(scores):
         raise InputError("There are no rows to estimate the prior from. Give at least one.")
@@ -74,7 +87,23 @@ def prior_from_scores(model: Model, scores: Floats, weights: Floats | None = Non
     logs = model.log_probabilities(scores[weights > 0]) - np.log(model.assumed_prior)
     mixture = _Mixture(np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -100)), weights[weights > 0])
     prior = mixture.likeliest(model.assumed_prior)
-    return PriorEstimate(model.classes, prior, *_interval(model, mixture, prior))
+    lower, upper = _interval(model, mixture, prior)
+    if (upper - lower).min() == 1 or not (misfits := _misfits(model, tally, prior)):
+        return PriorEstimate(model.classes, prior, lower, upper)
+    warn(
+        "More than the class shares has changed, so they cannot be estimated: the interval is 0 to 1. In the "
+        f"likeliest shares, the classes of the training rows do not explain {described(misfits)}.",
+        kind="drift",
+    )
+    names = tuple(shift.column.name for shift in misfits if shift.column)
+    return PriorEstimate(model.classes, prior, np.zeros(len(prior)), np.ones(len(prior)), names)
+
+
+def _misfits(model: Model, tally: Tally | None, prior: Floats) -> list[Shift]:
+    if tally is None or not tally.rows or (profile := model.training_profile) is None:
+        return []
+    shifts = column_shifts(model, profile, tally, np.bincount(profile.groups, prior))
+    return sorted((shift for shift in shifts if shift.exceeds(_MISFIT)), key=lambda shift: -shift.psi)
 
 
 class _Mixture:

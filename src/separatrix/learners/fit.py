@@ -22,6 +22,7 @@ from separatrix.core.threads import serial_blas, sharing, thread_count
 from separatrix.encoding import count_labels
 from separatrix.encoding.alignment import in_row_order
 from separatrix.encoding.series import ordered_categories
+from separatrix.evaluation.profiling import with_profile
 from separatrix.learners.base import Estimate, Learner, Needs, RowLearner, TermLearner, Totals
 from separatrix.learners.multiclass import each_against_rest
 from separatrix.model.left_out import LeftOut
@@ -59,6 +60,8 @@ def fit(
             training.require_finite()
         estimate = _checkpointed(learner, needs, training, _usable(start, training))
         model = build(learner, training, estimate)
+        if training.raw is not None:
+            model = with_profile(model, training.raw)
     warn_if_short(learner.estimator, model.result)
     return _in_declared_order(model, y)
 
@@ -66,10 +69,11 @@ def fit(
 def _fit_rows(learner: RowLearner, *given: Any) -> Model:
     """Gaps go first, so that folds and balancing see only the rows that are fitted."""
     if learner.encoding_options().missing != "drop":
-        return learner.fit_rows(LabelledRows.of(*given))
+        rows = LabelledRows.of(*given)
+        return with_profile(learner.fit_rows(rows), rows)
     rows, kept, left_out = complete_cases(*given)
     with renumbered(kept):
-        return replace(learner.fit_rows(rows), left_out=left_out)
+        return with_profile(replace(learner.fit_rows(rows), left_out=left_out), rows)
 
 
 def prepare(learner: Learner, X: Any, y: Any = None, sample_weight: Any = None) -> Training:

@@ -100,7 +100,8 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
         contributions *= signs[chosen, None]
     names = tuple(column.name for column in model.encoding.source_columns)
     if offset is not None:
-        contributions[:, names.index(model.encoding.offset)] = np.where(chosen, offset, -offset)
+        sources = [names.index(name) for name in model.encoding.offset_sources]
+        contributions[:, sources] += np.where(chosen, offset, -offset)[:, None] / len(sources)
     return Explanation(
         names, contributions, baselines[chosen], scores[np.arange(rows), chosen], classes[chosen]
     )

@@ -20,6 +20,7 @@ from separatrix.model.by_class import class_position, read_costs, read_prior, re
 from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
 from separatrix.model.left_out import LeftOut
+from separatrix.model.profile import PendingProfile, TrainingProfile
 from separatrix.model.rules import LeastCost, Rule, Threshold
 from separatrix.model.sample import Sample
 from separatrix.model.scorers import LinearScorer, Scorer, normalised
@@ -125,6 +126,7 @@ class Model:
     left_out: LeftOut | None = None
     sample: Sample | None = None
     named_positive: int | None = None
+    profile: PendingProfile | None = None
     additive: Additive | None = None
 
     def __post_init__(self) -> None:
@@ -177,6 +179,11 @@ class Model:
     def has_class_scores(self) -> bool:
         """False if the one score is of an ordinal outcome or of matched sets, and so decides no class."""
         return not isinstance(self.scorer, LinearScorer) or self.scorer.has_class_scores
+
+    @property
+    def training_profile(self) -> TrainingProfile | None:
+        """What the training rows looked like, if that was recorded."""
+        return self.profile and self.profile.get()
 
     @property
     def assumed_prior(self) -> Floats:

@@ -46,6 +46,7 @@ from separatrix.model.codec import (
     TEXT,
     Choice,
     Converted,
+    DamageError,
     Key,
     Kinds,
     ListOf,
@@ -61,6 +62,7 @@ from separatrix.model.inference import COVARIANCES, ErrorKind, Inference, Likeli
 from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model, RegularisationPath, Source
 from separatrix.model.ordinal import OrdinalScorer
+from separatrix.model.profile import Histogram, PendingProfile, TrainingProfile
 from separatrix.model.rules import LeastCost, Threshold
 from separatrix.model.sample import MatchedSets, Sample
 from separatrix.model.scorers import LdaScorer, LinearScorer, MatchedScorer, QdaScorer, VotingScorer
@@ -328,6 +330,19 @@ BINNING = Record(
     binned_auc=NUMBER,
 )
 
+HISTOGRAM = Record(Histogram, position=INTEGER, edges=FLOATS, levels=INTEGERS, shares=FLOATS, effect=FLOATS)
+PROFILE = Record(
+    TrainingProfile,
+    groups=INTEGERS,
+    weights=FLOATS,
+    sizes=FLOATS,
+    unit=NUMBER,
+    columns=ListOf(HISTOGRAM),
+    scores=ListOf(HISTOGRAM),
+    terms=INTEGERS,
+    spreads=FLOATS,
+)
+
 MODEL = Record(
     Model,
     estimator=TEXT,
@@ -347,6 +362,7 @@ MODEL = Record(
     term_means=Nullable(FLOATS),
     class_sizes=Nullable(FLOATS),
     path=Nullable(PATH),
+    profile=optional(Converted(Nullable(PROFILE), PendingProfile.get, PendingProfile)),
     additive=optional(Record(Additive, errors=Nullable(FLOATS), binning=Nullable(BINNING))),
     left_out=optional(Record(LeftOut, rows=INTEGER, columns=_COUNTS_BY_NAME)),
     sample=optional(
@@ -394,6 +410,8 @@ def from_json(document: dict[str, Any], version: int) -> Model:
         migrate(document)
     _check_settings(document.get("estimator"), JSON.read(document.get("settings"), "model.settings"), "model")
     model: Model = MODEL.read(document, "model")
+    if (profile := model.training_profile) and not profile.fits(model.encoding, len(model.classes)):
+        raise DamageError("model.profile does not match the columns and classes")
     return model
 
 

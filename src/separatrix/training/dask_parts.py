@@ -15,6 +15,7 @@ from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
 from separatrix.core.messages import Row, option
 from separatrix.datasets import Dataset, Response
+from separatrix.datasets.base import Result
 from separatrix.datasets.dask import DaskDataset, opaque
 from separatrix.datasets.stream import Reads
 from separatrix.encoding import check_weights
@@ -133,6 +134,12 @@ def _index_before_sorting(frame: Any) -> Any:
             if not index.is_monotonic_increasing:
                 return index
     return None
+
+
+def added_over_partitions(function: Callable[[Any], Result], X: Any) -> Result:
+    """The sum of what ``function`` gives for each run of X's rows, where those rows are."""
+    blocks = _partitions(_by_whole_rows(X)).blocks
+    return DaskDataset[Any](blocks, Reads()).reduce(function)
 
 
 def _by_whole_rows(X: Any) -> Any:

@@ -166,13 +166,14 @@ def by_row(values: Any, name: str, count: int) -> Array:
     return array
 
 
-def indexable(X: Any) -> tuple[Any, int]:
-    """X in a form that rows can be taken from, and their number."""
-    source = read_input(X)
+def indexable(X: Any, *, by_column: bool = False) -> tuple[Any, int]:
+    """X in a form that rows can be taken from, and their number. ``by_column`` is as for ``read_input``."""
+    source = read_input(X, by_column=by_column)
     if not isinstance(source, Frame):
         return source, source.shape[0]
-    if isinstance(source.source, list):
-        return dict(zip(source.labels, source.source, strict=True)), source.shape[0]
+    if isinstance(source.source, list | tuple):
+        names = source.names if source.named else range(source.shape[1])
+        return {name: source.series(at) for at, name in enumerate(names)}, source.shape[0]
     return source.source, source.shape[0]
 
 

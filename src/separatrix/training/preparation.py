@@ -4,12 +4,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
 from separatrix.core.threads import thread_count
 from separatrix.encoding import EncodingOptions, learn_encoding
 from separatrix.encoding.alignment import in_row_order
+from separatrix.encoding.inputs import Frame
 from separatrix.training.batch import Parts
 from separatrix.training.gaps import complete_cases, renumbered, require_complete_rows, without_gaps
 from separatrix.training.inputs import (
@@ -48,7 +50,7 @@ def prepare(
     if comes_in_parts(X):
         from separatrix.training.survey import surveyed
 
-        parts = _parts_of(X, y, sample_weight, options)
+        parts = parts_of(X, y, sample_weight, options)
         return surveyed(parts, options, class_weight, threads or thread_count(), measure=measure)
     if options.missing != "drop":
         return _in_memory(X, y, sample_weight, options, class_weight, threads, classes)
@@ -78,13 +80,18 @@ def _in_memory(
     else:
         y, sample_weight = in_row_order(X, y, sample_weight)
         classes, response = read_response(y, sample_weight, class_weight, classes=classes, rows=length_of(X))
-    if options.offset is not None:  # it is read apart, and a lazy frame may come in another order each time
-        X = indexable(X)[0]
+    raw = X
+    if not (isinstance(X, np.ndarray) or (sp.issparse(X) and X.format == "csr")):
+        # It is read again, and a lazy frame may come in another order each time.
+        raw = indexable(X, by_column=any(options.chosen.values()))[0]
+    X = X if isinstance(X, Frame) else raw
     encoding, block = learn_encoding(X, response.weights, options)
-    return Training.of(chunk_of(block, encoding.offsets(X), response), encoding, classes, threads)
+    training = Training.of(chunk_of(block, encoding.offsets(X), response), encoding, classes, threads)
+    return replace(training, raw=LabelledRows(raw, classes, response))
 
 
-def _parts_of(X: Any, y: Any, sample_weight: Any, options: EncodingOptions) -> Parts:
+def parts_of(X: Any, y: Any, sample_weight: Any, options: EncodingOptions) -> Parts:
+    """A scan or a Dask collection, ready to give its batches."""
     if is_dask(X):
         from separatrix.training.dask_parts import DaskParts
 

@@ -25,6 +25,7 @@ from separatrix.encoding import (
 )
 from separatrix.model.by_class import require_one_label_a_row
 from separatrix.model.left_out import LeftOut
+from separatrix.training.inputs import LabelledRows
 
 COMPILE_ABOVE = 1_000_000
 """Stored values times scores. A smaller fit is over in NumPy before a compiler would have loaded."""
@@ -61,6 +62,7 @@ class Training:
     Rows outside memory count their ``reads``, and come with an estimate of each term's mean.
     ``positive`` is the user's label, where these rows set one class against the rest.
     ``left_out`` counts the rows with a gap, where those are dropped.
+    ``raw`` holds the rows as the user gave them, or a sample of a stream's, for the model's profile.
     """
 
     rows: Dataset[Chunk]
@@ -73,6 +75,7 @@ class Training:
     means: Floats | None = None
     positive: Any = None
     left_out: LeftOut | None = None
+    raw: LabelledRows | None = None
 
     def __post_init__(self) -> None:
         if self.encoding.offset is not None and len(self.classes) > 2 and self.encoding.formula is None:

@@ -28,7 +28,7 @@ from separatrix.training.formula.binding import CONSTANTS
 from separatrix.training.formula.learning import FormulaLearning
 from separatrix.training.formula.syntax import Syntax
 from separatrix.training.gaps import find_gaps
-from separatrix.training.inputs import comes_in_parts, indexable, take_rows
+from separatrix.training.inputs import LabelledRows, comes_in_parts, indexable, take_rows
 from separatrix.training.outcome import are_shares, class_response, count_response, outcome_of
 from separatrix.training.problem import Training, chunk_of
 
@@ -187,6 +187,8 @@ def read_study(syntax: Syntax, data: Any, roles: Roles) -> Study:
     learning = FormulaLearning(parts, whole, cases.rows, roles.baseline or {}, roles.named("categorical"))
     with cases.placing():
         training = _encoded(learning.encoding(formula), cases, classes, response)
+    raw = cases.X if formula.trials is None else take_rows(cases.X, np.arange(len(cases.kept)).repeat(2))
+    training = replace(training, raw=LabelledRows(raw, classes, response))
     return Study(**vars(training), cases=cases, roles=roles, sample=sample, given_weights=weights)
 
 

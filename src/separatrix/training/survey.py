@@ -9,9 +9,9 @@ import numpy as np
 
 from separatrix.blocks import with_kernels
 from separatrix.blocks.moments import Moments
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
-from separatrix.datasets import Census, Chunk, Dataset
+from separatrix.datasets import Census, Chunk, Dataset, Response
 from separatrix.datasets.base import Result
 from separatrix.datasets.stream import StreamDataset
 from separatrix.encoding import (
@@ -26,8 +26,10 @@ from separatrix.encoding import (
 from separatrix.model.left_out import LeftOut
 from separatrix.training.batch import Batch, Encoder, Parts, counting_rows, placing
 from separatrix.training.gaps import require_complete_rows
+from separatrix.training.inputs import LabelledRows
 from separatrix.training.problem import Training, is_worth_compiling, sampled_means
 from separatrix.training.reservoir import Reservoir
+from separatrix.training.sample import SAMPLED_ROWS, sample_of
 
 
 @dataclass(frozen=True)
@@ -128,8 +130,21 @@ def surveyed(
     census = _census(found, sketch.census)
     training = Training(rows, census, encoding, encoder.classes, sketch.centre, compiled, parts.reads, means)
     training = replace(training, left_out=found.left_out) if is_dropping else training
+    training = replace(training, raw=_raw_sample(found, encoder.classes))
     moments = term_moments(found.profile, encoding, float(census.class_weights.sum()))
     return training if moments is None else training.knowing(moments)
+
+
+def _raw_sample(found: Findings, classes: Array) -> LabelledRows | None:
+    """A few rows, whose classes weigh what they did before any class weights."""
+    if found.sample is None:
+        return None
+    batch = found.sample.batch()
+    response = batch.coded(classes)
+    weights = response.row_weights
+    if response.given_weights is not None:
+        weights = weights * (found.present.totals() / found.labels.totals())[response.labels]
+    return sample_of(LabelledRows(batch.X, classes, Response(response.labels, weights)), SAMPLED_ROWS)
 
 
 def _first_pass(batches: Any, function: Callable[[Batch], Result]) -> Result:

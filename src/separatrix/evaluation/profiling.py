@@ -1,0 +1,162 @@
+"""Making a model's profile from a sample of its training rows. The fit pays only for copying the sample."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from separatrix.blocks import Block
+from separatrix.blocks.moments import Moments
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.errors import InputError, silently
+from separatrix.datasets import Response
+from separatrix.encoding.term_map import SHARED
+from separatrix.evaluation.binning import (
+    LEAST_ROWS,
+    bins_of,
+    column_effects,
+    column_of,
+    column_values,
+    common_levels,
+    round_edges,
+    scored,
+    unit_of_scores,
+)
+from separatrix.model.model import Model
+from separatrix.model.profile import Histogram, PendingProfile, TrainingProfile, levels_of
+from separatrix.model.scorers import LinearScorer
+from separatrix.training.inputs import LabelledRows
+from separatrix.training.sample import SAMPLED_ROWS, cells_a_row, sample_of
+
+MOST_COLUMNS = 200
+"""Of more, those that move the score most are profiled. With over ten classes the limit is lower."""
+_MOST_SCORES = 10
+_MOST_TERMS = 2000
+_CELLS_HELD = 1 << 19
+_CELLS_OF_A_TEXT = 512
+_PROBED_ROWS = 128
+
+
+class _Measured(NamedTuple):
+    response: Response
+    positions: list[int]
+    values: list[Array]
+    effects: Floats
+    scores: Floats
+    terms: Ints
+    spreads: Floats
+
+
+def with_profile(model: Model, rows: LabelledRows) -> Model:
+    """The model with a profile of the ``rows`` that it was fitted to, which the user may change at once."""
+    texts = sum(column.holds == "text" for column in model.encoding.columns or ())
+    width, count = cells_a_row(rows) + texts * _CELLS_OF_A_TEXT, len(rows.response)
+    wanted = int(min(max(_CELLS_HELD / max(width, 1), SAMPLED_ROWS // 4), SAMPLED_ROWS))
+    bare = model if model.profile is None else replace(model, profile=None)
+    if texts or min(count, wanted) * width <= _CELLS_HELD:
+        make = partial(profile_of, bare, sample_of(rows, wanted))
+    else:  # these rows are too wide to hold
+        make = partial(
+            _summarised, bare, _measured(bare, rows if count <= wanted else sample_of(rows, wanted))
+        )
+    return replace(model, profile=PendingProfile(make))
+
+
+def profile_of(model: Model, rows: LabelledRows) -> TrainingProfile | None:
+    """The profile of a few rows; None if the model cannot score them all."""
+    return _summarised(model, _measured(model, rows))
+
+
+def _measured(model: Model, rows: LabelledRows) -> _Measured | None:
+    weights = rows.response.own_weights
+    if not weights.all():
+        rows, weights = rows.take(np.flatnonzero(weights)), weights[weights > 0]
+    # The fit may have left out a class that had no weight.
+    codes = {label: k for k, label in enumerate(model.classes.tolist())}
+    labels = np.array([codes.get(label, 0) for label in rows.classes.tolist()])[rows.labels]
+    weights = weights / weights.sum()
+    try:
+        with silently():
+            source = model.encoding.read(rows.X)
+            block, scores, excess = scored(model, source, weights)
+            positions = _profiled_columns(model, block)
+            values = column_values(model, source, positions)
+    except InputError:
+        return None
+    effects = column_effects(model, excess, positions)
+    terms = _measurements(model, positions) if len(weights) >= 2 * LEAST_ROWS else np.zeros(0, np.intp)
+    spreads = Moments.of(block.take_terms(terms), weights).deviations if len(terms) else np.zeros(0)
+    return _Measured(Response(labels, weights), positions, values, effects, scores, terms, spreads)
+
+
+def _measurements(model: Model, positions: list[int]) -> Ints:
+    """The terms of these columns that have a unit, which a coefficient is better shown without."""
+    term_map = model.encoding.term_map
+    return np.flatnonzero(term_map.standardized & np.isin(term_map.owners, [*positions, SHARED]))[
+        :_MOST_TERMS
+    ]
+
+
+def _profiled_columns(model: Model, block: Block) -> list[int]:
+    encoding = model.encoding
+    most = max(min(MOST_COLUMNS, 10 * MOST_COLUMNS // len(model.classes)), 20)
+    if encoding.n_columns <= most or not isinstance(model.scorer, LinearScorer):
+        positions = range(min(encoding.n_columns, most))
+        return [at for at in positions if not encoding.columns or levels_of(encoding.columns[at]) != ()]
+    probed = block.take(np.unique(np.linspace(0, block.shape[0] - 1, _PROBED_ROWS).astype(np.intp)))
+    spreads = np.where(encoding.numeric, Moments.of(probed, np.ones(probed.shape[0])).deviations, 1.0)
+    sizes = encoding.term_map.column_sizes(model.scorer.coefficients * spreads).max(axis=0)
+    return sorted(np.argpartition(-sizes, most)[:most].tolist())
+
+
+def _summarised(model: Model, measured: _Measured | None) -> TrainingProfile | None:
+    if measured is None:
+        return None
+    groups = _groups(np.bincount(measured.response.labels, minlength=len(model.classes)))
+    response, count = replace(measured.response, labels=groups[measured.response.labels]), groups.max() + 1
+    columns = [
+        _histogram(model, position, values, response, effect)
+        for position, values, effect in zip(
+            measured.positions, measured.values, measured.effects, strict=True
+        )
+    ]
+    outputs = measured.scores.shape[1]
+    commonest = np.argsort(-model.training_prior, kind="stable") if outputs == len(groups) else range(outputs)
+    scores = [_histogram(model, int(k), measured.scores[:, k], response) for k in commonest[:_MOST_SCORES]]
+    weights, sizes = _rounded(response.totals(count), 4), _rounded(response.effective_sizes(count), 4)
+    parts = tuple(columns), tuple(scores), measured.terms, _rounded(measured.spreads, 3)
+    return TrainingProfile(groups, weights, sizes, unit_of_scores(model), *parts)
+
+
+def _groups(rows: Ints) -> Ints:
+    """The rarest classes are pooled until together they have rows enough."""
+    rarest = np.argsort(rows, kind="stable")
+    thin = int((rows < LEAST_ROWS).sum())
+    pooled = max(thin, int(np.searchsorted(np.cumsum(rows[rarest]), LEAST_ROWS)) + 1) if thin else 0
+    groups = np.arange(len(rows))
+    groups[rarest[:pooled]] = rarest[0]
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def _histogram(
+    model: Model, position: int, values: Array, response: Response, effect: Floats | None = None
+) -> Histogram:
+    """That of a column, or without an ``effect`` that of a score."""
+    column, weights = None if effect is None else column_of(model, position), response.row_weights
+    edges, levels = np.zeros(0), np.zeros(0, np.intp)
+    if column is not None and (known := levels_of(column)) is not None:
+        levels = common_levels(values, len(known))
+    else:
+        edges = round_edges(values, weights)
+    blank = Histogram(
+        position, edges, levels, np.zeros((0, 0)), _rounded([] if effect is None else effect, 3)
+    )
+    bins, width = bins_of(values, blank, column, model.rows)
+    count = response.labels.max() + 1
+    totals = np.bincount(response.labels * width + bins, weights, count * width).reshape(count, width)
+    return replace(blank, shares=(totals / totals.sum(axis=1, keepdims=True)).round(4))
+
+
+def _rounded(values: Floats | list[float], digits: int) -> Floats:
+    return np.array([float(f"{value:.{digits}g}") for value in values])
