@@ -22,6 +22,7 @@ from separatrix.cli.wording import as_flags
 from separatrix.core.errors import InputError, warn
 from separatrix.core.result import Status
 from separatrix.inference.levels import Baselines
+from separatrix.model.effects import effects_of
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.training.problem import Training
@@ -108,6 +109,8 @@ def _columns(model: Model, data: TrainingTable) -> list[dict[str, Any]]:
 
 def _coefficients(model: Model, training: Training) -> dict[str, Any]:
     """Ranked by how far a term moves the score over its own spread, which no choice of unit changes."""
+    if model.additive is not None:
+        return {"intercepts": None, "nonzero": None, "coefficients": [], "effects": _effects(model)}
     if not isinstance(model.scorer, LinearScorer):
         return {"intercepts": None, "nonzero": None, "coefficients": []}
     classes, sign = model.classes.tolist(), model.positive_sign
@@ -132,6 +135,26 @@ def _coefficients(model: Model, training: Training) -> dict[str, Any]:
     ]
     nonzero = int(model.scorer.coefficients.any(axis=0).sum())
     return {"intercepts": theta[-1].tolist(), "nonzero": nonzero, "coefficients": rows}
+
+
+def _effects(model: Model) -> list[dict[str, Any]]:
+    rows = []
+    for term in effects_of(model).terms:
+        shown = term.effects[:, term.shown()]
+        ends = {"least": float(shown.min()), "greatest": float(shown.max())}
+        rows.append({"term": term.name, "importance": term.importance, **ends})
+    return rows
+
+
+def _show_effects(effects: list[dict[str, Any]]) -> None:
+    heading("Largest effects on the score, against an average row")
+    used = [row for row in effects if row["importance"]]
+    rows = [
+        (row["term"], f"{row['importance']:.3f}", f"{row['least']:+.2f}", f"{row['greatest']:+.2f}")
+        for row in used[:_LARGEST]
+    ]
+    show_table(["term", "mean size", "least", "greatest"], rows, left=1)
+    say(f"  {len(rows)} of {counted(len(used), 'term')} with an effect. To see them: separatrix plot MODEL")
 
 
 def _term_name(model: Model, position: int) -> str:
@@ -170,6 +193,8 @@ def show_fit(facts: dict[str, Any], summary: "Summary | None", *, renamed: bool)
     _show_columns(facts)
     if facts["coefficients"] and (summary is None or summary.interval == "laplace"):
         _show_coefficients(facts, is_all=summary is not None)
+    if "effects" in facts:
+        _show_effects(facts["effects"])
     if summary is not None:
         table = summary._table()
         print("\n" + replace(table, notes=[*map(as_flags, table.notes)]).text())

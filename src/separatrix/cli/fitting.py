@@ -45,6 +45,7 @@ def fit_table(
         else:
             rows = prepare(learner, *given)
         decisions = _decisions(deciding, rows.classes, isinstance(learner, ThresholdLearner), reference)
+        learner = _towards(learner, decisions.positive, rows.classes)
         if isinstance(learner, ThresholdLearner):
             told = replace(
                 learner, positive=decisions.positive, prior=decisions.prior, observer=reached.append
@@ -52,9 +53,22 @@ def fit_table(
             model = fit(told, rows)
         else:
             model = decisions.apply(fit(learner, rows))
+        if model.additive is not None and isinstance(rows, Training) and not data.scan:
+            rows = LabelledRows.of(*given)  # the model has terms of its own
         training = rows if isinstance(rows, Training) else _encoded(model, rows)
     found = {"tuning": _tuning_facts(model), "reached": reached[0]._asdict() if reached else None}
     return replace(model, source=data.source()), training, found
+
+
+def _towards(learner: Learner, positive: Any, classes: Array) -> Learner:
+    """``--monotone`` speaks of the positive class, and the library of the second."""
+    inner = learner
+    while hasattr(inner, "inner"):
+        inner = inner.inner
+    directions = getattr(inner, "monotone", None)
+    if not directions or positive is None or class_position(positive, classes, "positive"):
+        return learner
+    return learner.with_columns(monotone={column: -way for column, way in directions.items()})
 
 
 def _decisions(flags: DecisionFlags, classes: Array, has_goal: bool, reference: str | None) -> Decisions:

@@ -1,6 +1,7 @@
 """From flags to a learner, refusing before any data is read those that contradict or would do nothing."""
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
@@ -119,6 +120,7 @@ def _given(flags: ModelFlags) -> dict[str, Any]:
         "unbiased": flags.unbiased or None,
         "loss": flags.loss and flags.loss.replace("-", "_"),
         "shrinkage": _number(flags.shrinkage),
+        "monotone": _directions(flags.monotone) if flags.monotone else None,
     }
     require_seed(flags.seed)
     if isinstance(parsed["C"], str):
@@ -149,6 +151,18 @@ def _by_name(given: list[str] | None, usage: str, read: Callable[[str], Any]) ->
 def _ends(text: str) -> tuple[float | None, float | None]:
     lower, upper = (float(end) if end.strip() else None for end in text.split(":"))
     return lower, upper
+
+
+def _directions(typed: list[str]) -> dict[str, int]:
+    """A column's name may hold commas and colons, so a list is cut only after a direction."""
+    directions: dict[str, int] = {}
+    for entry in (part for given in typed for part in re.split(r"(?i)(?:(?<=:up)|(?<=:down))\s*,", given)):
+        name, _, way = entry.strip().rpartition(":")
+        if not name or (direction := {"up": 1, "down": -1}.get(way.lower())) is None:
+            raise InputError(f"--monotone takes COLUMN:up or COLUMN:down, not {entry!r}.")
+        if directions.setdefault(name, direction) != direction:
+            raise InputError(f"--monotone gives both ways for {name!r}. Give one.", column=name)
+    return directions
 
 
 def _number(text: str | None) -> float | str | None:

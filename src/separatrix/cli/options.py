@@ -180,6 +180,18 @@ class ModelFlags:
         Literal["plain", "averaged", "pocket"] | None,
         _model("--variant", "For perceptron: plain (default), averaged or pocket.", "NAME"),
     ] = None
+    monotone: Annotated[
+        list[str] | None,
+        _model(
+            "--monotone",
+            "For additive: how columns move the positive class, as income:down,debt:up.",
+            "A:WAY",
+        ),
+    ] = None
+    interactions: Annotated[
+        int | None,
+        _model("--interactions", "For additive: the most pairs. Default: those that pay.", "COUNT"),
+    ] = None
     solver: Annotated[str | None, _solver("--solver", "auto (default), newton, gd or sgd.", "NAME")] = None
     max_iter: Annotated[int | None, _solver("--max-iter", "The most iterations to take.", "COUNT")] = None
     tol: Annotated[float | None, _solver("--tol", "Stop this close to the optimum.", "NUMBER")] = None

@@ -18,6 +18,7 @@ from separatrix.core.errors import warn
 from separatrix.encoding.cells import spell
 from separatrix.model.explanation import Explanation, explain
 from separatrix.model.model import Model
+from separatrix.model.scorecard import SCORECARD, points_at
 from separatrix.tables import ReadOptions, Table, write_batches
 
 _MOST_CONTRIBUTIONS = 1 << 22
@@ -38,6 +39,8 @@ def predictions(model: Model, batch: Batch, top: int = 0) -> pl.DataFrame:
         class_column(model, "prediction", model.decide(batch.scores)),
         *map(pl.Series, headers, values.T),
     ]
+    if model.estimator == SCORECARD:
+        columns.append(pl.Series("points", points_at(model, batch.scores)))
     if top:
         columns += _explanations(model, batch.X, top).get_columns()
     return pl.DataFrame([*_renamed(batch.table.kept, {column.name for column in columns}), *columns])

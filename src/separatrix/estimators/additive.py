@@ -11,7 +11,7 @@ from separatrix.estimators.base import Classifier
 from separatrix.learners.additive.learner import AdditiveLearner
 from separatrix.model.effects import Effects, effects_of
 from separatrix.model.model import Model
-from separatrix.model.scorecard import card_aucs, card_rows, card_table, row_points, scorecard_of
+from separatrix.model.scorecard import card_aucs, card_rows, card_table, points_at, scorecard_of
 
 
 class AdditiveClassifier(Classifier):
@@ -126,7 +126,7 @@ class Scorecard(Classifier):
 
     def points(self, X: Any) -> Ints:
         """Each row's points: the sum of those of its bins."""
-        return row_points(self._fitted, X)
+        return points_at(self._fitted, self._fitted.scores(X))
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """A row for each ``column`` and ``bin``, with its ``points`` and ``share`` of the training rows."""

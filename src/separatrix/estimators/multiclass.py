@@ -206,6 +206,8 @@ class Voting(Classifier):
             raise InputError(
                 f"{inner.estimator} encodes each fold afresh, so it cannot start from encoded rows."
             )
+        if inner.chooses_terms:
+            raise InputError(f"{inner.estimator} fits all the classes at once. Use it as it is.")
         return self._learner_type(inner=inner)
 
     def _gives_probabilities(self) -> bool:

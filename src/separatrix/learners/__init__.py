@@ -18,6 +18,7 @@ LEARNERS = {
     "least-squares": "closed_form.least_squares.LeastSquaresLearner",
     "lda": "closed_form.gaussian.LdaLearner",
     "qda": "closed_form.gaussian.QdaLearner",
+    "additive": "additive.learner.AdditiveLearner",
 }
 """The names that ``--model`` takes."""
 

@@ -87,10 +87,10 @@ def points_of(card: Model) -> Ints:
     return np.rint(card.linear.coefficients[0] * _scale(card.settings)[0]).astype(np.int64)
 
 
-def row_points(card: Model, X: Any, first_row: int = 0) -> Ints:
-    """The points of each row of X."""
-    block = card.encoding.encode(X, first_row, owner=SCORECARD)
-    return block.times(points_of(card)[:, None].astype(np.float64))[:, 0].astype(np.int64)
+def points_at(card: Model, scores: Floats) -> Ints:
+    """The points of rows that have these scores."""
+    slope = _scale(card.settings)[0]
+    return np.rint((scores[:, 0] - card.linear.bias[0]) * slope).astype(np.int64)
 
 
 def card_rows(card: Model) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Pictures of classifiers and their data. Each function takes ``ax`` and returns it."""
 
+from separatrix.plot.additive import effects
 from separatrix.plot.averages import predictions
 from separatrix.plot.curves import confusion, cost, precision_recall, reliability, roc
 from separatrix.plot.densities import gaussians
@@ -16,6 +17,7 @@ __all__ = [
     "convergence",
     "cost",
     "data_space",
+    "effects",
     "gaussians",
     "hulls",
     "lifted",

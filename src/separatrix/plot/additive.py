@@ -65,7 +65,7 @@ def effects(
             _levels(panel, term, scores)
             panel.set_xlim(low - pad, high + pad)
             as_typed(panel.set_xlabel(f"Effect on {subject}"))
-        title = f"{_short(term.name, 44)}\nimportance {term.importance:.2f}"
+        title = f"{_short(term.name, 32)}\nimportance {term.importance:.2f}{_gap_note(term)}"
         as_typed(panel.set_title(title, loc="left", fontsize=10))
         panel.tick_params(labelsize=9)
     if len(scores) > 1:
@@ -116,33 +116,27 @@ def _curve(ax: Axes, term: Effect, column: CurveColumn, scores: list[int]) -> No
         ax.plot(knots, values, gid="curve", marker="o" if len(knots) < 6 else "", ms=4, **line_style(k))
     ax.axhline(0, color=FAINT, lw=0.8, zorder=1)
     open_frame(ax)
-    heights, edges = _density(knots, shares)
-    place = ax.get_xaxis_transform()
-    ax.stairs(heights * _DENSITY_HEIGHT * 0.9, edges, fill=True, color="0.78", transform=place, gid="density")
-    middle = knots[np.cumsum(shares).searchsorted(shares.sum() * 0.9).clip(max=len(knots) - 1)]
+    most = knots[np.cumsum(shares).searchsorted(shares.sum() * 0.9).clip(max=len(knots) - 1)]
     if column.unit == "date":
         ax.xaxis_date()
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    elif (
-        len(knots) > 5 and knots[0] >= 0 and 0 < 12 * middle < knots[-1]
-    ):  # or a long tail takes the whole axis
-        ax.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(middle / 10)), linscale=0.6)
-        ax.set_xlim(left=knots[0] - 0.01 * middle)
+    elif len(knots) > 5 and knots[0] >= 0 and 0 < 12 * most < knots[-1]:  # a long tail would take the axis
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(most / 3)), linscale=0.6)
+        ax.set_xlim(knots[0] - 0.003 * most, 1.2 * knots[-1])
     else:
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=bool((knots == np.rint(knots)).all())))
-    if column.has_gaps:
-        words = f"missing ({term.shares[-1]:.1%})"
-        words += f": {term.effects[scores[0], -1]:+.2f} ± {term.margins[scores[0], -1]:.2f}" * (
-            len(scores) == 1
-        )
-        ax.text(
-            0.98, 0.98, words, transform=ax.transAxes, ha="right", va="top", size=8.5, color="0.3", gid="gap"
-        )
-        for k in scores:
-            place = ax.get_yaxis_transform()
-            ax.plot(
-                1, term.effects[k, -1], "<", color=colour(k), transform=place, clip_on=False, scalex=False
-            )
+    scale, place = ax.xaxis.get_transform(), ax.get_xaxis_transform()
+    heights, edges = _density(scale.transform(knots), shares)
+    heights, edges = heights * _DENSITY_HEIGHT * 0.9, scale.inverted().transform(edges)
+    ax.stairs(heights, edges, fill=True, color="0.78", transform=place, gid="density")
+    for k in scores if column.has_gaps else ():
+        beside = {"transform": ax.get_yaxis_transform(), "clip_on": False, "gid": "gap"}
+        ax.plot(1, term.effects[k, -1], "<", color=colour(k), scalex=False, **beside)  # type: ignore[arg-type]
+
+
+def _gap_note(term: Effect) -> str:
+    has_gaps = isinstance(term.group, CurveColumn) and term.group.has_gaps
+    return f"; ◀ missing ({term.shares[-1]:.1%})" if has_gaps else ""
 
 
 def _density(knots: Floats, shares: Floats) -> tuple[Floats, Floats]:
@@ -150,7 +144,7 @@ def _density(knots: Floats, shares: Floats) -> tuple[Floats, Floats]:
     if len(knots) < 2:
         return np.ones(1), knots[0] + np.array([-0.5, 0.5])
     ends = np.r_[knots[0], (knots[1:] + knots[:-1]) / 2, knots[-1]]
-    if len(knots) < 12:
+    if len(knots) < 5:
         return shares / max(shares.max(), 1e-300), ends
     edges = np.linspace(knots[0], knots[-1], 31)
     heights = np.diff(np.interp(edges, ends, np.r_[0, np.cumsum(shares)]))

@@ -26,6 +26,7 @@ COMMANDS = (
     "report",
     "plot",
     "sample",
+    "scorecard",
     "export",
 )
 """Each is a function in the module of the same name. Its docstring is its help."""

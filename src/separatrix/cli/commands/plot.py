@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 _PAIRED = ("data-space", "weight-space", "hulls", "lifted", "multiclass")
 _WITH_COLUMNS = (*_PAIRED, "gaussians")
 _OF_ROWS = (*_PAIRED, "roc", "precision-recall", "reliability", "confusion", "cost")
-_OF_MODEL = ("coefficients", "path", "convergence", "gaussians")
+_OF_MODEL = ("coefficients", "effects", "path", "convergence", "gaussians")
 KINDS = (*_OF_ROWS, *_OF_MODEL, "losses")
 _KIND_HELP = (
     f"With MODEL and FILE: {', '.join(_OF_ROWS)}. With MODEL: {', '.join(_OF_MODEL)}. With neither: losses. "
-    "Default: data-space, or without FILE, coefficients."
+    "Default: data-space, or without FILE, coefficients or effects."
 )
 
 

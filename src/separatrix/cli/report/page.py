@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from separatrix.cli.description import innermost, is_penalised
 from separatrix.cli.report import tables, verdict
-from separatrix.cli.report.pictures import gallery
+from separatrix.cli.report.pictures import effect_pictures, gallery
 from separatrix.cli.report.subject import Subject
 from separatrix.cli.report.tables import coefficients
 from separatrix.cli.wording import FileTerms
@@ -42,7 +42,9 @@ def build_report(subject: Subject, notices: list[str], *, check: bool = True) ->
         _checked(subject) if check else verdict.Point("plain", "The file was not checked."),
     ]
     pictures, omitted = gallery(subject)
+    effects = effect_pictures(model)
     html = _template().render(
+        effects=effects,
         subject=subject,
         points=points,
         overall=tables.overall(figures),
@@ -55,7 +57,7 @@ def build_report(subject: Subject, notices: list[str], *, check: bool = True) ->
         about=tables.about(subject),
         version=__version__,
     )
-    return Report(html, points, [picture.kind for picture in pictures])
+    return Report(html, points, [picture.kind for picture in pictures + effects[:1]])
 
 
 def _checked(subject: Subject) -> verdict.Point:
@@ -64,6 +66,8 @@ def _checked(subject: Subject) -> verdict.Point:
     texts = [column for column in encoding.columns or () if column.holds == "text"]
     names = [column.name for column in texts]
     terms = encoding.width - sum(column.width for column in texts)
+    if subject.model.additive is not None:  # the check is of the plain columns, not of curves and pairs
+        terms = sum(len(getattr(column, "levels", ())) or 1 for column in encoding.source_columns)
     if not 0 < terms <= _MOST_TERMS_CHECKED:
         why = f"{terms:,} terms are slow to check" if terms else "A report does not check text"
         return verdict.Point("plain", "The file was not checked.", f"{why}. Run separatrix check for that.")

@@ -15,6 +15,7 @@ from separatrix.cli.report.subject import Subject
 from separatrix.cli.report.svg import inline_svg
 from separatrix.cli.wording import as_flags
 from separatrix.core.errors import InputError
+from separatrix.model.effects import effects_of
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.plot import curves
@@ -29,6 +30,7 @@ _CAPTIONS = {
     "data-space": "The rows, and the regions in which the model predicts each class.",
     "coefficients": "The weight of each term. Numbers are in their own units, so sizes need not compare.",
 }
+_MOST_EFFECTS = 12
 _WIDE_INCHES = 6.5
 
 
@@ -79,7 +81,8 @@ OF_ROWS: dict[str, Callable[[Subject, View], Any]] = {
     "multiclass": partial(_of_rows_alone, plot.multiclass),
 }
 OF_MODEL: dict[str, Callable[[Model, View], Any]] = {
-    "coefficients": lambda model, _: plot.coefficients(model),
+    "effects": lambda model, _: plot.effects(model),
+    "coefficients": lambda model, _: (plot.effects if model.additive else plot.coefficients)(model),
     "path": lambda model, _: plot.path(model),
     "convergence": lambda model, _: plot.convergence([model]),
     "gaussians": lambda model, view: plot.gaussians(model, _columns(model, view)),
@@ -123,12 +126,23 @@ def gallery(subject: Subject) -> tuple[list[Picture], list[str]]:
     return sorted(pictures, key=lambda picture: picture.is_wide), omitted
 
 
+def effect_pictures(model: Model) -> list[Picture]:
+    """An additive model's leading terms, each in a picture of its own so that it can be read on a phone."""
+    pictures = []
+    for at, term in enumerate(effects_of(model).terms[:_MOST_EFFECTS] if model.additive else ()):
+        if term.importance:
+            with drawn(partial(plot.effects, model, [term.name])) as figure:
+                svg = Markup(inline_svg(figure, f"effect-{at}", f"The effect of {term.name}"))
+                pictures.append(Picture("effects", svg, "", False))
+    return pictures
+
+
 def _suitable(subject: Subject) -> dict[str, Callable[[], Any]]:
     model = subject.model
     applies = {
         "reliability": model.has_probabilities,
         "cost": len(model.classes) == 2,
-        "coefficients": isinstance(model.scorer, LinearScorer),
+        "coefficients": isinstance(model.scorer, LinearScorer) and model.additive is None,
     }
     return {
         kind: partial(OF_MODEL[kind], model, View())

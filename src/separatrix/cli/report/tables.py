@@ -1,5 +1,6 @@
 """The report's tables."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from separatrix.core.arrays import Floats
 from separatrix.core.text_table import TextTable
 from separatrix.inference.levels import Baselines
 from separatrix.inference.summary import summarise
+from separatrix.model.effects import effects_of
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
+from separatrix.model.scorecard import SCORECARD, card_table
 from separatrix.model.scorers import LinearScorer
 
 _MOST_ROWS = 60
@@ -107,6 +110,9 @@ def _rule(model: Model) -> str:
 def coefficients(subject: Subject) -> tuple[str, TextTable | None]:
     """What the table shows, and the table: of many, those that move the score most. Or why there is none."""
     model = subject.model
+    if model.additive is not None:
+        table = card_table(model) if model.estimator == SCORECARD else effects_of(model).table()
+        return f"{table.title}. Grey bars show where the training rows lie.", replace(table, title="")
     if not isinstance(model.scorer, LinearScorer):
         return f"This {model.estimator} has no single set of linear coefficients.", None
     summary = summarise(model, reference=model.negative_class)

@@ -59,9 +59,10 @@ def smooth_knots(feature: Feature) -> Ints:
 
 
 def _ranks(shares: Floats) -> Floats:
-    """Normal scores from 0 to 1, which make a skewed column even and leave a normal one as it is."""
+    """From 0 to 1: ranks, which make a skewed column even, mixed with normal scores to open the tails."""
     by_weight = (np.cumsum(shares) - shares / 2) / shares.sum()
     scores = ndtri((by_weight + (np.arange(len(shares)) + 0.5) / len(shares)) / 2)
+    scores += 4 * ndtr(scores)
     return np.asarray((scores - scores[0]) / (scores[-1] - scores[0]))
 
 
@@ -143,6 +144,15 @@ class Axis:
         return Sides(members, family, np.array([1, -1, 0])[family] * self.feature.direction)
 
     @cached_property
+    def contrasts(self) -> Sides:
+        """The sides, and the same centred: a step on two of those leaves both columns' own effects be."""
+        members, family, _ = self.sides
+        is_new = family == 0 if self.feature.knots is not None else np.ones(len(family), bool)
+        centred = _centred(members[is_new].T, self.shares).T
+        family = np.r_[family, -1 - family[is_new]]
+        return Sides(np.vstack([members, centred]), family, 0 * family)
+
+    @cached_property
     def atoms(self) -> tuple[Floats, Floats]:
         """The plainest shapes along this side, and finer ones."""
         if self.feature.knots is None or self.size < 3:
@@ -162,7 +172,7 @@ def pair_term(first: Axis, second: Axis, outputs: int) -> Term:
     term = Term(codes, np.zeros((outputs, size)), [], (first.sides, second.sides), step_odds=-2.5)
     if first.feature.direction or second.feature.direction:
         return term
-    counts = 0
+    term.sides, counts = (first.contrasts, second.contrasts), 0
     for kind, one, other in zip(("product", "surface"), first.atoms, second.atoms, strict=True):
         if counts < one.shape[1] * other.shape[1] <= _MOST_SURFACE_ATOMS:
             term.parts.append(Part(kind, np.kron(one, other)))
