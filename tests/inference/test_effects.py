@@ -69,6 +69,14 @@ def test_effects_follow_a_column_through_a_formula():
     assert found["g=c"]["std_error"] > 0
 
 
+@pytest.mark.parametrize("cut", [0, 2.5])
+def test_a_column_that_is_cut_has_no_slope(cut):
+    X, y = trial(7)
+    data = {"y": y, "x": X["x"], "visits": np.arange(400) % 5}
+    found = by_term(sx.glm(f"y ~ x + I(visits > {cut})", data).marginal_effects(data))
+    assert (found["visits"]["estimate"], found["visits"]["note"], found["x"]["note"]) == (None, "steps", "")
+
+
 def test_the_risk_ratio_of_two_arms_has_katzs_interval():
     X, y, counts = {"arm": list("aabb")}, [1, 0, 1, 0], [15, 85, 30, 70]
     table = unpenalised().fit(X, y, counts).marginal_effects(X, sample_weight=counts, scale="ratio")

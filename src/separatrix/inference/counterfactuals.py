@@ -31,6 +31,7 @@ from separatrix.training.gaps import find_gaps
 from separatrix.training.inputs import indexable, take_rows
 
 _STEP = 1e-5  # of a column's spread, to differentiate the terms made from it
+_JUMP = 0.1  # of a term's size, over one such step
 
 
 class Average(NamedTuple):
@@ -124,8 +125,8 @@ class Population:
             gradient[moved] = _summed(terms, by_score[:, : coefficients.shape[1]], intercept=False)
         return Average(self.shares @ changed.probabilities, gradient)
 
-    def slope(self, column: Column) -> Average:
-        """The mean derivative in a numeric column."""
+    def slope(self, column: Column) -> Average | None:
+        """The mean derivative in a numeric column; None if a term steps with it, as at a cut."""
         moved = self.moved_by([column.name])
         if self._is_plain(column.name):
             return self.slope_of_terms(moved, DenseBlock(np.ones((len(self.shares), 1))))
@@ -136,11 +137,15 @@ class Population:
             values = np.where(gaps, filled, values)
         distances = np.abs(values - np.median(values))
         spread = np.median(distances[distances > 0]) if distances.any() else abs(values[0]) or 1.0
-        step = np.maximum(_STEP * np.maximum(spread, distances), 4 * np.spacing(np.abs(values)))
-        above, below = values + step, values - step
-        if encoding.derived:  # a root or a logarithm may end there
-            below = np.maximum(below, values.min())
+        step, least = _STEP * np.maximum(spread, distances), -np.inf
+        if encoding.derived and values.min() >= 0:  # a root or a logarithm ends at zero
+            step, least = np.where(values > 0, np.minimum(step, _STEP * values), step), 0.0
+        step = np.maximum(step, 4 * np.spacing(np.abs(values)))
+        above, below = values + step, np.maximum(values - step, least)
         high, low = (self._encoded({column.name: each}, moved).to_sparse() for each in (above, below))
+        sizes, rises = (abs(each).max(axis=0).toarray().ravel() for each in (high, high - low))
+        if encoding.derived and ((sizes > 0) & ((rises == 0) | (rises > _JUMP * sizes))).any():
+            return None
         slopes = sp.csr_array(sp.diags_array(1 / (above - below)) @ (high - low))
         return self.slope_of_terms(moved, SparseBlock(slopes))
 
@@ -223,7 +228,8 @@ class Population:
 def _remarks(evidence: Evidence, request: Request, rows: int) -> tuple[str, ...]:
     """As many rows as the fit had are most likely its own, so what was left undone is a warning too."""
     model, inference = evidence.model, evidence.inference
-    done, undone = [], []
+    done: list[str] = []
+    undone: list[str] = []
     if request.sample_weight is None and (
         inference.sampling or inference.weighted > inference.class_weighted
     ):

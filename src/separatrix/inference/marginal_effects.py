@@ -229,10 +229,9 @@ class _Effects:
         if column.holds == "boolean" or self._is_switch(column, moved):
             off, on = (self._scaled(rows.at({name: value})) for value in (0, 1))
             return _Figure(name, on.less(off), moved)
-        made = (rows.model.encoding.terms[term] for term in moved.tolist())
-        if any(term.columns == (name,) and term.role in ("level", "boolean") for term in made):
+        if (slope := rows.slope(column)) is None:
             return _Figure(name, Average(rows.as_observed.values * np.nan, None), moved, "steps")
-        return _Figure(name, self._per_unit(rows.slope(column)), moved)
+        return _Figure(name, self._per_unit(slope), moved)
 
     def _is_switch(self, column: Column, moved: Ints) -> bool:
         """Rows that show only one of 0 and 1 count if the training rows' mean lay between them."""

@@ -191,7 +191,8 @@ def left_over(A: Floats, target: Floats) -> Floats:
     """``target`` less the nearest non-negative mix of the rows: all zero if that is within rounding."""
     weights = _non_negative_fit(A.T, target) if len(A) else np.zeros(0)
     left, sizes = target - weights @ A, np.abs(target) + weights @ np.abs(A)
-    return left * (np.abs(left) > 1e3 * TIE * sizes + TIE * np.abs(target).max() / 10).any()
+    is_left = (np.abs(left) > 1e3 * TIE * sizes + TIE * np.abs(target).max() / 10).any()
+    return np.asarray(left * is_left)
 
 
 def _used_columns(A: Csr) -> Bools:
