@@ -138,6 +138,10 @@ class Block(ABC):
         """The given rows, for products with so many columns that may be single precision: curvature only."""
         return self.take(rows)
 
+    def in_single_precision(self) -> "Block":
+        """The same rows, whose products may be single precision: for finding a start only."""
+        return self
+
     def rough_gram(self, rows: Ints, row_weights: Floats) -> Floats:
         """``bordered_gram`` of the given rows, perhaps in single precision: for preconditioning only."""
         return self.take(rows).bordered_gram(row_weights)

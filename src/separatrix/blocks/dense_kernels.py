@@ -7,7 +7,7 @@ import numpy as np
 
 from separatrix.blocks import line_kernels
 from separatrix.blocks.base import Block, Rows
-from separatrix.blocks.dense import DenseBlock
+from separatrix.blocks.dense import DenseBlock, SinglePrecisionBlock
 from separatrix.blocks.jit import packed
 from separatrix.blocks.line_kernels import ByRows, Lines, gram, lines_of, padded
 from separatrix.blocks.row_kernels import ChosenRows, has_kernels
@@ -92,8 +92,8 @@ class CompiledDenseBlock(DenseBlock):
         if (every_row := self._in_place(outputs)) is not None:
             return every_row.take(rows)
         if self.lines is None:
-            return SinglePrecisionBlock(self.take(rows).to_dense().astype(np.float32))
-        return SinglePrecisionBlock(_copy(self.lines, rows, np.dtype(np.float32)))
+            return CompiledSinglePrecisionBlock(self.take(rows).to_dense().astype(np.float32))
+        return CompiledSinglePrecisionBlock(_copy(self.lines, rows, np.dtype(np.float32)))
 
     def _best_for(self, outputs: int) -> Block:
         """The same matrix, in the form that is quickest at products with so many columns."""
@@ -106,17 +106,8 @@ class CompiledDenseBlock(DenseBlock):
 
 
 @dataclass(frozen=True, eq=False)
-class SinglePrecisionBlock(CompiledDenseBlock):
-    """A centred float32 copy whose matrix products are also float32: half the traffic and time."""
-
-    def times(self, weights: Floats) -> Floats:
-        return np.asarray(self.values @ weights.astype(np.float32), dtype=np.float64)
-
-    def transpose_times(self, residuals: Floats) -> Floats:
-        return np.asarray(residuals.astype(np.float32).T @ self.values, dtype=np.float64).T
-
-    def squared(self) -> Block:
-        return SinglePrecisionBlock(np.square(self.values))
+class CompiledSinglePrecisionBlock(SinglePrecisionBlock, CompiledDenseBlock):
+    """Its Gram matrices come from kernels."""
 
 
 def _are_positions(rows: Ints, count: int) -> bool:

@@ -10,6 +10,7 @@ from separatrix.optimize.objective import Objective, Point
 
 _SUFFICIENT = 1e-4
 _FLAT = 1 / 3  # just under 1/e, so that steps lengthen along an exponential tail
+_FLAT_ENOUGH = 0.9  # a quasi-Newton method learns more from a new step than from a longer one
 _ROUNDING = 1e-9
 _MOST_TRIALS = 40
 
@@ -23,7 +24,13 @@ class Trial(NamedTuple):
 
 
 def line_search(
-    objective: Objective, start: Point, direction: Floats, *, with_hessian: bool = False
+    objective: Objective,
+    start: Point,
+    direction: Floats,
+    *,
+    with_hessian: bool = False,
+    rounding: float = _ROUNDING,
+    is_newton: bool = True,
 ) -> Trial:
     """A step that lowers the objective and flattens its slope; of length zero if there is none.
 
@@ -35,42 +42,48 @@ def line_search(
     if not origin.slope < 0:
         return origin
     short, long, length = origin, None, 1.0
-    if may_extend and start.value > 0 and isinstance(objective.loss, LogisticLoss | SoftmaxLoss):
+    if (
+        is_newton
+        and may_extend
+        and start.value > 0
+        and isinstance(objective.loss, LogisticLoss | SoftmaxLoss)
+    ):
         # Their curvature falls as the fit improves, so a step that promises much is too short.
         length += min(-origin.slope / start.value, 0.8)
+    flat = _FLAT if is_newton else _FLAT_ENOUGH
     for attempt in range(_MOST_TRIALS):
         point = objective.evaluate(
             start.theta + length * direction, with_hessian=with_hessian and not attempt
         )
         trial = Trial(length, point, float(np.vdot(point.gradient, direction)) + chord)
-        if not _descends(origin, trial):
+        if not _descends(origin, trial, rounding):
             long = trial
-        elif trial.slope >= _FLAT * origin.slope or not (attempt or may_extend):
+        elif trial.slope >= flat * origin.slope or not (attempt or may_extend):
             return trial
         else:
             short = trial
-        length = 2 * short.length if long is None else _between(short, long)
+        length = 2 * short.length if long is None else _between(short, long, rounding)
         if long is not None and not short.length < length < long.length:
             break
     return short
 
 
-def _descends(origin: Trial, trial: Trial) -> bool:
+def _descends(origin: Trial, trial: Trial, rounding: float) -> bool:
     if not trial.point.is_finite:
         return False
-    change, noise = trial.point.value - origin.point.value, _ROUNDING * abs(origin.point.value)
+    change, noise = trial.point.value - origin.point.value, rounding * abs(origin.point.value)
     if -origin.slope * trial.length < noise:
         return change <= noise and trial.slope <= -0.8 * origin.slope
     return change <= _SUFFICIENT * trial.length * origin.slope
 
 
-def _between(short: Trial, long: Trial) -> float:
+def _between(short: Trial, long: Trial, rounding: float) -> float:
     """Where the two tangents meet: the middle for a parabola, the corner when one wild row makes a kink."""
     width = long.length - short.length
     if not long.point.is_finite:
         return short.length + width / 1000
     rise = long.point.value - short.point.value
-    if long.slope > short.slope and abs(rise) > _ROUNDING * abs(short.point.value):
+    if long.slope > short.slope and abs(rise) > rounding * abs(short.point.value):
         meeting = (long.slope * width - rise) / (long.slope - short.slope)
         if not -1e-3 * width < meeting < 1.001 * width:  # only a loss that is not convex does this
             return short.length + width / 4

@@ -10,6 +10,7 @@ from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.leverage import relative_sizes
 from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.newton.preconditioners import ClassBlocks, Diagonal, Preconditioner
+from separatrix.optimize.newton.shared_gram import SharedGram
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import RowValues
 
@@ -51,9 +52,9 @@ class ConjugateGradientStep:
     """Inexact Newton steps from Hessian-vector products.
 
     With ``block_cost``, their price in products, it preconditions with a dense block for each class.
-    Otherwise it uses the diagonal, and adds blocks for the commonest terms once steps grow long.
-    ``share`` allows a rough Hessian on that share of the rows. A step that needs more than ``patience``
-    products hands the fit to ``DirectStep``.
+    Otherwise it uses ``shared``, or else the diagonal, to which it adds blocks for the commonest terms once
+    steps grow long. ``share`` allows a rough Hessian on that share of the rows. A step that needs more than
+    ``patience`` products hands the fit to ``DirectStep``.
     """
 
     wants_hessian = False
@@ -65,10 +66,11 @@ class ConjugateGradientStep:
         block_cost: float | None = None,
         share: float | None = None,
         patience: int | None = None,
+        shared: SharedGram | None = None,
     ) -> None:
         self.name = "newton-cg"
         self.objective = objective
-        self._block_cost, self._patience = block_cost, patience
+        self._block_cost, self._patience, self._shared = block_cost, patience, shared
         self._schedule = None if share is None else RoughSchedule(objective, share)
         self._direct: DirectStep | None = None
         self._diagonal: Diagonal | None = None
@@ -88,6 +90,8 @@ class ConjugateGradientStep:
             rough = self._schedule.next(self._diagonal, self._decrease / point.value)
         effort = 1.0 if rough is None else rough.effort
         hessian = Hessian(self.objective, point.theta, rough, point.scores)
+        if self._shared is not None:
+            self._shared.calibrate(point.theta)
         preconditioner, diagonal = self._precondition(hessian, effort)
         if (proved := diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
@@ -100,7 +104,8 @@ class ConjugateGradientStep:
         if hessian.damping:  # the gap is that of the undamped model
             damped = hessian.damping * self.objective.penalty.l2 * direction
             decrease, residual = decrease + float(np.vdot(damped, direction)) / 2, residual + damped
-        if self._block_cost is None and products >= _LONG_STEP and not self.objective.rows.out_of_core:
+        has_diagonal_only = self._block_cost is None and self._shared is None
+        if has_diagonal_only and products >= _LONG_STEP and not self.objective.rows.out_of_core:
             self._block_cost = 2 * _LONG_STEP
             self._core = min(_CORE, int(math.sqrt(4e6 / self.objective.loss.outputs)))
         is_lagging = decrease > self._decrease / (2 if rough is None else 4) and decrease < 1e-4 * point.value
@@ -129,7 +134,7 @@ class ConjugateGradientStep:
     def _precondition(self, hessian: Hessian, effort: float) -> tuple[Preconditioner, Diagonal]:
         self._diagonal = Diagonal(self.objective, hessian.diagonal_and_border())
         if self._block_cost is None:
-            return self._diagonal, self._diagonal
+            return self._shared or self._diagonal, self._diagonal
         if self._blocks is None or self._products_since_blocks >= effort * self._block_cost:
             self._blocks, self._products_since_blocks = None, 0  # free the old before the new are built
             self._blocks = ClassBlocks(hessian, self._diagonal, self._core, effort)

@@ -75,9 +75,15 @@ class Solution(NamedTuple):
     loss_hessian: Floats | None = None
 
 
-def newton(objective: Objective, point: Point, stepper: Stepper, stopping: Stopping) -> Solution:
-    """Minimise from an evaluated point."""
-    history: list[Iteration] = []
+def newton(
+    objective: Objective,
+    point: Point,
+    stepper: Stepper,
+    stopping: Stopping,
+    earlier: tuple[Iteration, ...] = (),
+) -> Solution:
+    """Minimise from an evaluated point, to which the ``earlier`` iterations led."""
+    history = list(earlier)
     previous_gap, watch = math.inf, _ScoreWatch(stopping.score_tol)
     while True:
         step = watch.propose(stepper, point, stopping.tol * point.value)

@@ -5,15 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from separatrix.core.arrays import Floats
+from separatrix.optimize.losses.base import MarginLoss, SoftmaxLoss
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
 from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.loop import Solution, Stepper, Stopping, newton
+from separatrix.optimize.newton.quasi_newton import Start, quasi_newton_start
+from separatrix.optimize.newton.shared_gram import SharedGram
 from separatrix.optimize.objective import Objective, Point
 
 # Costs are in stored values read, about a nanosecond each.
 _NEGLIGIBLE = 2e7
 _CALL = 3e4
 _ROUGH_SHARE = 0.6
+_GRAM_PACE = 80  # single-precision multiplications in the time of one value read
 MOST_FACTORISED = 6000
 """Parameters; the Hessian of so many takes 288 MB."""
 
@@ -56,16 +60,20 @@ def minimise(
     """
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
+        found = _quasi_newton_start(objective, sample, stopping) if start is None and step == "auto" else None
+        start = start if found is None else found.theta
         if start is None and sample is not None:
             start = _start_from(sample, objective, step)
         if start is None and not _is_dense(objective) and not _prefers_direct(objective, None):
             start = _dual_start(objective, stopping.tol)
-        stepper = _stepper(objective, sample, step)
+        stepper = _stepper(objective, sample, step, found)
         if isinstance(stepper, ConjugateGradientStep):
             is_slight = 8 * objective.loss.outputs * objective.census.rows <= objective.census.entries
             objective = replace(objective, keeps_scores=is_slight)
         point = first_point(objective, start, stepper.wants_hessian, keep_start)
-        return newton(objective, point, stepper, stopping)
+        if found is None:
+            return newton(objective, point, stepper, stopping)
+        return newton(objective, point, stepper, stopping, found.history)
 
 
 def _sample(objective: Objective, stopping: Stopping) -> Objective | None:
@@ -87,6 +95,32 @@ def _start_from(sample: Objective, objective: Objective, step: str) -> Floats:
     )
     stopping = Stopping(tol=objective.size / sample.census.rows, max_iter=20, verify=False)
     return minimise(damped, stopping, step=step).theta
+
+
+def _quasi_newton_start(objective: Objective, sample: Objective | None, stopping: Stopping) -> Start | None:
+    """Only for dense rows in memory, a penalty on every term, and a Hessian that costs many passes."""
+    census, one_pass, whole = objective.census, pass_cost(objective), hessian_cost(sample or objective)
+    if whole < max(8 * one_pass, _NEGLIGIBLE / 4) or not isinstance(objective.loss, MarginLoss | SoftmaxLoss):
+        return None
+    rows = objective.rows.in_memory()
+    if rows is None or not (rows.X.is_dense and objective.penalty.l2[: census.width].all()):
+        return None
+    is_direct = objective.size <= MOST_FACTORISED and _prefers_direct(objective, sample)
+    return quasi_newton_start(
+        objective,
+        rows,
+        replace(stopping, tol=max(stopping.tol, 1e-9)) if is_direct else stopping,
+        gram_cost=SharedGram.whole_cost(census) / _GRAM_PACE / one_pass,
+        patience=min(4 * whole / one_pass, 40 + 4 * _block_cost(objective), 400),
+        proved=not is_direct,
+    )
+
+
+def _block_cost(objective: Objective) -> float:
+    """The price in passes of a dense block for each class; infinite if they are out of the question."""
+    census, (size, outputs) = objective.census, objective.shape
+    cost = outputs * (4 * size * census.gram_cost / census.rows + size**3 / 100) / pass_cost(objective)
+    return cost if cost < 200 and outputs * size**2 <= max(census.entries / 2, 4e6) else np.inf
 
 
 def _dual_start(objective: Objective, tol: float) -> Floats | None:
@@ -118,7 +152,7 @@ def _is_dense(objective: Objective) -> bool:
     return objective.census.entries > objective.census.rows * objective.census.width / 2
 
 
-def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepper:
+def _stepper(objective: Objective, sample: Objective | None, step: str, found: Start | None) -> Stepper:
     census, one_pass, whole = objective.census, pass_cost(objective), hessian_cost(objective)
     fits = objective.size <= MOST_FACTORISED
     # A sample of sparse rows says little about rare terms, and their whole Hessian is cheap anyway.
@@ -133,11 +167,9 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
         lagged = sample is not None if objective.rows.out_of_core else whole > 1e6
         return DirectStep(objective, sample if lagged else None, lagged=lagged)
     patience = int(np.clip(whole / one_pass, 50, 1000)) if step == "auto" and fits else None
-    size, outputs = objective.shape
-    block_cost = outputs * (4 * size * census.gram_cost / census.rows + size**3 / 100) / one_pass
-    has_blocks = block_cost < 200 and outputs * size**2 <= max(census.entries / 2, 4e6)
-    if objective.rows.out_of_core or not has_blocks:
-        return ConjugateGradientStep(objective, patience=patience)
+    size, block_cost = objective.shape[0], _block_cost(objective)
+    if objective.rows.out_of_core or block_cost == np.inf or (found is not None and found.is_near):
+        return ConjugateGradientStep(objective, patience=patience, shared=found.gram if found else None)
     is_rough = is_dense and one_pass > _NEGLIGIBLE / 2 and census.rows > 20 * size
     is_rough &= not objective.penalty.is_zero  # only a penalty makes the last gradient a proof
     if not is_rough:

@@ -115,7 +115,7 @@ class ClassBlocks:
             self._scales[output] = np.sqrt(_reciprocal(entries + strengths[self._core, 0]))
             block *= self._scales[output]
             block *= self._scales[output][:, None]
-            self._factors.append(_lower_factor(block))
+            self._factors.append(lower_factor(block))
 
     def solve(self, residual: Floats) -> Floats:
         scaled = residual[self._core].T * self._scales
@@ -128,7 +128,7 @@ class ClassBlocks:
         return self._project(solution)
 
 
-def _lower_factor(block: Floats) -> Array:
+def lower_factor(block: Floats) -> Array:
     """The Cholesky factor of a block of unit diagonal, damped until it factorises."""
     for damping in _DAMPING * 100.0 ** np.arange(4):
         damped = block.astype(np.float32)

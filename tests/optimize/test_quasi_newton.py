@@ -1,0 +1,82 @@
+"""Dense problems with many parameters, which start from L-BFGS."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+import separatrix as sx
+from separatrix.optimize.newton import plan
+
+
+def with_factors(rows, width, classes, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows, width)) + rng.standard_normal((rows, 4)) @ rng.standard_normal((4, width))
+    scores = X @ rng.standard_normal((width, classes))
+    return X, (2 * scores / scores.std() + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+@pytest.fixture
+def starts(monkeypatch):
+    found, start = [], plan.quasi_newton_start
+    monkeypatch.setattr(plan, "quasi_newton_start", lambda *a, **k: found.append(start(*a, **k)) or found[-1])
+    return found
+
+
+def proved_gap(model, X, y, weights):
+    """Strong convexity bounds the gap by half the squared gradient."""
+    scores = X @ model.coef_.T + model.intercept_
+    scores = np.c_[0 * scores, scores] if scores.shape[1] == 1 else scores
+    slopes = ((softmax(scores, axis=1) - np.eye(scores.shape[1])[y]) * weights[:, None])[
+        :, -len(model.coef_) :
+    ]
+    centre = X.mean(axis=0) * model.fit_intercept
+    terms = np.square(slopes.T @ (X - centre) + model.coef_).sum()
+    return (terms + model.fit_intercept * np.square(slopes.sum(axis=0)).sum()) / 2 / model.result_.objective
+
+
+@pytest.mark.parametrize("shape", [(200, 180, 12), (1200, 50, 12), (200, 800, 2)])
+@pytest.mark.parametrize("form", ["plain", "float32", "far", "weighted", "no intercept", "constant"])
+def test_the_optimum_is_reached_in_few_passes(shape, form, starts):
+    X, y = with_factors(*shape)
+    weights = np.random.default_rng(1).integers(0, 4, len(y)) if form == "weighted" else np.ones(len(y))
+    X = {"float32": X.astype(np.float32), "far": X + 1e4, "constant": X * (np.arange(shape[1]) % 7 > 0)}.get(
+        form, X
+    )
+    model = sx.LogisticRegression(fit_intercept=form != "no intercept").fit(X, y, weights)
+    assert starts[0].is_near
+    assert model.result_.passes < 200
+    assert proved_gap(model, X.astype(float), y, weights) < 1e-7
+
+
+@pytest.mark.parametrize("fault", ["units", "wild cell", "beyond float32", "heavy tails"])
+def test_hard_columns_reach_the_optimum_of_whole_hessians(fault, starts):
+    X, y = with_factors(800, 50, 10)
+    rng = np.random.default_rng(2)
+    if fault == "units":
+        X *= np.logspace(-4, 6, 50)
+    elif fault == "heavy tails":
+        X /= rng.standard_normal((len(X), 1))
+    elif fault == "wild cell":
+        X[3, 5] = 1e9
+    else:
+        X[:, 5] *= 1e40
+    found = sx.LogisticRegression().fit(X, y)
+    assert len(starts) == 1
+    exact = sx.LogisticRegression(solver="newton-cholesky").fit(X, y)
+    assert found.result_.objective == pytest.approx(exact.result_.objective, rel=1e-8)
+
+
+def test_the_steps_are_in_the_history_and_within_max_iter():
+    X, y = with_factors(800, 50, 10)
+    history = sx.LogisticRegression().fit(X, y).result_.history
+    assert history[0].objective == pytest.approx(-np.log(np.bincount(y)[y] / len(y)).sum())
+    assert len(history) > 3
+    with pytest.warns(sx.ConvergenceWarning):
+        assert sx.LogisticRegression(max_iter=2).fit(X, y).result_.iterations == 2
+
+
+def test_a_gap_is_named():
+    X, y = with_factors(800, 50, 10)
+    X[700, 9] = np.nan
+    with pytest.raises(sx.InputError, match="x9"):
+        sx.LogisticRegression().fit(X, y)
