@@ -52,6 +52,12 @@ def test_sql_refusals(names, options, reason):
         sx.to_sql(model, **options)
 
 
+def test_a_model_too_wide_for_the_database_is_refused():
+    model = sx.LeastSquaresClassifier(1.0).fit(np.eye(2, 1601), [0, 1])
+    with pytest.raises(sx.InputError, match="1,601 columns"):
+        sx.to_sql(model, dialect="postgresql")
+
+
 def test_sqlite_reads_neither_an_absent_column_nor_a_word_as_zero():
     model = sx.LogisticRegression(missing="indicate").fit({"a": X[:, 0]}, Y)
     with pytest.raises(sqlite3.OperationalError, match="no such column"):

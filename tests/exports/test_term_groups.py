@@ -112,6 +112,14 @@ def test_matched_sets_give_only_a_score(engine):
     np.testing.assert_allclose(scores, model.scores(FRESH)[:, 0], atol=1e-12)
 
 
+@pytest.mark.parametrize("engine", DATABASES)
+def test_models_that_say_the_same_of_every_row(engine):
+    assert_same(engine, fitted_glm("y ~ 1", "logit"), FRESH)
+    empty = sx.LogisticRegression(l1_ratio=1, C=1e-9).fit(FRESH["a", "b"], FRESH["city"])
+    assert_same(engine, empty, FRESH)
+    assert engine.rows(empty, FRESH, reasons=1)[0][-3:] == (None,) * 3
+
+
 @cache
 def additive():
     """The model, and rows with gaps, unseen levels, and cells on the cuts and beyond the knots."""

@@ -11,7 +11,7 @@ from separatrix.encoding.cells import spell
 from separatrix.encoding.limits import MAX_MAGNITUDE
 from separatrix.exports.links import between_cuts, both_signs, calibrated, linked, log_chances, normalised
 from separatrix.exports.terms import Terms
-from separatrix.exports.values import Value, apply, concat, exp, is_missing, total, where
+from separatrix.exports.values import Value, apply, concat, exp, is_missing, refusal, total, where
 from separatrix.model.explanation import _explainable
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.model import Model
@@ -22,6 +22,8 @@ from separatrix.model.scorers import LinearScorer, MatchedScorer, QdaScorer, Sco
 
 Labels: TypeAlias = list[bool] | list[int] | list[float] | list[str]
 
+_MOST_SHARES = 50_000_000  # of terms in columns, which reasons hold as a dense table
+
 
 class Plan:
     """What an export computes. A refusal names the format as ``target``.
@@ -31,7 +33,7 @@ class Plan:
     """
 
     def __init__(self, model: Model, target: str) -> None:
-        self.model = model
+        self.model, self._target = model, target
         voters = voters_of(model.scorer)
         self._forms = forms = linear_forms(voters)
         centre = np.zeros(model.encoding.width) if forms.centre is None else forms.centre
@@ -119,6 +121,10 @@ class Plan:
         for part, summed in zip(self._terms.parts, self._sums, strict=True):
             shares = term_map.shares[part.terms]
             columns = np.unique(shares.indices)
+            if len(part.terms) * len(columns) * outputs > _MOST_SHARES:
+                raise refusal(
+                    self._target, f"reasons among {len(columns):,} columns", "Leave the reasons out."
+                )
             split = shares[:, columns].toarray()[:, :, None] * scorer.coefficients.T[part.terms, None]
             weights = split.reshape(len(split), -1)
             sums = summed if len(columns) == 1 else part.times(weights)

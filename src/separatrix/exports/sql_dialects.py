@@ -61,7 +61,7 @@ class Dialect:
     fence: str = ""
     raises_on_underflow: bool = False
     names: Names = field(default_factory=Names)
-    max_columns: float = float("inf")
+    max_columns: int = 100_000
     max_steps: float = float("inf")
     max_length: float = float("inf")
 

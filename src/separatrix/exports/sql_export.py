@@ -58,11 +58,12 @@ def to_sql(
     require_count("reasons", reasons)
     spoken, place = DIALECTS[dialect], [*([schema] if isinstance(schema, str) else schema or ()), table]
     kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
-    _require_names(spoken, input_names(fitted.encoding), "Rename the column and fit again.")
     for name in place:
         _require_names(spoken, [name], "Give the table and its schema apart, each as one name.")
-    query, plan = Query(spoken, place), Plan(fitted, "SQL")
-    writer = Writer(query, fitted.encoding)
+    query = Query(spoken, place)
+    query.require("columns", fitted.encoding.n_columns, spoken.max_columns)
+    _require_names(spoken, input_names(fitted.encoding), "Rename the column and fit again.")
+    plan, writer = Plan(fitted, "SQL"), Writer(query, fitted.encoding)
     labels = map(spoken.literal, plain_labels(fitted.classes))
     outputs = [] if plan.choice is None else [("prediction", writer.chosen(plan.choice, labels))]
     outputs += zip(_value_names(plan, spoken, numbered), writer.columns(plan.values), strict=True)

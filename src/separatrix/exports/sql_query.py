@@ -65,19 +65,20 @@ class Query:
     def finished(self, outputs: Sequence[tuple[str, Expression]]) -> str:
         """The whole statement, giving these names and values."""
         layout, source = _Layout([value for _, value in outputs]), self._from
-        self._require("steps", len(layout.steps), self.dialect.max_steps)
+        self.require("steps", len(layout.steps), self.dialect.max_steps)
         for items in layout.steps:
             source = self.step("step", items or ["1 AS one"], source + self.dialect.fence)
         items = [f"{layout.text(value)} AS {self.dialect.name(name)}" for name, value in outputs]
         text = "WITH " + ",\n".join(self._steps) + f"\n{self._select(items, source)}\n"
-        self._require("characters", len(text), self.dialect.max_length)
+        self.require("characters", len(text), self.dialect.max_length)
         return text
 
     def _select(self, items: Sequence[str], source: str) -> str:
-        self._require("columns in a step", len(items), self.dialect.max_columns)
+        self.require("columns in a step", len(items), self.dialect.max_columns)
         return "  SELECT\n    " + ",\n    ".join(items) + f"\n  FROM {source}"
 
-    def _require(self, things: str, size: int, limit: float) -> None:
+    def require(self, things: str, size: int, limit: float) -> None:
+        """Refuse a query that has more of something than the database takes."""
         if size > limit:
             feature = f"a query of {size:,} {things} (its limit is {limit:,})"
             raise refusal(self.dialect.title, feature, "Fit fewer terms or classes, or export to ONNX.")
