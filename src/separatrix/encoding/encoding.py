@@ -267,8 +267,6 @@ class Encoding(Record):
             self._warn_positional("X does not have valid feature names, but", owner, "with")
         return source
 
-    _read = read
-
     def _require_bounded_terms(self, dense: Matrix, first_row: int) -> None:
         if found := first_unusable(dense):
             term = self.terms[self.term_map.dense[found[1]]]

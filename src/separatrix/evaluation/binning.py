@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,14 +25,6 @@ LEAST_ROWS = 10
 _QUANTILES = 10
 _MOST_LEVELS = 12
 _COMMON_ROWS = 20  # later rows have a level or a word about as often as training did, once it had so many
-
-
-class Scored(NamedTuple):
-    """Scores less that of the average training row, and each term's weighted sum less that row's."""
-
-    block: Block
-    scores: Floats
-    excess: Floats | None
 
 
 def column_of(model: Model, position: int) -> Column:
@@ -67,20 +59,22 @@ def _values(model: Model, column: Column, rows: LocatedFrame) -> Array:
     return np.array(rows.numbers(column.name, unit), np.float64)
 
 
-def scored(model: Model, rows: Matrix | LocatedFrame, weights: Floats) -> Scored:
-    """Score rows from ``Encoding.read``. Gaps count as the average, even if the model would refuse them."""
+def scored(model: Model, rows: Matrix | LocatedFrame, *, check: bool = True) -> tuple[Block, Floats]:
+    """The terms of rows from ``Encoding.read``, and their scores less that of the average training row.
+
+    Gaps count as the average, even if the model would refuse them. ``check`` is as for ``encode``.
+    """
     try:
-        block, offset = model.encoding.encode_with_offsets(rows)
+        block, offset = model.encoding.encode_with_offsets(rows, check=check)
     except InputError as error:
-        if error.kind != "missing" or model.encoding.imputation is not None:
+        if error.kind != "missing" or model.encoding.imputation is not None or model.encoding.formula:
             raise
         lenient = rows._replace(strict=False) if isinstance(rows, LocatedFrame) else rows
         block, offset = _filling_gaps(model).encode_with_offsets(lenient)
     scores, means = model.encoded_scores(block, offset), model.term_means
     if means is None or not isinstance(model.scorer, LinearScorer):
-        return Scored(block, scores, None)
-    excess = block.transpose_times(weights[:, None])[:, 0] - weights.sum() * means
-    return Scored(block, scores - model.scorer.scores(DenseBlock(means[None])), excess)
+        return block, scores
+    return block, scores - model.scorer.scores(DenseBlock(means[None]))
 
 
 def _filling_gaps(model: Model) -> Encoding:
@@ -89,13 +83,16 @@ def _filling_gaps(model: Model) -> Encoding:
     return replace(model.encoding, imputation=Imputation(means, np.zeros(0, np.intp)))
 
 
-def column_effects(model: Model, excess: Floats | None, positions: Sequence[int]) -> Floats:
-    """What ``Scored.excess`` adds to each score through each of these columns: shape (columns, outputs)."""
-    if excess is None:
+def column_effects(model: Model, block: Block | None, weights: Floats, positions: Sequence[int]) -> Floats:
+    """The weighted sum of what each of these columns adds to each linear score: shape (columns, outputs)."""
+    encoding, means, chosen = model.encoding, model.term_means, np.array(positions, np.intp)
+    if block is None or means is None or not isinstance(model.scorer, LinearScorer):
         return np.zeros((len(positions), 0))
-    effects, encoding = model.linear.coefficients * excess, model.encoding
     is_plain = encoding.width == encoding.n_columns == encoding.n_numeric
-    return np.asarray((effects if is_plain else effects @ encoding.term_map.shares)[:, list(positions)].T)
+    terms: Any = chosen if is_plain and len(chosen) < encoding.width else slice(None)
+    sums = (block.take_terms(chosen) if terms is chosen else block).transpose_times(weights[:, None])[:, 0]
+    effects = model.scorer.coefficients[:, terms] * (sums - weights.sum() * means[terms])
+    return np.asarray((effects if is_plain else (effects @ encoding.term_map.shares)[:, chosen]).T)
 
 
 def unit_of_scores(model: Model) -> float:

@@ -32,7 +32,6 @@ from separatrix.model.profile import TrainingProfile
 from separatrix.training.batch import Batch
 from separatrix.training.inputs import LabelledRows, comes_in_parts, indexable, is_dask
 from separatrix.training.preparation import parts_of
-from separatrix.training.sample import SAMPLED_ROWS, sample_of
 
 _PRINTED_COLUMNS = 30
 
@@ -96,7 +95,7 @@ class Drift:
         cells: dict[str, list[Any]] = {
             "column": [entry["column"] for entry in entries],
             "PSI": [f"{entry['psi']:.3f}" for entry in entries],
-            "effect": ["" if entry["effect"] is None else f"{entry['effect']:+.3g}" for entry in entries],
+            "effect": ["" if entry["effect"] is None else f"{entry['effect']:+z,.3f}" for entry in entries],
             "missing": [_share(entry["missing"]) for entry in entries],
             "new levels": [_share(entry["new_levels"]) for entry in entries],
             "out of range": [_share(entry["out_of_range"]) for entry in entries],
@@ -230,7 +229,7 @@ def _profile_of_rows(model: Model, X: Any) -> TrainingProfile:
         raise InputError(
             option("training") + " has no rows. Give some of those that the model was fitted to."
         )
-    rows = sample_of(LabelledRows(X, model.classes[:1], Response(np.zeros(count, np.int32))), SAMPLED_ROWS)
+    rows = LabelledRows(X, model.classes[:1], Response(np.zeros(count, np.int32)))
     if (profile := profile_of(model, rows)) is None:
         model.scores(X)  # names the cell
     assert profile is not None

@@ -15,6 +15,7 @@ from separatrix.model.by_class import class_position, read_costs
 from separatrix.model.model import Model, model_of
 
 RELIABILITY_BINS = 10
+_DECILES = 10
 EXACT_SCORES = 1_000_000
 """Ranking metrics are exact up to so many distinct scores. More than four classes share four times this."""
 
@@ -114,6 +115,37 @@ class Evaluation:
         return (is_binary and self._rankings[1].auc_interval(*self._sizes[::-1].tolist())) or (None, None)
 
     @property
+    def gini(self) -> float | None:
+        """Twice the ``auc``, less one."""
+        return None if (auc := self.auc) is None else 2 * auc - 1
+
+    @property
+    def ks(self) -> float | None:
+        """The widest gap between true and false positive rates. For many classes, the mean over them."""
+        return self._overall([ranking.ks for ranking in self._rankings])
+
+    @property
+    def lift(self) -> list[dict[str, Any]] | None:
+        """Each ``decile`` of the rows of two classes, from the likeliest to be positive down.
+
+        It has its ``lowest`` probability or score, the ``rate`` of the positive class, that over the rate in
+        all rows (``lift``), and with the deciles above it the share ``captured`` and the ``cumulative_lift``.
+        """
+        if len(self.classes) != 2 or self.ks is None:
+            return None
+        hits, scores = _ranking(self, None).equal_parts(_DECILES)
+        shares, deciles = hits / hits.sum(), np.arange(1, _DECILES + 1)
+        columns = {
+            "decile": deciles,
+            "lowest": _in_users_units(self, Curve(hits, hits, scores)).at,
+            "rate": hits / (self._weight / _DECILES),
+            "lift": shares * _DECILES,
+            "captured": shares.cumsum(),
+            "cumulative_lift": shares.cumsum() * _DECILES / deciles,
+        }
+        return [{name: values[at].item() for name, values in columns.items()} for at in range(_DECILES)]
+
+    @property
     def average_precision(self) -> float | None:
         """That of the positive class of two, or else the mean over the classes that have rows."""
         return self._overall([ranking.average_precision for ranking in self._rankings])
@@ -181,6 +213,8 @@ class Evaluation:
             "auc",
             "auc_lower",
             "auc_upper",
+            "gini",
+            "ks",
             "average_precision",
             "log_loss",
             "brier",
@@ -194,6 +228,7 @@ class Evaluation:
             "positive": labels[self._positive] if len(labels) == 2 else None,
             "confusion": self.confusion.tolist(),
             "per_class": [self._of_class(k) for k in range(len(labels))],
+            "lift": self.lift,
             "baseline": self.baseline._asdict(),
             "beats_baseline": self.beats_baseline,
             "has_worse_probabilities": self.has_worse_probabilities,
@@ -383,7 +418,8 @@ def evaluate(
     The result prints as a report; ``to_dict()`` gives it as JSON values. Its attributes are ``rows``,
     ``confusion``, ``accuracy``, ``balanced_accuracy``, ``precision``, ``recall``, ``auc``, ``auc_lower``,
     ``auc_upper``, ``average_precision``, ``log_loss``, ``brier``, ``calibration_error``, ``expected_cost``,
-    ``baseline`` and ``beats_baseline``. What is undefined is None, or NaN within an array.
+    ``gini``, ``ks``, ``lift``, ``baseline`` and ``beats_baseline``. What is undefined is None, or NaN within
+    an array.
 
     >>> import separatrix as sx
     >>> X, y = [[0], [1], [2], [3]], ["no", "no", "yes", "yes"]

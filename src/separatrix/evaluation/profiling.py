@@ -35,7 +35,7 @@ _MOST_SCORES = 10
 _MOST_TERMS = 2000
 _CELLS_HELD = 1 << 19
 _CELLS_OF_A_TEXT = 512
-_PROBED_ROWS = 128
+_PROBED_ROWS = 24
 
 
 class _Measured(NamedTuple):
@@ -54,21 +54,23 @@ def with_profile(model: Model, rows: LabelledRows) -> Model:
     width, count = cells_a_row(rows) + texts * _CELLS_OF_A_TEXT, len(rows.response)
     wanted = int(min(max(_CELLS_HELD / max(width, 1), SAMPLED_ROWS // 4), SAMPLED_ROWS))
     bare = model if model.profile is None else replace(model, profile=None)
-    if texts or min(count, wanted) * width <= _CELLS_HELD:
+    if count * width <= _CELLS_HELD // 4:  # copying these costs less than choosing among them
+        make = partial(profile_of, bare, sample_of(rows, count))
+    elif texts or min(count, wanted) * width <= _CELLS_HELD:
         make = partial(profile_of, bare, sample_of(rows, wanted))
     else:  # these rows are too wide to hold
-        make = partial(
-            _summarised, bare, _measured(bare, rows if count <= wanted else sample_of(rows, wanted))
-        )
+        few = rows if count <= wanted else sample_of(rows, wanted)
+        make = partial(_summarised, bare, _measured(bare, few))
     return replace(model, profile=PendingProfile(make))
 
 
 def profile_of(model: Model, rows: LabelledRows) -> TrainingProfile | None:
-    """The profile of a few rows; None if the model cannot score them all."""
-    return _summarised(model, _measured(model, rows))
+    """The profile of a sample of the rows; None if the model cannot score it."""
+    few = rows if len(rows.response) < 1.1 * SAMPLED_ROWS else sample_of(rows, SAMPLED_ROWS)
+    return _summarised(model, _measured(model, few, check=True))
 
 
-def _measured(model: Model, rows: LabelledRows) -> _Measured | None:
+def _measured(model: Model, rows: LabelledRows, *, check: bool = False) -> _Measured | None:
     weights = rows.response.own_weights
     if not weights.all():
         rows, weights = rows.take(np.flatnonzero(weights)), weights[weights > 0]
@@ -79,12 +81,12 @@ def _measured(model: Model, rows: LabelledRows) -> _Measured | None:
     try:
         with silently():
             source = model.encoding.read(rows.X)
-            block, scores, excess = scored(model, source, weights)
+            block, scores = scored(model, source, check=check)
             positions = _profiled_columns(model, block)
             values = column_values(model, source, positions)
     except InputError:
         return None
-    effects = column_effects(model, excess, positions)
+    effects = column_effects(model, block, weights, positions)
     terms = _measurements(model, positions) if len(weights) >= 2 * LEAST_ROWS else np.zeros(0, np.intp)
     spreads = Moments.of(block.take_terms(terms), weights).deviations if len(terms) else np.zeros(0)
     return _Measured(Response(labels, weights), positions, values, effects, scores, terms, spreads)
@@ -104,7 +106,8 @@ def _profiled_columns(model: Model, block: Block) -> list[int]:
     if encoding.n_columns <= most or not isinstance(model.scorer, LinearScorer):
         positions = range(min(encoding.n_columns, most))
         return [at for at in positions if not encoding.columns or levels_of(encoding.columns[at]) != ()]
-    probed = block.take(np.unique(np.linspace(0, block.shape[0] - 1, _PROBED_ROWS).astype(np.intp)))
+    count = _PROBED_ROWS if block.is_dense else SAMPLED_ROWS  # a sparse column needs more to show at all
+    probed = block.take(np.unique(np.linspace(0, block.shape[0] - 1, count).astype(np.intp)))
     spreads = np.where(encoding.numeric, Moments.of(probed, np.ones(probed.shape[0])).deviations, 1.0)
     sizes = encoding.term_map.column_sizes(model.scorer.coefficients * spreads).max(axis=0)
     return sorted(np.argpartition(-sizes, most)[:most].tolist())

@@ -61,6 +61,23 @@ class Ranking:
         return max(auc - margin, 0.0), min(auc + margin, 1.0)
 
     @property
+    def ks(self) -> float | None:
+        """Kolmogorov and Smirnov's statistic: the widest gap between the two sides' distributions."""
+        if not (self.hits.any() and self.others.any()):
+            return None
+        return float(np.abs(self.recalls - _running_share(self.others)).max())
+
+    def equal_parts(self, count: int) -> tuple[Floats, Floats]:
+        """For each of so many equally heavy parts, best first, the weight of its hits and its lowest score.
+
+        Rows that tie across a border are shared out in proportion, since no threshold can part them.
+        """
+        running = np.cumsum(self.hits + self.others)
+        borders = running[-1] * np.arange(1, count + 1) / count
+        found = np.interp(borders, np.r_[0.0, running], np.r_[0.0, np.cumsum(self.hits)])
+        return np.diff(found, prepend=0.0), self.scores[np.searchsorted(running, borders * (1 - 1e-12))]
+
+    @property
     def average_precision(self) -> float | None:
         """Precision, averaged over the rows of the class."""
         return min(float(self.precisions @ self.hits / self.hits.sum()), 1.0) if self.hits.any() else None

@@ -64,16 +64,16 @@ class Tally:
                 columns.append(np.bincount(bins, weights, width))
                 if (levels := levels_of(column)) is not None:
                     new[at] = weights @ (values == len(levels))
-        scores, excess = [], None
+        scores, block = [], None
         if scoring:
             with silently():
-                _, relative, excess = scored(model, rows, weights)
+                block, relative = scored(model, rows)
             relative *= profile.unit / unit_of_scores(model)
             for histogram in profile.scores:
                 bins, width = bins_of(relative[:, histogram.position], histogram, None, model.rows)
                 scores.append(np.bincount(bins, weights, width))
         sums = int(np.count_nonzero(weights)), float(weights.sum()), float(weights @ weights)
-        return cls(*sums, columns, new, scores, column_effects(model, excess, positions))
+        return cls(*sums, columns, new, scores, column_effects(model, block, weights, positions))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(

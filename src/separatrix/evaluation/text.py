@@ -5,12 +5,33 @@ from typing import Any
 from separatrix.core.text_table import TextTable
 
 _WIDEST_CONFUSION = 20
+_LEAST_FOR_DECILES = 50
 
 
 def evaluation_text(figures: dict[str, Any]) -> str:
     """The report for ``Evaluation.to_dict()``."""
     parts = [_overall(figures), _by_class(figures), _confusion(figures), "\n".join(evaluation_notes(figures))]
+    if lift := lift_table(figures):
+        parts.insert(-1, lift.text())
     return "\n\n".join(parts)
+
+
+def lift_table(figures: dict[str, Any]) -> TextTable | None:
+    """The deciles, if there are two classes and rows enough for each to hold a few."""
+    if figures["lift"] is None or figures["rows"] < _LEAST_FOR_DECILES:
+        return None
+    lowest = "from score" if figures["calibration_error"] is None else "from p"
+    rows = [
+        (
+            row["decile"],
+            f"{row['lowest']:.3g}",
+            f"{row['rate']:.1%}",
+            f"{row['lift']:.2f}",
+            f"{row['captured']:.1%}",
+        )
+        for row in figures["lift"]
+    ]
+    return TextTable(("decile", lowest, f"rate of {figures['positive']}", "lift", "captured"), rows, 0)
 
 
 def evaluation_notes(figures: dict[str, Any]) -> list[str]:
@@ -49,6 +70,8 @@ def _overall(figures: dict[str, Any]) -> str:
         ("accuracy", figures["accuracy"], baseline["accuracy"]),
         ("balanced accuracy", figures["balanced_accuracy"], 1 / len(present)),
         ("ROC AUC", figures["auc"], 0.5),
+        ("Gini", None if positive is None else figures["gini"], 0.0),
+        ("KS", None if positive is None else figures["ks"], 0.0),
         (
             "average precision" + ("" if positive is None else f" ({positive})"),
             figures["average_precision"],

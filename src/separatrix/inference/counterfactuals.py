@@ -173,7 +173,7 @@ class Population:
     @cached_property
     def _source(self) -> Matrix | LocatedFrame:
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # said when X was scored
-            source = self.model.encoding._read(self.X, 0, self.model.estimator, False)
+            source = self.model.encoding.read(self.X, 0, self.model.estimator, False)
         return sp.csc_array(source) if sp.issparse(source) else source
 
     @cached_property
