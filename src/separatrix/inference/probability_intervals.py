@@ -7,7 +7,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError
-from separatrix.core.messages import option
+from separatrix.core.messages import either, option
 from separatrix.inference.evidence import Part, against, row_tiles, scored
 from separatrix.inference.revisit import Request, gather
 from separatrix.inference.summary_table import critical_value, critical_values, standard_errors
@@ -28,8 +28,9 @@ def probability_intervals(
         )
     part = gather(model, Request(*training or ())).single_part("Intervals for probabilities")
     if (root := part.fit.covariance_root()) is None:
-        remedy = "Pass training=(X, y)" if part.fit.recoverable else "Fit a smaller or unpenalised model"
-        raise InputError(f"There are no intervals: {part.fit.absent}. {remedy} to get them.")
+        with_rows = either("Pass training=(X, y)", "Pass the training rows")
+        remedy = with_rows if part.fit.recoverable else "Fit a smaller or unpenalised model"
+        raise InputError("There are no intervals: " + part.fit.absent + ". " + remedy + " to get them.")
     block, middles = scored(model, X)
     if isinstance(model.scorer, OrdinalScorer):
         return _ordinal_bounds(model.scorer, part, root[:, 0], block, middles, level)
