@@ -1,5 +1,6 @@
 """``separatrix glm`` and ``separatrix summary``, and the other commands on a formula's model."""
 
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -52,9 +53,10 @@ def test_the_other_commands_take_its_model(run, penguins_csv, formula, flags, is
     else:
         run("glm", penguins_csv, formula, *flags, "-o", "m.json")
     fit = sx.load("m.json")
-    table.dropna().to_csv("complete.csv", index=False)
-    found = run("predict", "m.json", "complete.csv").frame
-    assert_allclose(found[:, -1], fit.predict_proba(table.dropna())[:, 1], atol=1e-6)
+    found = run("predict", "m.json", penguins_csv, "--keep", "island").frame
+    with warnings.catch_warnings(action="ignore"):
+        assert_allclose(found[:, -1].to_numpy(), fit.predict_proba(table)[:, 1], atol=1e-6)
+    assert found["island"].to_list() == table["island"].to_list()
     statistics, constant = fit.summary().statistics, fit._fitted.sample.constant
     loss = (constant - statistics["log_likelihood"]) / statistics.get("trials", statistics["rows"])
     assert run("evaluate", "m.json", penguins_csv, "--json").json["log_loss"] == pytest.approx(loss)

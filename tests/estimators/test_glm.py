@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 import separatrix as sx
+from separatrix.training import patterns
+from separatrix.training.study import study_of
 
 LINKS = {
     "logit": sm.families.links.Logit,
@@ -137,6 +140,17 @@ def test_frames_dicts_and_files_give_one_model_of_the_complete_rows(data, tmp_pa
         assert fit.drop1(given).to_dicts()[0]["df"] == 2
 
 
+def test_a_new_row_with_a_gap_has_no_prediction(data):
+    fit, new = sx.glm("y ~ g * log(z)", data), {"g": ["a", None, "c"], "z": [None, 1.0, 2.0]}
+    with pytest.warns(sx.DataWarning, match="2 rows with a gap"):
+        found = fit.predict_proba(new)
+    assert_allclose(found, [[np.nan] * 2] * 2 + fit.predict_proba({"g": "c", "z": 2.0}).tolist())
+    with pytest.warns(sx.DataWarning, match="1 row with a gap"):
+        assert np.isnan(fit.decision_function({"g": "c", "z": None})).all()
+    with pytest.raises(sx.InputError, match=r"row 1.* complete rows"):
+        fit.predict(new)
+
+
 def test_drop1_anova_and_contrast(data):
     full, fits = sx.glm("y ~ g * x + ns(z, 2)", data), {}
     for term, formula in {"ns(z, 2)": "y ~ g * x", "g:x": "y ~ g + x + ns(z, 2)"}.items():
@@ -220,6 +234,37 @@ def test_separation_is_proved_and_named(data, outcome, options):
         fit.contrast({(fit.classes_[-1], "g=c:I(x > 0)=True"): 1})
 
 
+@pytest.mark.parametrize(
+    ("outcome", "options"),
+    [("y", {"weights": "w", "cluster": "site"}), ("s", {"trials": "n"}), ("k", {"interval": "profile"})],
+)
+def test_merging_equal_rows_changes_nothing(data, outcome, options, monkeypatch):
+    rows = data.assign(
+        rare=data.index < 7, y=data["y"].mask(data.index < 7, 0), s=data["s"].mask(data.index < 7, 0)
+    )
+    formula, found = (
+        f"{outcome} ~ g + floor(w / 2) + " + ("rare + offset(w / 9)" if outcome != "k" else "w"),
+        [],
+    )
+    for fewest in (10**9, 0):
+        monkeypatch.setattr(patterns, "FEWEST_ROWS", fewest)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            fit = sx.glm(formula, rows, **options)
+        found.append((fit, [str(warning.message) for warning in caught], sizes(fit, rows)))
+    (plain, said, whole), (merged, said_again, fewer) = found
+    assert (said_again, merged.summary().notes) == (said, plain.summary().notes)
+    assert fewer < whole / 3
+    assert merged.summary().statistics == pytest.approx(plain.summary().statistics)
+    for key in ("estimate", "std_error", "lower"):
+        assert_allclose(figures(merged, key), figures(plain, key), rtol=1e-5)
+
+
+def sizes(fit, rows):
+    study = study_of(fit._fitted, rows)
+    frame, names = study.cases.rows.frame, study.encoding.column_names
+    return patterns.merged(study, [frame.cells(frame.names.index(name)) for name in names]).census.rows
+
+
 def test_an_empty_cell_of_an_interaction_is_aliased(data):
     rows = data[(data["g"] != "c") | (data["x"] < 0)]
     with pytest.warns(sx.DataWarning, match=r"g=c:I\(x > 0\)=True"):
@@ -236,7 +281,7 @@ def test_an_empty_cell_of_an_interaction_is_aliased(data):
         ("k ~ x", {"order": ["p", "q"]}, "misses or repeats 'r'"),
         ("k ~ x", {"order": ["p", "q", "rr"]}, "nearest name to 'rr' is 'r'"),
         ("k ~ x", {"link": "probit"}, "is for two"),
-        ("k ~ x + offset(z)", {}, "two classes"),
+        ("k ~ x + offset(z)", {}, "added to one score"),
         ("y ~ x", {"strata": "site", "cluster": "site"}, "only one cluster.*Merge"),
         ("y ~ x", {"cluster": "sight"}, "nearest name to 'sight' is 'site'"),
         ("y ~ x", {"weights": "x"}, r"The weight 'x' is negative .* in row \d"),

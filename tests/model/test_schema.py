@@ -9,6 +9,7 @@ import pytest
 
 import separatrix as sx
 from separatrix.encoding.column import Column, TermGroup
+from separatrix.encoding.formula import Call, Name
 from separatrix.model import schema
 from separatrix.model.codec import Choice, Kinds, Record
 from separatrix.model.file import load_model
@@ -33,8 +34,8 @@ RECORDS = {part.cls: part for part in parts(schema.MODEL) if isinstance(part, Re
 
 
 def alternatives(hint):
-    """The dataclasses and literal words that an annotation allows. Term groups have a test of their own."""
-    if hint in (Column, TermGroup):
+    """The dataclasses and literal words that an annotation allows. Some are tested on their own."""
+    if hint in (Column, TermGroup, Name, Call):
         return set()
     if isinstance(hint, str) or dataclasses.is_dataclass(hint):
         return {hint}

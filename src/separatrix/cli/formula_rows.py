@@ -1,5 +1,6 @@
-"""A labelled file as a formula's model sees it: complete rows, and an outcome that may be computed."""
+"""A file as a formula's model sees it: complete rows, and an outcome that may be computed."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -7,12 +8,12 @@ import polars as pl
 
 from separatrix.cli.wording import FileTerms
 from separatrix.core.arrays import Floats
+from separatrix.core.errors import warn
 from separatrix.encoding.formula import Formula, Name
 from separatrix.encoding.formula.expression import sources_of
 from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model
 from separatrix.tables import Table, find_column
-from separatrix.training.gaps import find_gaps
 
 _OUTCOME, _COUNT = " outcome", " count"  # the reader trims names, so no column has these
 
@@ -44,6 +45,8 @@ class FormulaRows:
 
     def complete(self, table: Table) -> Table:
         """Without the rows that have a gap, which are counted."""
+        from separatrix.training.gaps import find_gaps
+
         spelled = {
             find_column(name, table.frame.columns, notice=lambda _: None): name for name in self.sources
         }
@@ -71,3 +74,30 @@ class FormulaRows:
     def counts(table: Table) -> Floats | None:
         """How often each row's outcome occurred among its trials, if it has any."""
         return table.frame[_COUNT].to_numpy() if _COUNT in table.frame.columns else None
+
+
+def with_blanks(
+    model: Model, tables: Iterator[Table], predicted: Callable[[Iterator[Table]], Iterator[pl.DataFrame]]
+) -> Iterator[pl.DataFrame]:
+    """``predicted(tables)``. A formula scores only complete rows: the others keep their places, blank."""
+    if (rows := FormulaRows.of(model, has_target=True)) is None:
+        yield from predicted(tables)
+        return
+    waiting: list[tuple[Table, Table]] = []
+
+    def complete(table: Table) -> Table:
+        numbered = rows.complete(replace(table, lines=np.arange(len(table))))
+        waiting.append((table, numbered))
+        return replace(numbered, lines=table.lines[numbered.lines])
+
+    for frame in predicted(map(complete, tables)):
+        whole, kept = waiting.pop(0)
+        if len(kept) < len(whole):
+            places = pl.repeat(None, len(whole), dtype=pl.UInt32, eager=True).scatter(
+                kept.lines, range(len(kept))
+            )
+            copied = (cells.alias(name) for cells, name in zip(whole.kept, frame.columns, strict=False))
+            frame = frame.select(pl.all().gather(places)).with_columns(copied)
+        yield frame
+    if rows.left_out:
+        warn(f"{rows.left_out.note} Their predictions are blank.", kind="missing")

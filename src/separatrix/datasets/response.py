@@ -10,7 +10,7 @@ import numpy as np
 from separatrix.blocks import Rows
 from separatrix.core.arrays import Floats, Ints
 
-_BY_ROW = ("labels", "weights", "trials", "offset", "given_weights")
+_BY_ROW = ("labels", "weights", "trials", "offset", "given_weights", "repeats")
 
 
 class Weighting(StrEnum):
@@ -30,6 +30,7 @@ class Response:
 
     An observation of successes out of trials is two rows, one for each class, weighted by their counts.
     Both hold the observation's ``trials``. ``given_weights`` holds the user's own, once ``weights`` differ.
+    ``repeats`` is how many of the user's rows each stands for, where equal ones were merged.
 
     >>> response = Response(np.array([0, 1, 1])).class_weighted(np.array([2.0, 1.0]))
     >>> response.weights, response.own_weights, str(response.weighting)
@@ -42,6 +43,7 @@ class Response:
     trials: Floats | None = None
     offset: Floats | None = None
     given_weights: Floats | None = None
+    repeats: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

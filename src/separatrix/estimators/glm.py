@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
+from sklearn.utils.metaestimators import available_if
+
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import InputError
 from separatrix.core.threads import serial_blas
@@ -17,7 +19,7 @@ from separatrix.inference.summary import Summary, summarise
 from separatrix.learners.glm import GlmLearner, drop_each, fit_glm, inflation, reprofiled
 from separatrix.learners.outcomes.proportional import proportional_odds_test
 from separatrix.learners.validation import calibration, optimism
-from separatrix.training.study import Study, complete_rows, study_of
+from separatrix.training.study import Study, blank_at_gaps, complete_rows, study_of
 
 
 def glm(formula: str, data: Any, **options: Any) -> "GLM":
@@ -94,6 +96,15 @@ class GLM(LikelihoodModel):
             )
         self._model = fit_glm(self._learner(), X)
         return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """Each row's score, which is NaN if the row has a gap."""
+        return blank_at_gaps(self._fitted, X, super().decision_function)
+
+    @available_if(lambda self: hasattr(self, "predict_log_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's probability, in the order of ``classes_``. They are NaN for a row that has a gap."""
+        return blank_at_gaps(self._fitted, X, super().predict_proba)
 
     def summary(self, data: Any = None, *, level: float = 0.95, reference: Any = None) -> Summary:  # type: ignore[override]
         """Each coefficient with its error, test and interval, the reference levels, and the rows left out.

@@ -37,6 +37,7 @@ from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.losses.cloglog import CloglogLoss
 from separatrix.training.formula.syntax import Syntax
 from separatrix.training.outcome import are_shares
+from separatrix.training.patterns import merged
 from separatrix.training.problem import Training
 from separatrix.training.study import Roles, Study, read_study
 
@@ -167,7 +168,11 @@ class GlmLearner(Roles, TermLearner):
 
     def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
         assert isinstance(training, Study)
-        return self.outcome(training).train(training, start)
+        outcome, rows = self.outcome(training), training.cases.rows
+        if isinstance(outcome, LikelihoodLearner):
+            names = training.encoding.column_names or ()
+            training = merged(training, (rows.frame.cells(rows.positions[name]) for name in names))
+        return outcome.train(training, start)
 
     def design(self, study: Study) -> Design:
         """How the rows were drawn, and so which standard errors they get."""

@@ -91,7 +91,8 @@ def _masses(chunk: Chunk, cone: Cone) -> tuple[Floats, int]:
     """Each term's sum of squares over the tied pairs and over all; and the rows with a separated pair."""
     separated, counts = cone.judge(chunk)[0], present(chunk)
     shares = np.column_stack([counts * (~separated).sum(axis=1), counts * separated.shape[1]])
-    return sum_rows(chunk.X.squared(), shares.astype(np.float64), True), int(separated.any(axis=1).sum())
+    rows = separated.any(axis=1) * (1 if chunk.response.repeats is None else chunk.response.repeats)
+    return sum_rows(chunk.X.squared(), shares.astype(np.float64), True), int(rows.sum())
 
 
 def _add_pairs(first: tuple[Floats, int], second: tuple[Floats, int]) -> tuple[Floats, int]:

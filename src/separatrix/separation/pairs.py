@@ -131,6 +131,23 @@ def _sample(chunk: Chunk, rates: Floats) -> Gathered:
     return Gathered.of(chunk, rows if chunk.weights is None else rows[chunk.weights[rows] > 0])
 
 
+def gather_by_term(rows: Dataset[Chunk], census: Census, count: int) -> Gathered:
+    """For each term, about so many rows of each class in which it is not zero. It takes two passes."""
+    masses = rows.reduce(partial(_class_masses, classes=census.classes))
+    rates = np.divide(count, masses, out=np.zeros(masses.shape), where=masses > 1e-300)
+    return rows.coarse().reduce(partial(_sample_by_term, rates=rates))
+
+
+def _class_masses(chunk: Chunk, classes: int) -> Floats:
+    members = (chunk.labels[:, None] == np.arange(classes)) & present(chunk)[:, None]
+    return chunk.X.absolute().transpose_times(members.astype(np.float64))
+
+
+def _sample_by_term(chunk: Chunk, rates: Floats) -> Gathered:
+    chances = chunk.X.absolute().times(rates)[np.arange(len(chunk)), chunk.labels] * present(chunk)
+    return Gathered.of(chunk, np.flatnonzero(np.random.default_rng(chunk.start).random(len(chunk)) < chances))
+
+
 def gather_positions(rows: Dataset[Chunk], positions: Ints) -> Gathered | None:
     """The rows at these positions, in this order; None if one is absent or has no weight."""
     found = rows.coarse().reduce(partial(_at_positions, positions=np.unique(positions)))

@@ -13,11 +13,20 @@ from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.datasets.sampling import uniforms
 from separatrix.separation import cones
 from separatrix.separation.collinearity import NOISE, Aliasing
-from separatrix.separation.pairs import Gathered, gather_sample, margin_sizes, margins, present, rivals_of
+from separatrix.separation.pairs import (
+    Gathered,
+    gather_by_term,
+    gather_sample,
+    margin_sizes,
+    margins,
+    present,
+    rivals_of,
+)
 
 _MOST_ROUNDS = 100
 _MOST_ENTRIES = 4e7  # in the gathered constraints
 _FIRST_ENTRIES = 5e6
+_ROWS_OF_A_TERM = 5  # in each class
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +130,10 @@ def find_cone(problem: Problem) -> Cone | None:
     if np.minimum(census.class_rows, per_class).sum() * per_row > _MOST_ENTRIES:
         return None
     working = gather_sample(problem.rows, census, per_class)
+    is_sparse = census.entries < census.rows * census.width / 4
+    if is_sparse and 2 * len(working) < census.rows:  # an even sample misses rare levels, round after round
+        rare = gather_by_term(problem.rows, census, _ROWS_OF_A_TERM)
+        working += rare.take(np.flatnonzero(~np.isin(rare.positions, working.positions)))
     for _ in range(_MOST_ROUNDS):
         if len(working) * per_row > _MOST_ENTRIES:
             return None

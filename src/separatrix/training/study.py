@@ -1,7 +1,7 @@
 """A formula and a table as one prepared problem: the complete rows, encoded, with their design."""
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.arrays import Array, Bools, Floats, Ints
-from separatrix.core.errors import InputError
+from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import Fact, Option, Row, option
 from separatrix.core.spelling import listing
 from separatrix.datasets import Response, Weighting
@@ -27,12 +27,11 @@ from separatrix.model.settings import settings_from_json
 from separatrix.training.formula.binding import CONSTANTS
 from separatrix.training.formula.learning import FormulaLearning
 from separatrix.training.formula.syntax import Syntax
-from separatrix.training.gaps import find_gaps
+from separatrix.training.gaps import find_gaps, renumbered
 from separatrix.training.inputs import LabelledRows, comes_in_parts, indexable, take_rows
 from separatrix.training.outcome import are_shares, class_response, count_response, outcome_of
+from separatrix.training.patterns import mixed
 from separatrix.training.problem import Training, chunk_of
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,6 +237,23 @@ def complete_rows(model: Model, data: Any) -> tuple[Any, Floats | None]:
     return cases.X, weights
 
 
+def blank_at_gaps(model: Model, data: Any, predict: Callable[[Any], Floats]) -> Floats:
+    """``predict(data)``, with NaN for each row that has a gap, as in R."""
+    try:
+        return predict(data)
+    except InputError as error:
+        if error.kind != "missing":
+            raise
+    X, whole = named_frame(data)
+    is_gapped, left_out = find_gaps(whole.frame, columns=model.encoding.column_names)
+    with renumbered(kept := np.flatnonzero(~is_gapped)):
+        found = predict(take_rows(X, kept))
+    warn(f"{left_out.note} Their predictions are NaN.", kind="missing")
+    values = np.full((len(is_gapped), *found.shape[1:]), np.nan)
+    values[kept] = found
+    return values
+
+
 def _require_columns(whole: LocatedFrame, names: Sequence[str], roles: Roles) -> None:
     known = list(whole.positions)
     wanted = (
@@ -299,7 +315,7 @@ def _encoded(
 def _sample(
     cases: Cases, columns: Sequence[str], classes: Array, response: Response, weights: Floats | None
 ) -> Sample:
-    keys = _mixed(_word_keys(classes.tolist())[response.labels], _number_keys(response.row_weights))
+    keys = mixed(_word_keys(classes.tolist())[response.labels], _number_keys(response.row_weights))
     keys = keys.reshape(len(cases.kept), -1).sum(axis=1)
     digests = {"": keys}
     for name in columns:
@@ -309,7 +325,7 @@ def _sample(
             if isinstance(cells, Numbers)
             else _word_keys(cells.values)[cells.codes]
         )
-        digests[name] = _mixed(keys, own).sum(keepdims=True)
+        digests[name] = mixed(keys, own).sum(keepdims=True)
     sample = Sample(
         tuple((name, f"{int(keys.sum()):016x}") for name, keys in digests.items()), cases.weightless
     )
@@ -339,8 +355,3 @@ def _word_keys(values: Sequence[Any]) -> Array:
         for value in values
     ]
     return np.array(keys, np.uint64)
-
-
-def _mixed(first: Array, second: Array) -> Array:
-    keys = (first * _MIXER + second) * _MIXER
-    return np.asarray((keys ^ (keys >> np.uint64(29))) * _MIXER)

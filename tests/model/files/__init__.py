@@ -58,6 +58,8 @@ def readings(model):
         "marginal effects": lambda: model.marginal_effects(rows).to_dicts(),
         "intervals": lambda: model.predict_proba_interval(rows[:2]),
     }
+    if hasattr(model, "formula"):
+        found["summary with rows"] = lambda: model.drop1(penguins()).to_dicts()
     if hasattr(model, "class_log_density"):
         found["continued"] = lambda: copy.deepcopy(model).partial_fit(known, labels).decision_function(rows)
     return found | {name: lambda name=name: getattr(model, name) for name in _ATTRIBUTES.split()}

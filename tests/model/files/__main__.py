@@ -79,6 +79,15 @@ MODELS = {
     "complete-cases": lambda: sx.LogisticRegression(C=INF, missing="drop", class_weight="balanced").fit(
         TABLE["sex", "bill_length_mm"], TABLE["species"] == "Adelie"
     ),
+    "formula": lambda: sx.glm(
+        "sex ~ species * log(body_mass_g) + ns(bill_depth_mm, 2) + offset(bill_length_mm / 50)",
+        TABLE,
+        link="cloglog",
+    ),
+    "formula-ordinal": lambda: sx.glm(
+        "species ~ I(bill_depth_mm > 17) + sex", TABLE, order=["Adelie", "Chinstrap", "Gentoo"]
+    ),
+    "formula-matched": lambda: sx.glm("sex ~ body_mass_g", TABLE, matched="flipper_length_mm"),
     "converted": lambda: sx.from_sklearn(LogisticRegression().fit(X.to_numpy(), SEX)),
 }
 

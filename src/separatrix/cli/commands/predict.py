@@ -1,7 +1,7 @@
 """``separatrix predict``."""
 
 from contextlib import nullcontext
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from separatrix.cli.console import working
 from separatrix.cli.files import require_writable
@@ -15,6 +15,13 @@ from separatrix.cli.options import (
     flag,
 )
 from separatrix.core.errors import InputError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from polars import DataFrame
+
+    from separatrix.tables import Table
 
 _TOP = 3
 
@@ -37,6 +44,7 @@ def predict(
     from separatrix.cli.batches import model_tables, scored
     from separatrix.cli.decisions import Decisions
     from separatrix.cli.files import paths_of
+    from separatrix.cli.formula_rows import with_blanks
     from separatrix.cli.predictions import adapted, predictions, table_output
     from separatrix.model.file import load_model
 
@@ -49,12 +57,16 @@ def predict(
     if decisions.estimates_prior:
         with working("Estimating the class shares"):
             model, tables = adapted(model, tables, file, reading.options())
+
+    def predicted(tables: "Iterator[Table]") -> "Iterator[DataFrame]":
+        return (predictions(model, batch, (top or _TOP) * explain) for batch in scored(model, tables))
+
     with (
         table_output(output, output_format, "prediction") as write,
         nullcontext() if output == "-" else working("Predicting"),
     ):
-        for batch in scored(model, tables):
-            write(predictions(model, batch, (top or _TOP) * explain))
+        for frame in with_blanks(model, tables, predicted):
+            write(frame)
 
 
 def _refuse_idle_flags(deciding: DecisionFlags, explain: bool, top: int | None) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
@@ -9,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from separatrix.core.arrays import Floats
+from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
 from separatrix.encoding.cells import Numbers, spell
 from separatrix.encoding.column import LocatedFrame
@@ -96,7 +98,7 @@ class Binder:
         if column not in self.whole.positions:
             return CONSTANTS[column]
         cells = self.whole.frame.cells(self.whole.positions[column])
-        if not isinstance(cells, Numbers) and not all(isinstance(value, str) for value in cells.values):
+        with suppress(InputError):  # cells of mixed kinds can still be levels
             cells = self.whole.frame.infer(self.whole.positions[column], 0)
         return Name(column, cells.unit if isinstance(cells, Numbers) else "number")
 
