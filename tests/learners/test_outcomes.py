@@ -13,6 +13,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import separatrix as sx
+from separatrix.cli import main
 
 ORDER = ["none", "mild", "severe", "fatal"]
 LINKS = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
@@ -171,6 +172,18 @@ def test_an_ordinal_level_in_the_middle_is_finite_and_a_copy_is_aliased():
         fit = sx.glm("grade ~ age + months + arm", data, order=ORDER)
     assert fit.result_.converged
     assert np.isnan(column(fit, "std_error")).tolist() == [False, True] + [False] * 5
+
+
+def test_an_ordinal_model_is_explained_and_reported(tmp_path):
+    data, paths = graded(60), [str(tmp_path / name) for name in ("m.json", "rows.csv", "report.html")]
+    fit = sx.glm("grade ~ age + arm", data, order=ORDER)
+    why = fit.explain(data)
+    assert why.baseline + why.contributions.sum(axis=1) == pytest.approx(terms(data) @ fit.coef_[0])
+    assert set(why.labels) == {"fatal"}
+    fit.save(paths[0])
+    data.to_csv(paths[1], index=False)
+    assert main(["report", *paths[:2], "-o", paths[2]]) == 0
+    assert "mild|severe" in (tmp_path / "report.html").read_text()
 
 
 def sets(sizes, seed=0):

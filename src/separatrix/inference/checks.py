@@ -87,7 +87,8 @@ def influence(model: Model, study: Study) -> Influence:
         np.roll(each, int(has_intercept), axis=1) for each in (dfbeta, dfbeta / np.where(errors, errors, 1))
     )
     terms = ["intercept"] * has_intercept + [term.name for term in model.encoding.terms]
-    return Influence(*(_by_row(study, each) for each in (cases.leverage, cooks, *changes)), terms=terms)
+    leverage, cooks, dfbeta, dfbetas = (_by_row(study, each) for each in (cases.leverage, cooks, *changes))
+    return Influence(leverage, cooks, dfbeta, dfbetas, terms)
 
 
 def binomial_root(model: Model, study: Study) -> Floats:
@@ -140,8 +141,9 @@ def _by_row(study: Study, values: Floats) -> Floats:
 def _weights(study: Study) -> Floats:
     """Sampling weights have no scale of their own, so theirs is that of the rows."""
     response, given = study.response, study.given_weights
-    is_sampled = response.weighting is Weighting.SAMPLING and given is not None
-    return response.row_weights / (np.mean(given) if is_sampled else 1.0)
+    if given is None or response.weighting is not Weighting.SAMPLING:
+        return response.row_weights
+    return response.row_weights / float(given.mean())
 
 
 @dataclass(frozen=True, eq=False)

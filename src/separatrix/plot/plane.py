@@ -88,6 +88,7 @@ def plane_of(model: Model | None, X: Any, y: Any, columns: Any, projection: str 
         require_finite(block, encoding)
     else:
         model.require_no_offset("This picture")
+        model.require_class_scores("This picture")
         encoding, block = model.encoding, model.encoding.encode(X, owner=model.estimator)
     y = aligned(y, X, "y")
     require_one_label_a_row(y, count := block.shape[0])

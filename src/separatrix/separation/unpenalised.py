@@ -63,8 +63,8 @@ def diagnose_unpenalised(
         changes = [_widened(each, rows, objective) for each in (cone.direction, *(cone.probes or ()))]
         directions = np.array([direction_in_user_units(each, objective) for each in changes])
         pairs = max(objective.loss.outputs, 2) ** 2
-        unsigned = unsigned_estimates(problem, cone, directions[0, rows], objective.centre[terms])
-        unsigned = rows[unsigned // pairs] * pairs + unsigned % pairs
+        found = unsigned_estimates(problem, cone, directions[0, rows], objective.centre[terms])
+        unsigned = np.asarray(rows[found // pairs] * pairs + found % pairs)
     kind = "undetermined" if cone is None else cone.kind
     return CheckedFit(
         solution._replace(result=result), kind, aliased, (), held, directions, unsigned, warning, notice

@@ -27,9 +27,8 @@ class NormCurvature(NamedTuple):
 
     def matrix(self) -> Floats:
         """Written out."""
-        return np.diag(self.diagonal) - np.outer(self.radial, self.radial) * (
-            self.groups[:, None] == self.groups
-        )
+        within = np.outer(self.radial, self.radial) * (self.groups[:, None] == self.groups)
+        return np.asarray(np.diag(self.diagonal) - within)
 
 
 class Quadratic(Protocol):
