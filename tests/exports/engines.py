@@ -22,6 +22,7 @@ import pytest
 import separatrix as sx
 from separatrix.encoding import TextColumn
 from separatrix.model.model import model_of
+from separatrix.model.scorers import MatchedScorer
 
 
 def tokens(model, frame, format):
@@ -30,6 +31,12 @@ def tokens(model, frame, format):
 
 
 def assert_same(engine, model, frame, tolerance=1e-9):
+    if isinstance(model_of(model).scorer, MatchedScorer):  # it has only scores
+        (scores,) = (
+            onnx_outputs(model, frame) if engine is in_onnx else np.transpose(engine.rows(model, frame))
+        )
+        np.testing.assert_allclose(scores, model.decision_function(frame), rtol=0, atol=tolerance)
+        return
     labels, values = engine(model, frame)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sx.DataWarning)

@@ -186,20 +186,17 @@ def test_reasons_are_the_columns_that_raised_the_score(engine, classes, label):
     )
     options = {"offset": "x"} if label == 0 else {}
     model = sx.LogisticRegression(missing="indicate", text=["note"], basis="poly:2", **options)
-    why = model.fit(frame, rng.integers(classes, size=60)).explain(frame, label=label)
-    rows = engine.rows(model, frame, reasons=3, label=label)
-    assert any(row[-1] is None for row in rows)
-    for row, contributions, cells in zip(rows, why.contributions, frame.rows(), strict=True):
-        order = [at for at in np.argsort(-contributions)[:3] if contributions[at] > 1e-9]
-        blank = [None] * (3 - len(order))
-        assert list(row[-9::3]) == [why.columns[at] for at in order] + blank
-        assert list(row[-7::3]) == pytest.approx([*contributions[order], *blank], abs=1e-9)
-        for at, value in zip(order, row[-8::3], strict=False):
-            assert (
-                value == cells[0]
-                if at == 0
-                else (value and float(value)) == pytest.approx(None if at == 2 else cells[at])
-            )
+    expected = model.fit(frame, rng.integers(classes, size=60)).reasons(frame, 3, label=label)
+    assert {len(reasons) for reasons in expected} >= {1, 3}
+    for row, reasons in zip(engine.rows(model, frame, reasons=3, label=label), expected, strict=True):
+        blank = [None] * (3 - len(reasons))
+        assert list(row[-9::3]) == [reason["column"] for reason in reasons] + blank
+        assert list(row[-7::3]) == pytest.approx(
+            [reason["contribution"] for reason in reasons] + blank, abs=1e-9
+        )
+        for reason, text in zip(reasons, row[-8::3], strict=False):
+            value = None if reason["column"] == "note" else reason["value"]
+            assert (float(text) if isinstance(value, float) else text) == pytest.approx(value)
 
 
 def test_a_refused_row_has_no_reasons():

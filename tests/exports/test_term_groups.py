@@ -14,7 +14,7 @@ from separatrix.encoding.formula import Call, FormulaTerm, InputColumn, Name, Qu
 from separatrix.encoding.formula.expression import FUNCTIONS
 from separatrix.model.model import model_of
 from separatrix.model.ordinal import OrdinalScorer
-from separatrix.model.scorers import LinearScorer, MatchedScorer
+from separatrix.model.scorers import LinearScorer
 from tests.exports.engines import DATABASES, ENGINES, assert_same, in_onnx, onnx_outputs
 
 each_engine = pytest.mark.parametrize("engine", ENGINES)
@@ -100,16 +100,6 @@ def test_ordered_classes(engine, link):
     labels, values = engine(model, rows)
     np.testing.assert_allclose(values, model.probabilities(model.scores(rows)), atol=1e-10)
     assert labels == model.classes[model.decide(model.scores(rows))].tolist()
-
-
-@each_engine
-def test_matched_sets_give_only_a_score(engine):
-    binary = model_of(fitted_glm("y ~ a + member", "logit"))
-    model = replace(binary, scorer=MatchedScorer(binary.linear.coefficients, np.zeros(1), "logit"))
-    (scores,) = (
-        onnx_outputs(model, FRESH) if engine is in_onnx else zip(*engine.rows(model, FRESH), strict=True)
-    )
-    np.testing.assert_allclose(scores, model.scores(FRESH)[:, 0], atol=1e-12)
 
 
 @pytest.mark.parametrize("engine", DATABASES)

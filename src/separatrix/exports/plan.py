@@ -16,6 +16,7 @@ from separatrix.model.explanation import _explainable
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.model import Model
 from separatrix.model.ordinal import OrdinalScorer
+from separatrix.model.reasons import LEAST_CONTRIBUTION
 from separatrix.model.rules import LeastCost, Threshold
 from separatrix.model.scorecard import SCORECARD, points_of
 from separatrix.model.scorers import LinearScorer, MatchedScorer, QdaScorer, Scorer, VotingScorer, contests
@@ -73,7 +74,7 @@ class Plan:
         reasons = []
         for _ in range(min(count, width)):
             at, size = left.argmax(), left.row_max()
-            size = where(self._is_refused, np.nan, where(size > 1e-9, size, np.nan))
+            size = where(self._is_refused, np.nan, where(size > LEAST_CONTRIBUTION, size, np.nan))
             reasons.append((where(is_missing(size), -1, at), size))
             left = where(apply("equal", at, np.arange(width)), 0.0, left)
         return reasons
