@@ -54,7 +54,8 @@ def test_commands_from_a_file_to_a_report(tmp_path, monkeypatch, capsys):
 def test_a_legacy_encoding_and_a_workbook(tmp_path):
     remarks = ["Zürich ist schön und grün", "Straße für Fußgänger"] * 10
     (tmp_path / "a.csv").write_bytes("\n".join(["remark,y", *(f"{r},1" for r in remarks)]).encode("cp1252"))
-    assert sx.read_table(tmp_path / "a.csv")["remark"].to_list() == remarks
+    with pytest.warns(sx.DataWarning, match="not UTF-8"):
+        assert sx.read_table(tmp_path / "a.csv")["remark"].to_list() == remarks
     cells = ['t="inlineStr"><is><t>dose</t></is>', "><v>1.5</v>", "><v>2.5</v>"]
     rows = "".join(f'<row r="{n}"><c r="A{n}" {cell}</c></row>' for n, cell in enumerate(cells, 1))
     types = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"

@@ -90,3 +90,10 @@ def test_only_the_solvers_debugging_line_is_kept_from_stdout(capfd):
         ctypes.CDLL(None).puts(b"HighsMipSolverData::transformNewIntegerFeasibleSolution tmpSolver.run();")
     os.write(1, b"after\n")
     assert capfd.readouterr().out == "before\nafter\n"
+
+
+@pytest.mark.parametrize("weight", [1e-10, 1e-25])
+def test_a_negligible_weight_does_not_hide_the_best_boundary(weight):
+    X, y = np.arange(12.0)[:, None], np.array([0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 1, 1])
+    model = sx.ZeroOneClassifier().fit(X, y, np.r_[weight, np.ones(11)])
+    assert (model.predict(X) != y)[1:].sum() == 2

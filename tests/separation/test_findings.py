@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import separatrix as sx
+from separatrix.encoding import EncodingOptions
 from separatrix.separation.findings import examine
 
 ROWS = 600
@@ -66,8 +67,11 @@ def test_constant_collinear_and_rare():
 
 def test_an_identifier_is_not_called_a_leak():
     X, y = sound()
-    kinds = found({"age": X["age"][:60], "key": [f"k{row}" for row in range(60)]}, y[:60])
-    assert [kind for kind, *_ in kinds] == ["separation", "identifier"]
+    table = {"age": X["age"][:60], "key": [f"k{row}" for row in range(60)]}
+    with pytest.warns(sx.DataWarning, match="left out"):
+        assert found(table, y[:60]) == [("identifier", "key")]
+    listed = examine(table, y[:60], None, EncodingOptions(categorical=("key",)))
+    assert [finding.kind for finding in listed.findings] == ["separation", "identifier"]
 
 
 def test_a_rare_class():

@@ -18,7 +18,7 @@ from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
 from separatrix.learners import LEARNERS, learner_type
 from separatrix.learners.base import Learner, RowLearner
-from separatrix.learners.fit import fit, prepare, require_streamable
+from separatrix.learners.fit import declared_positive, fit, prepare, require_streamable
 from separatrix.learners.threshold import Reached, ThresholdLearner
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
@@ -46,6 +46,8 @@ def fit_table(
             rows = prepare(learner, *given)
         decisions = _decisions(deciding, rows.classes, isinstance(learner, ThresholdLearner), reference)
         learner = _towards(learner, decisions.positive, rows.classes)
+        if decisions.positive is None:
+            decisions = replace(decisions, positive=declared_positive(data.y, rows.classes))
         if isinstance(learner, ThresholdLearner):
             told = replace(
                 learner, positive=decisions.positive, prior=decisions.prior, observer=reached.append

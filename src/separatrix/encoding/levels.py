@@ -78,11 +78,12 @@ class CategoricalColumn(Column):
         return cls(name, (), np.ones(1), has_missing_level=True, has_reference=True)
 
     @property
-    def _is_unused(self) -> bool:
+    def is_unused(self) -> bool:
+        """Whether it has neither a term nor a level."""
         return self.has_reference and not self.levels
 
     def describe(self) -> str:
-        if self._is_unused:
+        if self.is_unused:
             return "not used"
         phrase = f"{len(self.levels):,} level{'s' * (len(self.levels) != 1)}"
         if self.has_missing_level:
@@ -94,7 +95,7 @@ class CategoricalColumn(Column):
         return Spellings(self.levels)
 
     def encode(self, rows: LocatedFrame) -> Levels:
-        if self._is_unused:
+        if self.is_unused:
             return Levels(np.zeros(rows.frame.shape[0], np.int32), np.zeros(1, np.int32), self.shares, True)
         cells = rows.codes(self.name)
         found = [self._spellings.find(value) for value in cells.values]

@@ -98,7 +98,8 @@ class ZeroOneProgramme:
         from scipy.optimize import Bounds, LinearConstraint, milp
         from scipy.sparse import csr_array, hstack
 
-        size, unit = self.constraints.shape[1], float(self.costs.min())
+        # In units of a negligible cost, the others would be beyond what HiGHS takes for infinity.
+        size, unit = self.constraints.shape[1], float(max(self.costs.min(), 1e-8 * self.costs.max()))
         excuses = csr_array((reach, (np.arange(len(reach)), self.owners)))
         is_excuse = np.arange(size + len(self.costs)) >= size
         most = np.where(is_excuse, 1 if integral else np.inf, self.bound)

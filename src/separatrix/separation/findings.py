@@ -153,7 +153,9 @@ def _is_identifier(counts: Floats) -> bool:
 
 def _level_findings(column: CategoricalColumn, counts: Floats, training: Training) -> Iterator[Finding]:
     name, totals, rows = column.name, counts.sum(axis=1), int(counts.sum())
-    if len(counts) == 1:
+    if column.is_unused:
+        yield Finding("identifier", (name,), f"No value of {name!r} recurs enough to learn from: drop it.")
+    elif len(counts) == 1:
         yield _constant(name)
     elif _is_identifier(counts):
         message = (

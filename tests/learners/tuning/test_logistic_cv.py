@@ -221,7 +221,7 @@ def test_fits_that_fall_short_are_reported():
         ({"Cs": 0}, "Cs must be"),
         ({"Cs": 0.5}, "Cs must be a list"),
         ({"Cs": [1, np.inf]}, "Each of Cs"),
-        ({"l1_ratios": [2]}, "Each of l1_ratios"),
+        ({"l1_ratios": [2]}, "l1_ratios must be"),
         ({"cv": "time:1"}, "cv must be"),
         ({"scoring": "auc"}, "get_scorer_names"),
         ({"penalty": None}, "no C to choose"),

@@ -179,7 +179,7 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
         """One for each mix of L1 and L2, at C = 1."""
         ratios = [0.0] if self.l1_ratios is None else _listed("l1_ratios", self.l1_ratios)
         for ratio in ratios:
-            require_fraction("Each of l1_ratios", ratio)
+            require_fraction("l1_ratios", ratio)
         shared = {name: getattr(self, name) for name in _shared_options()}
         learners = [LogisticLearner(l1_ratio=ratio, **shared) for ratio in ratios]
         has_lasso = any(each.strength[1] for each in learners)  # then a ridge among them needs no notice
