@@ -41,10 +41,10 @@ def headline() -> None:
     save("images/penguins.png", dpi=120)
 
 
-def tour() -> None:
-    """Run each block of the tour, and save the picture that follows it."""
+def run_page(page: str) -> None:
+    """Run each block of a page, and save the picture that follows it."""
     names: dict[str, object] = {}
-    for code, picture in CODE_AND_PICTURE.findall((DOCS / "tour.md").read_text(encoding="utf-8")):
+    for code, picture in CODE_AND_PICTURE.findall((DOCS / page).read_text(encoding="utf-8")):
         exec(code, names)
         if picture:
             save(picture)
@@ -55,4 +55,5 @@ if __name__ == "__main__":
     plt.switch_backend("agg")
     (DOCS / "images").mkdir(exist_ok=True)
     headline()
-    tour()
+    run_page("tour.md")
+    run_page("additive.md")

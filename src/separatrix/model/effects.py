@@ -165,6 +165,8 @@ def effects_of(model: Model, level: float = 0.95) -> Effects:
     margins = 0 * coefficients if errors is None else NormalDist().inv_cdf((1 + level) / 2) * errors
     terms = []
     for group, own in model.encoding.term_map.groups:
+        if not group.width:
+            continue
         effects, shares = coefficients[:, own], model.term_means[own]
         effects = (effects - (effects @ shares)[:, None]) * np.ptp(effects, axis=1, keepdims=True).astype(
             bool

@@ -88,6 +88,11 @@ MODELS = {
         "species ~ I(bill_depth_mm > 17) + sex", TABLE, order=["Adelie", "Chinstrap", "Gentoo"]
     ),
     "formula-matched": lambda: sx.glm("sex ~ body_mass_g", TABLE, matched="flipper_length_mm"),
+    "additive": lambda: sx.AdditiveClassifier(interactions=[("bill_length_mm", "island")]).fit(
+        TABLE["bill_length_mm", "island", "sex", "day", "body_mass_g"], TABLE["species"] == "Chinstrap"
+    ),
+    "additive-classes": lambda: sx.AdditiveClassifier().fit(LEVELS_FIRST, SPECIES),
+    "scorecard": lambda: sx.AdditiveClassifier().fit(KNOWN["species", "bill_depth_mm"], SEX).scorecard(),
     "converted": lambda: sx.from_sklearn(LogisticRegression().fit(X.to_numpy(), SEX)),
 }
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,11 @@ def column_cells(X: Block, encoding: Encoding, position: int) -> Array:
     term_map = encoding.term_map
     entry = term_map[position]
     if isinstance(entry.column, CategoricalColumn):
+        if not len(entry.terms):  # an identifier, which was left out
+            return np.zeros(X.shape[0], np.intp)
         levels: Any = X.spans[-1][0]
-        before = [column.width for column, terms in term_map.levels() if terms[0] < entry.terms[0]]
+        coded = [column for column, _ in term_map.levels()]
+        before = [column.width for column in takewhile(lambda column: column is not entry.column, coded)]
         # Only a row of no weight can have a level that is not known.
         return np.asarray(levels.codes[:, len(before)] - sum(before)).clip(0, len(entry.terms) - 1)
     numbers, own = X.spans[0][0].stored(), term_map.dense.searchsorted(entry.terms)
@@ -47,7 +51,7 @@ class Feature:
     @classmethod
     def of(cls, column: Column, cells: Array, weights: Floats, direction: int) -> "Feature":
         """The feature of ``column_cells`` whose rows all have weight."""
-        knots, is_exact, size = None, False, column.width
+        knots, is_exact, size = None, False, max(column.width, 1)
         if not isinstance(column, CategoricalColumn):
             gaps = np.isnan(cells)
             values, positions = np.unique(cells[~gaps], return_inverse=True)

@@ -44,7 +44,7 @@ class Layout:
     def block(self, X: Block) -> Block:
         """What ``encoding`` would make of rows that the plain one has encoded."""
         term_map, count = self.encoding.term_map, X.shape[0]
-        coded = [group for group, _ in term_map.groups if group.storage == "codes"]
+        coded = [group for group, _ in term_map.groups if group.storage == "codes" and group.width]
         curves = [group for group, _ in term_map.groups if isinstance(group, CurveColumn)]
         codes, width = np.empty((count, len(coded)), np.int32), 0
         for j, group in enumerate(coded):
@@ -140,7 +140,7 @@ def with_columns(plain: Encoding, columns: tuple[Column, ...], pairs: tuple[Pair
 def _column(feature: Feature, term: Term) -> tuple[Column, Ints]:
     """The column, and the cells that are its terms. A curve keeps only the knots that it needs."""
     if (knots := feature.knots) is None:
-        return feature.column, np.arange(feature.size)
+        return feature.column, np.arange(feature.column.width)
     is_kept = np.zeros(feature.size, bool)
     is_kept[[0, -2, -1]] = True
     for part in term.active:

@@ -1,22 +1,19 @@
 """The additive model's own step: search on a sample, then one penalised fit to all the rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from separatrix.blocks import one_above_another
-from separatrix.blocks.base import Csr
-from separatrix.blocks.mapped import MappedBlock
 from separatrix.core import progress
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
-from separatrix.datasets import Census, Chunk, Response
+from separatrix.datasets import Chunk, Response
 from separatrix.datasets.sampling import class_rates, uniforms
 from separatrix.encoding import Encoding, NumericColumn
 from separatrix.encoding.additive import COEFFICIENT_UNIT
@@ -24,19 +21,15 @@ from separatrix.learners.additive import binning
 from separatrix.learners.additive.features import Feature, column_cells
 from separatrix.learners.additive.layout import Layout, Prior, laid_out
 from separatrix.learners.additive.search import Search
+from separatrix.learners.additive.solving import fitted
 from separatrix.learners.base import Estimate, Needs, TermLearner
 from separatrix.model.additive import Additive
 from separatrix.model.scorers import LinearScorer
-from separatrix.optimize.lasso.proximal import proximal_newton
-from separatrix.optimize.losses.base import cross_entropy
-from separatrix.optimize.newton.loop import Solution, Stopping
-from separatrix.optimize.newton.plan import default_tolerance, minimise
-from separatrix.optimize.objective import Objective
 from separatrix.training.problem import Training
 
 MAX_COLUMNS, MAX_CLASSES = 2000, 100
 _MOST_PAIRS = 20
-_SEARCHED_ROWS, _SEARCHED_CELLS, _CARD_ROWS = 100_000, 4_000_000, 30_000
+_SEARCHED_ROWS, _SEARCHED_CELLS, _CARD_ROWS = 60_000, 4_000_000, 30_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +97,7 @@ class AdditiveLearner(TermLearner):
         search.settle(1)
         encoding, prior = laid_out(search, plain, scale)
         layout = Layout(plain, encoding, training.compiled)
-        solution, means = _solve(training, layout, prior, 1.0 if scale > 1 else doubt)
+        solution, means = fitted(training, layout, prior, 1.0 if scale > 1 else doubt)
         scorer = _scorer(encoding, prior, solution.theta, means)
         card = None
         if binned is not None:
@@ -236,43 +229,6 @@ def _search(
     search = Search(features, sample.labels, weights, classes)
     search.settle(4)
     return search
-
-
-def _solve(training: Training, layout: Layout, prior: Prior, doubt: float) -> tuple[Solution, Floats]:
-    """The optimum under the prior, and the mean of each of the model's terms."""
-    rows = training.rows.remake(partial(_expanded, layout=layout, mapping=prior.mapping))
-    census = training.census
-    width, (sums, seen) = (
-        prior.mapping.shape[1],
-        rows.coarse().reduce(partial(_counted, classes=census.classes), _added),
-    )
-    census = replace(census, width=width, entries=seen.entries, gram_cost=seen.gram_cost)
-    loss = cross_entropy(census.classes, training.compiled)
-    objective = Objective.over(rows, census, loss, centre=np.zeros(width), C=1 / doubt)
-    # The terms were chosen on a sample at best, so a large fit gains nothing from its last digits.
-    tol = default_tolerance(objective) if census.entries < 100_000 else 1e-6
-    stopping = Stopping(
-        tol, verify=False, observer=lambda step, _: progress.report(f"fitting: pass {step.passes:.0f}")
-    )
-    if prior.is_bounded.any():
-        objective = objective.bounded(np.where(prior.is_bounded, 0, -np.inf), np.full(width, np.inf))
-        solution = proximal_newton(objective, stopping, start=objective.penalty.clipped(prior.start))
-    else:
-        solution = minimise(objective, stopping, start=prior.start)
-    return solution, sums / census.class_weights.sum()
-
-
-def _expanded(chunk: Chunk, layout: Layout, mapping: Csr) -> Chunk:
-    return replace(chunk, X=MappedBlock(layout.block(chunk.X), mapping))
-
-
-def _counted(chunk: Chunk, classes: int) -> tuple[Floats, Census]:
-    assert isinstance(chunk.X, MappedBlock)
-    return chunk.X.inner.transpose_times(chunk.row_weights[:, None])[:, 0], Census.of(chunk, classes)
-
-
-def _added(first: tuple[Floats, Census], second: tuple[Floats, Census]) -> tuple[Floats, Census]:
-    return first[0] + second[0], first[1] + second[1]
 
 
 def _scorer(encoding: Encoding, prior: Prior, theta: Floats, means: Floats) -> LinearScorer:
