@@ -152,7 +152,8 @@ class GLM(LikelihoodModel):
         """
         with self._opened(data) as given:
             rows, weights = complete_rows(self._fitted, given)
-        return super().marginal_effects(rows, **{"sample_weight": weights} | options)
+        options.setdefault("sample_weight", weights)
+        return super().marginal_effects(rows, **options)
 
     def average_predictions(self, data: Any, column: str, **options: Any) -> Summary:  # type: ignore[override]
         """The mean probability over the complete rows of ``data``, at each value of one column.
@@ -161,7 +162,8 @@ class GLM(LikelihoodModel):
         """
         with self._opened(data) as given:
             rows, weights = complete_rows(self._fitted, given)
-        return super().average_predictions(rows, column, **{"sample_weight": weights} | options)
+        options.setdefault("sample_weight", weights)
+        return super().average_predictions(rows, column, **options)
 
     def residuals(self, data: Any, kind: str = "deviance") -> Floats:
         """One for each row of the ``data`` of the fit, with NaN for those left out.

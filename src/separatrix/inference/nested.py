@@ -64,6 +64,7 @@ class Tests(ResultTable):
             ["" if row.get(key) is None else format(row[key], forms[key]) for key in keys]
             for row in self.to_dicts()
         ]
+        rows = [[*row[:-1], "<1e-300" if row[-1] == "0" else row[-1]] for row in rows]
         header = ["p" if key == "p_value" else key.replace("_", " ") for key in keys]
         return TextTable(header, rows, 1, self.notes, self.title)
 
@@ -282,7 +283,7 @@ class _Restricted:
         point = self.problem.evaluate(self.basis @ phi)
         if not math.isfinite(point.value):
             return point._replace(phi=phi)
-        lower = np.linalg.qr(np.tril(point.lower).T @ self.basis, mode="r").T
+        lower = np.linalg.qr(np.tril(point.lower).T @ self.basis).R.T
         return point._replace(phi=phi, gradient=self.basis.T @ point.gradient, lower=lower)
 
 

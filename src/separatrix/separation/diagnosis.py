@@ -240,7 +240,7 @@ def _aliasing_notice(groups: dict[tuple[str, ...], list[str]], encoding: Encodin
     shown = [dependency_phrase(*group) for group in list(groups.items())[:5]]
     more = f"; and {len(groups) - 5:,} more groups are dependent" if len(groups) > 5 else ""
     aliased = [term for terms in groups.values() for term in terms]
-    remedy = "Drop those columns, or use a " + _FINITE_C + "."
+    remedy: str = "Drop those columns, or use a " + _FINITE_C + "."
     if encoding.formula:
         remedy = "A combination of levels that no row has does this too."
     return (

@@ -4,12 +4,11 @@ A large table of levels has far fewer such patterns than rows, and a fit costs t
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from separatrix.core.arrays import Array
-from separatrix.datasets import Chunk, Response, Weighting
+from separatrix.datasets import Weighting
 from separatrix.encoding.cells import Cells, Numbers
 from separatrix.training.problem import Training
 
@@ -39,9 +38,10 @@ def merged(training: Training, sources: Iterable[Cells]) -> Training:
     if not all(np.array_equal(cells[first][patterns], cells) for cells in columns):  # two keys collided
         return training
     weights, whole = response.row_weights, whole.take(first)
-    counted = Response(whole.labels, np.bincount(patterns, weights), offset=whole.response.offset)
-    counted = replace(counted, repeats=np.bincount(patterns, weights > 0))
-    return Training.of(Chunk(whole.X, counted), training.encoding, training.classes)
+    totals, repeats = (np.bincount(patterns, each).astype(np.float64) for each in (weights, weights > 0))
+    return Training.of(
+        whole.responding(weights=totals, repeats=repeats, trials=None), training.encoding, training.classes
+    )
 
 
 def mixed(first: Array, second: Array) -> Array:

@@ -95,6 +95,8 @@ class Cases:
         kept = np.flatnonzero(~is_gapped if has_weight is None else ~is_gapped & has_weight)
         if not len(kept):
             why = f" {left_out.note} Leave out the emptiest columns." if left_out else ""
+            if not len(is_gapped):
+                raise InputError("The data has no rows. Check the step that made it.", kind="no-rows")
             raise InputError(
                 f"No row has weight and a value in each of the formula's columns.{why}", kind="no-rows"
             )

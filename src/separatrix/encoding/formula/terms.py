@@ -151,7 +151,9 @@ class FormulaTerm(TermGroup):
         ]
         with np.errstate(over="ignore", invalid="ignore"):
             if self.storage == "dense":
-                matrix = reduce(_dense_products, (m.toarray() if sp.issparse(m) else m for m in matrices))
+                matrix = reduce(
+                    _dense_products, (m if isinstance(m, np.ndarray) else m.toarray() for m in matrices)
+                )
             else:
                 matrix = reduce(_sparse_products, map(sp.csr_array, matrices))
         if len(matrices) > 1:

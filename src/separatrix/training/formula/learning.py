@@ -59,6 +59,8 @@ class FormulaLearning:
         self._require_known_baselines(factors, outcome.outcome)
         terms = _coded([[factors[v] for v in term] for term in self.parts.terms], outcome.has_intercept)
         _require_room(terms)
+        if not (terms or outcome.has_intercept):
+            raise InputError("The formula has no term and no intercept. For the intercept alone, write ~ 1.")
         own = [_own_column(term) for term in terms]
         columns: dict[str, Column] = {column.name: column for column in own if column is not None}
         derived: list[TermGroup] = [term for term, column in zip(terms, own, strict=True) if column is None]
