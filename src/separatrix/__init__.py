@@ -14,14 +14,14 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 # What to use for the names that scikit-learn's users reach for.
 _OURS = {
-    "SGDClassifier": 'LogisticRegression(solver="sgd"), with partial_fit, or LinearSVC for the hinge loss',
-    "PassiveAggressiveClassifier": 'LinearSVC, or LogisticRegression(solver="sgd") for partial_fit',
+    "SGDClassifier": "LogisticRegression, or LinearSVC for the hinge loss. The solver 'sgd' has partial_fit",
+    "PassiveAggressiveClassifier": "LinearSVC, whose solver 'sgd' has partial_fit",
     "RidgeClassifier": "LeastSquaresClassifier(alpha=1.0)",
     "RidgeClassifierCV": "LeastSquaresClassifier in scikit-learn's GridSearchCV, or LogisticRegressionCV",
-    "SVC": 'LinearSVC, with basis="rbf:100" or "poly:2" for a curved boundary',
+    "SVC": "LinearSVC, with a basis such as 'rbf:100' or 'poly:2' for a curved boundary",
     "GaussianNB": "QuadraticDiscriminantAnalysis for Gaussian classes",
-    "MultinomialNB": 'LogisticRegression(text=["column"]) for text',
-    "TfidfVectorizer": 'LogisticRegression(text=["column"]), which takes the raw text',
+    "MultinomialNB": "LogisticRegression, whose argument text names columns of raw text",
+    "TfidfVectorizer": "LogisticRegression, whose argument text names columns of raw text",
     "OneHotEncoder": "LogisticRegression on the raw frame, since every estimator encodes levels itself",
     "StandardScaler": "LogisticRegression(standardize=True)",
     "OneVsRestClassifier": "OneVsRest",

@@ -110,13 +110,9 @@ def test_unsorted_and_repeated_sparse_cells(compiled):
 @pytest.mark.parametrize("name", BLOCKS)
 def test_what_callers_ask_in_place_of_knowing_the_storage(name):
     block, matrix = BLOCKS[name]
-    rng = np.random.default_rng(2)
     terms = np.array([4, 0, 3])
     assert sp.issparse(block.stored()) != block.is_dense
     assert_allclose(sp.csr_array(block.stored()).toarray(), matrix)
     assert_allclose(block.absolute().to_dense(), np.abs(matrix))
     assert_allclose(block.take_terms(terms).to_dense(), matrix[:, terms])
     assert_allclose(block.extremes(), (matrix.min(axis=0), matrix.max(axis=0)))
-    centre = rng.integers(-2, 3, matrix.shape[1]).astype(float)
-    W = sp.random_array((matrix.shape[1], 4), density=0.5, format="csr", rng=rng)
-    assert_allclose(block.centred_times(centre, W), (matrix - centre) @ W, atol=1e-11)

@@ -139,6 +139,12 @@ def test_every_model_profiles_the_rows_as_they_were_given(name, tmp_path):
     assert sx.drift(model, later.assign(b=later["b"] + 3)).moved == ["b"]
 
 
+def test_a_formula_compares_complete_rows():
+    X, y = applicants(np.random.default_rng(12), 400)
+    found = sx.drift(sx.glm("y ~ gappy * age", X.with_columns(y=y)), X)
+    assert (found.rows, found.moved) == (X["gappy"].is_not_nan().sum(), [])
+
+
 def test_a_corrected_prior_is_no_drift(model):
     later = applicants(np.random.default_rng(6), 2000, share=0.95)[0]
     assert "income" in sx.drift(model, later).moved

@@ -53,10 +53,17 @@ def test_intervals_are_statsmodels(case):
     import statsmodels.api as sm
 
     _, X, y = case
-    ax = sx.plot.coefficients(sx.LogisticRegression(C=np.inf).fit(X, y), level=0.9)
+    ax = sx.plot.coefficients(sx.LogisticRegression(C=np.inf).fit(X, y), level=0.9, standardize=False)
     theirs = sm.Logit(y, sm.add_constant(X)).fit(disp=0)
     assert np.allclose(points(ax, "estimates")[:, 0], theirs.params[1:])
     assert np.allclose(points(ax, "intervals")[:, 0], theirs.conf_int(0.1)[1:].ravel())
+
+
+def test_coefficients_per_standard_deviation_do_not_depend_on_units(case):
+    _, X, y = case
+    model = sx.LogisticRegression(C=np.inf).fit(X * [1e4, 1e-3], y)
+    expected = sx.LogisticRegression(C=np.inf).fit(X / X.std(axis=0), y).coef_[0]
+    assert np.allclose(points(sx.plot.coefficients(model), "estimates")[:, 0], expected, rtol=0.01)
 
 
 def test_an_infinite_estimate_is_named_and_not_drawn():

@@ -116,16 +116,6 @@ class Block(ABC):
                 least[terms], greatest[terms] = (m.toarray().ravel() for m in (matrix.min(0), matrix.max(0)))
         return least, greatest
 
-    def centred_times(self, centre: Floats, weights: Csr) -> Floats:
-        """(X − centre)·W for a sparse W, without filling in sparse storage."""
-        total = np.zeros((self.shape[0], weights.shape[1]))
-        for part, terms in self.spans:
-            if part.is_dense:
-                total += part.shifted(centre[terms]).to_dense() @ weights[terms]
-            else:
-                total += (part.to_sparse() @ weights[terms]).toarray() - centre[terms] @ weights[terms]
-        return total
-
     def bordered_gram(self, row_weights: Floats) -> Floats:
         """``gram``, as if X had a last column of ones."""
         total = np.empty((self.shape[1] + 1,) * 2)

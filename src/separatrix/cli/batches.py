@@ -4,11 +4,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from separatrix.cli.console import counted
+from separatrix.cli.description import with_file_names
 from separatrix.cli.files import paths_of
 from separatrix.cli.wording import FileTerms
 from separatrix.core import progress
@@ -22,6 +23,9 @@ from separatrix.encoding.notices import CellCounts
 from separatrix.model.model import Model
 from separatrix.tables import ReadOptions, Table, file_format, read_batches
 from separatrix.tables.words import USUAL_MISSING
+
+if TYPE_CHECKING:
+    from separatrix.evaluation.drift import Drift
 
 _KINDS: dict[str, Kind] = {
     "number": "number",
@@ -89,6 +93,35 @@ def scored(model: Model, tables: Iterator[Table], *, besides: Sequence[str] = ()
         yield Batch(table, X, scores)
     for counts in totals.values():
         counts.warn()
+
+
+def weight_column(model: Model) -> list[str]:
+    """That of the training weights, if any. Rows are compared with training under it, where they have it."""
+    return [model.source.weight] if model.source and model.source.weight else []
+
+
+def usable_weights(model: Model, table: Table) -> Floats | None:
+    """That column of unlabelled rows, which may well lack it or leave it blank."""
+    for name in weight_column(model):
+        if name in table.frame.columns and table.frame[name].dtype.is_numeric():
+            weights = table.frame[name].cast(pl.Float64).to_numpy()
+            return weights if ((weights >= 0) & (weights < 1e100)).all() else None
+    return None
+
+
+def drift_of(model: Model, file: str, options: ReadOptions) -> "Drift":
+    """Compare a file with the training rows, a batch at a time."""
+    from separatrix.evaluation.drift import Drift, saved_profile
+    from separatrix.evaluation.tally import Tally
+
+    profile, total = saved_profile(model), None
+    for table in model_tables(model, file, options, optional=weight_column(model)):
+        X = _features(model, table, ())
+        with FileTerms(table.place, table.target, None).applied():
+            tally = Tally.of(model, profile, X, usable_weights(model, table))
+        total = tally if total is None else total + tally
+        progress.report(counted(total.rows, "row"))
+    return Drift.of(with_file_names(model), profile, total)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from separatrix.cli.options import DecisionFlags
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError, warn
 from separatrix.encoding.cells import spell
+from separatrix.evaluation.watch import Watch
 from separatrix.model.by_class import class_position, read_costs, read_prior
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
@@ -85,13 +86,16 @@ def _prior(given: list[str], classes: Array, positive: Any) -> Any:
 
 
 def with_estimated_prior(
-    model: Model, scores: list[Floats], weights: Floats | None = None
+    model: Model, scores: list[Floats], weights: Floats | None, watch: Watch
 ) -> tuple[Model, list[dict[str, Any]]]:
     """The model for the class shares that its ``scores`` imply, and those shares with their intervals."""
     from separatrix.evaluation.priors import prior_from_scores
 
-    estimate = prior_from_scores(model, np.vstack(scores), weights)
+    estimate = prior_from_scores(model, np.vstack(scores), weights, watch.tally)
     shares = estimate.to_dicts()
+    if estimate.moved:
+        warn("The prior was left as it was.")
+        return model, shares
     told = (
         f"{row['class']!r} {row['prior']:.4g} ({row['lower']:.4g} to {row['upper']:.4g})" for row in shares
     )

@@ -1,9 +1,11 @@
 """What several commands say about a fitted model: its estimator, penalty, columns, classes and rule."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from separatrix.core.column_format import ColumnFormat
+from separatrix.encoding import NumericColumn
 from separatrix.model.model import Model
 from separatrix.model.rules import Threshold
 from separatrix.model.settings import settings_from_json
@@ -100,3 +102,12 @@ def decision_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         ]
         lines.append(("rule", "; ".join(["least expected cost", *prices])))
     return lines
+
+
+def with_file_names(model: Model) -> Model:
+    """The same model, in which a LIBSVM feature goes by its index in the file."""
+    if (first := first_feature(model)) is None or model.encoding.columns is not None:
+        return model
+    indices = range(first, first + model.encoding.n_columns)
+    columns = tuple(NumericColumn(f"feature {index}", "number") for index in indices)
+    return replace(model, encoding=replace(model.encoding, columns=columns))

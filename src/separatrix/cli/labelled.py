@@ -23,6 +23,7 @@ from separatrix.encoding import UnknownLabelsError, match_labels
 from separatrix.encoding.cells import spell
 from separatrix.encoding.matching import Spellings
 from separatrix.encoding.series import read_codes
+from separatrix.evaluation.watch import Watch
 from separatrix.model.model import Model
 from separatrix.tables import Fingerprint, Table, file_format
 from separatrix.training.rows import require_labelled, row_weights, with_labels
@@ -53,6 +54,7 @@ class LabelledFile:
         self.name, self.target = file, self._target()
         self.weight: str | None = None
         self.rows = self.unlabelled = 0
+        self.watch = Watch(model)
 
     @property
     def is_training_data(self) -> bool | None:
@@ -69,6 +71,7 @@ class LabelledFile:
             if self._formula and (counts := self._formula.counts(table)) is not None:
                 weights = counts if weights is None else counts * weights
             labels = class_codes(table, self._model.classes, self._mapping, weights)
+            self.watch.add(batch.X, weights)
             yield LabelledBatch(table, batch.X, batch.scores, labels, weights)
         if self._formula and self._formula.left_out:
             warn(self._formula.left_out.note)
@@ -124,12 +127,12 @@ class LabelledFile:
 
 
 def adapted(
-    model: Model, batches: Iterable[Outcomes]
+    model: Model, batches: Iterable[Outcomes], watch: Watch
 ) -> tuple[Model, list[dict[str, Any]], Iterator[Outcomes]]:
     """The model for class shares estimated without the labels, those shares, and the rows scored anew."""
     held = list(batches)
     weights = np.concatenate([np.ones(len(labels)) if w is None else w for _, labels, w in held])
-    corrected, shares = with_estimated_prior(model, [scores for scores, _, _ in held], weights)
+    corrected, shares = with_estimated_prior(model, [scores for scores, _, _ in held], weights, watch)
     shift = score_shift(model, corrected)
     return corrected, shares, ((scores + shift, labels, w) for scores, labels, w in held)
 

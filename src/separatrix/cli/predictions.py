@@ -8,26 +8,28 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from separatrix.cli.batches import Batch, model_tables, scored
+from separatrix.cli.batches import Batch, model_tables, scored, usable_weights, weight_column
 from separatrix.cli.console import complain, counted
 from separatrix.cli.decisions import with_estimated_prior
 from separatrix.cli.description import first_feature
 from separatrix.cli.files import paths_of
 from separatrix.core.arrays import Ints
-from separatrix.core.errors import warn
+from separatrix.core.errors import silently, warn
 from separatrix.encoding.cells import spell
+from separatrix.evaluation.watch import Watch
 from separatrix.model.explanation import Explanation, explain
 from separatrix.model.model import Model
+from separatrix.model.reasons import cells_at, leading_reasons
 from separatrix.model.scorecard import SCORECARD, points_at
 from separatrix.tables import ReadOptions, Table, write_batches
 
 _MOST_CONTRIBUTIONS = 1 << 22
 
 
-def predictions(model: Model, batch: Batch, top: int = 0) -> pl.DataFrame:
+def predictions(model: Model, batch: Batch, top: int = 0, reasons: int = 0) -> pl.DataFrame:
     """The kept columns, ``prediction``, then ``p_<class>`` for each class, or else the scores.
 
-    ``top`` contributions to the positive class's score follow, if any are wanted.
+    ``top`` contributions to the positive class's score follow, and so many ``reasons``, if any are wanted.
     """
     names = [spell(label) for label in model.classes.tolist()]
     if model.has_probabilities:
@@ -41,8 +43,8 @@ def predictions(model: Model, batch: Batch, top: int = 0) -> pl.DataFrame:
     ]
     if model.estimator == SCORECARD:
         columns.append(pl.Series("points", points_at(model, batch.scores)))
-    if top:
-        columns += _explanations(model, batch.X, top).get_columns()
+    if top or reasons:
+        columns += _explanations(model, batch.X, top, reasons).get_columns()
     return pl.DataFrame([*_renamed(batch.table.kept, {column.name for column in columns}), *columns])
 
 
@@ -72,11 +74,15 @@ def adapted(
 ) -> tuple[Model, Iterator[Table]]:
     """The model for the file's estimated class shares, and its tables, still unread. A pipe is kept whole."""
     if all(map(os.path.isfile, paths_of(file))) and model.encoding.named:
-        first_pass = model_tables(model, file, options)
+        first_pass = model_tables(model, file, options, optional=weight_column(model))
     else:
         held = list(tables)
         first_pass, tables = iter(held), iter(held)
-    return with_estimated_prior(model, [batch.scores for batch in scored(model, first_pass)])[0], tables
+    watch, scores = Watch(model), []
+    for batch in scored(model, first_pass):
+        watch.add(batch.X, usable_weights(model, batch.table))
+        scores.append(batch.scores)
+    return with_estimated_prior(model, scores, None, watch)[0], tables
 
 
 def _renamed(kept: pl.DataFrame, ours: set[str]) -> list[pl.Series]:
@@ -92,20 +98,52 @@ def _renamed(kept: pl.DataFrame, ours: set[str]) -> list[pl.Series]:
     return columns
 
 
-def _explanations(model: Model, X: Any, top: int) -> pl.DataFrame:
-    """For each row: ``baseline``, the ``top`` contributions and ``remainder``, which sum to the score."""
-    from separatrix.training.folds import quiet_folds
-
-    step = max(_MOST_CONTRIBUTIONS // model.encoding.n_columns, 1)
-    with quiet_folds():  # scoring has already counted the odd cells
-        parts = [
-            _explanation_columns(model, explain(model, X[start : start + step]), top)
-            for start in range(0, max(X.shape[0], 1), step)
-        ]
+def _explanations(model: Model, X: Any, top: int, reasons: int) -> pl.DataFrame:
+    step, parts = max(_MOST_CONTRIBUTIONS // max(model.encoding.n_columns, 1), 1), []
+    for start in range(0, max(X.shape[0], 1), step):
+        rows = X[start : start + step]
+        with silently():  # scoring has already counted the odd cells
+            why = explain(model, rows)
+        named = _reason_columns(model, why, rows, reasons) if reasons else []
+        parts.append(pl.DataFrame([*(_explanation_columns(model, why, top) if top else []), *named]))
     return pl.concat(parts)
 
 
-def _explanation_columns(model: Model, why: Explanation, top: int) -> pl.DataFrame:
+def _column_names(model: Model, why: Explanation, positions: Ints) -> pl.Series:
+    """A LIBSVM feature goes by its index in the file. The position -1 is null."""
+    known = pl.Series(positions).replace(-1, None)
+    return pl.Series(why.columns).gather(known) if (first := first_feature(model)) is None else known + first
+
+
+def _reason_columns(model: Model, why: Explanation, X: Any, count: int) -> list[pl.Series]:
+    """Values are text, since each row's may come from a column of another type."""
+    positions, sizes = leading_reasons(why, count)
+    if isinstance(X, pl.DataFrame):
+        texts = pl.concat([_as_text(column) for column in X])
+        places = np.where(positions < 0, -1, positions * len(X) + np.arange(len(X))[:, None])
+        values = [texts.gather(pl.Series(at).replace(-1, None)) for at in places.T]
+    else:
+        values = [pl.Series(cells.tolist(), dtype=pl.Float64) for cells in cells_at(X, (), positions).T]
+    columns = []
+    for rank, (at, value, size) in enumerate(zip(positions.T, values, sizes.T, strict=True), 1):
+        columns += [
+            _column_names(model, why, at).alias(f"reason_{rank}"),
+            value.alias(f"reason_{rank}_value"),
+            pl.Series(f"reason_{rank}_contribution", size, nan_to_null=True),
+        ]
+    return columns
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():  # a model reads whole numbers as floats
+        return column.cast(pl.String).str.strip_suffix(".0")
+    if column.dtype.is_temporal():
+        return column.dt.to_string().str.strip_suffix(".000000").str.strip_suffix(" 00:00:00")
+    return column.cast(pl.String)
+
+
+def _explanation_columns(model: Model, why: Explanation, top: int) -> list[pl.Series]:
+    """For each row: ``baseline``, the ``top`` contributions and ``remainder``, which sum to the score."""
     leading = why._leading(top)
     values = np.take_along_axis(why.contributions, leading, axis=1)
     labels = why.labels.astype(np.int64) if why.labels.dtype.kind == "f" else why.labels
@@ -114,9 +152,8 @@ def _explanation_columns(model: Model, why: Explanation, top: int) -> pl.DataFra
         pl.Series("explained_score", why.scores),
         pl.Series("baseline", why.baseline),
     ]
-    names = pl.Series(why.columns) if (first := first_feature(model)) is None else None
     for rank, (positions, sizes) in enumerate(zip(leading.T, values.T, strict=True), 1):
-        named = pl.Series(positions + (first or 0)) if names is None else names.gather(positions)
+        named = _column_names(model, why, positions)
         columns += [named.alias(f"column_{rank}"), pl.Series(f"contribution_{rank}", sizes)]
     np.put_along_axis(why.contributions, leading, 0.0, axis=1)
-    return pl.DataFrame([*columns, pl.Series("remainder", why.contributions.sum(axis=1))])
+    return [*columns, pl.Series("remainder", why.contributions.sum(axis=1))]

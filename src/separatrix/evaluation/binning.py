@@ -132,7 +132,7 @@ def round_edges(values: Array, weights: Floats) -> Floats:
     The fences are set from well inside the extremes. Too few rows get no edges.
 
     >>> round_edges(np.arange(50) * 7.3, np.ones(50)).tolist()
-    [-100.0, 70.0, 150.0, 200.0, 300.0, 500.0]
+    [-100.0, 100.0, 150.0, 250.0, 500.0]
     """
     present = np.flatnonzero(np.isfinite(values))
     if (rows := len(present)) < 2 * LEAST_ROWS:

@@ -50,6 +50,8 @@ class Tally:
         scoring: bool = True,
     ) -> "Tally":
         """Count one batch. Its new levels and gaps are findings here, so they give no warning."""
+        if scoring and model.encoding.formula is not None:  # it knows complete rows alone
+            X, sample_weight = _complete(model, X, sample_weight)
         rows = model.encoding.read(X, owner=model.estimator)
         count = (rows.frame if isinstance(rows, LocatedFrame) else rows).shape[0]
         weights = check_weights(sample_weight, count, part=True)
@@ -90,3 +92,13 @@ class Tally:
     def size(self) -> float:
         """How many equally weighted rows these are worth."""
         return self.weight / self.squared_weights * self.weight
+
+
+def _complete(model: Model, X: Any, sample_weight: Any) -> tuple[Any, Floats | None]:
+    from separatrix.training.gaps import find_gaps
+    from separatrix.training.inputs import indexable, take_rows
+
+    X, count = indexable(X)
+    kept = np.flatnonzero(~find_gaps(X, None, model.encoding.column_names)[0])
+    weights = check_weights(sample_weight, count, part=True)
+    return take_rows(X, kept), None if weights is None else weights[kept]

@@ -12,7 +12,7 @@ from separatrix.encoding.limits import MAX_MAGNITUDE
 from separatrix.exports.links import between_cuts, both_signs, calibrated, linked, log_chances, normalised
 from separatrix.exports.terms import Terms
 from separatrix.exports.values import Value, apply, concat, exp, is_missing, refusal, total, where
-from separatrix.model.explanation import _explainable
+from separatrix.model.explanation import explainable
 from separatrix.model.gaussians import Gaussians
 from separatrix.model.model import Model
 from separatrix.model.ordinal import OrdinalScorer
@@ -116,7 +116,7 @@ class Plan:
 
     def _contributions(self, positive: int | None) -> Value:
         """Each column's effect on the score, against that of an average training row."""
-        scorer, means = _explainable(self.model)
+        scorer, means = explainable(self.model)
         term_map, outputs = self.model.encoding.term_map, len(scorer.bias)
         effects: list[list[Value]] = [[] for _ in range(len(term_map))]
         for part, summed in zip(self._terms.parts, self._sums, strict=True):

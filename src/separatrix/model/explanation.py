@@ -73,7 +73,7 @@ class Explanation:
 
 def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> Explanation:
     """Explain the score of ``label``: by default the positive class, or of many, each row's prediction."""
-    _explainable(model)
+    explainable(model)
     block, offset = model.encoding.encode_with_offsets(X, first_row, owner=model.estimator)
     rows, width = block.shape[0], model.encoding.n_columns
     if rows * width > MAX_CONTRIBUTIONS:
@@ -109,7 +109,7 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
 
 def _contributions(model: Model, block: Block, outputs: Ints) -> Floats:
     """Each column's part of each row's score at ``outputs``, in a time that goes by the cells stored."""
-    (scorer, means), shares = _explainable(model), model.encoding.term_map.shares
+    (scorer, means), shares = explainable(model), model.encoding.term_map.shares
     total = np.zeros((block.shape[0], shares.shape[1]))
     for part, terms in block.spans:
         if part.is_dense:
@@ -132,12 +132,13 @@ def _contributions(model: Model, block: Block, outputs: Ints) -> Floats:
 def _average(model: Model) -> tuple[Floats, dict[tuple[int, int], Floats]]:
     """The average row's scores; and, once met, what each run of sparse terms adds to them by column."""
     if model not in _averages:
-        scorer, means = _explainable(model)
+        scorer, means = explainable(model)
         _averages[model] = scorer.scores(DenseBlock(means[None]))[0], {}
     return _averages[model]
 
 
-def _explainable(model: Model) -> tuple[LinearScorer, Floats]:
+def explainable(model: Model) -> tuple[LinearScorer, Floats]:
+    """The scorer and the average training row, or an error that says why there are none."""
     if not isinstance(model.scorer, LinearScorer):
         raise InputError(
             f"This {model.estimator} has no single linear score, so its scores cannot be split into "

@@ -8,6 +8,7 @@ from separatrix.plot.estimates import coefficients, path
 from separatrix.plot.learning import convergence, losses
 from separatrix.plot.proofs import hulls, lifted
 from separatrix.plot.schemes import multiclass
+from separatrix.plot.shifts import drift
 from separatrix.plot.space import data_space
 from separatrix.plot.weights import weight_space
 
@@ -17,6 +18,7 @@ __all__ = [
     "convergence",
     "cost",
     "data_space",
+    "drift",
     "effects",
     "gaussians",
     "hulls",

@@ -12,7 +12,7 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import either
 from separatrix.inference.levels import Baselines
 from separatrix.inference.summary import Summary, summarise
-from separatrix.model.model import model_of
+from separatrix.model.model import Model, model_of
 from separatrix.plot.style import (
     FAINT,
     INK,
@@ -34,11 +34,18 @@ _MOST_PATHS = 200
 
 
 def coefficients(
-    model: Any, *, level: float = 0.95, reference: Any = None, top: int = 25, ax: Axes | None = None
+    model: Any,
+    *,
+    level: float = 0.95,
+    reference: Any = None,
+    top: int = 25,
+    standardize: bool = True,
+    ax: Axes | None = None,
 ) -> Axes:
     """The estimates and intervals of ``summary``, without the intercept.
 
-    Of more than ``top`` terms, those farthest from zero are shown: in standard errors, if there are any.
+    With ``standardize``, a number's is for one standard deviation in training, so that sizes compare,
+    if the model has a profile of those. Of more than ``top`` terms, those farthest from zero are shown.
 
     >>> import separatrix as sx
     >>> model = sx.LogisticRegression().fit({"dose": [0, 0, 0, 1, 1, 1]}, [0, 0, 1, 0, 1, 1])
@@ -50,14 +57,22 @@ def coefficients(
     reference = fitted.negative_class if reference is None else reference
     summary = summarise(fitted, level=level, reference=reference)
     classes = list(dict.fromkeys(summary._columns["class"].tolist()))
-    terms = [fitted.encoding.terms[term] for term in Baselines.of(fitted).terms.tolist()]
+    positions = Baselines.of(fitted).terms
+    terms = [fitted.encoding.terms[term] for term in positions.tolist()]
     estimate, error, lower, upper, remarks = (
         summary._columns[name].reshape(len(classes), -1)[
             :, len(summary._columns[name]) // len(classes) - len(terms) :
         ]
         for name in ("estimate", "std_error", "lower", "upper", "note")
     )
-    shown, notes = _chosen_terms(estimate, error, min(top, max(_MOST_MARKS // len(classes), 3)))
+    most = min(top, max(_MOST_MARKS // len(classes), 3))
+    if standardize and (spreads := _spreads(fitted)) is not None:
+        estimate, lower, upper = (part * spreads[positions] for part in (estimate, lower, upper))
+        shown, notes = _chosen_terms(estimate, None, most)
+        shown, unit = shown[np.isfinite(spreads[positions[shown]])], ""
+        notes.insert(0, "Numbers are per standard deviation.")
+    else:
+        (shown, notes), unit = _chosen_terms(estimate, error, most), ", per unit"
     ax = axes(ax, (7, 1.7 + len(shown) * min(0.16 + 0.07 * len(classes), 0.7)))
     entries: list[tuple[Artist, str]] = []
     for at, name in enumerate(classes):
@@ -87,22 +102,34 @@ def coefficients(
     label(
         ax,
         "Coefficients",
-        f"Score of {subject}{against}, per unit",
+        f"Score of {subject}{against}{unit}",
         "Term",
         [_kind(summary), *_references(summary), *notes],
     )
     return ax
 
 
-def _chosen_terms(estimate: Floats, error: Floats, most: int) -> tuple[Ints, list[str]]:
+def _spreads(model: Model) -> Floats | None:
+    """What each coefficient is multiplied by: 1 for a level, a word or a flag, and NaN if it is unknown."""
+    if (profile := model.training_profile) is None or not len(profile.terms):
+        return None
+    spreads = np.where(model.encoding.numeric, np.nan, 1.0)
+    terms = model.encoding.terms
+    is_flag = [terms[term].role == "boolean" for term in profile.terms.tolist()]
+    spreads[profile.terms] = np.where(is_flag | (profile.spreads == 0), 1.0, profile.spreads)
+    return spreads
+
+
+def _chosen_terms(estimate: Floats, error: Floats | None, most: int) -> tuple[Ints, list[str]]:
     count = estimate.shape[1]
     if count <= most:
         return np.arange(count), []
-    has_errors = bool((error > 0).any())
-    sizes = np.abs(estimate) / np.where(error > 0, error, 1.0)
+    sizes, measure = np.abs(estimate), ""
+    if error is not None:
+        sizes /= np.where(error > 0, error, 1.0)
+        measure = ", in standard errors" if (error > 0).any() else ", in their own units"
     order = np.argsort(-np.where(np.isnan(sizes), -1, sizes).max(axis=0), kind="stable")
-    measure = "in standard errors" if has_errors else "in their own units"
-    return order[:most], [f"The {most} of {count:,} terms farthest from zero, {measure}."]
+    return order[:most], [f"The {most} of {count:,} terms farthest from zero{measure}."]
 
 
 def _intervals(

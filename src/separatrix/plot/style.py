@@ -1,7 +1,9 @@
 """What all pictures share: their axes, each class's look, and lettering that shows names as typed."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -11,6 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.text import Text
+from matplotlib.transforms import offset_copy
 
 from separatrix.core.errors import InputError, warn
 
@@ -38,6 +41,18 @@ _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _LONGEST_NAME = 48
 _LEGEND_ROWS = 20
 _PREFERRED = ("Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "Source Han Sans SC")
+_NARROW_INCHES = 4.2
+_is_narrow = ContextVar("is_narrow", default=False)
+
+
+@contextmanager
+def narrow() -> Iterator[None]:
+    """Within the block, new figures fit a phone's screen without shrinking their text."""
+    token = _is_narrow.set(True)
+    try:
+        yield
+    finally:
+        _is_narrow.reset(token)
 
 
 def colour(k: int) -> str:
@@ -69,6 +84,8 @@ def panels(ax: Any, count: int, size: tuple[float, float], projection: str | Non
     if ax is None:
         from matplotlib import pyplot
 
+        if _is_narrow.get():
+            size = min(size[0], _NARROW_INCHES), size[1]
         figure = pyplot.figure(figsize=size, layout="compressed")
         return [figure.add_subplot(1, count, at + 1, projection=projection) for at in range(count)]
     given = list(np.ravel(np.asarray(ax, object)))
@@ -87,8 +104,8 @@ def open_frame(ax: Axes) -> None:
 def name_of(value: Any) -> str:
     """A class, column or term on one line. A very long one loses its middle."""
     text = "".join(c if c.isprintable() or c in "\u00a0\u3000" else ascii(c)[1:-1] for c in str(value))
-    half = _LONGEST_NAME // 2
-    return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"
+    half = _LONGEST_NAME // (4 if _is_narrow.get() else 2)
+    return text if len(text) <= 2 * half else f"{text[:half]}…{text[1 - half :]}"
 
 
 def as_typed(*texts: Text) -> None:
@@ -103,6 +120,8 @@ def as_typed(*texts: Text) -> None:
 def label(ax: Axes, title: str, x: str, y: str, notes: Sequence[str] = ()) -> None:
     """Name the picture and its axes. ``notes`` go in small print beneath the title."""
     inches = ax.bbox.width / ax.figure.dpi
+    if _is_narrow.get():  # names beside the axes will take their share
+        inches -= 0.065 * max((len(name.get_text()) - 5 for name in ax.get_yticklabels()), default=0)
     lines = [line for note in notes for line in textwrap.wrap(note, max(int(inches * 15), 24))]
     heading = textwrap.fill(title, max(int(inches * 11), 20))
     as_typed(ax.set_title(heading, loc="left", pad=8 + 10 * len(lines), fontsize=11))
@@ -118,12 +137,22 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], inside: str | None =
     place: dict[str, Any] = {"loc": inside or "best", "framealpha": 0.9, "edgecolor": "0.85"}
     if has_room and (inside is None or len(entries) > 5):
         place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0, "frameon": False}
-    entries = list(entries)
+    entries, is_beneath = list(entries), _is_narrow.get() and "bbox_to_anchor" in place
     if len(entries) > 2 * _LEGEND_ROWS:
         place["title"] = f"The first {2 * _LEGEND_ROWS}"
         del entries[2 * _LEGEND_ROWS :]
     # Matplotlib drops a label that starts with an underscore, so the words go in afterwards.
     handles, columns = [handle for handle, _ in entries], -(-len(entries) // _LEGEND_ROWS)
+    if is_beneath:
+        columns = max(44 // (max(len(words) for _, words in entries) + 7), 1)
+        below = offset_copy(ax.transAxes, ax.figure.figure, y=-36, units="points")
+        place |= {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": below,
+            "columnspacing": 1,
+        }
+        ax.figure.figure.set_figheight(ax.figure.figure.get_figheight() + 0.2 * -(-len(entries) // columns))
     box = ax.legend(handles, ["-"] * len(entries), fontsize=8.5, ncols=columns, **place)
     for text, (_, words) in zip(box.get_texts(), entries, strict=True):
         text.set_text(words)

@@ -30,6 +30,7 @@ def test_the_page_stands_alone(run, fitted):
     }
     assert [tag for tag, _ in page.tags].count("svg") == 7
     assert list(page.text)[1:] == ["verdict", "metrics", "pictures", "coefficients", "columns", "model"]
+    assert max(map(int, re.findall(r"min-width: (\d+)px; max", source))) <= 390 - 32  # legible on a phone
     ids = page.values("id")
     assert len(ids) == len(set(ids))
     links = [*page.values("href"), *page.values("src"), *re.findall(r"url\((.*?)\)", source)]

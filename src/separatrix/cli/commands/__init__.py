@@ -21,6 +21,7 @@ COMMANDS = (
     "summary",
     "predict",
     "evaluate",
+    "drift",
     "check",
     "compare",
     "report",

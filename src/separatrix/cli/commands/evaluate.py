@@ -42,10 +42,11 @@ def evaluate(
     with working("Evaluating"):
         batches: Iterator[Outcomes] = ((batch.scores, batch.labels, batch.weights) for batch in rows)
         if decisions.estimates_prior:
-            model, estimate, batches = adapted(model, batches)
+            model, estimate, batches = adapted(model, batches, rows.watch)
         for batch in batches:
             evaluator.add_scores(model, *batch)
         figures = evaluator.result().to_dict()
+    rows.watch.warn(model)
     if rows.is_training_data:
         warn("This is the training data, so the scores flatter the model. Evaluate on rows it has not seen.")
     figures = decision_facts(model) | figures | {"estimated_prior": estimate}

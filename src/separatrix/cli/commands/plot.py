@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _PAIRED = ("data-space", "weight-space", "hulls", "lifted", "multiclass")
 _WITH_COLUMNS = (*_PAIRED, "gaussians")
-_OF_ROWS = (*_PAIRED, "roc", "precision-recall", "reliability", "confusion", "cost")
+_OF_ROWS = (*_PAIRED, "roc", "precision-recall", "reliability", "confusion", "cost", "drift")
 _OF_MODEL = ("coefficients", "effects", "path", "convergence", "gaussians")
 KINDS = (*_OF_ROWS, *_OF_MODEL, "losses")
 _KIND_HELP = (
@@ -79,7 +79,8 @@ def _kind(asked: str | None, model_file: str | None, file: str | None) -> str:
     if kind != "losses" and model_file is None:
         raise InputError("Name the model to draw: separatrix plot MODEL FILE.")
     if kind in _OF_ROWS and file is None:
-        raise InputError(f"--kind {kind} needs labelled rows: separatrix plot MODEL FILE --kind {kind}.")
+        rows = "rows" if kind == "drift" else "labelled rows"
+        raise InputError(f"--kind {kind} needs {rows}: separatrix plot MODEL FILE --kind {kind}.")
     return kind
 
 
@@ -92,8 +93,9 @@ def _drawing(
     view: "View",
 ) -> "Callable[[], Any]":
     """Read what the picture needs, and no more."""
+    from separatrix.cli.description import with_file_names
     from separatrix.cli.report import pictures
-    from separatrix.cli.report.subject import read_subject, with_file_names
+    from separatrix.cli.report.subject import read_subject
     from separatrix.model.file import load_model
 
     if model_file is None or kind == "losses":
@@ -103,5 +105,10 @@ def _drawing(
     model = load_model(model_file)
     if file is None or kind in _OF_MODEL:
         return lambda: pictures.OF_MODEL[kind](with_file_names(model), view)
+    if kind == "drift":  # it needs no labels, and no more than a batch in memory
+        from separatrix.cli.batches import drift_of
+        from separatrix.plot.shifts import draw_drift
+
+        return lambda: draw_drift(drift_of(model, file, reading.options()))
     subject = read_subject(model, file, labels, reading)
     return lambda: pictures.OF_ROWS[kind](subject, view)

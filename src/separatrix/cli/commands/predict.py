@@ -37,29 +37,36 @@ def predict(
     ] = None,
     explain: Annotated[bool, flag("--explain", "Add the columns that moved each score most.")] = False,
     top: Annotated[int | None, flag("--top", f"How many --explain gives. Default: {_TOP}.", "COUNT")] = None,
+    reasons: Annotated[
+        int | None, flag("--reasons", "Add the columns that most favoured the positive class.", "COUNT")
+    ] = None,
     deciding: DecisionFlags,
     reading: ReadingFlags,
 ) -> None:
     """Predict each row's class, with its probabilities, in the order of the file."""
-    from separatrix.cli.batches import model_tables, scored
+    from separatrix.cli.batches import model_tables, scored, usable_weights, weight_column
     from separatrix.cli.decisions import Decisions
     from separatrix.cli.files import paths_of
     from separatrix.cli.formula_rows import with_blanks
     from separatrix.cli.predictions import adapted, predictions, table_output
+    from separatrix.evaluation.watch import Watch
     from separatrix.model.file import load_model
 
-    _refuse_idle_flags(deciding, explain, top)
+    _refuse_idle_flags(deciding, explain, top, reasons)
     if output != "-":
         require_writable(output, model_file, *paths_of(file))
     model = load_model(model_file)
     decisions = Decisions.for_model(deciding, model)
-    model, tables = decisions.apply(model), model_tables(model, file, reading.options(), keep=keep or ())
+    tables = model_tables(model, file, reading.options(), optional=weight_column(model), keep=keep or ())
+    model, watch = decisions.apply(model), Watch(model)
     if decisions.estimates_prior:
         with working("Estimating the class shares"):
             model, tables = adapted(model, tables, file, reading.options())
 
     def predicted(tables: "Iterator[Table]") -> "Iterator[DataFrame]":
-        return (predictions(model, batch, (top or _TOP) * explain) for batch in scored(model, tables))
+        for batch in scored(model, tables):
+            watch.add(batch.X, usable_weights(model, batch.table))
+            yield predictions(model, batch, (top or _TOP) * explain, reasons or 0)
 
     with (
         table_output(output, output_format, "prediction") as write,
@@ -67,10 +74,19 @@ def predict(
     ):
         for frame in with_blanks(model, tables, predicted):
             write(frame)
+        watch.warn(model)
 
 
-def _refuse_idle_flags(deciding: DecisionFlags, explain: bool, top: int | None) -> None:
+def _refuse_idle_flags(deciding: DecisionFlags, explain: bool, top: int | None, reasons: int | None) -> None:
+    if reasons is not None and reasons < 1:
+        raise InputError("--reasons is how many to give for each row. Give a count of 1 or more.")
     if top is not None and not (explain and top >= 1):
         raise InputError("--top is how many columns --explain gives. Give both, with a count of 1 or more.")
-    if deciding.positive is not None and deciding.threshold is None and not (explain or deciding.prior):
-        raise InputError("--positive names the class for --threshold or --explain. Add one, or leave it out.")
+    if (
+        deciding.positive is not None
+        and deciding.threshold is None
+        and not (explain or reasons or deciding.prior)
+    ):
+        raise InputError(
+            "--positive names the class for --threshold, --explain or --reasons. Add one of those."
+        )

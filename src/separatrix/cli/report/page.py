@@ -18,6 +18,7 @@ from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
 from separatrix.core.text_table import printable
 from separatrix.encoding import EncodingOptions
+from separatrix.evaluation.text import lift_table
 from separatrix.separation.findings import examine
 from separatrix.training.problem import one_shot
 
@@ -36,6 +37,7 @@ def build_report(subject: Subject, notices: list[str], *, check: bool = True) ->
     """``notices`` say what was assumed while reading the file."""
     model, figures = subject.model, subject.evaluation.to_dict()
     points = [
+        *verdict.on_drift(subject.drift),
         verdict.against_baseline(figures),
         verdict.on_the_rows(subject.file.is_training_data),
         verdict.on_the_fit(model),
@@ -49,6 +51,8 @@ def build_report(subject: Subject, notices: list[str], *, check: bool = True) ->
         points=points,
         overall=tables.overall(figures),
         by_class=tables.by_class(figures),
+        lift=lift_table(figures),
+        drift=None if subject.file.is_training_data else subject.drift,
         pictures=pictures,
         omitted=omitted,
         coefficients=coefficients(subject),

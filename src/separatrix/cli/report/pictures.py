@@ -15,10 +15,13 @@ from separatrix.cli.report.subject import Subject
 from separatrix.cli.report.svg import inline_svg
 from separatrix.cli.wording import as_flags
 from separatrix.core.errors import InputError
+from separatrix.evaluation.drift import drift
 from separatrix.model.effects import effects_of
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.plot import curves
+from separatrix.plot.shifts import draw_drift
+from separatrix.plot.style import narrow
 from separatrix.tables import find_columns
 
 _CAPTIONS = {
@@ -28,10 +31,10 @@ _CAPTIONS = {
     "reliability": "Probabilities can be taken at face value where the dots lie on the diagonal.",
     "cost": "What each threshold would cost on these rows.",
     "data-space": "The rows, and the regions in which the model predicts each class.",
-    "coefficients": "The weight of each term. Numbers are in their own units, so sizes need not compare.",
+    "coefficients": "How far each term moves the score. The table below gives the same per unit.",
+    "drift": "How far each column is from the training rows, and what that does to the mean score.",
 }
 _MOST_EFFECTS = 12
-_WIDE_INCHES = 6.5
 
 
 class View(NamedTuple):
@@ -75,6 +78,7 @@ OF_ROWS: dict[str, Callable[[Subject, View], Any]] = {
     "reliability": lambda subject, _: curves.draw_reliability(subject.evaluation),
     "confusion": lambda subject, _: curves.draw_confusion(subject.evaluation),
     "cost": lambda subject, _: curves.draw_cost(subject.evaluation, subject.model),
+    "drift": lambda subject, _: draw_drift(subject.drift or drift(subject.model, subject.X)),
     "weight-space": _weight_space,
     "hulls": partial(_of_rows_alone, plot.hulls),
     "lifted": partial(_of_rows_alone, plot.lifted),
@@ -105,12 +109,11 @@ def drawn(draw: Callable[[], Any]) -> Iterator[Figure]:
 
 
 class Picture(NamedTuple):
-    """A wide picture takes a row of the page to itself."""
+    """One of a report's, drawn to be legible on a phone."""
 
     kind: str
     svg: Markup
     caption: str
-    is_wide: bool
 
 
 def gallery(subject: Subject) -> tuple[list[Picture], list[str]]:
@@ -118,12 +121,12 @@ def gallery(subject: Subject) -> tuple[list[Picture], list[str]]:
     pictures, omitted = [], []
     for kind, draw in _suitable(subject).items():
         try:
-            with drawn(draw) as figure:
+            with narrow(), drawn(draw) as figure:
                 svg = Markup(inline_svg(figure, kind, _CAPTIONS[kind]))
-                pictures.append(Picture(kind, svg, _CAPTIONS[kind], figure.get_figwidth() > _WIDE_INCHES))
+                pictures.append(Picture(kind, svg, _CAPTIONS[kind]))
         except InputError as error:
             omitted.append(f"There is no {kind} picture. {as_flags(error.message)}")
-    return sorted(pictures, key=lambda picture: picture.is_wide), omitted
+    return pictures, omitted
 
 
 def effect_pictures(model: Model) -> list[Picture]:
@@ -131,9 +134,9 @@ def effect_pictures(model: Model) -> list[Picture]:
     pictures = []
     for at, term in enumerate(effects_of(model).terms[:_MOST_EFFECTS] if model.additive else ()):
         if term.importance:
-            with drawn(partial(plot.effects, model, [term.name])) as figure:
+            with narrow(), drawn(partial(plot.effects, model, [term.name])) as figure:
                 svg = Markup(inline_svg(figure, f"effect-{at}", f"The effect of {term.name}"))
-                pictures.append(Picture("effects", svg, "", False))
+                pictures.append(Picture("effects", svg, ""))
     return pictures
 
 
@@ -141,6 +144,7 @@ def _suitable(subject: Subject) -> dict[str, Callable[[], Any]]:
     model = subject.model
     applies = {
         "reliability": model.has_probabilities,
+        "drift": subject.drift is not None and not subject.file.is_training_data,
         "cost": len(model.classes) == 2,
         "coefficients": isinstance(model.scorer, LinearScorer) and model.additive is None,
     }

@@ -1,6 +1,7 @@
 """What a report or a picture is about: a model and the labelled rows of one file."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from separatrix.cli.description import first_feature
+from separatrix.cli.description import with_file_names
 from separatrix.cli.labelled import LabelledFile
 from separatrix.cli.options import LabelFlags, ReadingFlags
 from separatrix.core.arrays import Array, Floats, Ints
-from separatrix.encoding import NumericColumn
+from separatrix.core.errors import silently
+from separatrix.evaluation.drift import Drift, drift
 from separatrix.evaluation.metrics import Evaluation, Evaluator
 from separatrix.model.model import Model
 from separatrix.tables.table import Origin
@@ -35,6 +37,14 @@ class Subject:
     def name(self) -> str:
         """The file's name without its folders, which are no business of a report's readers."""
         return PurePath(self.origin.name).name
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        """How these rows differ from the training rows, if the model has a profile of those."""
+        if self.model.training_profile is None:
+            return None
+        with silently():  # scoring has given those notices
+            return drift(self.model, self.X, self.weights)
 
     def place(self, row: int) -> str:
         """Where a row of X is in the file."""
@@ -62,12 +72,3 @@ def read_subject(model: Model, name: str, labels: LabelFlags, reading: ReadingFl
     if not is_sparse and model.encoding.columns is None:
         X = X.cast(pl.Float64).to_numpy()
     return Subject(with_file_names(model), X, model.classes[y], weight, evaluation, file, origin, numbers)
-
-
-def with_file_names(model: Model) -> Model:
-    """The same model, in which a LIBSVM feature goes by its index in the file."""
-    if (first := first_feature(model)) is None or model.encoding.columns is not None:
-        return model
-    indices = range(first, first + model.encoding.n_columns)
-    columns = tuple(NumericColumn(f"feature {index}", "number") for index in indices)
-    return replace(model, encoding=replace(model.encoding, columns=columns))

@@ -10,10 +10,12 @@ import numpy as np
 from matplotlib.collections import Collection, QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 _MOST_MARKS = 1500  # beyond so many in one artist, pixels are smaller than shapes
 _MOST_VERTICES = 20_000
-_MOST_ENLARGED = 1.1
+_MOST_ENLARGED = 1.2
+_LEAST_PIXELS = 8.5  # of text; a picture that would shrink its own below this scrolls instead
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _UNDATED: dict[str, dict[str, None]] = {
     "png": {},
@@ -52,8 +54,13 @@ def inline_svg(figure: Figure, prefix: str, description: str) -> str:
         # A style sheet within SVG would apply to the whole page.
         parent[:] = [child for child in parent if child.tag not in ("style", "metadata")]
     del root.attrib["height"]
-    widest = float(root.attrib.pop("width").removesuffix("pt")) * _MOST_ENLARGED
-    root.attrib |= {"role": "img", "aria-label": description, "style": f"max-width: {widest:.0f}pt"}
+    width = float(root.attrib.pop("width").removesuffix("pt"))
+    sizes = [
+        float(text.get_fontsize()) for text in figure.findobj(Text) if text.get_visible() and text.get_text()
+    ]
+    least = width * _LEAST_PIXELS / min(sizes, default=10)
+    style = f"min-width: {least:.0f}px; max-width: {width * _MOST_ENLARGED:.0f}pt"
+    root.attrib |= {"role": "img", "aria-label": description, "style": style}
     return ElementTree.tostring(root, encoding="unicode")
 
 

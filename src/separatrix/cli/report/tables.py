@@ -30,6 +30,8 @@ def overall(figures: dict[str, Any]) -> TextTable:
     baseline = baseline | {
         "balanced_accuracy": 1 / len(present),
         "auc": 0.5,
+        "gini": 0.0,
+        "ks": 0.0,
         "average_precision": sum(shares) / max(len(shares), 1),
         "calibration_error": 0.0,
     }
@@ -37,6 +39,8 @@ def overall(figures: dict[str, Any]) -> TextTable:
         "accuracy": ("Accuracy", "The share of rows predicted rightly."),
         "balanced_accuracy": ("Balanced accuracy", "The same, with every class counting equally."),
         "auc": ("ROC AUC", f"How often a row of {flagged} ranks above another class's."),
+        "gini": ("Gini", "The same, stretched so that chance is 0."),
+        "ks": ("KS", "The widest gap between rows caught and false alarms."),
         "average_precision": ("Average precision", f"How pure the top-ranked rows are, for {flagged}."),
         "log_loss": ("Log loss", "Surprise at the true classes. Lower is better."),
         "brier": ("Brier score", "Squared error of the probabilities. Lower is better."),

@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 from separatrix.cli.console import counted
 from separatrix.cli.wording import as_flags
 from separatrix.core.result import Status
+from separatrix.evaluation.drift import Drift
+from separatrix.evaluation.shifts import GROSS
 from separatrix.evaluation.text import evaluation_notes
 from separatrix.model.model import Model
 from separatrix.separation.findings import Finding
@@ -66,6 +68,17 @@ def on_the_rows(is_training_data: bool | None) -> Point:
         grounds = "The model keeps no record of them. If it learned from these rows, the figures flatter it."
         return Point("plain", "Whether these are the training rows is not known.", grounds)
     return Point("good", "This is not the training file.", "It is a fair test if the two share no rows.")
+
+
+def on_drift(drift: Drift | None) -> list[Point]:
+    """Nothing, unless a column has moved: that then explains much of the rest."""
+    if drift is None or not drift.moved:
+        return []
+    entries = drift.to_dicts()[: min(len(drift.moved), _MOST_FINDINGS)]
+    details = tuple(f"{entry['column']}: {entry['change']}." for entry in entries)
+    grounds = "Check their units and source before you calibrate or refit the model."
+    tone: Literal["bad", "caution"] = "bad" if entries[0]["psi"] > GROSS else "caution"
+    return [Point(tone, "These rows differ from the training rows.", grounds, details)]
 
 
 def on_the_fit(model: Model) -> Point:
