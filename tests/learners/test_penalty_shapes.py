@@ -146,6 +146,14 @@ def test_an_unpenalised_term_that_separates_is_named_unless_a_bound_stops_it(rat
         assert (bounded.coef_[0, -1], bounded.result_.converged) == (most, True)
 
 
+def test_a_lasso_of_three_classes_gives_no_number_for_a_term_that_separates():
+    X, y = table(classes=3)
+    X["flag"] = (y == 2) * (X["noise"] > 0.5) * 1.0
+    with pytest.warns(sx.SeparationWarning, match="'flag'"):
+        model = sx.LogisticRegression(l1_ratio=1, penalty_factor={"flag": 0}).fit(X, y)
+    assert [row["term"] for row in model.summary().to_dicts() if row["estimate"] is None] == ["flag"] * 3
+
+
 def test_a_column_with_no_penalty_has_a_reference_level_and_its_own_errors():
     X, y = table(rows=600)
     X = {"site": X["site"], "a": X["a"]}

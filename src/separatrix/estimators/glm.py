@@ -221,8 +221,8 @@ class GLM(LikelihoodModel):
         Clusters are drawn whole, within strata. A ``random_state`` of None is a fixed seed.
 
         >>> import separatrix as sx
-        >>> data = {"ill": [0, 0, 1, 0, 1, 1] * 8, "dose": list(range(6)) * 8, "noise": list(range(8)) * 6}
-        >>> auc = sx.glm("ill ~ dose + noise", data).optimism(data, resamples=20)["auc"]
+        >>> data = {"ill": [0, 0, 1, 0, 1, 1, 0] * 9, "ward": list("abcdefghi") * 7, "age": list(range(63))}
+        >>> auc = sx.glm("ill ~ ward + age", data).optimism(data, resamples=10)["auc"]
         >>> auc["corrected"] < auc["apparent"]
         True
         """

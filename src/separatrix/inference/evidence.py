@@ -48,6 +48,10 @@ def infinite_signs(fit: Likelihood, reference: int | None) -> Floats | None:
     """
     if fit.directions is None:
         return None
+    if reference is None and fit.directions.shape[2] > 1:  # only differences between classes have a sign
+        return np.where(
+            np.ptp(fit.directions, axis=2, keepdims=True).any(axis=0), np.nan, 0 * fit.directions[0]
+        )
     signs, *others = (np.sign(against(direction, reference)) for direction in fit.directions)
     # The first direction lies inside the cone, so what it leaves at zero can go either way.
     is_unsigned = (signs == 0) & np.any(others, axis=0)
