@@ -83,7 +83,7 @@ class AdditiveClassifier(Classifier):
     def scorecard(
         self, *, points: float = 600, odds: float = 50, pdo: float = 20, positive: Any = None
     ) -> "Scorecard":
-        """Whole points for up to eight bins of each column, each with 5% of the rows or more, and no pairs.
+        """Whole points for up to eight bins of each column, each with 1% of the rows or more, and no pairs.
 
         Odds of ``odds`` to one against the ``positive`` class score ``points``, and each ``pdo`` more doubles
         those odds. ``positive`` is by default ``positive_``.

@@ -160,7 +160,7 @@ class Model:
                 values.shape == (length,) and ((least < values) & (values < np.inf)).all()
             ):
                 raise ValueError(f"{name} does not match the columns and classes")
-        errors = self.additive and self.additive.errors
+        errors = None if self.additive is None else self.additive.errors
         if errors is not None and errors.shape != self.linear.coefficients.shape:
             raise ValueError("the bands do not match the coefficients")
         if self.calibration is not None and not self.calibration.fits(count):

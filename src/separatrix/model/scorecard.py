@@ -84,13 +84,13 @@ def _scale(settings: dict[str, Any]) -> tuple[float, float]:
 
 def points_of(card: Model) -> Ints:
     """The points of each term. A row's are the sum over its terms."""
-    return np.rint(card.linear.coefficients[0] * _scale(card.settings)[0]).astype(np.int64)
+    return np.asarray(np.rint(card.linear.coefficients[0] * _scale(card.settings)[0]), np.int64)
 
 
 def points_at(card: Model, scores: Floats) -> Ints:
     """The points of rows that have these scores."""
     slope = _scale(card.settings)[0]
-    return np.rint((scores[:, 0] - card.linear.bias[0]) * slope).astype(np.int64)
+    return np.asarray(np.rint((scores[:, 0] - card.linear.bias[0]) * slope), np.int64)
 
 
 def card_rows(card: Model) -> list[dict[str, Any]]:
@@ -110,7 +110,9 @@ def card_aucs(card: Model) -> dict[str, float]:
     errors: Floats = card.linear.coefficients[0] - binning.effects
     noise = 0.0
     for _, terms in card.encoding.term_map.groups:
-        noise += np.square(errors[terms] - errors[terms] @ binning.shares[terms]) @ binning.shares[terms]
+        noise += float(
+            np.square(errors[terms] - errors[terms] @ binning.shares[terms]) @ binning.shares[terms]
+        )
     normal = NormalDist()
     apart = normal.inv_cdf(min(max(binning.binned_auc, 1e-9), 1 - 1e-9))
     kept = binning.spread / math.sqrt(binning.spread**2 + noise) if noise > 1e-20 else 1.0

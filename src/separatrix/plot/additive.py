@@ -119,7 +119,8 @@ def _curve(ax: Axes, term: Effect, column: CurveColumn, scores: list[int]) -> No
     most = knots[np.cumsum(shares).searchsorted(shares.sum() * 0.9).clip(max=len(knots) - 1)]
     if column.unit == "date":
         ax.xaxis_date()
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        dates = ConciseDateFormatter(ax.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_formatter(dates)
     elif len(knots) > 5 and knots[0] >= 0 and 0 < 12 * most < knots[-1]:  # a long tail would take the axis
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(most / 3)), linscale=0.6)
         ax.set_xlim(knots[0] - 0.003 * most, 1.2 * knots[-1])
@@ -197,7 +198,7 @@ def _ticks(axis: Any, side: Bins, seen: Ints, shares: Floats) -> Floats:
     """Label one side of a heat map, and return its edges. A bin's width grows with its share of the rows."""
     edges = np.r_[0, np.cumsum(shares + 0.3 / len(seen))] / 1.3
     marks = [
-        ((edges[at] + edges[at + 1]) / 2, _short(side.labels[j], 10)) for at, j in enumerate(seen.tolist())
+        ((edges[at] + edges[at + 1]) / 2, _short(side.labels[j], 14)) for at, j in enumerate(seen.tolist())
     ]
     if isinstance(side, NumberBins):
         cuts = [
@@ -214,7 +215,7 @@ def _ticks(axis: Any, side: Bins, seen: Ints, shares: Floats) -> Floats:
         kept += [mark] if not kept or kept[-1][0] - mark[0] >= room else []
     axis.set_ticks([place for place, _ in kept], [words for _, words in kept], rotation=90 * is_turned)
     as_typed(*axis.get_ticklabels())
-    return edges
+    return np.asarray(edges)
 
 
 def _short(text: str, most: int) -> str:

@@ -234,7 +234,7 @@ def test_a_scorecard_keeps_its_scale(fitted, tmp_path, positive, pdo):
     assert_allclose((1 - chances) / chances, 10 * 2 ** ((points - 500) / pdo))
     assert_allclose(chances.mean(), (y == positive).mean(), atol=0.005 if pdo > 1 else 0.06)
     bins = pl.DataFrame(card.to_dicts())
-    assert bins["share"].min() >= 0.05
+    assert bins["share"].min() >= 0.01
     assert bins["column"].value_counts()["count"].max() <= 9
     assert_allclose((bins["points"] * bins["share"]).sum(), points.mean())
     assert_allclose(card.auc_["model"], roc_auc_score(y, model.decision_function(X)), atol=1e-6)
@@ -273,5 +273,44 @@ def test_a_mapped_block_is_its_product():
 
 def test_scikit_learns_checks():
     with warnings.catch_warnings(action="ignore"):
-        results = check_estimator(sx.AdditiveClassifier(interactions=0), on_fail=None)
+        results = check_estimator(sx.AdditiveClassifier(), on_fail=None)
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+def test_sql_gives_the_same_probabilities_and_points(fitted):
+    duckdb = pytest.importorskip("duckdb")
+    model, card, data = fitted[0], fitted[0].scorecard(), fitted[1][:300].fill_nan(None)
+    connection = duckdb.connect().register("data", data)
+    scored = connection.sql(sx.to_sql(model)).pl()
+    assert_allclose(scored[:, -1], model.predict_proba(data)[:, 1], atol=1e-7)
+    assert_array_equal(connection.sql(card.to_sql()).pl()["points"], card.points(data))
+
+
+def test_it_works_wherever_a_linear_model_does(fitted):
+    model, X, y = fitted
+    record = X.row(0, named=True)
+    assert_allclose(model.predict_proba(record), model.predict_proba(X[:1]))
+    assert model.scorecard().points(record) == model.scorecard().points(X[:1])
+    assert {reason["column"] for row in model.reasons(X[:50], n=2) for reason in row} >= {"line", "step"}
+    assert not any(row["moved"] for row in sx.drift(model, X).to_dicts())
+    assert (
+        sx.compare(
+            X[:900], y[:900], models=["logistic", "additive"], missing="indicate", cv=2, by="log_loss"
+        ).best
+        == "additive"
+    )
+    assert sx.Calibrated(sx.AdditiveClassifier(interactions=0), cv=2).fit(X[:500], y[:500]).score(X, y) > 0.7
+    with pytest.raises(sx.InputError, match="all the classes at once"):
+        sx.OneVsRest(sx.AdditiveClassifier()).fit(X, y)
+
+
+def test_a_scorecard_keeps_a_rare_flag_only_if_it_is_strong():
+    rng = np.random.default_rng(0)
+    X = {
+        "strong": rng.random(5000) < 0.02,
+        "weak": rng.random(5000) < 0.02,
+        "rarer": rng.random(5000) < 0.005,
+    }
+    y = 3 * X["strong"] + 0.3 * X["weak"] + 3 * X["rarer"] - 1 + rng.logistic(size=5000) > 0
+    columns = [row["column"] for row in sx.AdditiveClassifier().fit(X, y).scorecard().to_dicts()]
+    assert columns == ["strong", "strong", "weak", "rarer"]

@@ -18,7 +18,8 @@ from separatrix.optimize.newton.loop import Stopping
 from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
 
-LEAST_SHARE, MOST_BINS = 0.05, 8
+LEAST_SHARE, MOST_BINS = 0.01, 8
+_USUAL_SHARE, _SMALL_BIN_GAIN = 0.05, 0.01  # a smaller bin must add this much to the score's variance
 _LEAST_GAIN = 4e-4  # in the score's variance, for one more bin
 _MOST_NAMED_LEVELS = 100
 _SCALE_VARIANCE = 0.1
@@ -111,6 +112,7 @@ def _starts(masses: Floats, sums: Floats) -> Ints:
     mass, total = (np.r_[0, np.cumsum(each)] for each in (masses, sums))
     within = mass - mass[:, None]
     gains = np.square(total - total[:, None]) / within.clip(1e-300 + LEAST_SHARE / 2)
+    gains[within < _USUAL_SHARE - 1e-12] -= _SMALL_BIN_GAIN
     gains[within < LEAST_SHARE - 1e-12] = -np.inf
     best, choices, found = gains[0], [], (gains[0, -1], [0])
     for count in range(1, MOST_BINS):

@@ -56,7 +56,7 @@ def log_mean(logs: Floats, weights: Floats | None = None) -> Floats:
 def first_prior(kind: str) -> Floats:
     """The chance of each variance before any data: even in the logarithm, and fading above 1."""
     present, absent = 1 / np.sqrt(1 + VARIANCES[1:]), _ABSENT.get(kind, 0.7)
-    return np.r_[absent, (1 - absent) * present / present.sum()]
+    return np.asarray(np.r_[absent, (1 - absent) * present / present.sum()])
 
 
 @dataclass

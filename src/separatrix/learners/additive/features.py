@@ -76,7 +76,7 @@ class Feature:
         return cuts_between(self.knots)
 
 
-def spread(masses: Floats, count: int) -> Ints:
+def spread(masses: Array, count: int) -> Ints:
     """At most ``count`` positions at even steps of mass, with both ends. A heap takes only one step."""
     if len(masses) <= count:
         return np.arange(len(masses))

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from separatrix.blocks import CategoricalBlock, DenseBlock, SparseBlock, side_by_side, with_kernels
 from separatrix.blocks.base import Block, Csr
 from separatrix.blocks.sparse import csr_view
-from separatrix.core.arrays import Bools, Floats, Ints
+from separatrix.core.arrays import Array, Bools, Floats, Ints
 from separatrix.encoding import CategoricalColumn, Column, Encoding, Imputation, TermGroup
 from separatrix.encoding.additive import Bins, CurveColumn, LevelBins, NumberBins, Pair
 from separatrix.learners.additive.features import Feature, column_cells
@@ -68,7 +68,7 @@ class Layout:
         block = side_by_side([DenseBlock(np.empty((count, 0))), levels, sparse], term_map.stored)
         return with_kernels(block) if self.compiled else block
 
-    def _cells(self, X: Block, name: str) -> Floats:
+    def _cells(self, X: Block, name: str) -> Array:
         return column_cells(X, self.plain, self.plain.term_map.position(name))
 
     def _codes(self, X: Block, group: TermGroup) -> Ints:

@@ -88,7 +88,7 @@ class Search:
                 if promise > bar and len(self.pairs) < most:
                     self._update(term)
                     self._update(term)
-                    self.pairs.append((*pair, term))
+                    self.pairs.append((pair[0], pair[1], term))
                     candidates.remove(pair)
             if len(self.pairs) == before:
                 return

@@ -126,7 +126,7 @@ class Axis:
     @cached_property
     def shares(self) -> Floats:
         """Each bin's part of the weight."""
-        return np.bincount(self.bins, self.feature.shares, self.size)
+        return np.bincount(self.bins, self.feature.shares, self.size).astype(np.float64)
 
     @cached_property
     def sides(self) -> Sides:
@@ -175,7 +175,7 @@ def pair_term(first: Axis, second: Axis, outputs: int) -> Term:
     term.sides, counts = (first.contrasts, second.contrasts), 0
     for kind, one, other in zip(("product", "surface"), first.atoms, second.atoms, strict=True):
         if counts < one.shape[1] * other.shape[1] <= _MOST_SURFACE_ATOMS:
-            term.parts.append(Part(kind, np.kron(one, other)))
+            term.parts.append(Part(kind, np.kron(one, other).astype(np.float64, copy=False)))
             counts = one.shape[1] * other.shape[1]
     if np.count_nonzero(seen := np.outer(first.shares, second.shares).ravel()) > counts + 8:
         term.parts.append(Part("cells", (seen > 0).astype(np.float64)))
@@ -197,4 +197,4 @@ def rough_promise(first: Axis, second: Axis, curvatures: Floats, residuals: Floa
         freedom = float(expected.sum()) + 1e-9
         ratio = max(float(found.sum()) / freedom, 1.0)
         gains.append(freedom * (ratio - 1 - np.log(ratio)) / 2)
-    return max(gains)
+    return float(max(gains))
