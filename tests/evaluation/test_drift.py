@@ -139,10 +139,14 @@ def test_every_model_profiles_the_rows_as_they_were_given(name, tmp_path):
     assert sx.drift(model, later.assign(b=later["b"] + 3)).moved == ["b"]
 
 
-def test_a_formula_compares_complete_rows():
+def test_a_fit_to_complete_rows_compares_complete_rows():
     X, y = applicants(np.random.default_rng(12), 400)
-    found = sx.drift(sx.glm("y ~ gappy * age", X.with_columns(y=y)), X)
-    assert (found.rows, found.moved) == (X["gappy"].is_not_nan().sum(), [])
+    for model in (
+        sx.glm("y ~ gappy * age", X.with_columns(y=y)),
+        sx.LogisticRegression(missing="drop").fit(X, y),
+    ):
+        found = sx.drift(model, X)
+        assert (found.rows, found.moved) == (X["gappy"].is_not_nan().sum(), [])
 
 
 def test_a_corrected_prior_is_no_drift(model):

@@ -29,6 +29,7 @@ from separatrix.evaluation.shifts import (
 from separatrix.evaluation.tally import Tally
 from separatrix.model.model import Model, model_of
 from separatrix.model.profile import TrainingProfile
+from separatrix.model.scorecard import SCORECARD
 from separatrix.training.batch import Batch
 from separatrix.training.inputs import LabelledRows, comes_in_parts, indexable, is_dask
 from separatrix.training.preparation import parts_of
@@ -213,6 +214,11 @@ def _tallied_batch(model: Model, profile: TrainingProfile, batch: Batch) -> Tall
 
 def saved_profile(model: Model) -> TrainingProfile:
     """The model's profile, or an error that says how to get one."""
+    if model.estimator == SCORECARD:
+        raise InputError(
+            "A scorecard has no profile of its training rows. Check the model that it was made from.",
+            kind="no-profile",
+        )
     if (profile := model.training_profile) is None:
         raise InputError(
             f"This {model.estimator} has no profile of its training rows: it is from an earlier release, was "

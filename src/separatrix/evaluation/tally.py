@@ -50,7 +50,7 @@ class Tally:
         scoring: bool = True,
     ) -> "Tally":
         """Count one batch. Its new levels and gaps are findings here, so they give no warning."""
-        if scoring and model.encoding.formula is not None:  # it knows complete rows alone
+        if scoring and (model.encoding.formula or model.left_out):  # it knows complete rows alone
             X, sample_weight = _complete(model, X, sample_weight)
         rows = model.encoding.read(X, owner=model.estimator)
         count = (rows.frame if isinstance(rows, LocatedFrame) else rows).shape[0]
