@@ -169,6 +169,34 @@ def test_drop1_anova_and_contrast(data):
     assert alone.statistic == pytest.approx(2 * (peer("y ~ 0 + x", data).llf + 300 * np.log(2)))
 
 
+def test_anova_sees_an_interaction_or_offset_that_only_the_smaller_has(data):
+    with pytest.raises(sx.InputError, match="not nested: the larger lacks 'x:z'"):
+        sx.anova(sx.glm("y ~ x * z", data), sx.glm("y ~ x + z + g + n", data))
+    assert sx.anova(sx.glm("y ~ g * I(x + z)", data), sx.glm("y ~ g * (x + ns(z, 2))", data)).df == 6
+    formulas = "y ~ x + offset(z)", "y ~ x + z"
+    assert sx.anova(*(sx.glm(formula, data) for formula in formulas)).df == 1
+    with pytest.raises(sx.InputError, match="same offset"):  # Wald's would test z against 0, not 1
+        sx.anova(*(sx.glm(formula, data, cov="HC0") for formula in formulas))
+
+
+def test_a_contrast_refuses_a_name_that_two_coefficients_have(data):
+    with pytest.raises(sx.InputError, match="Rename the column"):
+        sx.glm("y ~ intercept", data.assign(intercept=data["x"])).contrast({"intercept": 1})
+
+
+@pytest.mark.parametrize(("outcome", "order"), [("y", None), ("k", ["p", "q", "r"])])
+def test_effects_follow_a_column_into_the_offset(data, outcome, order):
+    fit = sx.glm(f"{outcome} ~ x + z + g + offset(log(z) + (g == 'b'))", data, order=order)
+    found = {row["term"]: row["estimate"] for row in fit.marginal_effects(data).to_dicts()}
+
+    def mean(**cells):
+        return fit.predict_proba(data.assign(**cells))[:, -1].mean()
+
+    assert found["z"] == pytest.approx((mean(z=data["z"] + 1e-5) - mean(z=data["z"] - 1e-5)) / 2e-5, abs=1e-7)
+    assert found["g=b"] == pytest.approx(mean(g="b") - mean(g="a"))
+    assert fit.average_predictions(data, "z", at=[2]).to_dicts()[-1]["estimate"] == pytest.approx(mean(z=2))
+
+
 def test_robust_errors_get_wald_tests(data):
     theirs = peer("y ~ g + x", data, how={"cov_type": "cluster", "cov_kwds": {"groups": data["site"]}})
     ours, wanted = (

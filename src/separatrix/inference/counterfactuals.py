@@ -1,6 +1,6 @@
 """Mean probabilities, with their gradients, had every row held some value in a column.
 
-The rows are encoded again with that value, which carries it into every interaction and spline.
+The rows are encoded again with that value, which carries it into every interaction, spline and offset.
 """
 
 import math
@@ -21,6 +21,7 @@ from separatrix.encoding import CategoricalColumn, Column, check_weights, match_
 from separatrix.encoding.alignment import in_row_order
 from separatrix.encoding.cells import Cells, Coded, Numbers, Unit, as_numbers, code_array
 from separatrix.encoding.column import LocatedFrame
+from separatrix.encoding.formula import FormulaOffset
 from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.inference.evidence import Evidence, Part, scored
 from separatrix.inference.revisit import Request, gather
@@ -111,13 +112,13 @@ class Population:
     def at(self, settings: Mapping[str, Any]) -> Average:
         """With each named column set to a number, or to a level, where None is that of the gaps."""
         moved = self.moved_by(list(settings))
-        return self.with_terms(moved, self._encoded(settings, moved))
+        return self.with_terms(moved, self._encoded(settings, moved), self._offset_shift(settings))
 
-    def with_terms(self, moved: Ints, terms: Block) -> Average:
+    def with_terms(self, moved: Ints, terms: Block, offset_shift: Floats | float = 0.0) -> Average:
         """With these values for the terms ``moved``."""
         coefficients, terms = self.part.theta[moved], terms.shifted(self.part.centre[moved])
         shift = terms.times(coefficients) - self._centred.take_terms(moved).times(coefficients)
-        changed = _Probabilities.at(self.model, self.scores + shift)
+        changed = _Probabilities.at(self.model, self.scores + shift + offset_shift)
         gradient = None
         if self._has_errors:
             by_score = changed.jacobian() * self.shares[:, None, None]
@@ -128,7 +129,7 @@ class Population:
     def slope(self, column: Column) -> Average | None:
         """The mean derivative in a numeric column; None if a term steps with it, as at a cut."""
         moved = self.moved_by([column.name])
-        if self._is_plain(column.name):
+        if self._is_plain(column.name) and column.name not in self.model.encoding.offset_sources:
             return self.slope_of_terms(moved, DenseBlock(np.ones((len(self.shares), 1))))
         values, encoding = self.numbers(column), self.model.encoding
         if (gaps := np.isnan(values)).any():
@@ -147,11 +148,12 @@ class Population:
         if encoding.derived and ((sizes > 0) & ((rises == 0) | (rises > _JUMP * sizes))).any():
             return None
         slopes = sp.csr_array(sp.diags_array(1 / (above - below)) @ (high - low))
-        return self.slope_of_terms(moved, SparseBlock(slopes))
+        rise = self._offset_shift({column.name: above}) - self._offset_shift({column.name: below})
+        return self.slope_of_terms(moved, SparseBlock(slopes), rise / (above - below)[:, None])
 
-    def slope_of_terms(self, moved: Ints, slopes: Block) -> Average:
+    def slope_of_terms(self, moved: Ints, slopes: Block, offset_slope: Floats | float = 0.0) -> Average:
         """The mean derivative in something that moves those terms by ``slopes``."""
-        values, by_score = self._fitted.along(slopes.times(self.part.theta[moved]))
+        values, by_score = self._fitted.along(slopes.times(self.part.theta[moved]) + offset_slope)
         gradient = None
         if self._has_errors:
             gradient = self._summed(by_score * self.shares[:, None, None])
@@ -203,11 +205,21 @@ class Population:
             return made == column.level_names[column.has_reference :]
         return made == [name]
 
+    def _cells_for(self, settings: Mapping[str, Any]) -> dict[str, Cells]:
+        term_map, rows = self.model.encoding.term_map, len(self.shares)
+        return {name: _cells(term_map[name].column, value, rows) for name, value in settings.items()}
+
+    def _offset_shift(self, settings: Mapping[str, Any]) -> Floats | float:
+        """How far the settings move each row's offset, where a formula makes that from the same columns."""
+        for group in self.model.encoding.derived:
+            if isinstance(group, FormulaOffset) and not settings.keys().isdisjoint(group.sources):
+                source = cast(LocatedFrame, self._source)
+                changed = _changed(source, self._cells_for(settings))
+                return (group.values(changed) - group.values(source))[:, None]
+        return 0.0
+
     def _encoded(self, settings: Mapping[str, Any], moved: Ints) -> Block:
-        encoding, rows = self.model.encoding, len(self.shares)
-        cells = {
-            name: _cells(encoding.term_map[name].column, value, rows) for name, value in settings.items()
-        }
+        encoding, rows, cells = self.model.encoding, len(self.shares), self._cells_for(settings)
         (name, first), *others = cells.items()
         if not others and self._is_plain(name):
             if isinstance(first, Numbers):
@@ -217,8 +229,7 @@ class Population:
             return CategoricalBlock(np.full((rows, 1), code % (len(moved) + 1), np.int32), len(moved))
         with warnings.catch_warnings(action="ignore", category=DataWarning):
             if isinstance(source := self._source, LocatedFrame):
-                frame = _ChangedFrame(source.frame, {source.positions[name]: cells[name] for name in cells})
-                return encoding.encode_frame(source._replace(frame=frame)).take_terms(moved)
+                return encoding.encode_frame(_changed(source, cells)).take_terms(moved)
             matrix = np.array(source.toarray() if sp.issparse(source) else source, np.float64)
             for name, numbers in cells.items():
                 matrix[:, encoding.term_map.position(name)] = numbers.values
@@ -263,6 +274,11 @@ def _cells(column: Column, value: Any, rows: int) -> Cells:
     if column.holds != "categorical":
         return Numbers(np.full(rows, value, np.float64), cast(Unit, column.holds))
     return Coded([] if value is None else [value], np.full(rows, -1 if value is None else 0, np.int32))
+
+
+def _changed(rows: LocatedFrame, cells: Mapping[str, Cells]) -> LocatedFrame:
+    changes = {rows.positions[name]: cells[name] for name in cells}
+    return rows._replace(frame=_ChangedFrame(rows.frame, changes))
 
 
 class _ChangedFrame(Frame):

@@ -102,6 +102,8 @@ def _reading(model: Model, weights: Mapping[Any, float], shape: tuple[int, ...])
                 f"Each class has its own coefficients, so name a class and a term, as in {example!r}."
             )
         name, k = (key[1], class_position(key[0], model.classes, "contrast")) if is_pair else (key, 1)
+        if names[: shape[0]].count(name) > 1:
+            raise InputError(f"Two coefficients are called {name!r}. Rename the column, and fit again.")
         if name in places:
             reading[places[name], min(k, shape[1])] += weight
         elif name not in references:

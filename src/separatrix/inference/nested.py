@@ -15,7 +15,8 @@ from separatrix.core.messages import either, option
 from separatrix.core.result import FitResult, Status
 from separatrix.core.spelling import listing
 from separatrix.core.text_table import TextTable
-from separatrix.encoding.formula import Formula, FormulaOffset
+from separatrix.encoding.formula import Expression, Formula, FormulaOffset, FormulaTerm
+from separatrix.encoding.formula.expression import sources_of
 from separatrix.inference.evidence import Evidence
 from separatrix.inference.firth import FirthPoint, FirthProblem, descend
 from separatrix.inference.hypotheses import joint_test
@@ -84,6 +85,8 @@ def drop1(model: Model, study: Study, refit: Callable[[Study], tuple[FitResult, 
     terms = {label: model.encoding.term_map.labelled(label) for label in labels}
     if model.inference.cov != "model":
         rows = [_wald(label, model, own) for label, own in terms.items()]
+        if any(math.isnan(row["statistic"]) for row in rows):
+            notes.append("A term has no test if its estimate is infinite or aliased, or the groups too few.")
         return Tests(f"Wald tests of each term of {formula.text}", (_WALD, *notes), tuple(rows))
     if model.inference.method == "firth":
         rows = [chi_squared_row(label, *_firth_ratio(model, study, own)) for label, own in terms.items()]
@@ -140,7 +143,8 @@ def anova(*models: Any) -> Tests:
             rows.append(_wald_of_added(name, smaller, larger, added if is_subset else []))
             continue
         rows.append(chi_squared_row(name, count, 2 * gain))
-        if not is_subset:
+        loses_intercept = _formula(smaller).has_intercept > _formula(larger).has_intercept
+        if not is_subset or loses_intercept or _offsets(smaller) != _offsets(larger):
             notes.append(
                 f"The test of {name} assumes that the larger model can reproduce the smaller one's terms."
             )
@@ -215,13 +219,30 @@ def _wald_of_added(name: str, smaller: Model, larger: Model, added: Sequence[str
     kinds = {model.inference and model.inference.errors for model in (smaller, larger)}
     terms = np.concatenate([np.zeros(0, np.intp), *map(larger.encoding.term_map.labelled, added)])
     row = _wald(name, larger, terms)
-    if len(kinds) > 1 or row["df"] != _parameters(larger) - _parameters(smaller):
+    is_alike = len(kinds) == 1 and _offsets(smaller) == _offsets(larger)
+    if not is_alike or row["df"] != _parameters(larger) - _parameters(smaller):
         raise InputError(
             "Under robust errors the test is a Wald test of the added terms. Give both models the same "
-            "kind of errors, and write the larger as the smaller's terms plus others.",
+            "offset and kind of errors, and write the larger as the smaller's terms plus others.",
             kind="not-nested",
         )
     return row
+
+
+def _offsets(model: Model) -> list[Expression]:
+    return [group.expression for group in model.encoding.derived if isinstance(group, FormulaOffset)]
+
+
+def _interactions_beyond(smaller: Model, larger: Model) -> set[str]:
+    """Those of the smaller whose factors meet in no term of the larger, however it is written."""
+    met = [set(term.columns) for term in larger.encoding.terms]
+    return {
+        term.label
+        for term in smaller.encoding.derived
+        if isinstance(term, FormulaTerm)
+        and len(term.factors) > 1
+        and not any(all(own & set(sources_of(f.expression)) for f in term.factors) for own in met)
+    }
 
 
 def _require_nested(smaller: Model, larger: Model) -> float:
@@ -255,13 +276,11 @@ def _require_nested(smaller: Model, larger: Model) -> float:
                 kind="not-nested",
             )
     first, second = (_likelihood(model).log_likelihood for model in (smaller, larger))
-    offsets = [
-        [g.expression for g in m.encoding.derived if isinstance(g, FormulaOffset)] for m in (smaller, larger)
-    ]
     lacking = set(smaller.encoding.column_names or ()) - set(larger.encoding.column_names or ())
+    lacking = lacking or _interactions_beyond(smaller, larger)
     reasons = {
         f"the larger lacks {listing(sorted(lacking))}": bool(lacking),
-        "only the larger has its offset": bool(offsets[1]) and offsets[0] != offsets[1],
+        "only the larger has its offset": _offsets(larger) not in ([], _offsets(smaller)),
         "both have as many coefficients": _parameters(smaller) == _parameters(larger),
         "the larger fits worse": second < first - 1e-6 * (1 - first),
     }

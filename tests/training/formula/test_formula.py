@@ -48,10 +48,25 @@ def test_terms_are_named_and_ordered_as_written():
 
 
 @pytest.mark.parametrize(
-    "term", ["C(g, ref='c')", "relevel(g, 'c')", "C(g, Treatment('c'))", "factor(g, levels=c('c', 'a'))"]
+    "term",
+    [
+        "relevel(factor(g), ref='c')",
+        "relevel(as.factor(g), 'c')",
+        "C(g, ref='c')",
+        "relevel(g, 'c')",
+        "C(g, Treatment('c'))",
+        "factor(g, levels=c('c', 'a'))",
+    ],
 )
 def test_ways_to_choose_a_reference(term):
     assert names(f"y ~ {term}") == ["g=a", "g=b"]
+
+
+@pytest.mark.parametrize("left", ["g == 'a'", "(x > 0)", " g %in% c('a', 'b') ", "`a~b` >= 3 & x < 1"])
+def test_a_comparison_on_the_left_needs_no_wrapping(left):
+    data = DATA.rename({"k": "a~b"})
+    bare, wrapped = (encoding_of(f"{side} ~ z", data).formula for side in (left, f"I({left})"))
+    assert (bare.response, bare.outcome) == (wrapped.response, left.strip())
 
 
 def test_names_with_spaces_and_dots():

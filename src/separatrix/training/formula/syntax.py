@@ -5,6 +5,7 @@
 ['a', 'b', 'c', 'a:b', 'b:c']
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,6 +19,8 @@ from separatrix.training.formula.variables import MAX_NESTING, Variable, read_va
 MAX_CHARACTERS = 100_000
 _MOST_PRODUCTS = 200_000
 _Terms: TypeAlias = dict[frozenset[Variable], None]  # an ordered set
+_LEFT_SIDE = re.compile(r"""(?:`[^`]*`|"[^"]*"|'[^']*'|[^~`"'])*(?=~)""")
+_QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
 _EXAMPLE = "'ill ~ age + smoke'"
 _OPERATORS = "A formula joins columns with + - * : / and ^. For arithmetic use I(), as in I(age^2)."
 
@@ -53,7 +56,8 @@ class Syntax:
             raise InputError(
                 f"The formula is over {MAX_CHARACTERS:,} characters, the limit. '.' is every column."
             )
-        tokens, tree = _parsed(text)
+        end = _end_of_test(text)
+        tokens, tree = _parsed(text, "y" * end + text[end:])
         operands = [token for token in tokens if token.kind.value in ("name", "python")]
         variables = {token.source_start: _variable(text, token) for token in operands}
         sides = list(tree.args) if _symbol(tree) == "~" else []
@@ -62,6 +66,7 @@ class Syntax:
         if (start := getattr(sides[0], "source_start", None)) not in variables:
             refuse(text, 0, "the left side must be one outcome. Quote a name with spaces in `backticks`.")
         response = variables.pop(start)
+        response = read_variable(text, 0, end) if end else response
         return cls(text, response, sides[1], variables, any(map(_is_dot, tokens)))
 
     @property
@@ -94,7 +99,13 @@ class Syntax:
         return Expanded(self.text, self.response, kept, offsets, expander.has_intercept)
 
 
-def _parsed(text: str) -> tuple[list[Any], Any]:
+def _end_of_test(text: str) -> int:
+    """Where a left side such as ``sex == "male"`` ends, or 0. R takes it as it is, and formulaic does not."""
+    left = match[0] if (match := _LEFT_SIDE.match(text)) else ""
+    return len(left) if re.search("[<>]|[=!]=|%in%", _QUOTED.sub("", left)) else 0
+
+
+def _parsed(text: str, masked: str) -> tuple[list[Any], Any]:
     """The tokens and their tree. formulaic's next step would hand calls to Python, and is left out."""
     from formulaic.errors import FormulaSyntaxError
     from formulaic.parser import DefaultOperatorResolver
@@ -102,7 +113,7 @@ def _parsed(text: str) -> tuple[list[Any], Any]:
 
     tokens: list[Any] = []
     try:
-        tokens.extend(tokenize(text))
+        tokens.extend(tokenize(masked))
         _check_neighbours(text, tokens)
         return tokens, tokens_to_ast(tokens, DefaultOperatorResolver())
     except FormulaSyntaxError as error:

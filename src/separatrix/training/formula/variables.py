@@ -149,6 +149,9 @@ class _Reader:
             problem += f"{', '.join(sorted(CALLS))}. Compute anything else as a column of the data."
             refuse(self.formula, at, problem, "unknown-function")
         arguments = self._arguments(")", depth)
+        inner = arguments[0] if arguments else None
+        if function == "C" and isinstance(inner, Call) and inner.function == "C":  # relevel(factor(x), ref)
+            return Call("C", (*inner.arguments, *arguments[1:]))
         is_quoted_name = function == "Q" and len(arguments) == 1 and isinstance(arguments[0], str)
         return Name(str(arguments[0])) if is_quoted_name else Call(function, arguments)
 
