@@ -70,7 +70,7 @@ class SharedGram:
         self._space = (
             self._coarse_space(self._factors[:, :count] / np.sqrt(strengths[:count])) if count > 0 else None
         )
-        self._correction: tuple[Floats, Floats] | None = None
+        self._correction: tuple[Array, Array] | None = None
 
     @staticmethod
     def whole_cost(census: Census) -> float:
@@ -196,7 +196,7 @@ def _dispersion(sample: Array, factors: Array) -> float:
     rows = rows - rows @ directions @ directions.T
     rows /= np.linalg.norm(rows, axis=0) + 1e-30
     products = np.square(rows @ rows.T)
-    return float(products.sum() - products.trace()) / rows.shape[1]
+    return float((products.sum() - products.trace()) / rows.shape[1])
 
 
 def _coarse_hessian(curvature: RowCurvature, places: Floats) -> Floats:
