@@ -63,7 +63,9 @@ def test_compare_lists_every_model_and_saves_the_best(run):
     compare = ("compare", "ring.csv", "--target", "y", "--weight", "w", "--folds", 3)
     facts = run(*compare, "-o", "best.json", "--json").json
     rows = {row["model"]: row for row in facts["models"]}
-    assert (facts["best"], set(rows)) == ("qda", {*LEARNERS, "baseline"})
+    assert set(rows) == {*LEARNERS, "baseline"}
+    assert {row["model"] for row in facts["models"][:2]} == {"additive", "qda"}  # only they can curve
+    assert facts["best"] == facts["models"][0]["model"]
     assert "weights" in rows["perceptron"]["failure"]
     assert run("evaluate", "best.json", "ring.csv", "--json").json["accuracy"] > 0.9
     out = run(*compare, "--models", "lda,perceptron", "--by", "log-loss").out

@@ -74,7 +74,7 @@ def test_learners_give_what_they_declare(name):
     learner = learner_type(name)()
     model = fit(learner, *blobs(3))
     assert model.has_probabilities == learner.gives_probabilities
-    assert isinstance(model.scorer, LinearScorer) == learner.has_coefficients
+    assert isinstance(model.scorer, LinearScorer) == (learner.has_coefficients or learner.chooses_terms)
 
 
 def test_a_class_that_is_named_like_the_rest_is_the_users_own():

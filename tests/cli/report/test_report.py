@@ -126,7 +126,7 @@ def test_every_model_of_three_classes(name, run, penguins_csv):
     run("fit", penguins_csv, "--target", "species", "--features", features, "--model", name, "-o", "m.json")
     pictures = run("report", "m.json", penguins_csv, "--json").json["pictures"]
     assert {"confusion", "roc", "data-space"} <= set(pictures)
-    assert ("reliability" in pictures) == (name in ("logistic", "probit", "lda", "qda"))
+    assert ("reliability" in pictures) == (name in ("logistic", "probit", "lda", "qda", "additive"))
     assert ("no single set" in Page().text["coefficients"]) == (name == "qda")
 
 

@@ -176,7 +176,11 @@ def _sample(training: Training) -> tuple[Chunk, float]:
     """Rows that have weight, few enough to search, and how many of all the rows each stands for."""
     census, rows = training.census, training.rows
     present = int(census.class_rows.sum())
-    most = min(_SEARCHED_ROWS, _SEARCHED_CELLS // max(training.encoding.n_columns, census.classes))
+    # How far rare levels should shrink shows only where levels come more than once.
+    levels = max((column.width for column, _ in training.encoding.term_map.levels()), default=0)
+    most = min(
+        max(_SEARCHED_ROWS, 5 * levels), _SEARCHED_CELLS // max(training.encoding.n_columns, census.classes)
+    )
     if present > most or rows.in_memory() is None:
         rates = class_rates(census, most) if present > most else np.full(census.classes, 2 / census.lightest)
         rows = rows.sample(rates)
