@@ -45,3 +45,11 @@ def test_an_offset_goes_through_folds_and_a_report(run, peer):
 )
 def test_a_wrong_offset_is_refused(run, peer, flags, words):
     assert words in run("fit", "t.csv", "--target", "y", *flags, status=2).err
+
+
+def test_a_stream_drops_the_rows_that_lack_their_offset(run, peer):
+    table = pl.read_csv("t.csv")
+    pl.concat([table, table.head(9).with_columns(Base=None)], how="vertical_relaxed").write_csv("t.csv")
+    fit = "fit", "t.csv", "--target", "y", "--features", "x", "--offset", "Base", "--C", "inf", "--stream"
+    facts = run(*fit, "--missing", "drop", "--json").json
+    assert_allclose([row["estimate"] for row in facts["summary"]], peer.params, rtol=1e-6)

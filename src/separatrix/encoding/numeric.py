@@ -79,6 +79,8 @@ class OffsetColumn(Column):
                 kind="wrong-type",
                 column=name,
             )
+        is_gap = np.isnan(cells.values) if isinstance(cells, Numbers) else cells.codes < 0
+        _require_offsets(name, is_gap if weights is None else is_gap & (weights > 0), 0)
         return cls(name)
 
     def __add__(self, other: "OffsetColumn") -> "OffsetColumn":
@@ -97,16 +99,22 @@ class OffsetColumn(Column):
     def values(self, rows: LocatedFrame) -> Floats:
         """The offsets. Nothing can stand in for a missing one."""
         values = np.ascontiguousarray(rows.numbers(self.name), np.float64)
-        if (gaps := np.isnan(values)).any():
-            raise InputError(
-                f"The offset {self.name!r} has a missing value (NaN or null) in "
-                + row(rows.first_row + int(gaps.argmax()))
-                + ". Fill or drop those rows.",
-                kind="missing",
-                column=self.name,
-            )
+        if rows.training and not rows.strict:  # ``of`` let through only the gaps that have no weight
+            values = np.where(np.isnan(values), 0.0, values)
+        _require_offsets(self.name, np.isnan(values), rows.first_row)
         require_usable(values[:, None], lambda _: self.name, rows.first_row)
         return values
+
+
+def _require_offsets(name: str, is_gap: Array, first_row: int) -> None:
+    if is_gap.any():
+        raise InputError(
+            f"The offset {name!r} has a missing value (NaN or null) in "
+            + row(first_row + int(is_gap.argmax()))
+            + ". Fill or drop those rows.",
+            kind="missing",
+            column=name,
+        )
 
 
 @dataclass(frozen=True, eq=False)
