@@ -41,7 +41,7 @@ class MappedBlock(Block):
         # The inner block may be far wider than this one, so its own Gram matrix stays sparse.
         rows = stored_csr(self.inner)
         inner = rows.T.tocsr() @ rows.multiply(row_weights[:, None]).tocsr()
-        return np.asarray((self.mapping.T @ (inner @ self.mapping)).toarray())
+        return np.asarray(self.mapping.T @ (inner @ self.mapping).toarray())
 
     def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
         # The squares are exact where a term combines the levels of one column, and near it for a curve.

@@ -16,7 +16,13 @@ from separatrix.learners.additive.layout import Layout, Prior
 from separatrix.optimize.lasso.proximal import proximal_newton
 from separatrix.optimize.losses.base import cross_entropy
 from separatrix.optimize.newton.loop import Solution, Stopping, newton
-from separatrix.optimize.newton.plan import default_tolerance, first_point, hessian_cost, minimise
+from separatrix.optimize.newton.plan import (
+    MOST_FACTORISED,
+    default_tolerance,
+    first_point,
+    hessian_cost,
+    minimise,
+)
 from separatrix.optimize.newton.truncated_step import TruncatedStep
 from separatrix.optimize.objective import Objective
 from separatrix.training.problem import Training
@@ -82,7 +88,9 @@ def _minimised(objective: Objective, prior: Prior) -> Solution:
     if prior.is_bounded.any():
         unbounded = np.full(len(prior.is_bounded), np.inf)
         objective = objective.bounded(np.where(prior.is_bounded, 0, -unbounded), unbounded)
-        return proximal_newton(objective, stopping, start=objective.penalty.clipped(prior.start))
+        return proximal_newton(
+            objective, stopping, start=prior.start, by_hessian=objective.size <= MOST_FACTORISED
+        )
     if is_small or objective.rows.out_of_core:
         return minimise(objective, stopping, start=prior.start, step="cholesky" if is_small else "auto")
     return newton(objective, first_point(objective, prior.start, False), TruncatedStep(objective), stopping)

@@ -21,11 +21,13 @@ from separatrix.optimize.passes import ChunkHessian, curvature_at, place_of
 _LEAST_ADDED = 500
 
 
-def proximal_newton(objective: Objective, stopping: Stopping, *, start: Floats | None = None) -> Solution:
+def proximal_newton(
+    objective: Objective, stopping: Stopping, *, start: Floats | None = None, by_hessian: bool = False
+) -> Solution:
     """Minimise an objective with an L1 part or bounds. Zeros and bounds are met exactly."""
     start = None if start is None else objective.penalty.clipped(start)
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        stepper = ProximalStep(objective)
+        stepper = ProximalStep(objective, by_hessian)
         objective = replace(objective, keeps_scores=not stepper.wants_hessian and objective.loss.outputs == 1)
         solution = newton(objective, first_point(objective, start, stepper.wants_hessian), stepper, stopping)
     theta = objective.penalty.clipped(solution.theta).copy()  # a step to a bound may round past it
@@ -43,11 +45,12 @@ class ProximalStep:
 
     name = "proximal-newton"
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, by_hessian: bool = False) -> None:
+        """``by_hessian`` is for terms that are far dearer to read one by one than to multiply."""
         self.objective = objective
         self._whole = objective.rows.in_memory()
         is_cheap = hessian_cost(objective) < max(2e7, 15 * pass_cost(objective))
-        self.wants_hessian = objective.size <= 1500 and (is_cheap or self._whole is None)
+        self.wants_hessian = by_hessian or (objective.size <= 1500 and (is_cheap or self._whole is None))
         if self._whole is None and not self.wants_hessian:
             raise InputError(
                 "An L1 penalty or bounds on so many terms need all rows in memory. Use "
