@@ -67,10 +67,8 @@ def one_hot(frame):
     return sp.hstack(blocks, format="csr"), names
 
 
-def glosses():
-    """WordNet 3.0 (Princeton): tf-idf of 117,659 definitions, 45 lexicographer classes."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
+def gloss_texts():
+    """WordNet 3.0 (Princeton): 117,659 definitions, 45 lexicographer classes."""
     need_file(WORDNET / "data.noun", "wordnet-base")
     texts, labels = [], []
     for part in ["noun", "verb", "adj", "adv"]:
@@ -78,7 +76,15 @@ def glosses():
             if not line.startswith(" "):
                 labels.append(int(line.split()[1]))
                 texts.append(line.split("|", 1)[1])
-    return TfidfVectorizer(min_df=2).fit_transform(texts), np.array(labels)
+    return texts, np.array(labels)
+
+
+def glosses():
+    """``gloss_texts`` as tf-idf."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    texts, labels = gloss_texts()
+    return TfidfVectorizer(min_df=2).fit_transform(texts), labels
 
 
 def nouns():

@@ -200,7 +200,7 @@ def test_fit_refuses_what_it_cannot_honour(refused, new, flags, words):
 
 def test_predict_refuses_what_it_cannot_honour(run, refused, new):
     run(*FIT, "--model", "qda")
-    assert "--explain" in refused(*PREDICT, "--top", 2)
+    assert "1 or more" in refused(*PREDICT, "--top", 0)
     assert "--threshold" in refused(*PREDICT, "--positive", "fraud")
     assert "--basis poly:2" in refused(*PREDICT, "--explain")
     run(*FIT, "--model", "svm")

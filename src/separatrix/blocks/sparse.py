@@ -43,6 +43,14 @@ class SparseBlock(Block):
         return int(self.matrix.indptr[-1])
 
     def times(self, weights: Floats) -> Floats:
+        if not weights.flags.c_contiguous and 8 * (stored := self.entries) < self.shape[1]:
+            # SciPy would copy all the weights, of which a few rows need few.
+            matrix = self.matrix
+            places = np.arange(stored, dtype=matrix.indptr.dtype)
+            return np.asarray(
+                csr_view(matrix.data[:stored], places, matrix.indptr, stored)
+                @ weights[matrix.indices[:stored]]
+            )
         return np.asarray(self.matrix @ weights)
 
     def transpose_times(self, residuals: Floats) -> Floats:

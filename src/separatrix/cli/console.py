@@ -14,6 +14,7 @@ from separatrix.cli.wording import as_flags
 from separatrix.core import progress
 from separatrix.core.text_table import TextTable, printable
 
+_MOST_CLASSES = 50
 _WIDEST_CELL = 100
 _said: ContextVar[list[str]] = ContextVar("said")
 
@@ -48,6 +49,19 @@ def show_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], *
     """Print an indented table, whose first ``left`` columns are words. Very long words are cut."""
     cells = [[_shortened(printable(value)) for value in row] for row in rows]
     print(TextTable(header, cells, left).text(indent="  "))
+
+
+def show_words(classes: list[dict[str, Any]]) -> None:
+    """Print each class's top words, if there are any."""
+    if classes:
+        heading("Top words of each class")
+        rows = [
+            (_shortened(printable(each["class"])), " | ".join(each["words"]))
+            for each in classes[:_MOST_CLASSES]
+        ]
+        print(TextTable(None, rows, 2).text(indent="  "))
+    if hidden := len(classes[_MOST_CLASSES:]):
+        say(f"  and {hidden:,} more, which --json lists")
 
 
 def _shortened(text: str) -> str:

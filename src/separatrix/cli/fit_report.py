@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from separatrix.cli.console import counted, heading, say, show_table
+from separatrix.cli.console import counted, heading, say, show_table, show_words
 from separatrix.cli.description import (
     as_written,
     class_sizes,
@@ -25,6 +25,7 @@ from separatrix.inference.levels import Baselines
 from separatrix.model.effects import effects_of
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
+from separatrix.model.words import shown_words
 from separatrix.training.problem import Training
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ def fit_facts(model: Model, data: TrainingTable, training: Training) -> dict[str
         "terms": model.encoding.width,
         "reference_levels": Baselines.of(model).levels if isinstance(model.scorer, LinearScorer) else {},
         **_coefficients(model, training),
+        "top_words": shown_words(model),
         "training": None if data.scan else _training_scores(model, training),
     }
 
@@ -193,6 +195,7 @@ def show_fit(facts: dict[str, Any], summary: "Summary | None", *, renamed: bool)
     _show_columns(facts)
     if facts["coefficients"] and (summary is None or summary.interval == "laplace"):
         _show_coefficients(facts, is_all=summary is not None)
+    show_words(facts["top_words"])
     if "effects" in facts:
         _show_effects(facts["effects"])
     if summary is not None:

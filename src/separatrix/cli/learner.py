@@ -29,6 +29,14 @@ from separatrix.learners.wrappers import BalancedLearner, CalibratedLearner
 
 _FOLDS = 5
 _DEFAULTS = {"standardize": True, "seed": 0}
+_WORDS: dict[str, Any] = {"ngrams": 2, "char_ngrams": (3, 5), "punctuation": True, "max_words": 100_000}
+# A text's terms have length 1 together, so each is small and a likelihood needs a weak penalty.
+_FOR_TEXT = {
+    "logistic": _WORDS | {"C": 30.0},
+    "probit": _WORDS | {"C": 10.0},
+    "svm": _WORDS,
+    "perceptron": _WORDS,
+}
 
 
 def make_learner(
@@ -91,9 +99,10 @@ def _plain_learner(flags: ModelFlags, columns: ColumnFlags, *, shuffles: bool) -
         if _field(name, option) is None and not (shuffles and option == "seed"):
             raise _not_for(name, option, given[option])
     _refuse_contradictions(given)
-    settings = {
-        field: value for option, value in (_DEFAULTS | given).items() if (field := _field(name, option))
-    }
+    is_penalised = "firth" not in given and given.get("C") != math.inf
+    usual = _DEFAULTS | (_FOR_TEXT.get(name, {}) if columns.text and is_penalised else {})
+    given = usual | given | columns.word_options()
+    settings = {field: value for option, value in given.items() if (field := _field(name, option))}
     return learner_type(name)(missing=columns.missing, basis=columns.basis, **settings)
 
 

@@ -1,5 +1,6 @@
 """The arguments and groups of flags that commands share. A parameter typed with a group gets its flags."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.learners import LEARNERS
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ def flag(names: str, help: str, metavar: str | None = None, *, panel: str | None
 
 _reading = partial(flag, panel="Reading (found from the file unless given)")
 _column = partial(flag, panel="Columns")
+_text = partial(flag, panel="Text")
 _model = partial(flag, panel="Model")
 _solver = partial(flag, panel="Solver")
 _label = partial(flag, panel="Labels")
@@ -120,6 +123,34 @@ class ColumnFlags:
     basis: Annotated[
         str | None, _column("--basis", "Curve the boundary: products, poly:3, spline:5 or rbf:20.", "TERMS")
     ] = None
+    ngrams: Annotated[int | None, _text("--ngrams", "The longest run of words. In fit: 2.", "COUNT")] = None
+    char_ngrams: Annotated[
+        str | None, _text("--char-ngrams", "Runs of a word's letters: 2,4 or none. In fit: 3,5.", "MIN,MAX")
+    ] = None
+    punctuation: Annotated[
+        bool | None,
+        _text("--punctuation/--no-punctuation", "Signs and single letters are words. In fit: yes."),
+    ] = None
+    min_count: Annotated[
+        int | None, _text("--min-count", "The fewest rows that a term must be in. Default: 1.", "COUNT")
+    ] = None
+    max_words: Annotated[
+        int | None, _text("--max-words", "Keep the commonest terms. In fit: 100000.", "COUNT")
+    ] = None
+
+    def word_options(self) -> dict[str, Any]:
+        """The flags on text that were given, as the library takes them."""
+        from separatrix.encoding.options import WORD_OPTIONS
+
+        given = {name: value for name in WORD_OPTIONS if (value := getattr(self, name)) is not None}
+        if given and not self.text:
+            raise InputError(option(next(iter(given))) + " is for text columns. Name those with --text.")
+        if (typed := self.char_ngrams) is not None:
+            sizes = re.fullmatch(r"(\d{1,9})(?:\s*[-,:]\s*(\d{1,9}))?|none", typed.strip().lower())
+            if sizes is None:
+                raise InputError(f"--char-ngrams takes two lengths such as 3,5, or none, not {typed!r}.")
+            given["char_ngrams"] = (int(sizes[1]), int(sizes[2] or sizes[1])) if sizes[1] else None
+        return given
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +164,10 @@ class ModelFlags:
         "logistic"
     )
     C: Annotated[
-        str | None, _model("--C", "Smaller penalises more; inf for none; auto to tune. Default: 1.", "NUMBER")
+        str | None,
+        _model(
+            "--C", "Smaller penalises more; inf for none; auto to tune. Default: 1, or 30 for text.", "NUMBER"
+        ),
     ] = None
     l1_ratio: Annotated[
         float | None, _model("--l1-ratio", "From 0 for an L2 penalty (default) to 1 for L1.", "NUMBER")

@@ -13,23 +13,24 @@ from separatrix.cli.console import complain, counted
 from separatrix.cli.decisions import with_estimated_prior
 from separatrix.cli.description import first_feature
 from separatrix.cli.files import paths_of
-from separatrix.core.arrays import Ints
+from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import silently, warn
 from separatrix.encoding.cells import spell
 from separatrix.evaluation.watch import Watch
-from separatrix.model.explanation import Explanation, explain
+from separatrix.model.explanation import Explanation, explain, greatest
 from separatrix.model.model import Model
-from separatrix.model.reasons import cells_at, leading_reasons
+from separatrix.model.reasons import cells_at, leading_reasons, reason_words
 from separatrix.model.scorecard import SCORECARD, points_at
 from separatrix.tables import ReadOptions, Table, write_batches
 
 _MOST_CONTRIBUTIONS = 1 << 22
 
 
-def predictions(model: Model, batch: Batch, top: int = 0, reasons: int = 0) -> pl.DataFrame:
+def predictions(model: Model, batch: Batch, top: int = 0, reasons: int = 0, labels: int = 0) -> pl.DataFrame:
     """The kept columns, ``prediction``, then ``p_<class>`` for each class, or else the scores.
 
     ``top`` contributions to the positive class's score follow, and so many ``reasons``, if any are wanted.
+    With ``labels``, only so many of the highest classes are given.
     """
     names = [spell(label) for label in model.classes.tolist()]
     if model.has_probabilities:
@@ -37,15 +38,35 @@ def predictions(model: Model, batch: Batch, top: int = 0, reasons: int = 0) -> p
     else:
         values = model.final_scores(batch.scores)
         headers = ["score"] if values.shape[1] == 1 else [f"score_{name}" for name in names]
-    columns = [
-        class_column(model, "prediction", model.decide(batch.scores)),
-        *map(pl.Series, headers, values.T),
-    ]
+    columns = [_predicted(model, batch.scores)]
+    columns += _highest(model, values, labels) if labels else map(pl.Series, headers, values.T)
     if model.estimator == SCORECARD:
         columns.append(pl.Series("points", points_at(model, batch.scores)))
     if top or reasons:
         columns += _explanations(model, batch.X, top, reasons).get_columns()
     return pl.DataFrame([*_renamed(batch.table.kept, {column.name for column in columns}), *columns])
+
+
+def _predicted(model: Model, scores: Floats) -> pl.Series:
+    if not model.is_multilabel:
+        return class_column(model, "prediction", model.decide(scores))
+    names, separator = (
+        np.array([spell(label) for label in model.classes.tolist()], object),
+        model.label_separator,
+    )
+    return pl.Series("prediction", [separator.join(names[marks]) for marks in scores > 0], pl.String)
+
+
+def _highest(model: Model, values: Floats, count: int) -> list[pl.Series]:
+    values = values * (-1.0, 1.0) if values.shape[1] == 1 else values
+    order, what = (
+        np.argsort(-values, axis=1, kind="stable")[:, :count],
+        "probability" if model.has_probabilities else "score",
+    )
+    columns = []
+    for rank, (at, value) in enumerate(zip(order.T, np.take_along_axis(values, order, 1).T, strict=True), 1):
+        columns += [class_column(model, f"label_{rank}", at), pl.Series(f"{what}_{rank}", value)]
+    return columns
 
 
 def class_column(model: Model, name: str, positions: Ints) -> pl.Series:
@@ -121,6 +142,9 @@ def _reason_columns(model: Model, why: Explanation, X: Any, count: int) -> list[
     if isinstance(X, pl.DataFrame):
         texts = pl.concat([_as_text(column) for column in X])
         places = np.where(positions < 0, -1, positions * len(X) + np.arange(len(X))[:, None])
+        for cells, words in reason_words(why, positions):
+            places[cells] = len(texts) + np.arange(len(words))
+            texts = pl.concat([texts, pl.Series(words, dtype=pl.String)])
         values = [texts.gather(pl.Series(at).replace(-1, None)) for at in places.T]
     else:
         values = [pl.Series(cells.tolist(), dtype=pl.Float64) for cells in cells_at(X, (), positions).T]
@@ -144,16 +168,22 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 def _explanation_columns(model: Model, why: Explanation, top: int) -> list[pl.Series]:
     """For each row: ``baseline``, the ``top`` contributions and ``remainder``, which sum to the score."""
-    leading = why._leading(top)
-    values = np.take_along_axis(why.contributions, leading, axis=1)
+    if why.words:
+        words, values = why._named(top)
+        names = [pl.Series(each.tolist(), dtype=pl.String) for each in words.T]
+    else:
+        leading = greatest(np.abs(why.contributions), top)
+        values = np.take_along_axis(why.contributions, leading, axis=1)
+        names = [_column_names(model, why, positions) for positions in leading.T]
     labels = why.labels.astype(np.int64) if why.labels.dtype.kind == "f" else why.labels
     columns = [
         pl.Series("explained_class", labels.tolist()),
         pl.Series("explained_score", why.scores),
         pl.Series("baseline", why.baseline),
     ]
-    for rank, (positions, sizes) in enumerate(zip(leading.T, values.T, strict=True), 1):
-        named = _column_names(model, why, positions)
+    for rank, (named, sizes) in enumerate(zip(names, values.T, strict=True), 1):
         columns += [named.alias(f"column_{rank}"), pl.Series(f"contribution_{rank}", sizes)]
+    if why.words:
+        return [*columns, pl.Series("remainder", why.contributions.sum(axis=1) - values.sum(axis=1))]
     np.put_along_axis(why.contributions, leading, 0.0, axis=1)
     return [*columns, pl.Series("remainder", why.contributions.sum(axis=1))]

@@ -1,5 +1,6 @@
 """From a file to the features, labels and weights that a model is trained on."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -142,6 +143,27 @@ def _notice_twin_labels(table: Table, target: str) -> None:
             f"The labels {listing(twins)} look alike, but were fitted as different classes. "
             "If they mean the same, spell them the same."
         )
+
+
+def notice_joined_labels(data: TrainingTable) -> None:
+    """Point out a target such as ``canvas;oil``, each of whose combinations would be a class."""
+    if data.y.dtype != pl.String:
+        return
+    distinct = data.y.alias("").drop_nulls().unique().sort().head(10_000).to_list()
+    for sign in ";|,":
+        joined = {label: set(map(str.strip, label.split(sign))) for label in distinct if sign in label}
+        counts = Counter(part for parts in joined.values() for part in parts) + Counter(distinct)
+        recurs = all if sign == "," else any  # a comma is common within one label
+        if example := next(
+            (label for label, parts in joined.items() if recurs(counts[p] > 1 for p in parts)), None
+        ):
+            warn(
+                f"The target {data.target!r} has cells such as {example!r}, and each combination was "
+                f"taken as a class. If those are several labels, use --split-labels '{sign}'.",
+                kind="joined-labels",
+                column=data.target,
+            )
+            return
 
 
 def _with_roles(

@@ -16,7 +16,15 @@ from separatrix.core.spelling import listing
 from separatrix.encoding.basis import Basis, widen
 from separatrix.encoding.column import Column, Levels, LocatedFrame, Storage, TermGroup
 from separatrix.encoding.formula.terms import Formula, FormulaOffset, InputColumn, require_complete
-from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, position_names, read_input
+from separatrix.encoding.inputs import (
+    Frame,
+    Matrix,
+    Texts,
+    one_entry_a_cell,
+    position_names,
+    read_input,
+    require_real_matrix,
+)
 from separatrix.encoding.levels import level_block
 from separatrix.encoding.matching import locate_columns
 from separatrix.encoding.numeric import (
@@ -253,8 +261,14 @@ class Encoding(Record):
         """X with its columns found, which can stand for it in any number of calls without a second notice."""
         if isinstance(X, LocatedFrame):
             return X
+        if isinstance(X, str) and self._reads_texts:
+            X = [X]
         source = None if type(X) is np.ndarray else OneRow.of(X, self.column_names)
         source = source or read_input(X, by_column=self.needs_frame)
+        if isinstance(source, Texts):
+            if not self._reads_texts:  # refused like any other X of one dimension
+                require_real_matrix(np.empty(source.shape[0]))
+            return self.located(source, [0], first_row, training)
         if isinstance(source, Frame):
             return self.located(source, self._locate(source, owner, training), first_row, training)
         self._require_width(source.shape[1], owner)
@@ -290,6 +304,10 @@ class Encoding(Record):
         plain = ("number", "boolean")
         others = (not isinstance(c, NumericColumn) or c.unit not in plain for c in self.columns or ())
         return bool(self.derived or self.formula) or any(others)
+
+    @cached_property
+    def _reads_texts(self) -> bool:
+        return self.n_columns == 1 and self.source_columns[0].holds in ("text", "categorical")
 
     def _numeric_name(self, position: int) -> str:
         return f"x{position}" if self.columns is None else self.numeric_columns[position].name

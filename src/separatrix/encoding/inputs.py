@@ -39,7 +39,7 @@ class Frame:
         self._cells: dict[int, Cells] = {}
         self._numbers: Array | None = None
         # The tokens of text columns, kept between learning and encoding.
-        self.tokens: dict[int, Any] = {}
+        self.tokens: dict[Any, Any] = {}
         # The columns whose unknown levels have had their notice, which several terms may read.
         self.reported: set[str] = set()
 
@@ -135,6 +135,35 @@ class Records(Frame):
         return object_array([record[key] for record in self.source])
 
 
+class Texts(Frame):
+    """A series or list of texts: one column, named after the series if that has a name."""
+
+    def __init__(self, source: Any, name: str | None = None) -> None:
+        own = getattr(source, "name", None)
+        super().__init__(
+            source, (len(source), 1), [name or (own if own and isinstance(own, str) else "text")]
+        )
+
+    @staticmethod
+    def of(X: Any) -> "Texts | None":
+        """X, if it has one dimension and the first of its cells that is present is a text."""
+        if not (isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1):
+            return None
+        gaps = ("NoneType", "float", "NAType")
+        if not isinstance(next((cell for cell in X if type(cell).__name__ not in gaps), None), str):
+            return None
+        is_series = is_from("pandas", X, "Series") or is_from("polars", X, "Series")
+        return Texts(X if is_series else object_array(list(X)))
+
+    def series(self, position: int) -> Any:
+        return self.source
+
+    def codes(self, position: int) -> Coded:
+        if isinstance(self.source, np.ndarray) and len(self.source) == 1 and type(self.source[0]) is str:
+            return Coded([self.source[0]], np.zeros(1, np.int32))
+        return super().codes(position)
+
+
 def is_record(X: Mapping[Any, Any]) -> bool:
     """Whether a dict holds one value for each column, rather than a list of them."""
     if hasattr(X, "nnz") or not X:  # one kind of sparse matrix is a dict
@@ -178,12 +207,14 @@ def read_input(X: Any, *, by_column: bool = False) -> Matrix | Frame:
         refuse_lazy(X, "X")
         if sp.issparse(X):
             return _as_csr(X)
-        if (frame := _as_frame(X)) is not None:
+        if (frame := Texts.of(X) or _as_frame(X)) is not None:
             return frame
         X = as_array(X, "X")
+    if X.ndim == 1 and X.dtype.kind in "OUT" and (texts := Texts.of(X)):
+        return texts
     if X.dtype.names and X.ndim == 1:
         return Frame([X[name] for name in X.dtype.names], (len(X), len(X.dtype.names)), X.dtype.names)
-    _require_real_matrix(X)
+    require_real_matrix(X)
     if by_column or X.dtype.kind not in "biuf":
         return Frame(X, X.shape, None)
     return _float_array(X)
@@ -245,7 +276,7 @@ def _as_frame(X: Any) -> Frame | None:
     return _as_frame(frame.to_polars()) if isinstance(frame, nw.DataFrame) else None
 
 
-def _require_real_matrix(X: Any) -> None:
+def require_real_matrix(X: Any) -> None:
     if X.dtype.kind == "c":
         raise InputError("Complex data not supported. Pass the real and imaginary parts as separate columns.")
     if X.ndim == 1:
@@ -275,7 +306,7 @@ def one_entry_a_cell(matrix: Matrix) -> Matrix:
 
 
 def _as_csr(X: Any) -> Matrix:
-    _require_real_matrix(X)
+    require_real_matrix(X)
     csr = X.tocsr()
     data = csr.data if csr.dtype in _FLOATS else csr.data.astype(np.float64)
     # A fresh wrapper round the same buffers: SciPy caches what it learns on the object, and may be stale.

@@ -1,13 +1,13 @@
 """The user's choices about how columns become terms."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
-from separatrix.encoding.limits import MAX_BUMPS, MAX_DEGREE, MAX_KNOTS
+from separatrix.encoding.limits import MAX_BUMPS, MAX_DEGREE, MAX_KNOTS, MAX_NGRAM, MAX_WORDS
 
 # For each family of basis functions: what its number means, its default, and its range.
 _SIZES = {
@@ -17,8 +17,58 @@ _SIZES = {
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class WordOptions:
+    """How text becomes terms. Whatever takes ``text`` takes these too.
+
+    Attributes
+    ----------
+    ngrams : the longest run of words that is a term.
+    char_ngrams : the shortest and longest run of a word's letters that is a term, or None.
+    punctuation : whether signs, and words of one letter, count as words.
+    min_count : the fewest rows that a term must be in.
+    max_words : the most terms of a column, or None. Those in the most rows are kept.
+    """
+
+    ngrams: int = 1
+    char_ngrams: tuple[int, ...] | None = None
+    punctuation: bool = False
+    min_count: int = 1
+    max_words: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, most in (("ngrams", MAX_NGRAM), ("min_count", 10**9), ("max_words", MAX_WORDS)):
+            value = getattr(self, name)
+            if not (_is_count(value, most) or (name == "max_words" and value is None)):
+                raise InputError(option(name) + f" must be a whole number from 1 to {most:,}, not {value!r}.")
+        if (sizes := self.char_ngrams) is not None:
+            is_pair = isinstance(sizes, tuple | list) and len(sizes) == 2
+            if not (is_pair and _is_count(sizes[1], MAX_NGRAM) and _is_count(sizes[0], sizes[1])):
+                raise InputError(
+                    option("char_ngrams") + f" must be the shortest and longest run, from 1 to {MAX_NGRAM}, "
+                    "as in " + option("char_ngrams", (3, 5)) + f", not {sizes!r}."
+                )
+        if self.punctuation not in (True, False):
+            raise InputError(option("punctuation") + f" must be True or False, not {self.punctuation!r}.")
+
+    @property
+    def word_options(self) -> dict[str, Any]:
+        """Those that are not at their defaults."""
+        return {
+            name: value for name, usual in WORD_OPTIONS.items() if (value := getattr(self, name)) != usual
+        }
+
+
+WORD_OPTIONS: dict[str, Any] = {field.name: field.default for field in fields(WordOptions)}
+"""Their names and defaults."""
+
+
+def _is_count(value: Any, most: int) -> bool:
+    return isinstance(value, int | Integral) and not isinstance(value, bool) and 1 <= int(value) <= most
+
+
 @dataclass(frozen=True)
-class EncodingOptions:
+class EncodingOptions(WordOptions):
     """How to encode. ``categorical`` and ``text`` hold column names or positions, ``offset`` one.
 
     ``reference`` says which categorical columns drop their first level: ``"none"`` for a ridge fit,
@@ -41,6 +91,7 @@ class EncodingOptions:
     unpenalised: tuple[str | int, ...] = ()
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _require_choice("missing", self.missing, ("error", "indicate", "drop"))
         _require_choice("reference", self.reference, ("none", "two-level", "all", "all-but-first"))
         for name in ("categorical", "text"):

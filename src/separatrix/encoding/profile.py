@@ -16,15 +16,15 @@ from separatrix.encoding.basis import learn_basis
 from separatrix.encoding.cells import Numbers, Unit, placeholder_date
 from separatrix.encoding.column import Column, Counts
 from separatrix.encoding.encoding import Encoding
-from separatrix.encoding.inputs import Frame, Matrix, one_entry_a_cell, read_input
+from separatrix.encoding.inputs import Frame, Matrix, Texts, one_entry_a_cell, read_input
 from separatrix.encoding.levels import CategoricalColumn, LevelCounts
 from separatrix.encoding.matching import chosen_columns, warn_repeated
 from separatrix.encoding.numeric import Imputation, NumericColumn, OffsetColumn, measure
 from separatrix.encoding.options import EncodingOptions
 from separatrix.encoding.text import WordCounts
 
-# How each kind of column that is not numeric is learned.
-_COUNTS: dict[str, type[Counts]] = {"categorical": LevelCounts, "text": WordCounts, "offset": OffsetColumn}
+# How each kind of column that is neither numeric nor text is learned.
+_COUNTS: dict[str, type[Counts]] = {"categorical": LevelCounts, "offset": OffsetColumn}
 
 
 @dataclass(frozen=True)
@@ -178,6 +178,9 @@ def learn_encoding(X: Any, weights: Floats | None, options: EncodingOptions) -> 
 def _read(X: Any, weights: Floats | None, options: EncodingOptions) -> Matrix | Frame:
     by_column = any(options.chosen.values())
     source = read_input(X, by_column=by_column)
+    if isinstance(source, Texts):  # it goes by the name that the options give it
+        names = [name for name in (*options.text, *options.categorical) if isinstance(name, str)]
+        source = Texts(source.source, names[0]) if names else source
     rows, width = source.shape
     if not width:
         raise InputError(
@@ -204,6 +207,10 @@ def _profile(
     units: list[tuple[int, Unit]] = []
     if isinstance(source, Frame):
         profile, units = _profile_frame(source, weights, profile, first_row)
+    if (idle := options.word_options) and "text" not in (profile.kinds or {}).values():
+        raise InputError(
+            option(next(iter(idle))) + " is for text columns. Name those with " + option("text") + "."
+        )
     if options.missing == "error" and options.basis is None:
         return profile
     matrix = source.numbers(units, first_row) if isinstance(source, Frame) else source
@@ -221,7 +228,8 @@ def _profile_frame(
     warn_repeated(frame, range(frame.shape[1]))
     kinds: dict[str, str] = {}
     placeholders = {}
-    counts, units, presumed = {}, [], set()
+    counts: dict[str, Counts] = {}
+    units, presumed = [], set()
     for position, name in enumerate(frame.names):
         if position not in chosen and isinstance(cells := frame.infer(position, first_row), Numbers):
             empty = np.isnan(cells.values[:1]).all() and np.isnan(cells.values).all()
@@ -233,7 +241,10 @@ def _profile_frame(
         if position not in chosen:
             presumed.add(name)
         kinds[name] = chosen.get(position, "categorical")
-        counts[name] = _COUNTS[kinds[name]].of(frame, position, weights)
+        if kinds[name] == "text":
+            counts[name] = WordCounts.of(frame, position, weights, blank.options)
+        else:
+            counts[name] = _COUNTS[kinds[name]].of(frame, position, weights)
     blank = replace(blank, placeholders=placeholders)
     return replace(blank, kinds=kinds, named=frame.named, counts=counts, presumed=frozenset(presumed)), units
 
@@ -249,4 +260,4 @@ def _chosen_kinds(frame: Frame, options: EncodingOptions) -> dict[int, str]:
                 column=names[0],
             )
         kinds |= dict.fromkeys(positions, kind)
-    return kinds
+    return kinds or ({0: "text"} if isinstance(frame, Texts) else {})

@@ -1,74 +1,35 @@
-"""Text columns as tf-idf of words, with characters and pairs of them for scripts written without spaces."""
+"""Text columns as tf-idf of their tokens."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from itertools import compress, repeat
+from typing import ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 
-from separatrix.core.arrays import Floats
+from separatrix.blocks.sparse import csr_view
+from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.encoding.cells import Coded, add_totals, spell
 from separatrix.encoding.column import Column, LocatedFrame, Storage
 from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.encoding.limits import MAX_WORDS
 from separatrix.encoding.numeric import missing_error
-from separatrix.encoding.options import EncodingOptions
+from separatrix.encoding.options import EncodingOptions, WordOptions
 from separatrix.encoding.record import Term, require
-from separatrix.encoding.series import read_codes
+from separatrix.encoding.tokens import Counted, Tokenizer
 
-if TYPE_CHECKING:
-    import polars as pl
-
-# Saved vocabularies depend on these patterns: a different way to split text needs a new kind of column.
-_LETTER = r"[\p{L}\p{N}\p{M}_]"
-_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_WORD = f"[{_LETTER}--{_SCRIPTS}]{{2,}}"
-_UNSPACED = f"[{_LETTER}&&{_SCRIPTS}]"
+_FRAGMENT_WEIGHT = 0.5  # a word has many runs of letters, which at full weight would drown it
 
 
-@dataclass(frozen=True)
-class Tokens:
-    """The ``words`` of a column, how often each distinct text has each, and each row's text."""
-
-    words: list[str]
-    counts: Matrix
-    cells: Coded
-
-    @staticmethod
-    def of(frame: Frame, position: int) -> "Tokens":
-        """The tokens of one of a frame's columns."""
-        if position not in frame.tokens:
-            frame.tokens[position] = Tokens._split(frame.codes(position))
-        tokens: Tokens = frame.tokens[position]
-        return tokens
-
-    @staticmethod
-    def _split(cells: Coded) -> "Tokens":
-        """Split every distinct text once. A missing cell, whose code is -1, is a last and empty text."""
-        import polars as pl
-
-        texts = [spell(value).encode(errors="replace").decode() for value in cells.values]
-        frame = pl.DataFrame({"word": pl.Series(texts, dtype=pl.String).str.normalize("NFKC")})
-        frame = frame.with_columns(pl.col("word").str.to_lowercase()).with_row_index("text")
-        runs = _extract(frame, f"{_UNSPACED}+")
-        shifted = runs.with_columns(pl.col("word").str.slice(1))
-        found = pl.concat(
-            [_extract(frame, _WORD), _extract(runs, "."), _extract(runs, ".."), _extract(shifted, "..")]
-        )
-        words = read_codes(found["word"], "text")
-        shape = len(texts) + 1, len(words.values)
-        counts = sp.csr_array(
-            (np.ones(len(found)), (found["text"].cast(pl.Int32).to_numpy(), words.codes)), shape
-        )
-        return Tokens(words.values, counts, cells)
-
-
-def _extract(frame: "pl.DataFrame", pattern: str) -> "pl.DataFrame":
-    import polars as pl
-
-    return frame.with_columns(pl.col("word").str.extract_all(pattern)).explode("word").drop_nulls()
+def _counted(frame: Frame, position: int, tokenizer: Tokenizer) -> Counted:
+    """Split every distinct text once. A missing cell, whose code is -1, is a last and empty text."""
+    if (position, tokenizer) not in frame.tokens:
+        frame.tokens[position, tokenizer] = tokenizer.count([*map(spell, frame.codes(position).values), ""])
+    counted: Counted = frame.tokens[position, tokenizer]
+    return counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +40,12 @@ class TextColumn(Column):
     storage: ClassVar[Storage] = "sparse"
     vocabulary: tuple[str, ...]
     idf: Floats
+    ngrams: int = 1
+    char_ngrams: tuple[int, ...] = ()
+    punctuation: bool = False
 
     def __post_init__(self) -> None:
+        WordOptions(ngrams=self.ngrams, char_ngrams=self.char_ngrams or None)
         about = f"column {self.name!r}"
         require(len(set(self.vocabulary)) == len(self.vocabulary), f"{about} repeats a word")
         require(self.idf.shape == (len(self.vocabulary),), f"{about} lacks an idf for each word")
@@ -95,7 +60,25 @@ class TextColumn(Column):
         return [Term(f"{self.name}:{word}", (self.name,), "word", word) for word in self.vocabulary]
 
     def describe(self) -> str:
-        return f"text, as tf-idf of {self.width:,} words"
+        extras = ["signs"] * self.punctuation + [f"runs of up to {self.ngrams}"] * (self.ngrams > 1)
+        extras += ["parts of words"] * bool(self.char_ngrams)
+        among = f" (with {', '.join(extras)})" if extras else ""
+        return f"text, as tf-idf of {self.width:,} words{among}"
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """How its texts are split."""
+        return Tokenizer(self.ngrams, self.char_ngrams, self.punctuation)
+
+    @cached_property
+    def is_fragment(self) -> Bools:
+        """Which terms are runs of a word's letters."""
+        return _are_fragments(self.vocabulary) if self.char_ngrams else np.zeros(self.width, bool)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """About what share of the training rows have each term."""
+        return np.asarray(np.exp(1 - self.idf / np.where(self.is_fragment, _FRAGMENT_WEIGHT, 1)))
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -106,53 +89,96 @@ class TextColumn(Column):
         cells = rows.codes(self.name)
         if rows.strict and (gaps := int((cells.codes < 0).sum())):
             raise missing_error(self.name, rows.first_row + cells.first_row(-1), gaps)
-        tokens = Tokens.of(rows.frame, rows.positions[self.name])
-        positions = np.array([self._positions.get(word, -1) for word in tokens.words], np.int32)
-        counts = tokens.counts
-        known = positions[counts.indices] >= 0
-        columns = positions[counts.indices[known]]
+        if rows.frame.shape[0] == 1:
+            return self._encode_one(spell(cells.values[cells.codes[0]]) if cells.codes[0] >= 0 else "")
+        tokens, counts = _counted(rows.frame, rows.positions[self.name], self.tokenizer)
+        positions = self._find(tokens)[counts.indices]
+        known = positions >= 0
         pointers = np.concatenate([[0], np.cumsum(known)])[counts.indptr].astype(counts.indptr.dtype)
-        shape = counts.shape[0], self.width
-        matrix = sp.csr_array((counts.data[known] * self.idf[columns], columns, pointers), shape)
+        columns = positions[known].astype(pointers.dtype, copy=False)
+        matrix = csr_view(counts.data[known] * self.idf[columns], columns, pointers, self.width)
         matrix.sort_indices()
         lengths = np.sqrt(matrix.power(2) @ np.ones(self.width))
         matrix.data /= np.repeat(lengths, np.diff(matrix.indptr))
-        return matrix[tokens.cells.codes.astype(np.intp)]
+        return matrix[cells.codes.astype(np.intp)]
+
+    def _find(self, tokens: list[str]) -> Ints:
+        return np.fromiter(map(self._positions.get, tokens, repeat(-1)), np.int32, len(tokens))
+
+    def _encode_one(self, text: str) -> Matrix:
+        """The same numbers, without the matrices that pay only for many texts."""
+        counts = Counter(map(self._positions.get, self.tokenizer.tokens(text), repeat(-1)))
+        counts.pop(-1, None)
+        known = sorted(counts)
+        columns = np.array(known, np.int32)
+        values = self.idf[columns] * list(map(counts.__getitem__, known))
+        values /= np.sqrt(np.square(values).cumsum()[-1:])
+        return csr_view(values, columns, np.array([0, len(known)], np.int32), self.width)
 
     def squared_sizes(self, coefficients: Floats) -> Floats:
         """Each word counts by its part of a typical row, whose squares add up to one."""
-        parts = np.exp(1 - self.idf) * self.idf**2  # the first factor is the share of rows that have the word
+        parts = self.shares * self.idf**2
         return np.asarray(np.square(coefficients) * (parts / parts.sum()))
 
 
 @dataclass(frozen=True)
 class WordCounts:
-    """The weight of all rows, and of the rows that contain each word."""
+    """The weight of all rows, and of the rows that contain each word.
+
+    Towards ``min_count`` a row of weight below 1 counts once: ``shortfalls`` is what such rows lack.
+    """
 
     name: str
     rows: float
     weights: dict[str, float]
+    shortfalls: dict[str, float]
+    options: WordOptions
 
-    def __post_init__(self) -> None:
-        if len(self.weights) > MAX_WORDS:
+    @classmethod
+    def of(
+        cls, frame: Frame, position: int, weights: Floats | None, options: WordOptions | None = None
+    ) -> "WordCounts":
+        """Count the words of one part of the data."""
+        options, cells = options or WordOptions(), frame.codes(position)
+        counted, shortfalls = _counted(frame, position, _tokenizer(options)), {}
+        if weights is not None and (options.min_count > 1 or options.max_words):
+            shortfalls = _containing(counted, cells, np.where(weights > 0, np.maximum(1 - weights, 0), 0))
+        rows = float(cells.totals(weights).sum())
+        found = cls(frame.names[position], rows, _containing(counted, cells, weights), shortfalls, options)
+        return found._bounded()
+
+    def __add__(self, other: "WordCounts") -> "WordCounts":
+        weights = add_totals(self.weights, other.weights)
+        shortfalls = add_totals(self.shortfalls, other.shortfalls)
+        return replace(self, rows=self.rows + other.rows, weights=weights, shortfalls=shortfalls)._bounded()
+
+    def _bounded(self) -> "WordCounts":
+        """Under a cap, the rarest words are forgotten whenever there are too many to count."""
+        if len(self.weights) <= MAX_WORDS:
+            return self
+        if self.options.max_words is None:
             raise InputError(
-                f"Column {self.name!r} has more than {MAX_WORDS:,} different words, the limit. "
-                "Remove identifiers, links and encoded data from the text.",
+                f"Column {self.name!r} has more than {MAX_WORDS:,} different words, the limit. Keep the "
+                "commonest with " + option("max_words", 100_000) + ", or remove identifiers, links and "
+                "encoded data from the text.",
                 kind="too-many-words",
                 column=self.name,
             )
+        kept = self._commonest(max(MAX_WORDS // 2, self.options.max_words), 1)
+        shortfalls = {word: self.shortfalls[word] for word in kept if word in self.shortfalls}
+        return replace(self, weights={word: self.weights[word] for word in kept}, shortfalls=shortfalls)
 
-    @classmethod
-    def of(cls, frame: Frame, position: int, weights: Floats | None) -> "WordCounts":
-        """Count the words of one part of the data."""
-        name, tokens = frame.names[position], Tokens.of(frame, position)
-        totals = tokens.cells.totals(weights)
-        containing: Any = totals @ tokens.counts.sign()
-        pairs = zip(tokens.words, containing.tolist(), strict=True)
-        return WordCounts(name, float(totals.sum()), {word: weight for word, weight in pairs if weight > 0})
-
-    def __add__(self, other: "WordCounts") -> "WordCounts":
-        return WordCounts(self.name, self.rows + other.rows, add_totals(self.weights, other.weights))
+    def _commonest(self, most: int | None, least: int) -> list[str]:
+        """Of equally common ones, single words go before runs of words, and then by their spelling."""
+        words, counts = list(self.weights), np.fromiter(self.weights.values(), float)
+        if self.shortfalls:
+            counts += np.fromiter(map(self.shortfalls.get, words, repeat(0.0)), float)
+        counts = counts.round(6)  # the order in which parts were added must not decide
+        if most is None or (counts >= least).sum() <= most:
+            return words if least == 1 else list(compress(words, (counts >= least).tolist()))
+        cut = np.partition(counts, -most)[-most]
+        tied = sorted(sorted(compress(words, (counts == cut).tolist())), key=lambda word: word.count(" "))
+        return [*compress(words, (counts > cut).tolist()), *tied][:most]
 
     def column(self, options: EncodingOptions, is_first: bool) -> TextColumn:
         """The learned column, with scikit-learn's smoothed idf."""
@@ -163,6 +189,30 @@ class WordCounts:
                 kind="no-words",
                 column=self.name,
             )
-        vocabulary = tuple(sorted(self.weights))
-        containing = np.array([self.weights[word] for word in vocabulary])
-        return TextColumn(self.name, vocabulary, np.log((1 + self.rows) / (1 + containing)) + 1)
+        if not (vocabulary := tuple(sorted(self._commonest(options.max_words, options.min_count)))):
+            raise InputError(
+                f"No word of text column {self.name!r} is in {options.min_count:,} rows. Lower "
+                + option("min_count")
+                + ".",
+                kind="no-words",
+                column=self.name,
+            )
+        containing = np.fromiter(map(self.weights.__getitem__, vocabulary), float)
+        idf = np.log((1 + self.rows) / (1 + containing)) + 1
+        if options.char_ngrams:
+            idf[_are_fragments(vocabulary)] *= _FRAGMENT_WEIGHT
+        return TextColumn(self.name, vocabulary, idf, **vars(_tokenizer(options)))
+
+
+def _tokenizer(options: WordOptions) -> Tokenizer:
+    sizes = tuple(map(int, options.char_ngrams or ()))
+    return Tokenizer(int(options.ngrams), sizes, bool(options.punctuation))
+
+
+def _are_fragments(vocabulary: tuple[str, ...]) -> Bools:
+    return np.array(["*" in word and " " not in word and word != "*" for word in vocabulary], bool)
+
+
+def _containing(counted: Counted, cells: Coded, weights: Floats | None) -> dict[str, float]:
+    totals = cells.totals(weights) @ counted.counts.sign()
+    return dict(compress(zip(counted.tokens, totals.tolist(), strict=True), (totals > 0).tolist()))

@@ -1,6 +1,7 @@
 """What every estimator shares: fitting through its learner, prediction, and the fitted attributes."""
 
 import copy
+import inspect
 import os
 from dataclasses import fields
 from typing import Any, ClassVar, Self, cast
@@ -14,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.result import FitResult
 from separatrix.encoding.alignment import in_row_order
+from separatrix.encoding.options import WORD_OPTIONS
 from separatrix.estimators.selection import refuse_renumbering
 from separatrix.evaluation.operating_point import reaching
 from separatrix.learners.base import Learner
@@ -25,6 +27,7 @@ from separatrix.model.model import Model
 from separatrix.model.reasons import reasons
 from separatrix.model.rules import Threshold
 from separatrix.model.settings import settings_from_json
+from separatrix.model.words import top_words
 from separatrix.training.inputs import is_dask
 
 
@@ -38,10 +41,28 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     _learner_type: ClassVar[type[Learner]]
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Spell out ``**words`` as the options on text, since scikit-learn reads the signature."""
+        signature = inspect.signature(cls.__init__)
+        *named, last = signature.parameters.values()
+        if last.name == "words" and last.kind is last.VAR_KEYWORD:
+            named += [
+                last.replace(name=name, kind=last.KEYWORD_ONLY, default=usual)
+                for name, usual in WORD_OPTIONS.items()
+            ]
+            vars(cls.__init__)["__signature__"] = signature.replace(parameters=named)
+        super().__init_subclass__(**options)
+
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Store ``__init__``'s ``locals()`` unchanged, as scikit-learn requires."""
+        if (words := arguments.get("words")) is not None:
+            if unknown := words.keys() - WORD_OPTIONS:
+                raise TypeError(
+                    f"{type(self).__name__}() got an unexpected keyword argument {min(unknown)!r}"
+                )
+            self.__dict__.update(WORD_OPTIONS | words)
         self.__dict__.update(
-            (name, value) for name, value in arguments.items() if name not in ("self", "__class__")
+            (name, value) for name, value in arguments.items() if name not in ("self", "__class__", "words")
         )
 
     def _learner(self) -> Learner:
@@ -173,6 +194,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         [('debt', 12)]
         """
         return reasons(self._fitted, X, n, label=label)
+
+    def top_words(self, n: int = 10) -> dict[Any, list[str]]:
+        """For each class, the ``n`` words of the text columns that count most towards it.
+
+        >>> import separatrix as sx
+        >>> model = sx.LogisticRegression().fit(["free prize", "free gift", "lunch"], ["spam", "spam", "ok"])
+        >>> model.top_words(1)
+        {'ok': ['lunch'], 'spam': ['free']}
+        """
+        return top_words(self._fitted, n)
 
     def with_prior(self, prior: Any) -> Self:
         """A new model whose probabilities are right for a population with these class shares.

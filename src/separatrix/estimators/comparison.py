@@ -11,6 +11,7 @@ from separatrix.core.checks import require_choice
 from separatrix.core.errors import InputError
 from separatrix.core.messages import either, option
 from separatrix.core.text_table import TextTable
+from separatrix.encoding.options import WordOptions
 from separatrix.learners import LEARNERS, learner_type
 from separatrix.learners.base import (
     Learner,
@@ -139,6 +140,7 @@ def compare(
     categorical: Any = None,
     text: Any = None,
     basis: str | None = None,
+    **words: Any,
 ) -> Comparison:
     """Cross-validate models on the same folds. Each fold learns its own encoding.
 
@@ -151,6 +153,7 @@ def compare(
     cv, groups, random_state : the folds, as in ``LogisticRegressionCV``.
     standardize, class_weight, missing, categorical, text, basis : options for the models that are named.
         ``standardize`` matters only to those with a penalty.
+    words : ``ngrams`` and the other options on text, for those models too.
 
     The result prints as a table, and has ``to_dicts()``, ``by``, ``best`` and ``best_estimator()``. A model
     that cannot be fitted is listed with the reason.
@@ -166,7 +169,12 @@ def compare(
     if comes_in_parts(X):
         raise InputError("Comparing models needs all rows in memory. Compare them on a sample.")
     options = {"standardize": standardize, "class_weight": class_weight, "missing": missing}
-    learners = _learners(models, options | {"categorical": categorical, "text": text, "basis": basis})
+    learners = _learners(
+        models,
+        options
+        | {"categorical": categorical, "text": text, "basis": basis}
+        | WordOptions(**words).word_options,
+    )
     rows = LabelledRows.of(X, y, sample_weight, groups)
     folds = make_folds(cv, rows, seed=seed_of(random_state))
     trials: list[Trial] = []

@@ -45,6 +45,7 @@ class LeastSquaresClassifier(LinearModel):
         categorical: Any = None,
         text: Any = None,
         basis: str | None = None,
+        **words: Any,
     ) -> None:
         self._remember(locals())
 
@@ -110,6 +111,7 @@ class Perceptron(LinearModel):
         n_jobs: int | None = None,
         penalty: str | None = None,
         alpha: float = 1e-4,
+        **words: Any,
     ) -> None:
         self._remember(locals())
 
@@ -164,5 +166,6 @@ class ZeroOneClassifier(LinearModel):
         categorical: Any = None,
         text: Any = None,
         basis: str | None = None,
+        **words: Any,
     ) -> None:
         self._remember(locals())

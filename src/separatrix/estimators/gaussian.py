@@ -128,6 +128,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, GaussianClassifier, LinearMod
         categorical: Any = None,
         text: Any = None,
         basis: str | None = None,
+        **words: Any,
     ) -> None:
         self._remember(locals())
 
@@ -219,6 +220,7 @@ class QuadraticDiscriminantAnalysis(GaussianClassifier):
         categorical: Any = None,
         text: Any = None,
         basis: str | None = None,
+        **words: Any,
     ) -> None:
         self._remember(locals())
 

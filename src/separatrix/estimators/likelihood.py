@@ -160,6 +160,9 @@ class LogisticRegression(SmoothModel, LikelihoodModel):
     missing : "error"; "indicate" for the mean plus an indicator, and a level of its own for categories; or
         "drop" to fit the complete rows. Later gaps are then filled with the mean, with a warning.
     categorical, text : columns to read as categories, or as tf-idf of their words.
+    ngrams, char_ngrams : for text, the longest run of words, and the (shortest, longest) run of letters.
+    punctuation : for text, whether signs and single letters count as words.
+    min_count, max_words : the fewest rows that a text's term must be in, and the most terms to keep.
     basis : "products", "poly:3", "rbf:20" or "spline:5".
     offset : the name or position of a column of X that is added to the score as it is, here and in
         prediction. It has no coefficient, and is for two classes.
@@ -220,6 +223,7 @@ class LogisticRegression(SmoothModel, LikelihoodModel):
         n_jobs: int | None = None,
         dual: bool = False,
         intercept_scaling: float = 1,
+        **words: Any,
     ) -> None:
         self._remember(locals())
 
@@ -283,6 +287,7 @@ class LogisticRegressionCV(LikelihoodModel):
         max_iter: int | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
+        **words: Any,
     ) -> None:
         self._remember(locals())
 
@@ -409,5 +414,6 @@ class ProbitRegression(SmoothModel, LikelihoodModel):
         warm_start: bool = False,
         verbose: int = 0,
         n_jobs: int | None = None,
+        **words: Any,
     ) -> None:
         self._remember(locals())

@@ -51,7 +51,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     sx.load(path).predict([[2.5]]).tolist()
     ['yes']
     """
-    model = load_model(path)
+    model = load_model(path, multilabel=True)
     try:
         return estimator_of(model)
     except (TypeError, ValueError) as error:

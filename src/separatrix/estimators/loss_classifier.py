@@ -57,6 +57,7 @@ class LossClassifier(SmoothModel):
         warm_start: bool = False,
         verbose: int = 0,
         n_jobs: int | None = None,
+        **words: Any,
     ) -> None:
         self._remember(locals())
 

@@ -1,10 +1,11 @@
 """One against the rest, and one against one, around any binary estimator."""
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, update_wrapper
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,8 +17,12 @@ from sklearn.utils.validation import has_fit_parameter
 from separatrix.core.arrays import Array, Bools, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
-from separatrix.encoding.alignment import in_row_order
+from separatrix.core.result import FitResult
+from separatrix.encoding import check_weights
+from separatrix.encoding.alignment import aligned, in_row_order
+from separatrix.encoding.label_sets import LabelSets
 from separatrix.estimators.base import Classifier, _has_probabilities
+from separatrix.evaluation.multilabel import LabelTally
 from separatrix.learners.base import TermLearner
 from separatrix.learners.multiclass import (
     OneVsOneLearner,
@@ -26,8 +31,12 @@ from separatrix.learners.multiclass import (
     contest_rows,
     voter_models,
 )
-from separatrix.model.model import Model
+from separatrix.learners.multilabel import fit_labels
+from separatrix.model.by_class import require_one_label_a_row
+from separatrix.model.file import save_model
+from separatrix.model.model import Model, refusal_of_labels
 from separatrix.model.scorers import Scheme, ambiguous, contests, normalised, tally
+from separatrix.model.words import top_words
 from separatrix.training.inputs import length_of, read_response
 
 
@@ -87,6 +96,11 @@ def _is_plain(estimator: Any) -> bool:
     return isinstance(estimator, Classifier) and not hasattr(estimator, "estimator")
 
 
+def _is_column(y: Any) -> bool:
+    """Whether y shows without being read that it has one label a row."""
+    return len(getattr(y, "shape", ())) == 1 and getattr(y.dtype, "kind", "O") != "O"
+
+
 class _WeightedLikeInner:
     """A ``fit`` that lists ``sample_weight`` only if the inner one does, since scikit-learn goes by that."""
 
@@ -123,8 +137,18 @@ class Voting(Classifier):
             raise InputError(
                 f"{type(inner).__name__} takes no " + option("sample_weight") + ". Repeat the rows instead."
             )
+        is_rest = self._learner_type is OneVsRestLearner
+        sets = LabelSets.of(aligned(y, X, "y")) if is_rest and not _is_column(y) else None
+        if sets is not None and not _is_plain(inner):
+            raise InputError(
+                "A multi-label fit needs a plain Separatrix estimator such as LogisticRegression, not "
+                f"{type(inner).__name__}. Around others, use scikit-learn's OneVsRestClassifier."
+            )
         if _is_plain(inner):
-            super().fit(X, y, sample_weight)
+            if sets is None:
+                super().fit(X, y, sample_weight)
+            else:
+                self._model = fit_labels(cast(OneVsRestLearner, self._learner()), X, sets, sample_weight)
             self.estimators_ = [type(inner)._from_model(voter) for voter in voter_models(self._model)]
             self.__dict__.pop("_foreign_voters", None)
         else:
@@ -139,13 +163,17 @@ class Voting(Classifier):
 
     def decision_function(self, X: Any) -> Floats:
         """Scores: shape (rows,) for two classes, positive for ``classes_[1]``; else (rows, classes)."""
+        if (labelling := self._labelling) is not None:
+            return labelling.scores(X)
         if self._foreign is None:
             return super().decision_function(X)
         scores = self._foreign.scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:
-        """The class of each row."""
+        """The class of each row; or for a multi-label model, 0 or 1 for each of ``classes_``."""
+        if self._labelling is not None:
+            return (self.decision_function(X) > 0).astype(int)
         if self._foreign is None:
             return super().predict(X)
         scores = self.decision_function(X)
@@ -155,7 +183,7 @@ class Voting(Classifier):
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability against the rest, scaled so that they sum to 1."""
+        """Each class's probability against the rest, scaled to sum to 1 unless it is multi-label."""
         return np.asarray(np.exp(self.predict_log_proba(X)))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
@@ -163,24 +191,46 @@ class Voting(Classifier):
         """The logarithm of ``predict_proba``."""
         if self._foreign is not None:
             return self._foreign.log_probabilities(X)
-        return self._fitted.log_probabilities(self._fitted.scores(X))
+        return self._either.log_probabilities(self._either.scores(X))
 
     @property
     def classes_(self) -> Array:
         """The sorted labels."""
-        return (self._foreign or self._fitted).classes
+        return (self._foreign or self._either).classes
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns of X."""
-        return int(self.estimators_[0].n_features_in_) if self._foreign else super().n_features_in_
+        return int(self.estimators_[0].n_features_in_) if self._foreign else self._either.encoding.n_columns
 
     @property
     def feature_names_in_(self) -> Array:
         """The names of the columns of X, if it had them."""
-        return (
-            np.asarray(self.estimators_[0].feature_names_in_) if self._foreign else super().feature_names_in_
-        )
+        is_alike = self._foreign or self._labelling
+        return np.asarray(self.estimators_[0].feature_names_in_) if is_alike else super().feature_names_in_
+
+    @property
+    def result_(self) -> FitResult:
+        """How the fits ended: the worst status and gap, and all their passes."""
+        return self._either.result
+
+    def top_words(self, n: int = 10) -> dict[Any, list[str]]:
+        """For each class or label, the ``n`` words of the text columns that count most towards it."""
+        return top_words(self._either, n)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, gzipped if the name ends in ``.gz``. ``separatrix.load`` reads it."""
+        save_model(self._either, path)
+
+    @property
+    def _labelling(self) -> Model | None:
+        """The model, if it is multi-label. ``_fitted`` hides such a one from all that expects one class."""
+        model: Model | None = self.__dict__.get("_model")
+        return model if model is not None and model.is_multilabel else None
+
+    @property
+    def _either(self) -> Model:
+        return self._labelling or self._fitted
 
     @property
     def _foreign(self) -> ForeignVoters | None:
@@ -194,6 +244,8 @@ class Voting(Classifier):
                 "be saved or used as a Separatrix model: a model file holds no code. Pickle it instead, or "
                 "wrap a plain Separatrix estimator such as LogisticRegression."
             )
+        if self._labelling is not None:
+            raise _NoModelError(refusal_of_labels("This OneVsRest"), kind="multi-label")
         return super()._fitted
 
     def _learner(self) -> VotingLearner:
@@ -240,6 +292,8 @@ class OneVsRest(Voting):
     A row is ``ambiguous`` when no classifier claims it, or several do. The highest score wins either
     way, and of equal scores the earlier class. ``estimators_`` holds the classifiers.
 
+    It is multi-label if y has a column of 0 and 1 for each label, or a list of labels for each row.
+
     >>> import separatrix as sx
     >>> X, y = [[-9, 0], [-8, 1], [9, 0], [8, 1], [0, 9], [1, 8]], list("aabbcc")
     >>> model = sx.OneVsRest(sx.LogisticRegression()).fit(X, y)
@@ -248,6 +302,42 @@ class OneVsRest(Voting):
     """
 
     _learner_type = OneVsRestLearner
+
+    def predict_labels(self, X: Any) -> list[list[Any]]:
+        """For a multi-label model, each row's labels.
+
+        >>> import separatrix as sx
+        >>> texts, labels = ["oil on canvas", "oil on wood", "ink"], [["oil", "canvas"], ["oil"], []]
+        >>> sx.OneVsRest(sx.LinearSVC(C=10)).fit(texts, labels).predict_labels(texts)
+        [['canvas', 'oil'], ['oil'], []]
+        """
+        model = self._require_labelling("predict_labels", "predict")
+        return [model.classes[marks].tolist() for marks in model.scores(X) > 0]
+
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, Any]:
+        """For a multi-label model, its figures on these rows.
+
+        They are ``micro_f1``, ``macro_f1``, ``exact_match``, ``precision_at_1`` (3 and 5), and ``per_label``.
+        """
+        model = self._require_labelling("evaluate", "separatrix.evaluate")
+        y, sample_weight = in_row_order(X, y, sample_weight)
+        if (sets := LabelSets.of(y)) is None:
+            raise InputError(option("y") + " must have a column for each label, or a list for each row.")
+        scores, tally = model.scores(X), LabelTally(model.classes.tolist())
+        require_one_label_a_row(sets.marks, len(scores))
+        tally.add(scores, sets.under(model.classes), check_weights(sample_weight, len(scores)))
+        return tally.figures()
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly: with many labels a row, in every one."""
+        if self._labelling is None:
+            return super().score(X, y, sample_weight)
+        return float(self.evaluate(X, y, sample_weight)["exact_match"])
+
+    def _require_labelling(self, method: str, alternative: str) -> Model:
+        if not self._either.is_multilabel:
+            raise InputError(f"{method} is for a multi-label model. With one class a row, use {alternative}.")
+        return self._either
 
 
 class OneVsOne(Voting):

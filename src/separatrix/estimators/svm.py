@@ -78,6 +78,7 @@ class LinearSVC(SmoothModel):
         warm_start: bool = False,
         verbose: int = 0,
         n_jobs: int | None = None,
+        **words: Any,
     ) -> None:
         self._remember(locals())
 

@@ -52,7 +52,7 @@ def _values(model: Model, column: Column, rows: LocatedFrame) -> Array:
         found = (spellings.find(value)[0] for value in cells.values)
         return np.array([*(len(levels) if level is None else level for level in found), np.nan])[cells.codes]
     if isinstance(column, TextColumn):
-        is_common = np.exp(1 - column.idf) >= max(0.005, _COMMON_ROWS / max(model.rows, 1))
+        is_common = column.shares >= max(0.005, _COMMON_ROWS / max(model.rows, 1))
         words: Any = column.encode(rows._replace(strict=False))
         return np.where(rows.codes(column.name).codes < 0, np.nan, abs(words.sign()) @ (is_common * 1.0))
     unit: Any = column.holds

@@ -2,10 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
+from separatrix.core.arrays import Array
 from separatrix.core.text_table import TextTable
 
 _WIDEST_CONFUSION = 20
 _LEAST_FOR_DECILES = 50
+_PAIRS = 10
 
 
 def evaluation_text(figures: dict[str, Any]) -> str:
@@ -101,9 +105,28 @@ def _by_class(figures: dict[str, Any]) -> str:
 def _confusion(figures: dict[str, Any]) -> str:
     names = [str(label) for label in figures["classes"]]
     if len(names) > _WIDEST_CONFUSION:
-        return f"The confusion matrix of {len(names):,} classes is too wide to print."
+        return _most_confused(names, np.array(figures["confusion"]))
     lines = [
         [name, *(count if isinstance(count, int) else f"{count:,.6g}" for count in row)]
         for name, row in zip(names, figures["confusion"], strict=True)
     ]
     return TextTable(["true \\ predicted", *names], lines).text()
+
+
+def _most_confused(names: list[str], confusion: Array) -> str:
+    mistakes = confusion - np.diag(np.diag(confusion))
+    cells = np.argwhere(mistakes)
+    lines = [
+        [
+            names[true],
+            names[taken],
+            mistakes[true, taken].item(),
+            mistakes[true, taken] / confusion[true].sum(),
+        ]
+        for true, taken in cells[np.argsort(-mistakes[tuple(cells.T)], kind="stable")[:_PAIRS]]
+    ]
+    opening = f"The confusion matrix of {len(names):,} classes is too wide to print."
+    table = TextTable(["true", "predicted", "rows", "share of true"], lines, left=2)
+    return (
+        f"{opening} The most confused pairs:\n{table.text()}" if lines else f"{opening} No row was mistaken."
+    )

@@ -9,9 +9,9 @@ from separatrix.core.arrays import Array
 from separatrix.core.checks import require_choice
 from separatrix.core.errors import InputError
 from separatrix.encoding import Encoding, TextColumn
+from separatrix.encoding.cells import spell
 from separatrix.encoding.column import LocatedFrame
 from separatrix.encoding.record import MISSING
-from separatrix.encoding.text import Tokens
 from separatrix.model.model import model_of
 
 
@@ -36,11 +36,9 @@ def to_tokens(model: Any, X: Any, *, format: str = "sql") -> dict[str, Array]:
     assert isinstance(rows, LocatedFrame)
     found = {}
     for column in columns:
-        tokens = Tokens.of(rows.frame, rows.positions[column.name])
-        words, counts = np.array(tokens.words, object), tokens.counts
-        ends = np.concatenate([[0], np.cumsum(counts.data, dtype=np.intp)])[counts.indptr]
-        lists = np.split(np.repeat(words[counts.indices], counts.data.astype(np.intp)), ends[1:-1])[:-1]
-        found[tokens_name(column.name)] = (_json if format == "sql" else _padded)(lists)[tokens.cells.codes]
+        cells = rows.codes(column.name)
+        lists = [column.tokenizer.tokens(spell(text)) for text in cells.values]
+        found[tokens_name(column.name)] = (_json if format == "sql" else _padded)(lists)[cells.codes]
     return found
 
 
@@ -58,11 +56,11 @@ def input_names(encoding: Encoding) -> list[str]:
     return names
 
 
-def _json(lists: list[Array]) -> Array:
-    return np.array([*(json.dumps(tokens.tolist(), ensure_ascii=False) for tokens in lists), None], object)
+def _json(lists: list[list[str]]) -> Array:
+    return np.array([*(json.dumps(tokens, ensure_ascii=False) for tokens in lists), None], object)
 
 
-def _padded(lists: list[Array]) -> Array:
+def _padded(lists: list[list[str]]) -> Array:
     matrix = np.full((len(lists) + 1, max([1, *map(len, lists)])), "", object)
     for row, tokens in zip(matrix[:-1], lists, strict=True):
         row[: len(tokens)] = tokens

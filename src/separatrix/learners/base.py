@@ -8,6 +8,7 @@ from separatrix.core.arrays import Floats
 from separatrix.core.messages import Message, either, option
 from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, EncodingOptions
+from separatrix.encoding.options import WORD_OPTIONS, WordOptions
 from separatrix.model.additive import Additive
 from separatrix.model.inference import Inference
 from separatrix.model.model import Model
@@ -75,7 +76,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Learner(ABC):
+class Learner(WordOptions, ABC):
     """A subclass adds its options as fields, checks them in ``__post_init__``, and declares its ``needs``."""
 
     estimator: ClassVar[str]
@@ -124,11 +125,14 @@ class Learner(ABC):
 
     def encoding_options(self) -> EncodingOptions:
         """How columns become terms."""
-        return EncodingOptions(self.missing, self.categorical, self.text, self.basis, self.reference_levels)
+        return EncodingOptions(
+            self.missing, self.categorical, self.text, self.basis, self.reference_levels, **self.word_options
+        )
 
     def settings(self) -> dict[str, Any]:
         """The public estimator's arguments, as a model file holds them."""
-        return settings_to_json({field.name: getattr(self, field.name) for field in fields(self)})
+        names = (field.name for field in fields(self) if field.name not in WORD_OPTIONS)
+        return settings_to_json({name: getattr(self, name) for name in names} | self.word_options)
 
     def with_columns(self, **options: Any) -> Self:
         """With other options on columns, such as ``categorical``."""

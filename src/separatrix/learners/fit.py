@@ -25,6 +25,7 @@ from separatrix.encoding.series import ordered_categories
 from separatrix.evaluation.profiling import with_profile
 from separatrix.learners.base import Estimate, Learner, Needs, RowLearner, TermLearner, Totals
 from separatrix.learners.multiclass import each_against_rest
+from separatrix.learners.rounding import with_short_coefficients
 from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
@@ -50,7 +51,7 @@ def fit(
     ``groups`` is each row's group or time, for any folds. ``start`` is used if it suits the terms.
     """
     needs = learner.needs
-    with serial_blas(), sharing(_threads(needs)):
+    with serial_blas(), sharing(thread_limit(needs)):
         if isinstance(learner, RowLearner):
             _check(learner, needs, X, sample_weight)
             return _in_declared_order(_fit_rows(learner, X, y, sample_weight, groups), y)
@@ -59,7 +60,7 @@ def fit(
         if needs.finite_cells:
             training.require_finite()
         estimate = _checkpointed(learner, needs, training, _usable(start, training))
-        model = build(learner, training, estimate)
+        model = with_short_coefficients(build(learner, training, estimate))
         if training.raw is not None:
             model = with_profile(model, training.raw)
     warn_if_short(learner.estimator, model.result)
@@ -79,7 +80,7 @@ def _fit_rows(learner: RowLearner, *given: Any) -> Model:
 def prepare(learner: Learner, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
     """The first step of ``fit`` alone, for callers that want the encoded rows too."""
     needs = learner.needs
-    with serial_blas(), sharing(_threads(needs)):
+    with serial_blas(), sharing(thread_limit(needs)):
         return _prepare(learner, needs, X, y, sample_weight)
 
 
@@ -137,7 +138,7 @@ def _check(learner: Learner, needs: Needs, X: Any, sample_weight: Any) -> None:
 
 def _prepare(learner: Learner, needs: Needs, X: Any, y: Any, sample_weight: Any) -> Training:
     _check(learner, needs, X, sample_weight)
-    options, threads = learner.encoding_options(), _threads(needs)
+    options, threads = learner.encoding_options(), thread_limit(needs)
     return preparation.prepare(
         X, y, sample_weight, options, needs.class_weight, threads, measure=needs.moments
     )
@@ -193,7 +194,7 @@ def _identity(learner: Learner) -> dict[str, Any]:
     return {"estimator": learner.estimator} | learner.settings()
 
 
-def _threads(needs: Needs) -> int | None:
+def thread_limit(needs: Needs) -> int | None:
     """None leaves the count to each step, which knows how large its work is."""
     return min(thread_count(), needs.n_jobs) if needs.n_jobs and needs.n_jobs > 0 else None
 

@@ -37,7 +37,7 @@ def each_against_rest(
     inferences = [part.inference for part in parts if part.inference is not None]
     return Estimate(
         LinearScorer(coefficients, bias, scorers[0].link, centre),
-        _joined_result([part.result for part in parts], map(_against_rest, training.classes.tolist())),
+        joined_result([part.result for part in parts], map(_against_rest, training.classes.tolist())),
         Inference.joined(inferences) if inferences else None,
     )
 
@@ -55,7 +55,7 @@ def _row_of(scorer: LinearScorer, k: int) -> LinearScorer:
     return replace(scorer, coefficients=scorer.coefficients[k : k + 1], bias=scorer.bias[k : k + 1])
 
 
-def _joined_result(results: Sequence[FitResult], names: Iterable[str]) -> FitResult:
+def joined_result(results: Sequence[FitResult], names: Iterable[str]) -> FitResult:
     """The worst status and gap of the fits, with their objectives and passes added."""
     objectives = [result.objective for result in results if result.objective is not None]
     notes = (f"{name}: " + each.message for name, each in zip(names, results, strict=True) if each.message)
@@ -156,7 +156,7 @@ class VotingLearner(TermLearner):
             parts.append(self.inner.train(contest))
             names.append(" against ".join(contest.classes[::-1]))
         voters: Any = tuple(part.scorer for part in parts)
-        result = _joined_result([part.result for part in parts], names)
+        result = joined_result([part.result for part in parts], names)
         return Estimate(VotingScorer(self.scheme, len(classes), voters), result)
 
 
@@ -183,6 +183,7 @@ def voter_models(model: Model) -> list[Model]:
     models = []
     for (negative, positive), voter in zip(contests(scorer.scheme, len(prior)), scorer.voters, strict=True):
         rest = np.delete(prior, positive).sum() if negative is None else prior[negative]
+        rest = 1 - prior[positive] if model.is_multilabel else rest
         shares = np.array([rest, prior[positive]]) / (rest + prior[positive])
         assumed = voter.gaussians.priors if isinstance(voter, LdaScorer | QdaScorer) else None
         parts = BINARY, shares, model.rows, model.result, model.encoding, voter

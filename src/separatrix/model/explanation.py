@@ -1,6 +1,6 @@
 """Why each row got its score: the part that each original column played."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,6 +14,7 @@ from separatrix.core.messages import option
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
+from separatrix.model.words import WordEffects, word_effects
 
 MAX_CONTRIBUTIONS = 250_000_000
 _PRINTED_ROWS = 10
@@ -32,6 +33,7 @@ class Explanation:
     baseline : for each row, the score of that average row.
     scores : each row's score.
     labels : for each row, the class that its score favours when it rises.
+    words : by a text column's position, the effects of its words, which ``largest`` names.
     """
 
     columns: tuple[str, ...]
@@ -39,36 +41,56 @@ class Explanation:
     baseline: Floats
     scores: Floats
     labels: Array
+    words: dict[int, WordEffects] = field(default_factory=dict)
 
     def largest(self, count: int = 3) -> list[dict[str, float]]:
-        """For each row, the ``count`` contributions of greatest size by column, greatest first."""
-        positions = self._leading(count)
-        values = np.take_along_axis(self.contributions, positions, axis=1)
+        """For each row, the ``count`` contributions of greatest size by column, greatest first.
+
+        A text column gives those of the row's own words instead, such as ``message:prize``.
+        """
+        names, values = self._named(count)
         return [
-            {self.columns[at]: value for at, value in zip(*row, strict=True)}
-            for row in zip(positions.tolist(), values.tolist(), strict=True)
+            {name: value for name, value in zip(*row, strict=True) if name is not None}
+            for row in zip(names.tolist(), values.tolist(), strict=True)
         ]
 
-    def _leading(self, count: int) -> Ints:
+    def _named(self, count: int) -> tuple[Array, Floats]:
+        """``largest`` as names and values, with None and 0 where a row has too few."""
         if not (isinstance(count, int | np.integer) and count >= 1):
             raise InputError(option("count") + f" must be a whole number, 1 or more, not {count!r}.")
-        sizes, count = -np.abs(self.contributions), min(count, len(self.columns))
-        chosen = np.sort(np.argpartition(sizes, count - 1, axis=1)[:, :count], axis=1)
-        order = np.argsort(np.take_along_axis(sizes, chosen, axis=1), axis=1, kind="stable")
-        return np.take_along_axis(chosen, order, axis=1)
+        names = np.broadcast_to(np.array(self.columns, object), self.contributions.shape)
+        values = self.contributions
+        if self.words:
+            parts = [(np.delete(names, list(self.words), 1), np.delete(values, list(self.words), 1))]
+            for each in self.words.values():
+                words, effects = each.leading(count)
+                words[effects != 0] = f"{each.column.name}:" + words[effects != 0]
+                parts.append((words, effects))
+            names, values = map(np.hstack, zip(*parts, strict=True))
+        chosen = greatest(np.abs(values), count)
+        return np.take_along_axis(names, chosen, axis=1), np.take_along_axis(values, chosen, axis=1)
 
     def __repr__(self) -> str:
         parts = self.contributions, self.baseline, self.scores, self.labels
-        head = Explanation(self.columns, *(part[:_PRINTED_ROWS] for part in parts))
+        words = {at: replace(each, effects=each.effects[:_PRINTED_ROWS]) for at, each in self.words.items()}
+        head = replace(Explanation(self.columns, *(part[:_PRINTED_ROWS] for part in parts)), words=words)
         lines = []
         for row, largest in enumerate(head.largest()):
             terms = [f"{value:+.3g} {name}" for name, value in largest.items()]
-            if len(largest) < len(self.columns):
+            if len(largest) < len(self.columns) or self.words:
                 terms.append(f"{head.contributions[row].sum() - sum(largest.values()):+.3g} others")
             opening = f"row {row}: {head.scores[row]:.3g} for {head.labels[row]} = {head.baseline[row]:.3g}"
             lines.append(f"{opening} baseline {' '.join(terms)}")
         more = len(self.scores) - len(lines)
         return "\n".join(lines + [f"and {more:,} more rows"] * (more > 0))
+
+
+def greatest(sizes: Floats, count: int) -> Ints:
+    """The positions of each row's ``count`` greatest, in falling order."""
+    count = min(count, sizes.shape[1])
+    chosen = np.sort(np.argpartition(-sizes, count - 1, axis=1)[:, :count], axis=1)
+    order = np.argsort(-np.take_along_axis(sizes, chosen, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(chosen, order, axis=1)
 
 
 def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> Explanation:
@@ -93,7 +115,9 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
     else:
         chosen = model.decide(scores)
     is_binary = len(classes) == 2
-    contributions = _contributions(model, block, 0 * chosen if is_binary else chosen)
+    outputs = 0 * chosen if is_binary else chosen
+    contributions = _contributions(model, block, outputs)
+    words = word_effects(model, block, outputs, 2.0 * chosen - 1 if is_binary else np.ones(rows))
     if is_binary:
         signs = np.array([-1.0, 1.0])
         scores, baselines = scores * signs, baselines * signs
@@ -103,7 +127,7 @@ def explain(model: Model, X: Any, first_row: int = 0, *, label: Any = None) -> E
         sources = [names.index(name) for name in model.encoding.offset_sources]
         contributions[:, sources] += np.where(chosen, offset, -offset)[:, None] / len(sources)
     return Explanation(
-        names, contributions, baselines[chosen], scores[np.arange(rows), chosen], classes[chosen]
+        names, contributions, baselines[chosen], scores[np.arange(rows), chosen], classes[chosen], words
     )
 
 

@@ -11,7 +11,7 @@ from separatrix.core.atomic import atomic_write
 from separatrix.core.errors import InputError
 from separatrix.core.messages import either
 from separatrix.model.codec import MAX_DEPTH, DamageError, UnknownNameError
-from separatrix.model.model import Model
+from separatrix.model.model import Model, refusal_of_labels
 from separatrix.model.schema import FORMAT_VERSION, from_json, to_json
 
 FORMAT = "separatrix-model"
@@ -48,8 +48,8 @@ def _layout(value: Any, indent: str = "") -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
-    """Read a model file, or say what is wrong with it."""
+def load_model(path: str | os.PathLike[str], *, multilabel: bool = False) -> Model:
+    """Read a model file, or say what is wrong with it. A ``multilabel`` one is only for those who ask."""
     name = os.fspath(path)
     document = _parse(_read(name), name)
     if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
@@ -61,11 +61,14 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         reason = f"its format version is {version}, newer than this one reads (up to {FORMAT_VERSION})"
         raise _later(name, writer, reason)
     try:
-        return from_json(document, version)
+        model = from_json(document, version)
     except UnknownNameError as error:
         raise _later(name, writer, f"{error} that this one knows") from None
     except DamageError as error:
         raise damaged(name, str(error)) from None
+    if model.is_multilabel and not multilabel:
+        raise InputError(refusal_of_labels(name), kind="multi-label")
+    return model
 
 
 def _read(name: str) -> bytes:

@@ -11,7 +11,7 @@ from separatrix.blocks import Block
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.column_format import ColumnFormat, FileFormat
 from separatrix.core.errors import InputError, warn
-from separatrix.core.messages import Row, either, option
+from separatrix.core.messages import Message, Row, either, option
 from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, check_weights, match_labels
 from separatrix.encoding.alignment import in_row_order
@@ -44,6 +44,7 @@ class Source:
     fingerprint: str | None = None
     positive: int | None = None
     reading: FileFormat | None = None  # the options that were given
+    label_separator: str | None = None  # between a row's labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,6 +175,16 @@ class Model:
     def has_probabilities(self) -> bool:
         """Whether ``probabilities`` is available."""
         return self.calibration is not None or self.scorer.has_probabilities
+
+    @property
+    def is_multilabel(self) -> bool:
+        """Whether ``classes`` are labels, of which a row has all whose scores are above zero."""
+        return getattr(self.scorer, "scheme", None) == "multi-label"
+
+    @property
+    def label_separator(self) -> str:
+        """What parts a row's labels in a file."""
+        return (self.source and self.source.label_separator) or ";"
 
     @property
     def has_class_scores(self) -> bool:
@@ -417,6 +428,14 @@ class Model:
                 f"{user} needs probabilities, but {self.estimator} gives only scores. "
                 + either("Calibrate it first.", _CALIBRATE)
             )
+
+
+def refusal_of_labels(subject: str) -> Message:
+    """For whatever needs one class a row."""
+    return f"{subject} is a multi-label model, and this needs one class a row. " + either(
+        "It has predict, predict_proba, evaluate and save, and estimators_ holds each label's own model.",
+        "It works with predict and evaluate.",
+    )
 
 
 def model_of(fitted: Any) -> Model:

@@ -1,5 +1,6 @@
 """The columns that counted towards a class, as a declined applicant is owed them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from separatrix.encoding.inputs import Matrix
 from separatrix.model.explanation import Explanation, explain
 from separatrix.model.model import Model
 
+_WORDS = 3
 LEAST_CONTRIBUTION = 1e-9
 """A smaller one is rounding, as from a column that never varied."""
 
@@ -24,6 +26,14 @@ def leading_reasons(why: Explanation, count: int) -> tuple[Ints, Floats]:
     return np.where(counts, positions, -1), np.where(counts, sizes, np.nan)
 
 
+def reason_words(why: Explanation, positions: Ints) -> Iterator[tuple[tuple[Ints, ...], list[str | None]]]:
+    """Where a text column is a reason, and its value there: the words that counted most, if any did."""
+    for position, each in why.words.items():
+        places = np.nonzero(positions == position)
+        words = each.leading(_WORDS, favouring=True)[0][places[0]].tolist()
+        yield places, [", ".join(filter(None, row)) or None for row in words]
+
+
 def reasons(model: Model, X: Any, n: int = 4, *, label: Any = None) -> list[list[dict[str, Any]]]:
     """For each row, at most ``n`` of its columns with their ``value`` and ``contribution``."""
     require_count("n", n, 1)
@@ -31,6 +41,8 @@ def reasons(model: Model, X: Any, n: int = 4, *, label: Any = None) -> list[list
     why = explain(model, rows, label=label)
     positions, sizes = leading_reasons(why, n)
     values = cells_at(rows, why.columns, positions)
+    for places, words in reason_words(why, positions):
+        values[places] = words
     return [
         [
             {"column": why.columns[at], "value": value, "contribution": size}

@@ -68,7 +68,7 @@ from separatrix.model.sample import MatchedSets, Sample
 from separatrix.model.scorers import LdaScorer, LinearScorer, MatchedScorer, QdaScorer, VotingScorer
 from separatrix.model.settings import setting_from_json, setting_to_json
 
-_COLUMNS = "missing categorical text basis"
+_COLUMNS = "missing categorical text basis ngrams char_ngrams punctuation min_count max_words"
 _PENALISED = f"{_COLUMNS} tol fit_intercept class_weight standardize solver max_iter random_state n_jobs"
 _SMOOTH = f"{_PENALISED} C learning_rate batch_size warm_start verbose"
 _BY_TERM = "penalty_factor bounds"
@@ -151,7 +151,15 @@ COLUMN = Kinds(
         has_missing_level=BOOLEAN,
         has_reference=BOOLEAN,
     ),
-    text=Record(TextColumn, name=TEXT, vocabulary=ListOf(TEXT), idf=FLOATS),
+    text=Record(
+        TextColumn,
+        name=TEXT,
+        vocabulary=ListOf(TEXT),
+        idf=FLOATS,
+        ngrams=optional(INTEGER, 1),
+        char_ngrams=optional(ListOf(INTEGER), ()),
+        punctuation=optional(BOOLEAN, False),
+    ),
     offset=Record(OffsetColumn, name=TEXT),
     input=Record(InputColumn, name=TEXT, unit=TEXT, levels=optional(ListOf(TEXT), ())),
 )
@@ -217,7 +225,10 @@ SCORER = Kinds(
     ordinal=Record(OrdinalScorer, **_LINEAR, cuts=FLOATS),
     matched=Record(MatchedScorer, **_LINEAR),
     voting=Record(
-        VotingScorer, scheme=Choice("one-vs-rest", "one-vs-one"), classes=INTEGER, voters=ListOf(VOTER)
+        VotingScorer,
+        scheme=Choice("one-vs-rest", "one-vs-one", "multi-label"),
+        classes=INTEGER,
+        voters=ListOf(VOTER),
     ),
 )
 
@@ -291,6 +302,7 @@ SOURCE = Record(
     labels=Nullable(COLUMN_FORMAT),
     fingerprint=Nullable(TEXT),
     reading=optional(FILE_FORMAT),
+    label_separator=optional(TEXT),
     positive=Nullable(INTEGER),
 )
 

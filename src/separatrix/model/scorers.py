@@ -178,12 +178,12 @@ class QdaScorer:
         return logit_log_probabilities(scores)
 
 
-Scheme: TypeAlias = Literal["one-vs-rest", "one-vs-one"]
+Scheme: TypeAlias = Literal["one-vs-rest", "one-vs-one", "multi-label"]
 
 
 def contests(scheme: Scheme, classes: int) -> Sequence[tuple[int | None, int]]:
     """Each binary problem's negative class (None for the rest) and positive class. Two classes need one."""
-    if scheme == "one-vs-one" or classes == 2:
+    if scheme == "one-vs-one" or (classes == 2 and scheme != "multi-label"):
         return list(combinations(range(classes), 2))
     return [(None, label) for label in range(classes)]
 
@@ -193,7 +193,7 @@ def tally(scheme: Scheme, classes: int, margins: Floats) -> Floats:
 
     One against one, a score is the class's wins plus its summed margins squeezed into (−⅓, ⅓).
     """
-    if scheme == "one-vs-rest" or classes == 2:
+    if scheme != "one-vs-one" or classes == 2:
         return margins
     wins, sums = np.zeros((2, classes, len(margins)))
     for (negative, positive), margin in zip(contests(scheme, classes), margins.T, strict=True):
@@ -224,7 +224,7 @@ class VotingScorer:
     @property
     def has_probabilities(self) -> bool:
         """Wins are not probabilities, so one against one has none."""
-        return self.scheme == "one-vs-rest" and all(voter.has_probabilities for voter in self.voters)
+        return self.scheme != "one-vs-one" and all(voter.has_probabilities for voter in self.voters)
 
     def fits(self, width: int, classes: int) -> bool:
         """Whether this scores so many terms and classes."""
@@ -236,9 +236,12 @@ class VotingScorer:
         return tally(self.scheme, self.classes, np.hstack([voter.scores(X) for voter in self.voters]))
 
     def log_probabilities(self, scores: Floats) -> Floats:
-        """Each class's probability against the rest, renormalised."""
+        """Each class's probability against the rest, renormalised unless a row may have many labels."""
         each = [voter.log_probabilities(scores[:, [at]]) for at, voter in enumerate(self.voters)]
-        return each[0] if len(each) == 1 else normalised(np.column_stack([pair[:, 1] for pair in each]))
+        if len(each) == 1:
+            return each[0]
+        logs = np.column_stack([pair[:, 1] for pair in each])
+        return logs if self.scheme == "multi-label" else normalised(logs)
 
 
 Scorer: TypeAlias = LinearScorer | LdaScorer | QdaScorer | VotingScorer

@@ -186,6 +186,7 @@ def separability(
     categorical: Any = None,
     text: Any = None,
     basis: str | None = None,
+    **words: Any,
 ) -> Separability:
     """Decide whether a linear rule with an intercept separates the classes, and prove it.
 
@@ -193,7 +194,7 @@ def separability(
     ----------
     X, y : an array, sparse matrix or data frame, and labels of two or more classes.
     sample_weight : rows of weight zero are left out. Other weights do not change the verdict.
-    missing, categorical, text, basis : how columns become terms, as in ``LogisticRegression``.
+    missing, categorical, text, basis, words : how columns become terms, as in ``LogisticRegression``.
 
     Examples
     --------
@@ -205,7 +206,7 @@ def separability(
     >>> sx.separability(X, xor, basis="products").predict(X).tolist()
     [0, 1, 1, 0]
     """
-    options = EncodingOptions(missing, categorical, text, basis, "all")
+    options = EncodingOptions(missing, categorical, text, basis, "all", **words)
     with serial_blas():
         training = prepare_in_place(X, y, sample_weight, options)
         training.require_finite()

@@ -1,5 +1,6 @@
 """A few of the user's own rows, which stand for all of them."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -26,4 +27,6 @@ def sample_of(rows: LabelledRows, count: int) -> LabelledRows:
 def cells_a_row(rows: LabelledRows) -> float:
     """How many values each row stores."""
     X = rows.X
-    return X.nnz / X.shape[0] if sp.issparse(X) else len(X) if isinstance(X, dict) else X.shape[1]
+    if isinstance(X, dict):
+        return len(X)
+    return X.nnz / X.shape[0] if sp.issparse(X) else math.prod(X.shape[1:])

@@ -35,7 +35,9 @@ def check(file: DataFile, *, as_json: AsJson = False, columns: ColumnFlags, read
 
     with working(f"Reading {file}"):
         data = read_training(file, columns, reading)
-    options = EncodingOptions(columns.missing, tuple(data.categorical), tuple(data.text), columns.basis)
+    options = EncodingOptions(
+        columns.missing, tuple(data.categorical), tuple(data.text), columns.basis, **columns.word_options()
+    )
     weights = data.weights
     with working("Checking"), data.in_file_terms(), one_shot():
         facts = examine(data.X, data.y, weights, options).to_dict()

@@ -69,6 +69,7 @@ def compare(
     groups, weights, measure = fold_keys(folds, data), data.weights, by and by.replace("-", "_")
     options: dict[str, Any] = shared | {"categorical": data.categorical or None, "text": data.text or None}
     options |= {"cv": cv_of(folds), "groups": groups, "missing": columns.missing, "basis": columns.basis}
+    options |= columns.word_options()
     with working("Cross-validating"), data.in_file_terms(), one_shot():
         result = comparison.compare(data.X, data.y, weights, by=measure, random_state=seed, **options)
         if output is not None:

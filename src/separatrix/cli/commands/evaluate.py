@@ -25,7 +25,13 @@ def evaluate(
     from separatrix.evaluation.metrics import Evaluator
     from separatrix.model.file import load_model
 
-    model, estimate = load_model(model_file), None
+    model, estimate = load_model(model_file, multilabel=True), None
+    if model.is_multilabel:
+        from separatrix.cli.multilabel import evaluate_labels, refuse_flags
+
+        refuse_flags(deciding)
+        evaluate_labels(model, file, labels, reading, as_json)
+        return
     decisions = Decisions.for_model(deciding, model)
     if (
         deciding.positive is not None

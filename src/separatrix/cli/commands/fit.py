@@ -1,5 +1,6 @@
 """``separatrix fit``."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from separatrix.cli.console import show_json, working
@@ -33,6 +34,9 @@ def fit(
             "FILE",
         ),
     ] = None,
+    split_labels: Annotated[
+        str | None, flag("--split-labels", "The target holds several labels, parted by this: ';'.", "SIGN")
+    ] = None,
     showing: SummaryFlags,
     as_json: AsJson = False,
     columns: ColumnFlags,
@@ -50,7 +54,7 @@ def fit(
     from separatrix.cli.fit_report import fit_facts, show_fit, summary_of
     from separatrix.cli.fitting import at_scale, fit_table, must_stream, require_resumable
     from separatrix.cli.learner import make_learner, model_name
-    from separatrix.cli.training import open_training, read_training
+    from separatrix.cli.training import notice_joined_labels, open_training, read_training
     from separatrix.learners import learner_type
     from separatrix.model.file import save_model
     from separatrix.training.problem import one_shot
@@ -63,6 +67,20 @@ def fit(
         raise InputError(
             f"--reference is for coefficients, and --model {settings.model} has none. Leave it out."
         )
+    if split_labels is not None:
+        from separatrix.cli.multilabel import fit_split, refuse_flags, show_split
+
+        refuse_flags(showing, deciding, extras, scale, offset=settings.offset)
+        if not split_labels:
+            raise InputError("--split-labels needs the sign between the labels, such as ';'.")
+        with one_shot(), working("Fitting"):
+            as_words = replace(
+                columns, categorical=[*(columns.categorical or ()), *filter(None, [columns.target])]
+            )
+            model, facts = fit_split(read_training(file, as_words, reading), learner, split_labels)
+            save_model(model, destination := output or unused_name(DEFAULT_OUTPUT))
+        (show_json if as_json else show_split)(facts | {"output": destination})
+        return
     require_resumable(scale, learner, output or DEFAULT_OUTPUT)
     streams = must_stream(file, scale, learner)
     with one_shot(), at_scale(scale):
@@ -71,6 +89,7 @@ def fit(
                 data = open_training(file, columns, reading, scale, settings.offset)
             else:
                 data = read_training(file, columns, reading, folds.group or folds.time, settings.offset)
+        notice_joined_labels(data)
         with working("Fitting"):
             model, training, found = fit_table(data, learner, deciding, folds, showing.reference)
             destination = output or unused_name(DEFAULT_OUTPUT)

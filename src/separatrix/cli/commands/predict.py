@@ -36,7 +36,12 @@ def predict(
         list[str] | None, flag("--keep", "Columns to copy to the output, such as an id.", "A,B")
     ] = None,
     explain: Annotated[bool, flag("--explain", "Add the columns that moved each score most.")] = False,
-    top: Annotated[int | None, flag("--top", f"How many --explain gives. Default: {_TOP}.", "COUNT")] = None,
+    top: Annotated[
+        int | None,
+        flag(
+            "--top", f"Give just the likeliest classes; or so many with --explain (default: {_TOP}).", "COUNT"
+        ),
+    ] = None,
     reasons: Annotated[
         int | None, flag("--reasons", "Add the columns that most favoured the positive class.", "COUNT")
     ] = None,
@@ -55,7 +60,11 @@ def predict(
     _refuse_idle_flags(deciding, explain, top, reasons)
     if output != "-":
         require_writable(output, model_file, *paths_of(file))
-    model = load_model(model_file)
+    model = load_model(model_file, multilabel=True)
+    if model.is_multilabel:
+        from separatrix.cli.multilabel import refuse_flags
+
+        refuse_flags(deciding, explain=explain, reasons=reasons)
     decisions = Decisions.for_model(deciding, model)
     tables = model_tables(model, file, reading.options(), optional=weight_column(model), keep=keep or ())
     model, watch = decisions.apply(model), Watch(model)
@@ -66,7 +75,7 @@ def predict(
     def predicted(tables: "Iterator[Table]") -> "Iterator[DataFrame]":
         for batch in scored(model, tables):
             watch.add(batch.X, usable_weights(model, batch.table))
-            yield predictions(model, batch, (top or _TOP) * explain, reasons or 0)
+            yield predictions(model, batch, (top or _TOP) * explain, reasons or 0, 0 if explain else top or 0)
 
     with (
         table_output(output, output_format, "prediction") as write,
@@ -80,8 +89,10 @@ def predict(
 def _refuse_idle_flags(deciding: DecisionFlags, explain: bool, top: int | None, reasons: int | None) -> None:
     if reasons is not None and reasons < 1:
         raise InputError("--reasons is how many to give for each row. Give a count of 1 or more.")
-    if top is not None and not (explain and top >= 1):
-        raise InputError("--top is how many columns --explain gives. Give both, with a count of 1 or more.")
+    if top is not None and top < 1:
+        raise InputError(
+            "--top is how many classes to give, or columns with --explain. Give a count of 1 or more."
+        )
     if (
         deciding.positive is not None
         and deciding.threshold is None

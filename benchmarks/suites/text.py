@@ -1,0 +1,80 @@
+"""From raw text to a fitted model, and scoring one text, beside scikit-learn's pipeline of equal terms."""
+
+import warnings
+
+import numpy as np
+
+from benchmarks import workloads
+from benchmarks.measure import best_of, isolated
+from benchmarks.results import OURS, Result, Target, Timing
+
+ORDER = 27
+PEER = "scikit-learn"
+_CALLS = 200
+
+
+def _model(who, kind):
+    if who == OURS:
+        import separatrix as sx
+
+        words = {"ngrams": 2, "punctuation": True, "min_count": 2}
+        return sx.LinearSVC(**words) if kind == "svm" else sx.LogisticRegression(C=30, **words)
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.svm import LinearSVC
+
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, token_pattern=r"\w+|[^\w\s]")
+    return make_pipeline(words, LinearSVC() if kind == "svm" else LogisticRegression(C=30, max_iter=1000))
+
+
+def _rows(count, classes):
+    """So many shuffled glosses to train on, and a third as many to test on."""
+    texts, y = workloads.gloss_texts()
+    order = np.random.default_rng(0).permutation(len(y))[: count + count // 3]
+    texts, y = [texts[at] for at in order], (y if classes > 2 else (y >= 3) & (y <= 28))[order]
+    return (texts[:count], y[:count]), (texts[count:], y[count:])
+
+
+def _fit(who, kind, count, classes):
+    warnings.simplefilter("ignore")
+    train, test = _rows(count, classes)
+    seconds, memory, model = best_of(lambda: _model(who, kind).fit(*train), always_warm=who == OURS)
+    return Timing(who, seconds, memory=memory), model.score(*test)
+
+
+def _race(title, options, *problem):
+    ours, accuracy = isolated(_fit, OURS, *problem)
+    result = Result(title, ours)
+    if not options.ours_only:
+        peer, theirs = isolated(_fit, PEER, *problem)
+        result.peers = [peer]
+        result.expect_ratio(3)
+        result.targets.append(Target("accuracy below the peer's", theirs - accuracy, 0.005, style="{:.4f}"))
+    return result
+
+
+def two_classes(options, count=30_000):
+    return _race(f"{count:,} raw texts to a logistic model, two classes", options, "logistic", count, 2)
+
+
+def many_classes(options, count=30_000):
+    return _race(f"{count:,} raw texts to an SVM, 45 classes", options, "svm", count, 45)
+
+
+def _score(who, count):
+    train, (texts, _) = _rows(count, 2)
+    model, texts = _model(who, "logistic").fit(*train), texts[:_CALLS]
+    return Timing(who, best_of(lambda: [model.predict_proba([text]) for text in texts])[0] / len(texts))
+
+
+def one_text(options, count=30_000):
+    result = Result("the probabilities of one text", isolated(_score, OURS, count))
+    result.targets.append(Target("time", result.ours.seconds * 1e6, 300, style="{:.0f} µs"))
+    if not options.ours_only:
+        result.peers = [isolated(_score, PEER, count)]
+        result.expect_ratio(3)
+    return result
+
+
+WORKLOADS = {"text-nouns": two_classes, "text-glosses": many_classes, "one-text": one_text}
