@@ -70,7 +70,7 @@ def test_every_status_and_setting_has_its_place():
     estimators = {name: cls for name in sx.__all__ if hasattr(cls := getattr(sx, name), "predict")}
     assert {name: set(settings.split()) for name, settings in schema.SETTINGS.items()} == {
         name: set(inspect.signature(cls).parameters) for name, cls in estimators.items()
-    }
+    } | {"Scorecard": {"points", "odds", "pdo", "sign"}}  # it is made from a model, and takes no arguments
 
 
 def classes_in(value):

@@ -89,7 +89,8 @@ MODELS = {
     ),
     "formula-matched": lambda: sx.glm("sex ~ body_mass_g", TABLE, matched="flipper_length_mm"),
     "additive": lambda: sx.AdditiveClassifier(interactions=[("bill_length_mm", "island")]).fit(
-        TABLE["bill_length_mm", "island", "sex", "day", "body_mass_g"], TABLE["species"] == "Chinstrap"
+        TABLE["bill_length_mm", "island", "sex", "day", "body_mass_g"],
+        (TABLE["bill_length_mm"].fill_null(0) > 45) ^ (TABLE["island"] == "Biscoe"),
     ),
     "additive-classes": lambda: sx.AdditiveClassifier().fit(LEVELS_FIRST, SPECIES),
     "scorecard": lambda: sx.AdditiveClassifier().fit(KNOWN["species", "bill_depth_mm"], SEX).scorecard(),
