@@ -146,8 +146,8 @@ def compare(
 
     Parameters
     ----------
-    models : names among "logistic", "probit", "svm", "perceptron", "least-squares", "lda" and "qda" (all
-        by default), or a dict from names of your own to Separatrix estimators.
+    models : names among "logistic", "probit", "svm", "perceptron", "least-squares", "lda", "qda" and
+        "additive" (all by default), or a dict from names of your own to Separatrix estimators.
     by : what ranks them: "accuracy", "balanced_accuracy", "auc" or "log_loss". None is accuracy, or the AUC
         if a class has less than half of an equal share.
     cv, groups, random_state : the folds, as in ``LogisticRegressionCV``.
