@@ -53,3 +53,19 @@ def test_a_stream_drops_the_rows_that_lack_their_offset(run, peer):
     fit = "fit", "t.csv", "--target", "y", "--features", "x", "--offset", "Base", "--C", "inf", "--stream"
     facts = run(*fit, "--missing", "drop", "--json").json
     assert_allclose([row["estimate"] for row in facts["summary"]], peer.params, rtol=1e-6)
+
+
+def test_bounds_are_for_the_positive_class(run, peer):
+    fit = "fit", "t.csv", "--target", "y", "--features", "x", "--positive", "0", "--json"
+    [free], [held] = (run(*fit, *bounds).json["coefficients"] for bounds in ((), ("--bounds", "x=-0.001:")))
+    assert free["coefficient"] < -0.002
+    assert held["coefficient"] == pytest.approx(-0.001)
+
+
+@pytest.mark.parametrize("how", ["--no-stream", "--stream"])
+def test_an_offset_is_for_the_positive_class(run, peer, how):
+    pl.read_csv("t.csv").with_columns(pl.col("y").replace_strict({1: "bad", 0: "good"})).write_csv("t.csv")
+    fit = "fit", "t.csv", "--target", "y", "--features", "x", "--offset", "Base", "--positive", "bad"
+    facts = run(*fit, "--C", "inf", how, "--json").json
+    assert_allclose([row["estimate"] for row in facts["summary"]], peer.params, rtol=1e-6)
+    assert_allclose(run("predict", "model.json", "t.csv").frame["p_bad"], peer.fittedvalues, atol=1e-5)

@@ -78,3 +78,9 @@ def test_labels_follow_the_rows_that_dask_sorts(index):
 def test_values_given_with_columns_are_refused():
     with pytest.raises(sx.InputError, match=r"categorical=\['g'\]"):
         sx.LogisticRegression(categorical={"g": 3}).fit(ROWS[["g"]], ROWS["y"])
+
+
+def test_the_series_of_a_dict_are_paired_by_their_index():
+    with pytest.warns(sx.DataWarning, match="index"):
+        model = sx.LogisticRegression().fit({"x": ROWS["x"], "w": SHUFFLED["w"]}, ROWS["y"])
+    np.testing.assert_allclose(model.coef_, sx.LogisticRegression().fit(ROWS[["x", "w"]], ROWS["y"]).coef_)

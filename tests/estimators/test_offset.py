@@ -294,3 +294,22 @@ def test_an_unusable_offset_is_named(cell, missing, fitted):
 def test_what_cannot_be_right_is_refused(use, fitted):
     with pytest.raises(sx.InputError, match="offset"):
         use(*fitted)
+
+
+@pytest.mark.parametrize("wrap", [lambda inner: inner, sx.Balanced, sx.OneVsRest])
+def test_an_offset_follows_the_declared_order_of_the_classes(wrap, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(80, 2)), columns=["x", "base"])
+    is_bad = (X.sum(axis=1) > rng.logistic(size=80)).to_numpy()
+    y = pd.Series(pd.Categorical.from_codes(is_bad * 1, ["good", "bad"], ordered=True))
+    estimator = wrap(sx.LogisticRegression(offset="base"))
+    right = estimator.fit(X, is_bad).predict_proba(X)[:, 1]
+    estimator.fit(X, y).save(tmp_path / "model.json")
+    loaded = sx.load(tmp_path / "model.json")
+    np.testing.assert_allclose(loaded.predict_proba(X)[:, 0], right, atol=1e-6)
+    np.testing.assert_allclose(loaded.fit(X, y).predict_proba(X)[:, 0], right, atol=1e-6)
+    database = sqlite3.connect(":memory:")
+    X.to_sql("data", database)
+    scored = pd.read_sql(sx.to_sql(loaded, dialect="sqlite"), database)
+    database.close()
+    np.testing.assert_allclose(scored["p_bad"], right, atol=1e-6)

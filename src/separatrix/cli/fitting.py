@@ -18,7 +18,7 @@ from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
 from separatrix.learners import LEARNERS, learner_type
 from separatrix.learners.base import Learner, RowLearner
-from separatrix.learners.fit import declared_positive, fit, prepare, require_streamable
+from separatrix.learners.fit import declared_positive, fit, prepare, require_streamable, with_offset_for_first
 from separatrix.learners.threshold import Reached, ThresholdLearner
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
@@ -45,9 +45,13 @@ def fit_table(
         else:
             rows = prepare(learner, *given)
         decisions = _decisions(deciding, rows.classes, isinstance(learner, ThresholdLearner), reference)
-        learner = _towards(learner, decisions.positive, rows.classes)
         if decisions.positive is None:
             decisions = replace(decisions, positive=declared_positive(data.y, rows.classes))
+        if len(rows.classes) == 2 and decisions.positive == rows.classes.tolist()[0]:
+            learner = _towards_first(learner)
+            if data.offset is not None and isinstance(rows, Training):
+                with quiet_folds():
+                    rows = prepare(learner, *given)
         if isinstance(learner, ThresholdLearner):
             told = replace(
                 learner, positive=decisions.positive, prior=decisions.prior, observer=reached.append
@@ -62,14 +66,17 @@ def fit_table(
     return replace(model, source=data.source()), training, found
 
 
-def _towards(learner: Learner, positive: Any, classes: Array) -> Learner:
-    """``--monotone`` speaks of the positive class, and the library of the second."""
+def _towards_first(learner: Learner) -> Learner:
+    """Directions, bounds and offsets are the positive class's here, and the second's in the library."""
     inner = learner
     while hasattr(inner, "inner"):
         inner = inner.inner
     directions = getattr(inner, "monotone", None)
-    if not directions or positive is None or class_position(positive, classes, "positive"):
-        return learner
+    if bounds := getattr(inner, "bounds", None):
+        turned = {name: tuple(end and -end for end in ends[::-1]) for name, ends in bounds.items()}
+        learner = learner.with_columns(bounds=turned)
+    if not directions:
+        return with_offset_for_first(learner)
     return learner.with_columns(monotone={column: -way for column, way in directions.items()})
 
 

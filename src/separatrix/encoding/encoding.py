@@ -147,6 +147,11 @@ class Encoding(Record):
         return self._offset.name if self._offset else None
 
     @property
+    def negates_offset(self) -> bool:
+        """Whether the offset is for the first of two classes, and so is taken from the scores."""
+        return isinstance(self._offset, OffsetColumn) and self._offset.is_negated
+
+    @property
     def offset_sources(self) -> tuple[str, ...]:
         """The columns that the offset is made from."""
         return self._offset.sources if self._offset else ()

@@ -14,6 +14,7 @@ from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError
 from separatrix.core.messages import row
 from separatrix.core.spelling import nearest
+from separatrix.encoding.alignment import aligned
 from separatrix.encoding.cells import Cells, Coded, Numbers, Unit, as_numbers, inferred
 from separatrix.encoding.series import is_from, read_cells, read_codes
 
@@ -258,7 +259,9 @@ def _as_frame(X: Any) -> Frame | None:
     if isinstance(X, Mapping) and is_record(X):
         return Records([X])
     if isinstance(X, Mapping):
-        columns = [as_array(column, f"column {name!r}") for name, column in X.items()]
+        columns = [
+            as_array(aligned(column, X, f"X[{name!r}]"), f"column {name!r}") for name, column in X.items()
+        ]
         if len({column.shape for column in columns}) != 1 or columns[0].ndim != 1:
             raise InputError(
                 "A dict passed as X must map each column's name to a list, all of one length, or to a value."

@@ -70,6 +70,8 @@ class OffsetColumn(Column):
 
     kind: ClassVar[str] = "offset"
 
+    is_negated: bool = False  # it raises the first class's odds, where scores are the second's
+
     @classmethod
     def of(cls, frame: Frame, position: int, weights: Floats | None) -> "OffsetColumn":
         name, cells = frame.names[position], frame.cells(position)
@@ -87,7 +89,7 @@ class OffsetColumn(Column):
         return self
 
     def column(self, options: EncodingOptions, is_first: bool) -> "OffsetColumn":
-        return self
+        return OffsetColumn(self.name, options.negates_offset)
 
     @property
     def holds(self) -> str:
@@ -103,7 +105,7 @@ class OffsetColumn(Column):
             values = np.where(np.isnan(values), 0.0, values)
         _require_offsets(self.name, np.isnan(values), rows.first_row)
         require_usable(values[:, None], lambda _: self.name, rows.first_row)
-        return values
+        return -values if self.is_negated else values
 
 
 def _require_offsets(name: str, is_gap: Array, first_row: int) -> None:

@@ -86,12 +86,16 @@ class EncodingOptions(WordOptions):
     text: tuple[str | int, ...] = ()
     basis: str | None = None
     reference: str = "none"
-    offset: str | int | None = None
+    offset: Any = None
     numbers_first: bool = False
     unpenalised: tuple[str | int, ...] = ()
+    negates_offset: bool = False  # given as offset={column: -1}
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if isinstance(self.offset, dict) and list(self.offset.values()) == [-1]:
+            object.__setattr__(self, "offset", next(iter(self.offset)))
+            object.__setattr__(self, "negates_offset", True)
         _require_choice("missing", self.missing, ("error", "indicate", "drop"))
         _require_choice("reference", self.reference, ("none", "two-level", "all", "all-but-first"))
         for name in ("categorical", "text"):

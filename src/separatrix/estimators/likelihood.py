@@ -14,10 +14,11 @@ from separatrix.inference.marginal_effects import average_predictions, marginal_
 from separatrix.inference.probability_intervals import probability_intervals
 from separatrix.inference.summary import Summary, summarise
 from separatrix.learners.base import Learner
-from separatrix.learners.fit import fit
+from separatrix.learners.fit import declared_positive, fit
 from separatrix.learners.likelihood import LogisticLearner, ProbitLearner
 from separatrix.learners.tuning.logistic_cv import LogisticCVLearner, Scoring
 from separatrix.model.model import Model, RegularisationPath
+from separatrix.training.inputs import LabelledRows
 
 
 class LikelihoodModel(LinearModel):
@@ -165,7 +166,8 @@ class LogisticRegression(SmoothModel, LikelihoodModel):
     min_count, max_words : the fewest rows that a text's term must be in, and the most terms to keep.
     basis : "products", "poly:3", "rbf:20" or "spline:5".
     offset : the name or position of a column of X that is added to the score as it is, here and in
-        prediction. It has no coefficient, and is for two classes.
+        prediction. It has no coefficient, and is for two classes: it raises the odds of the second, in
+        y's own order if it has one. ``{column: -1}`` is for the first in ``classes_``.
     solver : "auto" or "newton" choose Newton's step from the problem's shape; "newton-cholesky" and
         "newton-cg" fix it. scikit-learn's other solver names mean "auto". "gd" is gradient descent
         from zero, and "sgd" its mini-batch form, which also offers ``partial_fit``.
@@ -296,14 +298,14 @@ class LogisticRegressionCV(LikelihoodModel):
 
         With ``cv="time"``, ``groups`` is each row's time; without it the rows are taken to be in time order.
         """
-        self._model = fit(self._learner(), X, y, sample_weight, groups=groups)
+        self._model = fit(self._learner(y), X, y, sample_weight, groups=groups)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """What ``scoring`` gives on these rows, or without it, the accuracy."""
         if self.scoring is None:
             return super().score(X, y, sample_weight)
-        return _scored(_scorer(self.scoring), self._fitted, X, *in_row_order(X, y, sample_weight))
+        return _scored(self.scoring, self._fitted, X, *in_row_order(X, y, sample_weight))
 
     def get_metadata_routing(self) -> Any:
         """For scikit-learn's routing: ``fit`` asks for ``groups`` if its splitter does."""
@@ -314,15 +316,18 @@ class LogisticRegressionCV(LikelihoodModel):
             request.fit.add_request(param="groups", alias=True)
         return request
 
-    def _learner(self) -> Learner:
+    def _learner(self, y: Any = None) -> Learner:
         learner = cast(LogisticCVLearner, super()._learner())
         if self.scoring in (None, "neg_log_loss"):
             return learner
-        scorer = _scorer(self.scoring)
-        scoring = Scoring(
-            self.scoring, lambda model, rows: _scored(scorer, model, rows.X, rows.y, rows.weights)
-        )
-        return replace(learner, scoring=scoring)
+        _scorer(self.scoring)  # a wrong name is refused before any fit
+
+        def held_out(model: Model, rows: LabelledRows) -> float:
+            if len(model.classes) == 2:
+                model = model.with_positive(declared_positive(y, model.classes))
+            return _scored(self.scoring, model, rows.X, rows.y, rows.weights)
+
+        return replace(learner, scoring=Scoring(self.scoring, held_out))
 
     @property
     def path_(self) -> RegularisationPath:
@@ -368,7 +373,16 @@ def _scorer(scoring: Any) -> Any:
     return get_scorer(scoring)
 
 
-def _scored(scorer: Any, model: Model, X: Any, y: Any, weights: Any) -> float:
+def _scored(scoring: Any, model: Model, X: Any, y: Any, weights: Any) -> float:
+    from sklearn import metrics
+
+    scorer = _scorer(scoring)
+    if scoring in ("f1", "precision", "recall", "jaccard", "average_precision") and len(model.classes) == 2:
+        scorer = metrics.make_scorer(  # by name, they are for the label 1
+            getattr(metrics, f"{scoring}_score"),
+            response_method="decision_function" if scoring == "average_precision" else "predict",
+            pos_label=model.classes.tolist()[model.positive],
+        )
     weighted = {} if weights is None else {"sample_weight": weights}
     return float(scorer(LogisticRegression()._around(model), X, y, **weighted))
 

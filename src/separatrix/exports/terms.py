@@ -98,7 +98,9 @@ class Terms:
             self.parts.append(Part(terms, partial(self._words, group)))
         elif isinstance(group, OffsetColumn | FormulaOffset):
             expression = Name(group.name) if isinstance(group, OffsetColumn) else group.expression
-            self.offsets.append((group.sources, self._checked(expression, self._largest)))
+            value = self._checked(expression, self._largest)
+            is_negated = isinstance(group, OffsetColumn) and group.is_negated
+            self.offsets.append((group.sources, -value if is_negated else value))
         elif isinstance(group, InputColumn):
             self._require_cell(group)
         elif isinstance(group, FormulaTerm):

@@ -140,7 +140,9 @@ class Evidence:
                 "infinite."
             )
         if (offset := self.model.encoding.offset) is not None:
-            yield f"Offset: {offset!r} is added to each row's score, and has no coefficient."
+            classes, side = self.model.classes.tolist(), int(not self.model.encoding.negates_offset)
+            whose = f" for {classes[side]!r}" if len(classes) == 2 else ""
+            yield f"Offset: {offset!r} is added to each row's score{whose}, and has no coefficient."
         if self.model.left_out:
             yield self.model.left_out.note
         if interval is not None and (interval == "laplace" or not self.filled):

@@ -50,6 +50,7 @@ def fit(
 
     ``groups`` is each row's group or time, for any folds. ``start`` is used if it suits the terms.
     """
+    learner = _with_declared_offset(learner, y)
     needs = learner.needs
     with serial_blas(), sharing(thread_limit(needs)):
         if isinstance(learner, RowLearner):
@@ -142,6 +143,22 @@ def _prepare(learner: Learner, needs: Needs, X: Any, y: Any, sample_weight: Any)
     return preparation.prepare(
         X, y, sample_weight, options, needs.class_weight, threads, measure=needs.moments
     )
+
+
+def with_offset_for_first(learner: Learner) -> Learner:
+    """The learner whose offset, if it has one, raises the odds of the first of two classes."""
+    options = learner.encoding_options()
+    if options.offset is None or options.negates_offset:
+        return learner
+    return learner.with_columns(offset={options.offset: -1})
+
+
+def _with_declared_offset(learner: Learner, y: Any) -> Learner:
+    """An offset is for the positive class, which an ordered y may make the first."""
+    if (declared := ordered_categories(y)) is None or learner.encoding_options().offset is None:
+        return learner
+    order = [label for label in declared if (y == label).any()]
+    return learner if len(order) != 2 or order[0] < order[1] else with_offset_for_first(learner)
 
 
 def _in_declared_order(model: Model, y: Any) -> Model:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -138,6 +138,9 @@ class VotingLearner(TermLearner):
 
     def encoding_options(self) -> EncodingOptions:
         return self.inner.encoding_options()
+
+    def with_columns(self, **options: Any) -> Self:
+        return replace(self, inner=self.inner.with_columns(**options))
 
     def settings(self) -> dict[str, Any]:
         return {"estimator": {"name": self.inner.estimator, "settings": self.inner.settings()}}

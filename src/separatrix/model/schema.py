@@ -160,7 +160,7 @@ COLUMN = Kinds(
         char_ngrams=optional(ListOf(INTEGER), ()),
         punctuation=optional(BOOLEAN, False),
     ),
-    offset=Record(OffsetColumn, name=TEXT),
+    offset=Record(OffsetColumn, name=TEXT, is_negated=optional(BOOLEAN, False)),
     input=Record(InputColumn, name=TEXT, unit=TEXT, levels=optional(ListOf(TEXT), ())),
 )
 BASIS = Kinds(
