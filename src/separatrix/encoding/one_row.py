@@ -61,7 +61,7 @@ class OneRow(Frame):
         return Coded([value], _FIRST) if type(value) in _EXACT else super().codes(position)
 
     def numbers(self, columns: Sequence[tuple[int, Unit]], first_row: int) -> Array:
-        numbers = []
+        numbers: list[float | None] = []
         for position, unit in columns:
             value = self.values[position]
             if type(value) is float and unit == "number":

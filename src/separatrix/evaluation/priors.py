@@ -72,7 +72,7 @@ def estimate_prior(model: Any, X: Any, sample_weight: Any = None) -> PriorEstima
     rows = fitted.encoding.read(X, owner=fitted.estimator)
     scores, profile = fitted.scores(rows), fitted.training_profile
     weights = check_weights(aligned(sample_weight, X, "sample_weight"), len(scores))
-    tally = profile and Tally.of(fitted, profile, rows, weights, scoring=False)
+    tally = None if profile is None else Tally.of(fitted, profile, rows, weights, scoring=False)
     return prior_from_scores(fitted, scores, weights, tally)
 
 
@@ -102,7 +102,7 @@ def prior_from_scores(
 def _misfits(model: Model, tally: Tally | None, prior: Floats) -> list[Shift]:
     if tally is None or not tally.rows or (profile := model.training_profile) is None:
         return []
-    shifts = column_shifts(model, profile, tally, np.bincount(profile.groups, prior))
+    shifts = column_shifts(model, profile, tally, np.bincount(profile.groups, prior).astype(float))
     return sorted((shift for shift in shifts if shift.exceeds(_MISFIT)), key=lambda shift: -shift.psi)
 
 

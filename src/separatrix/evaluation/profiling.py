@@ -149,7 +149,7 @@ def _histogram(
     column, weights = None if effect is None else column_of(model, position), response.row_weights
     edges, levels = np.zeros(0), np.zeros(0, np.intp)
     if column is not None and (known := levels_of(column)) is not None:
-        levels = common_levels(values, len(known))
+        levels = common_levels(values, len(known)).astype(np.intp)
     else:
         edges = round_edges(values, weights)
     blank = Histogram(

@@ -74,7 +74,7 @@ class Shift:
         if not self.is_numeric:
             return shares
         below = np.cumsum(shares[:-2])
-        return np.clip(np.r_[shares[:-1].sum() - below, below, shares], 0, 1)
+        return np.concatenate([shares[:-1].sum() - below, below, shares]).clip(0, 1)
 
     @cached_property
     def _surprises(self) -> Floats:
@@ -126,7 +126,7 @@ def nearest_mix(model: Model, profile: TrainingProfile, tally: Tally) -> Floats:
     """The groups' shares in training, or under a corrected prior if the rows are more like that."""
     if model.prior is None:
         return profile.weights
-    mixes = profile.weights, np.bincount(profile.groups, model.prior)
+    mixes = profile.weights, np.bincount(profile.groups, model.prior).astype(float)
     return min(mixes, key=lambda mix: sum(shift.psi for shift in column_shifts(model, profile, tally, mix)))
 
 

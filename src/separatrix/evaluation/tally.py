@@ -63,7 +63,7 @@ class Tally:
             for at, values in enumerate(some, start):
                 column = column_of(model, positions[at])
                 bins, width = bins_of(values, profile.columns[at], column, model.rows)
-                columns.append(np.bincount(bins, weights, width))
+                columns.append(np.bincount(bins, weights, width).astype(float))
                 if (levels := levels_of(column)) is not None:
                     new[at] = weights @ (values == len(levels))
         scores, block = [], None
@@ -73,7 +73,7 @@ class Tally:
             relative *= profile.unit / unit_of_scores(model)
             for histogram in profile.scores:
                 bins, width = bins_of(relative[:, histogram.position], histogram, None, model.rows)
-                scores.append(np.bincount(bins, weights, width))
+                scores.append(np.bincount(bins, weights, width).astype(float))
         sums = int(np.count_nonzero(weights)), float(weights.sum()), float(weights @ weights)
         return cls(*sums, columns, new, scores, column_effects(model, block, weights, positions))
 

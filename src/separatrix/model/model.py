@@ -194,7 +194,7 @@ class Model:
     @property
     def training_profile(self) -> TrainingProfile | None:
         """What the training rows looked like, if that was recorded."""
-        return self.profile and self.profile.get()
+        return None if self.profile is None else self.profile.get()
 
     @property
     def assumed_prior(self) -> Floats:

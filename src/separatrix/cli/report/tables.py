@@ -143,8 +143,8 @@ def coefficients(subject: Subject) -> tuple[str, TextTable | None]:
         "Odds ratio": [_number(row["odds_ratio"], ".5g") for row in rows],
     }
     shown = {heading: column for heading, column in cells.items() if any(column)}
-    table = list(zip(*shown.values(), strict=True))
-    return summary.title.rstrip(".") + ".", TextTable(list(shown), table, 1 + ("Class" in shown), notes)
+    lines = list(zip(*shown.values(), strict=True))
+    return summary.title.rstrip(".") + ".", TextTable(list(shown), lines, 1 + ("Class" in shown), notes)
 
 
 def _spreads(subject: Subject, rows: int) -> Floats:

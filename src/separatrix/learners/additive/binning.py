@@ -64,7 +64,7 @@ def finished(columns: list[Binned], search: Search, rows: Ints, scores: Floats) 
         np.hstack([binned.shares for binned in columns]),
         float(theta[-1]),
         float(np.sqrt(np.average(np.square(total - means[labels]), weights=weights))),
-        *(Ranking.of(each.round(10), labels, weights).auc or 0.5 for each in (scores, total)),
+        *(Ranking.of(each.round(10), labels.astype(float), weights).auc or 0.5 for each in (scores, total)),
     )
 
 
@@ -96,11 +96,11 @@ def _binned(feature: Feature, values: Floats) -> Binned:
     if feature.direction:  # a gap may have tipped its bin past a neighbour
         ordered = effects[: bins[-2] + 1]
         ordered[:] = feature.direction * np.maximum.accumulate(feature.direction * ordered)
-    return Binned(column, bins, effects, np.bincount(bins, shares))
+    return Binned(column, bins, effects, np.bincount(bins, shares).astype(float))
 
 
 def _means(bins: Ints, shares: Floats, values: Floats) -> Floats:
-    return np.bincount(bins, shares * values) / np.bincount(bins, shares).clip(1e-300)
+    return np.asarray(np.bincount(bins, shares * values) / np.bincount(bins, shares).clip(1e-300))
 
 
 def _nearest(bins: Ints, shares: Floats, values: Floats, value: float) -> int:
