@@ -69,3 +69,12 @@ def test_an_offset_is_for_the_positive_class(run, peer, how):
     facts = run(*fit, "--C", "inf", how, "--json").json
     assert_allclose([row["estimate"] for row in facts["summary"]], peer.params, rtol=1e-6)
     assert_allclose(run("predict", "model.json", "t.csv").frame["p_bad"], peer.fittedvalues, atol=1e-5)
+
+
+def test_a_checkpoint_resumes_with_an_offset_for_the_first_class(run, peer):
+    pl.read_csv("t.csv").with_columns(z=1 - pl.col("y")).drop("y").write_csv("t.csv")
+    fit = "fit", "t.csv", "--target", "z", "--features", "x", "--offset", "Base", "--positive", "0"
+    how = "--C", "inf", "--stream", "--checkpoint", "kept.json", "--json"
+    assert not run(*fit, *how, "--max-iter", "1", "--solver", "newton-cg").json["converged"]
+    facts = run(*fit, *how, "--solver", "newton-cg").json
+    assert_allclose([row["estimate"] for row in facts["summary"]], peer.params, rtol=1e-4)

@@ -134,7 +134,8 @@ def _check(learner: Learner, needs: Needs, X: Any, sample_weight: Any) -> None:
     if comes_in_parts(X):
         require_streamable(learner)
         if checkpoint.is_wanted():
-            checkpoint.require_same_settings(_identity(learner))
+            # A command turns these two to its positive class once it knows the classes.
+            checkpoint.require_same_settings(_identity(learner), unsettled=("offset", "bounds"))
 
 
 def _prepare(learner: Learner, needs: Needs, X: Any, y: Any, sample_weight: Any) -> Training:

@@ -89,13 +89,14 @@ def is_wanted() -> bool:
     return _path.get() is not None and _journal.get() is None
 
 
-def require_same_settings(settings: dict[str, Any]) -> _Journal:
-    """The checkpoint so far, if it is of a fit with these settings."""
+def require_same_settings(settings: dict[str, Any], unsettled: tuple[str, ...] = ()) -> _Journal:
+    """The checkpoint so far, if it is of a fit with these settings, but for any that are ``unsettled``."""
     path = _path.get()
     assert path is not None
     wanted = json.loads(json.dumps({name: v for name, v in settings.items() if name not in _MAY_CHANGE}))
     journal = _read(path) or _Journal(path, wanted)
-    if odd := [name for name in wanted | journal.settings if wanted.get(name) != journal.settings.get(name)]:
+    names = (name for name in wanted | journal.settings if name not in unsettled)
+    if odd := [name for name in names if wanted.get(name) != journal.settings.get(name)]:
         raise journal.refusal(f"settings ({listing(odd[:1] if odd[0] == 'estimator' else odd)})")
     return journal
 
