@@ -63,10 +63,10 @@ def test_runs_of_letters_equal_scikit_learns():
     assert Counter(f" {token} ".replace(" *", "").replace("* ", "") for token in ours) == Counter(peer)
 
 
-@pytest.mark.parametrize("rows", [0, 40, 600])
+@pytest.mark.parametrize("rows", [0, 40, 600, 601])
 @pytest.mark.parametrize("tokenizer", [Tokenizer(), Tokenizer(3, (1, 4), True), Tokenizer(2, (3, 5))])
 def test_many_texts_are_split_as_each_alone(rows, tokenizer):
-    texts = [*corpus(rows, PLAIN + ODD, (" ", "")), ""]
+    texts = [*corpus(rows, PLAIN[:10] + ODD[-2:] if rows % 2 else PLAIN + ODD, (" ", "")), ""]
     tokens, counts = tokenizer.count(texts)
     assert len(set(tokens)) == len(tokens)
     for at, each in enumerate(texts):

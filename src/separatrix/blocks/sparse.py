@@ -1,7 +1,8 @@
 """Features held as a compressed sparse row matrix."""
 
+import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -12,11 +13,22 @@ from separatrix.core.arrays import Array, Floats, Ints
 
 def csr_view(data: Array, indices: Array, pointers: Array, width: int) -> Csr:
     """A CSR array over these very buffers. SciPy's constructor would copy views of larger arrays."""
-    from scipy.sparse import csr_array
-
-    matrix = csr_array((len(pointers) - 1, width), dtype=data.dtype)
+    rows = len(pointers) - 1
+    matrix = copy.copy(_blank_row(width)) if rows == 1 else _blank(rows, width)
     matrix.data, matrix.indices, matrix.indptr = data, indices, pointers
     return matrix
+
+
+def _blank(rows: int, width: int) -> Csr:
+    from scipy.sparse import csr_array
+
+    return csr_array((rows, width))
+
+
+@lru_cache(256)
+def _blank_row(width: int) -> Csr:
+    """SciPy's constructor takes longer than scoring a row."""
+    return _blank(1, width)
 
 
 @dataclass(frozen=True, eq=False)

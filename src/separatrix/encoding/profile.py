@@ -169,7 +169,7 @@ def learn_encoding(X: Any, weights: Floats | None, options: EncodingOptions) -> 
     (['x0', 'x1', 'x0*x1'], [[0.0, 1.0, 0.0], [1.0, 1.0, 1.0]])
     """
     source = _read(X, weights, options)
-    encoding = _profile(source, weights, options, 0).encoding()
+    encoding = _profile(source, weights, options, 0, is_whole=True).encoding()
     if isinstance(source, Frame):
         return encoding, encoding.encode_frame(encoding.located(source, range(source.shape[1]), 0, True))
     return encoding, encoding.encode_numbers(source, 0, check=False, training=True)
@@ -201,12 +201,17 @@ def _read(X: Any, weights: Floats | None, options: EncodingOptions) -> Matrix | 
 
 
 def _profile(
-    source: Matrix | Frame, weights: Floats | None, options: EncodingOptions, first_row: int
+    source: Matrix | Frame,
+    weights: Floats | None,
+    options: EncodingOptions,
+    first_row: int,
+    *,
+    is_whole: bool = False,
 ) -> ColumnProfile:
     profile = ColumnProfile(options, *source.shape)
     units: list[tuple[int, Unit]] = []
     if isinstance(source, Frame):
-        profile, units = _profile_frame(source, weights, profile, first_row)
+        profile, units = _profile_frame(source, weights, profile, first_row, is_whole)
     if (idle := options.word_options) and "text" not in (profile.kinds or {}).values():
         raise InputError(
             option(next(iter(idle))) + " is for text columns. Name those with " + option("text") + "."
@@ -221,7 +226,7 @@ def _profile(
 
 
 def _profile_frame(
-    frame: Frame, weights: Floats | None, blank: ColumnProfile, first_row: int
+    frame: Frame, weights: Floats | None, blank: ColumnProfile, first_row: int, is_whole: bool
 ) -> tuple[ColumnProfile, list[tuple[int, Unit]]]:
     """The kinds and counts of a frame, and the positions and units of its numeric columns."""
     chosen = _chosen_kinds(frame, blank.options)
@@ -242,7 +247,7 @@ def _profile_frame(
             presumed.add(name)
         kinds[name] = chosen.get(position, "categorical")
         if kinds[name] == "text":
-            counts[name] = WordCounts.of(frame, position, weights, blank.options)
+            counts[name] = WordCounts.of(frame, position, weights, blank.options, is_whole=is_whole)
         else:
             counts[name] = _COUNTS[kinds[name]].of(frame, position, weights)
     blank = replace(blank, placeholders=placeholders)

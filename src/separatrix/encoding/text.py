@@ -24,12 +24,9 @@ from separatrix.encoding.tokens import Counted, Tokenizer
 _FRAGMENT_WEIGHT = 0.5  # a word has many runs of letters, which at full weight would drown it
 
 
-def _counted(frame: Frame, position: int, tokenizer: Tokenizer) -> Counted:
-    """Split every distinct text once. A missing cell, whose code is -1, is a last and empty text."""
-    if (position, tokenizer) not in frame.tokens:
-        frame.tokens[position, tokenizer] = tokenizer.count([*map(spell, frame.codes(position).values), ""])
-    counted: Counted = frame.tokens[position, tokenizer]
-    return counted
+def _texts(cells: Coded) -> list[str]:
+    """Every distinct text. A missing cell, whose code is -1, is a last and empty one."""
+    return [*(value if type(value) is str else spell(value) for value in cells.values), ""]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +88,8 @@ class TextColumn(Column):
             raise missing_error(self.name, rows.first_row + cells.first_row(-1), gaps)
         if rows.frame.shape[0] == 1:
             return self._encode_one(spell(cells.values[cells.codes[0]]) if cells.codes[0] >= 0 else "")
-        tokens, counts = _counted(rows.frame, rows.positions[self.name], self.tokenizer)
+        learned = rows.frame.tokens.pop((rows.positions[self.name], self.tokenizer), None)
+        tokens, counts = learned or self.tokenizer.count(_texts(cells))
         positions = self._find(tokens)[counts.indices]
         known = positions >= 0
         pointers = np.concatenate([[0], np.cumsum(known)])[counts.indptr].astype(counts.indptr.dtype)
@@ -136,11 +134,21 @@ class WordCounts:
 
     @classmethod
     def of(
-        cls, frame: Frame, position: int, weights: Floats | None, options: WordOptions | None = None
+        cls,
+        frame: Frame,
+        position: int,
+        weights: Floats | None,
+        options: WordOptions | None = None,
+        *,
+        is_whole: bool = False,
     ) -> "WordCounts":
-        """Count the words of one part of the data."""
-        options, cells = options or WordOptions(), frame.codes(position)
-        counted, shortfalls = _counted(frame, position, _tokenizer(options)), {}
+        """Count the words of one part of the data. The whole is encoded next, and needs no rare runs."""
+        options, cells, repeats, shortfalls = options or WordOptions(), frame.codes(position), None, {}
+        if is_whole and options.min_count > 1:
+            repeats = cells.totals(None if weights is None else np.maximum(weights, 1))
+        counted = (tokenizer := _tokenizer(options)).count(_texts(cells), repeats, options.min_count)
+        if is_whole:
+            frame.tokens[position, tokenizer] = counted
         if weights is not None and (options.min_count > 1 or options.max_words):
             shortfalls = _containing(counted, cells, np.where(weights > 0, np.maximum(1 - weights, 0), 0))
         rows = float(cells.totals(weights).sum())

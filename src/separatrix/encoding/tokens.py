@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.core.arrays import Ints
+from separatrix.core.arrays import Floats, Ints
 from separatrix.core.threads import is_forked
 from separatrix.encoding.cells import Coded
 from separatrix.encoding.inputs import Matrix
@@ -65,8 +65,11 @@ class Tokenizer:
             tokens += chain.from_iterable(map(self._pieces, units))
         return tokens
 
-    def count(self, texts: list[str]) -> Counted:
-        """The ``tokens`` of many texts. Each distinct one is spelled once, and the rest is arithmetic."""
+    def count(self, texts: list[str], repeats: Floats | None = None, least: int = 1) -> Counted:
+        """The ``tokens`` of many texts. Each distinct one is spelled once, and the rest is arithmetic.
+
+        Given each text's ``repeats``, runs of words that occur fewer than ``least`` times are left out.
+        """
         units, owners = self._coded_units(texts)
         codes, names = units.codes.astype(np.int64), units.values
         is_spaced = ~np.fromiter(map(_is_unspaced, names), bool, len(names))
@@ -82,6 +85,10 @@ class Tokenizer:
             starts = starts[goes_on]
             keys = shorter[goes_on] * len(names) + codes[starts + size - 1]
             distinct, shorter = np.unique(keys, return_inverse=True)
+            if repeats is not None:
+                is_common = np.bincount(shorter, repeats[owners[starts]]).round(6) >= least
+                starts, distinct = starts[is_kept := is_common[shorter]], distinct[is_common]
+                shorter = (is_common.cumsum() - 1)[shorter[is_kept]]
             heads, tails = (part.tolist() for part in np.divmod(distinct, max(len(names), 1)))
             spelled = [f"{spelled[head]} {names[tail]}" for head, tail in zip(heads, tails, strict=True)]
             parts.append(Counted(spelled, _tallied(owners[starts], shorter, len(texts), len(spelled))))
@@ -106,12 +113,14 @@ class Tokenizer:
             return _coded(map(self._units, texts))
         import polars as pl
 
-        letter = r"[\p{L}\p{N}\p{M}_]"
-        pattern = _either(f"[{letter}--{_UNSPACED}]", f"[{letter}&&{_UNSPACED}]", self.punctuation)
-        lowered = (
-            pl.Series(list(map(_valid, texts)), dtype=pl.String).str.normalize("NFKC").str.to_lowercase()
-        )
-        found = lowered.str.extract_all(pattern)
+        if all(map(str.isascii, texts)):
+            pattern = f"(?-u){_pattern(self.punctuation, True).pattern}"
+            found = pl.Series(list(map(str.lower, texts)), dtype=pl.String).str.extract_all(pattern)
+        else:
+            letter = r"[\p{L}\p{N}\p{M}_]"
+            pattern = _either(f"[{letter}--{_UNSPACED}]", f"[{letter}&&{_UNSPACED}]", self.punctuation)
+            normal = pl.Series(list(map(_valid, texts)), dtype=pl.String).str.normalize("NFKC")
+            found = normal.str.to_lowercase().str.extract_all(pattern)
         owners = np.repeat(np.arange(len(texts), dtype=np.int32), found.list.len().to_numpy())
         return read_codes(found.explode().drop_nulls(), "text"), owners
 
