@@ -142,7 +142,8 @@ def test_every_kind_of_model_file(engine, path):
         frame = pl.DataFrame(np.sin(np.arange(5 * len(names))).reshape(5, -1), names)
     else:
         rows = penguins() if encoding.missing == "indicate" else penguins().drop_nulls()
-        frame = rows.with_columns(count=1).select(encoding.column_names)[3::8]
+        rows = rows.with_columns(count=1, wait=pl.duration(hours=7), born=pl.date(1950, 3, 25))
+        frame = rows.select(encoding.column_names)[3::8]
     if pl.Duration in frame.dtypes and not reads_durations(engine):
         with pytest.raises(sx.InputError, match="duration"):
             engine(model, frame)

@@ -268,8 +268,8 @@ class Encoding(Record):
             return X
         if isinstance(X, str) and self._reads_texts:
             X = [X]
-        source = None if type(X) is np.ndarray else OneRow.of(X, self.column_names)
-        source = source or read_input(X, by_column=self.needs_frame)
+        record = None if type(X) is np.ndarray else OneRow.of(X, self.column_names)
+        source = record or read_input(X, by_column=self.needs_frame)
         if isinstance(source, Texts):
             if not self._reads_texts:  # refused like any other X of one dimension
                 require_real_matrix(np.empty(source.shape[0]))
