@@ -69,6 +69,16 @@ def test_words_are_named(run, art):
     assert next(iter(model.explain("an oily view").largest()[0])) == "title:oily"
 
 
+def test_words_beside_other_columns():
+    X = {"a": ["pay now", "see you"] * 3, "city": list("xyzxyz"), "b": ["ok", "ok go"] * 3, "n": range(6)}
+    model = sx.LogisticRegression(text=["a", "b"]).fit(X, [0, 1] * 3)
+    terms = model._fitted.encoding.encode(X).to_dense()
+    expected = dict(zip(model.terms_, (terms[1] - terms.mean(axis=0)) * model.coef_[0], strict=True))
+    found = model.explain(X).largest(9)[1]
+    assert found.keys() == {"a:see", "a:you", "b:ok", "b:go", "city", "n"}
+    assert all(found[name] == pytest.approx(expected[name]) for name in found if ":" in name)
+
+
 def test_top_labels(run, art):
     assert "--split-labels ';'" in run(*FIT, "--target", "medium").err
     every, top = (table(run("predict", "model.json", "art.csv", *flags)) for flags in ([], ["--top", 2]))

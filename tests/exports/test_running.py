@@ -157,8 +157,9 @@ def test_text_with_repeated_unknown_and_no_words(engine):
     fresh = pl.DataFrame(
         {"a": ["pay pay pay now", "", "zebra", None], "b": ["CAFÉ", "世界", None, "you"], "x": 1.0}
     )
-    for missing in "indicate", "error":
-        model = sx.LogisticRegression(text=["a", "b"], missing=missing).fit(frame, np.arange(12) % 3)
+    runs = {"ngrams": 2, "char_ngrams": (2, 4), "punctuation": True}
+    for missing, words in ("indicate", runs), ("error", {}):
+        model = sx.LogisticRegression(text=["a", "b"], missing=missing, **words).fit(frame, np.arange(12) % 3)
         assert_same(engine, model, pl.concat([frame, fresh[: 4 if missing == "indicate" else 2]]))
     assert engine(model, fresh)[0][2:] == [None, None]
 

@@ -16,6 +16,7 @@ from separatrix.cli.training import TrainingTable, fold_keys
 from separatrix.core.arrays import Array
 from separatrix.core.errors import InputError, warn
 from separatrix.core.spelling import listing
+from separatrix.encoding.options import WORD_OPTIONS
 from separatrix.learners import LEARNERS, learner_type
 from separatrix.learners.base import Learner, RowLearner
 from separatrix.learners.fit import declared_positive, fit, prepare, require_streamable, with_offset_for_first
@@ -34,6 +35,8 @@ def fit_table(
 ) -> tuple[Model, Training, dict[str, Any]]:
     """The model, its encoded rows for the report, and the ``tuning`` and ``reached`` that any folds found."""
     learner = learner.with_columns(categorical=data.categorical or None, text=data.text or None)
+    if not data.text:  # a text column without values was left out
+        learner = learner.with_columns(**WORD_OPTIONS)
     if data.offset is not None:  # as the file spells it
         learner = learner.with_columns(offset=data.offset)
     given: tuple[Any, Any, Any] = (data.scan, None, None) if data.scan else (data.X, data.y, data.weights)

@@ -98,7 +98,7 @@ def evaluate_labels(model: Model, file: str, flags: LabelFlags, reading: Reading
         raise InputError("The model was fitted in Python, so name the column of true labels with --target.")
     if flags.weight and flags.no_weight:
         raise InputError("--weight and --no-weight contradict each other. Give one.")
-    weight = None if flags.no_weight else flags.weight or (model.source and model.source.weight)
+    weight = None if flags.no_weight else flags.weight or (model.source.weight if model.source else None)
     known, besides = [spell(label) for label in model.classes.tolist()], [weight] if weight else []
     tables = model_tables(model, file, reading.options(), labels=words_format(target, known), numbers=besides)
     tally, seen, fingerprint, unlabelled = LabelTally(model.classes.tolist()), set(), Fingerprint(), []

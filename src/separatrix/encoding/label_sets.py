@@ -37,7 +37,8 @@ class LabelSets(NamedTuple):
         """
         if isinstance(y, LabelSets):
             return y
-        if len(shape := getattr(y, "shape", ())) == 2:
+        shape: tuple[int, ...] = tuple(getattr(y, "shape", None) or [])
+        if len(shape) == 2:
             return _from_matrix(y) if shape[1] > 1 else None
         if not (isinstance(y, list | tuple) or len(shape) == 1) or hasattr(y, "__dask_graph__"):
             return None

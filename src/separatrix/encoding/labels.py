@@ -282,7 +282,7 @@ def _require_single_column(shape: tuple[int, ...]) -> None:
     if shape[1:] != (1,):
         raise InputError(
             f"y should be a 1d array with one label a row, got shape {shape}. "
-            "For one-hot rows, pass y.argmax(1); for several targets, fit one model to each."
+            "For one-hot rows, pass y.argmax(1); for several labels a row, use OneVsRest."
         )
     from sklearn.exceptions import DataConversionWarning
 

@@ -71,9 +71,9 @@ class Explanation:
         return np.take_along_axis(names, chosen, axis=1), np.take_along_axis(values, chosen, axis=1)
 
     def __repr__(self) -> str:
-        parts = self.contributions, self.baseline, self.scores, self.labels
+        names = "contributions", "baseline", "scores", "labels"
         words = {at: replace(each, effects=each.effects[:_PRINTED_ROWS]) for at, each in self.words.items()}
-        head = replace(Explanation(self.columns, *(part[:_PRINTED_ROWS] for part in parts)), words=words)
+        head = replace(self, words=words, **{name: getattr(self, name)[:_PRINTED_ROWS] for name in names})
         lines = []
         for row, largest in enumerate(head.largest()):
             terms = [f"{value:+.3g} {name}" for name, value in largest.items()]

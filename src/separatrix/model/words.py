@@ -51,7 +51,8 @@ def word_effects(model: Model, block: Block, outputs: Ints, signs: Floats) -> di
     for column, terms in text_terms(model.encoding):
         part, held = block.spans[-1]  # the sparse one
         first = terms[0] - held.start if isinstance(held, slice) else held.searchsorted(terms[0])
-        cells = part.stored() if part.shape[1] == len(terms) else part.stored()[:, first : first + len(terms)]
+        cells: Matrix = part.stored()
+        cells = cells if cells.shape[1] == len(terms) else cells[:, first : first + len(terms)]
         owners, at = np.repeat(np.arange(len(outputs)), np.diff(cells.indptr)), terms[cells.indices]
         effects = (cells.data - means[at]) * model.linear.coefficients[outputs[owners], at] * signs[owners]
         matrix = sp.csr_array((effects, cells.indices, cells.indptr), cells.shape)
