@@ -162,7 +162,7 @@ def test_nothing_is_overwritten_unasked(run, refused, fitted):
         (["--target", "status", "--l1-ratio", "2"], "--l1-ratio must be"),
         (["--target", "status", "--max-iter", "x"], "--max-iter"),
         (["--target", "status", "--basis", "cubic"], "--basis cubic is not known"),
-        (["--target", "status", "--missing", "drop"], "--missing must be"),
+        (["--target", "status", "--missing", "skip"], "--missing must be"),
         (["--target", "status", "--class-weight", "paid"], "--class-weight takes"),
         (["--target", "status", "--class-weight", "good=2"], "--class-weight names 'good'"),
         (["--target", "status", "--features", "age,status"], "is the target"),

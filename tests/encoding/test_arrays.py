@@ -128,7 +128,7 @@ def test_dask_is_never_collected():
 
 
 @pytest.mark.parametrize(
-    "options", [{"missing": "drop"}, {"basis": "poly:0"}, {"basis": "cubic"}, {"basis": 3}, {"text": [1.5]}]
+    "options", [{"missing": "skip"}, {"basis": "poly:0"}, {"basis": "cubic"}, {"basis": 3}, {"text": [1.5]}]
 )
 def test_options_are_checked(options):
     with pytest.raises(InputError, match=next(iter(options))):

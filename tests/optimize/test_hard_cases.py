@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 import separatrix as sx
-from separatrix.optimize.newton import cg_step, direct_step
+from separatrix.optimize.newton import cg_step, direct_step, plan
 from tests.hard_cases import cases
 from tests.reference import reference_fit
 
@@ -112,7 +112,7 @@ def test_tuned_path(name, C, classes):
 
 @pytest.mark.parametrize(("at", "name"), list(enumerate(SMALL)))
 @pytest.mark.usefixtures("tuned")
-def test_rough_conjugate_gradients(at, name, monkeypatch):
+def test_quasi_newton_and_rough_conjugate_gradients(at, name, monkeypatch):
     """Each row comes with columns of noise and again with their negative, so the optimum stays the same."""
     X, y, weights = SMALL[name]
     X = X.toarray() if sp.issparse(X) else X
@@ -126,10 +126,14 @@ def test_rough_conjugate_gradients(at, name, monkeypatch):
     drawn, sizes = [], cg_step.relative_sizes
     monkeypatch.setattr(cg_step, "relative_sizes", lambda *given: drawn.append(given) or sizes(*given))
     twice = np.tile(rows, 2)
-    model = sx.LogisticRegression().fit(large, y[twice], None if weights is None else weights[twice])
+    data = large, y[twice], None if weights is None else weights[twice]
+    by_default = sx.LogisticRegression().fit(*data)
+    monkeypatch.setattr(plan, "quasi_newton_start", lambda *given, **options: None)
+    by_rough_steps = sx.LogisticRegression().fit(*data)
     assert drawn or name == "extreme_units"  # these overflow single precision, which ends rough steps at once
     reference = reference_for(name, X, y, 2 * copies * (1 if weights is None else weights), 1.0)
-    assert_optimal(model, np.pad(X, ((0, 0), (0, 295))), y, weights, reference, 1e-7)
+    for model in (by_default, by_rough_steps):
+        assert_optimal(model, np.pad(X, ((0, 0), (0, 295))), y, weights, reference, 1e-7)
 
 
 @pytest.mark.parametrize("model", [sx.LogisticRegression(), sx.ProbitRegression(C=100)], ids=repr)
