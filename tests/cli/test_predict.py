@@ -97,7 +97,9 @@ def test_many_batches_keep_their_order_and_total_their_notices(run, fitted, smal
         expected = sx.load("model.json").predict_proba(many)
     assert outcome.frame["id"].to_list() == list(range(6000))
     np.testing.assert_allclose(outcome.frame["p_paid"], expected[:, 1], rtol=1e-12)
-    assert sorted(outcome.err.splitlines()) == sorted(f"notice: {warning.message}" for warning in whole)
+    (drift,) = set(outcome.err.splitlines()) - {f"notice: {warning.message}" for warning in whole}
+    assert "differ grossly from the training rows in 'city'" in drift
+    assert len(outcome.err.splitlines()) == len(whole) + 1
     assert "'Bern' (600 rows), a missing value (1 row)" in outcome.err
 
 

@@ -61,7 +61,7 @@ def test_each_column_has_the_terms_that_it_has_alone(seed, basis):
 @pytest.mark.parametrize("reference", ["none", "all"])
 def test_one_row_among_many_levels(reference):
     X = {"a": [f"a{i}" for i in range(ROWS)], "x": np.arange(ROWS), "b": [f"b{i % 7}" for i in range(ROWS)]}
-    encoding, block = learn(X, reference=reference)
+    encoding, block = learn(X, reference=reference, categorical=["a"])
     weights = np.random.default_rng(0).standard_normal((encoding.width, 2))
     for row in (0, 9):
         assert_allclose(block.take(slice(row, row + 1)).times(weights), block.to_dense()[[row]] @ weights)
@@ -85,7 +85,7 @@ def test_an_offset_is_read_but_has_no_term():
     assert_array_equal(block.to_dense(), [[1, 5], [2, 6]])
     assert encoding.encode_with_offsets({"o": [7], "b": [0], "a": [0]})[1].tolist() == [7]
     with pytest.raises(InputError) as caught:
-        encoding.offsets({"a": [1, 2], "o": [1, None], "b": [5, 6]}, 10)
+        encoding.encode_with_offsets({"a": [1, 2], "o": [1, None], "b": [5, 6]}, 10)
     assert (caught.value.column, caught.value.row) == ("o", 11)
 
 

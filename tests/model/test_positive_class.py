@@ -39,9 +39,9 @@ def test_pictures_follow_it():
     def line(ax, gid):
         return next(each for each in ax.lines if each.get_gid() == gid)
 
-    assert line(sx.plot.coefficients(model, ax=axes[0]), "estimates").get_xdata() == pytest.approx(
-        -model.coef_[0]
-    )
+    assert line(
+        sx.plot.coefficients(model, standardize=False, ax=axes[0]), "estimates"
+    ).get_xdata() == pytest.approx(-model.coef_[0])
     assert (line(sx.plot.path(model, ax=axes[1]), "curve").get_ydata() > 0).all()
     assert sx.plot.data_space(model, X, Y, ax=axes[2]).get_ylabel() == "Probability of bad"
 

@@ -88,7 +88,8 @@ def test_levels(penguins_csv):
     table = pd.read_csv(penguins_csv).dropna()
     X, y = table.drop(columns="species"), pd.factorize(table["species"], sort=True)[0]
     model = sx.LogisticRegression(l1_ratio=1).fit(X, y)
-    terms = np.hstack([pd.get_dummies(X[[name]], dtype=float) for name in X])
+    terms = pd.get_dummies(X, prefix_sep="=", dtype=float)[list(model.terms_)].to_numpy()
+    assert "sex=female" not in model.terms_  # two levels are one term, as 0 and 1 would be
     assert_optimality_conditions(model, X, y, matrix=terms)
 
 

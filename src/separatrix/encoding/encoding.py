@@ -203,7 +203,7 @@ class Encoding(Record):
         return self.encode_frame(rows), self._offset.values(rows)
 
     def offsets(self, X: Any, first_row: int = 0) -> Floats | None:
-        """The cells of the offset column, if there is one."""
+        """The offsets of the rows that the encoding was learned from, if there are any."""
         return self._offset.values(self.read(X, first_row, "Model", True)) if self._offset else None
 
     def encode_numbers(

@@ -44,7 +44,8 @@ def test_users_text_stays_text(run):
     run("report", "model.json", "odd.csv")
     page = Page()
     assert not {"script", "i", "u"} & {tag for tag, _ in page.tags}
-    assert {ODD, f"level={ODD}", "level=bell\\x07"} <= set(page.table("coefficients"))
+    assert {ODD, "level=bell\\x07"} <= set(page.table("coefficients"))
+    assert any(f"level={ODD}" in text for text in page.text.values())  # the reference, in the table's notes
     assert "Predicting <u>y" in page.text[""]
     assert {"<b>$1 & $2", "中文", "<i>z"} <= set(page.drawn)
 

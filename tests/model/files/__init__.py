@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import scipy.sparse as sp
 
 import separatrix as sx
 
@@ -90,6 +91,7 @@ def _plain(value):
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items() if key != "history"}
+        return {str(key): _plain(item) for key, item in value.items() if key != "history"}
+    value = value.toarray() if sp.issparse(value) else value
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     return [_plain(item) for item in value[:_MOST_ITEMS]] if isinstance(value, list | tuple) else value

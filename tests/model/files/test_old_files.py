@@ -57,7 +57,9 @@ def test_every_version_has_a_file_of_every_estimator_that_it_had():
         for version in range(1, FORMAT_VERSION + 1)
     ]
     assert all(len(names) >= 14 for names in estimators)
-    assert estimators[-1] == {name for name in sx.__all__ if hasattr(getattr(sx, name), "predict")}
+    assert estimators[-1] == {"Scorecard"} | {
+        name for name in sx.__all__ if hasattr(getattr(sx, name), "predict")
+    }
 
 
 @pytest.mark.parametrize("name", MENDED)

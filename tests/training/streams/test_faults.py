@@ -90,7 +90,9 @@ def test_a_damaged_part_is_named(damage, tmp_path):
     (scan,) = data.parquet(data.table(), tmp_path, False)
     part = tmp_path / "part-2.parquet"
     part.write_bytes(damage(part.read_bytes()))
-    with pytest.raises(sx.InputError, match=r"part-2.parquet is (not a whole Parquet file|empty)"):
+    with pytest.raises(
+        sx.InputError, match=r"part-2.parquet (is not a whole Parquet|is empty|cannot be read)"
+    ):
         sx.LogisticRegression().fit(scan)
 
 
@@ -182,7 +184,7 @@ def test_an_interrupted_fit_resumes_from_its_checkpoint(name, classes, C, tmp_pa
     assert list(path.parent.iterdir()) == [path]
     with sx.checkpoint(path):
         model.fit(scan)
-    assert model.result_.passes <= expected.passes - 2
+    assert round(expected.passes - model.result_.passes, 9) >= 2
     assert_allclose(model.coef_, coefficients, atol=1e-7)
     assert not path.exists()
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -101,8 +102,8 @@ def _expanded(chunk: Chunk, layout: Layout, mapping: Csr) -> Chunk:
 
 
 def _counted(chunk: Chunk, classes: int) -> tuple[Floats, Census]:
-    assert isinstance(chunk.X, MappedBlock)
-    return chunk.X.inner.transpose_times(chunk.row_weights[:, None])[:, 0], Census.of(chunk, classes)
+    inner = cast(MappedBlock, chunk.X).inner
+    return inner.transpose_times(chunk.row_weights[:, None])[:, 0], Census.of(chunk, classes)
 
 
 def _added(first: tuple[Floats, Census], second: tuple[Floats, Census]) -> tuple[Floats, Census]:
