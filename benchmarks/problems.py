@@ -65,6 +65,8 @@ PROBLEMS = {
         Problem("glosses", partial(cached, workloads.glosses), (SAG, SAGA, CG, LBFGS)),
         Problem("nouns-svm", workloads.nouns, (LIBLINEAR,), "svm"),
         Problem("nouns-l1", workloads.nouns, (LIBLINEAR, SAGA), "l1"),
+        Problem("factors", workloads.factors, (CG, LBFGS, CHOLESKY)),
+        Problem("genes", workloads.genes, (CG, LBFGS)),
         Problem("small", partial(workloads.tall, 500, 10), (CHOLESKY, LBFGS, CG, SAG, SAGA)),
         Problem(
             "flights-tailnum",

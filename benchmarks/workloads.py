@@ -28,6 +28,24 @@ def tall(n=2_000_000, d=50, seed=0):
     return X, (rng.random(n) < expit(X @ w - 1)).astype(np.int64)
 
 
+def genes(n=1_000, d=20_000, seed=0):
+    """Synthetic, dense, far more columns than rows; blocks of 50 columns correlate at 0.5, and 40 matter."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d)) + np.repeat(rng.standard_normal((n, d // 50)), 50, axis=1)
+    X /= np.sqrt(2)
+    w = np.zeros(d)
+    w[rng.choice(d, 40, replace=False)] = rng.standard_normal(40) * 0.6
+    return X, (rng.random(n) < expit(X @ w)).astype(np.int64)
+
+
+def factors(n=5_000, d=200, classes=10, seed=0):
+    """Synthetic, dense, many classes; five strong factors are common to all columns."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d)) + rng.standard_normal((n, 5)) @ rng.standard_normal((5, d))
+    scores = X @ rng.standard_normal((d, classes))
+    return X, (2 * scores / scores.std() + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
 def fashion(split="train"):
     """Fashion-MNIST (Zalando Research): 60,000 x 784 in [0, 1], ten classes."""
     need_file(FASHION / f"{split}-images-idx3-ubyte.gz", "dataset-fashion-mnist")

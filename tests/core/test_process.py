@@ -110,7 +110,7 @@ def test_many_threads_give_the_same_fit_in_little_more_memory(monkeypatch):
     sx.LogisticRegression().fit(X, y)  # the compiler's memory is not the fit's
     peaks, objectives = [], []
     for count in (2, 64):
-        monkeypatch.setattr(fit, "_threads", lambda _, count=count: count)
+        monkeypatch.setattr(fit, "thread_limit", lambda _, count=count: count)
         tracemalloc.start()
         objectives.append(sx.LogisticRegression().fit(X, y).result_.objective)
         peaks.append(tracemalloc.get_traced_memory()[1])
