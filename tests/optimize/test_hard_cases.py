@@ -127,12 +127,11 @@ def test_quasi_newton_and_rough_conjugate_gradients(at, name, monkeypatch):
     monkeypatch.setattr(cg_step, "relative_sizes", lambda *given: drawn.append(given) or sizes(*given))
     twice = np.tile(rows, 2)
     data = large, y[twice], None if weights is None else weights[twice]
-    by_default = sx.LogisticRegression().fit(*data)
-    monkeypatch.setattr(plan, "quasi_newton_start", lambda *given, **options: None)
     by_rough_steps = sx.LogisticRegression().fit(*data)
     assert drawn or name == "extreme_units"  # these overflow single precision, which ends rough steps at once
     reference = reference_for(name, X, y, 2 * copies * (1 if weights is None else weights), 1.0)
-    for model in (by_default, by_rough_steps):
+    monkeypatch.setattr(plan, "_takes_rough_steps", lambda objective: False)
+    for model in (by_rough_steps, sx.LogisticRegression().fit(*data)):
         assert_optimal(model, np.pad(X, ((0, 0), (0, 295))), y, weights, reference, 1e-7)
 
 

@@ -105,6 +105,8 @@ def _quasi_newton_start(objective: Objective, sample: Objective | None, stopping
     rows = objective.rows.in_memory()
     if rows is None or not (rows.X.is_dense and objective.penalty.l2[: census.width].all()):
         return None
+    if _takes_rough_steps(objective):  # blocks follow each class's own rows, as on images they must
+        return None
     is_direct = objective.size <= MOST_FACTORISED and _prefers_direct(objective, sample)
     return quasi_newton_start(
         objective,
@@ -114,6 +116,13 @@ def _quasi_newton_start(objective: Objective, sample: Objective | None, stopping
         patience=min(4 * whole / one_pass, 40 + 4 * _block_cost(objective), 400),
         proved=not is_direct,
     )
+
+
+def _takes_rough_steps(objective: Objective) -> bool:
+    """Whether there are rows enough for Hessians and blocks from a share of them."""
+    is_tall = pass_cost(objective) > _NEGLIGIBLE / 2 and objective.census.rows > 20 * objective.shape[0]
+    is_provable = not objective.penalty.is_zero  # only a penalty makes the last gradient a proof
+    return _is_dense(objective) and is_tall and is_provable and _block_cost(objective) < np.inf
 
 
 def _block_cost(objective: Objective) -> float:
@@ -153,7 +162,7 @@ def _is_dense(objective: Objective) -> bool:
 
 
 def _stepper(objective: Objective, sample: Objective | None, step: str, found: Start | None) -> Stepper:
-    census, one_pass, whole = objective.census, pass_cost(objective), hessian_cost(objective)
+    one_pass, whole = pass_cost(objective), hessian_cost(objective)
     fits = objective.size <= MOST_FACTORISED
     # A sample of sparse rows says little about rare terms, and their whole Hessian is cheap anyway.
     is_dense = _is_dense(objective)
@@ -167,12 +176,10 @@ def _stepper(objective: Objective, sample: Objective | None, step: str, found: S
         lagged = sample is not None if objective.rows.out_of_core else whole > 1e6
         return DirectStep(objective, sample if lagged else None, lagged=lagged)
     patience = int(np.clip(whole / one_pass, 50, 1000)) if step == "auto" and fits else None
-    size, block_cost = objective.shape[0], _block_cost(objective)
+    block_cost = _block_cost(objective)
     if objective.rows.out_of_core or block_cost == np.inf or (found is not None and found.is_near):
         return ConjugateGradientStep(objective, patience=patience, shared=found.gram if found else None)
-    is_rough = is_dense and one_pass > _NEGLIGIBLE / 2 and census.rows > 20 * size
-    is_rough &= not objective.penalty.is_zero  # only a penalty makes the last gradient a proof
-    if not is_rough:
+    if not _takes_rough_steps(objective):
         return ConjugateGradientStep(objective, block_cost=block_cost, patience=patience)
     # Rough products cost about a quarter of the estimate for a pass.
     return ConjugateGradientStep(objective, block_cost=4 * block_cost, share=_ROUGH_SHARE, patience=patience)
