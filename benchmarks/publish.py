@@ -60,9 +60,9 @@ def _machines(stored):
     names = {}
     for name, row in stored.items():
         names.setdefault(row["machine"], []).append(f"`{name}`")
-    if len(names) == 1:
-        return f"Measured on {next(iter(names))}."
-    return "\n".join(f"- {', '.join(rows)}: measured on {machine}." for machine, rows in names.items())
+    *others, commonest = sorted(names, key=lambda machine: len(names[machine]))
+    lines = [f"{', '.join(names[machine])}: measured on {machine}." for machine in others]
+    return "\n\n".join([*lines, f"{'The rest were' if others else 'All were'} measured on {commonest}."])
 
 
 def _plot(results, path):

@@ -101,7 +101,7 @@ def _quick_figures(names):
 
 def _note(name, row, ebm, card):
     parts = [f"log loss {row[OURS]['log_loss']:.4f} in {row[OURS]['seconds']:.2f} s"]
-    parts.append(f"EBM {ebm['log_loss']:.4f} in {ebm['seconds']:.0f} s" if ebm else "EBM NOT RUN")
+    parts.append(f"EBM {ebm['log_loss']:.4f} in {ebm['seconds']:.0f} s" if ebm else "EBM not run")
     parts += [f"trees {row[TREES]['log_loss']:.4f}", f"logistic {row['logistic']['log_loss']:.4f}"]
     if card:
         parts.append(f"card's AUC {row['auc']:.4f} against {card['auc']:.4f}")
