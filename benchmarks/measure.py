@@ -75,6 +75,18 @@ def time_cap(seconds):
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
+@contextmanager
+def empty_cache():
+    """A newcomer's environment. On leaving, the process that compiles for it is given no more to do."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield {"NUMBA_CACHE_DIR": folder, "SEPARATRIX_KERNELS": ""}
+        for order in Path(folder).glob("*/orders.*/*.order"):
+            order.unlink(missing_ok=True)
+        deadline = time.monotonic() + 60
+        while any(Path(folder).glob("*/orders.*/busy")) and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
 def isolated(function, *args, env=None):
     """``function(*args)`` in a new process, with extra environment variables.
 

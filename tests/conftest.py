@@ -1,3 +1,5 @@
+import math
+import os
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,9 @@ from hypothesis import settings
 from separatrix.training import problem
 
 ROOT = Path(__file__).parent.parent
+
+# Kernels are tested where a test asks for them, and small fits do not wait for them.
+os.environ["SEPARATRIX_KERNELS"], problem.LEAST_COMPILED = "wait", math.inf
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

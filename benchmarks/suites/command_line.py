@@ -15,7 +15,7 @@ from scipy.special import expit
 import separatrix as sx
 from benchmarks import calibration, pandas_script
 from benchmarks.cache import cache_path
-from benchmarks.measure import ROOT, Failed, best_of
+from benchmarks.measure import ROOT, Failed, best_of, empty_cache, once
 from benchmarks.problem import Problem
 from benchmarks.problems import CG, CHOLESKY, LBFGS
 from benchmarks.results import OURS, Result, Target, Timing
@@ -86,9 +86,9 @@ def _run(*command, env=None):
         raise Failed(process.stderr[-1500:])
 
 
-def _with_empty_cache(command):
-    with tempfile.TemporaryDirectory() as folder:
-        command(env={"NUMBA_CACHE_DIR": folder})
+def _first_seconds(command):
+    with empty_cache() as env:
+        return once(partial(command, env=env))[0]
 
 
 def _time_script(source, entry, score, output):
@@ -118,8 +118,10 @@ def whole_process(source, title, options, *, ratio=1, first_run=False):
             result.peers.append(_time_script(source, entry, score, output))
         program = Path(sys.executable).with_name("separatrix")
         fit = partial(_run, program, "fit", path, "--target", target, "-o", output)
-        call = partial(_with_empty_cache, fit) if first_run else fit
-        seconds = best_of(call, budget=REPEAT_SECONDS, always_warm=True)[0]
+        if first_run:
+            seconds = min(_first_seconds(fit) for _ in range(2))
+        else:
+            seconds = best_of(fit, budget=REPEAT_SECONDS, always_warm=True)[0]
         gap = score(*in_script_units(sx.load(output), _encoded(source)[1]))
     result.ours = Timing(OURS, seconds, gap, setting="defaults")
     result.expect_ratio(ratio)

@@ -1,6 +1,6 @@
 """How our time on ``tall`` changes with its layout, its rows and the threads, and on the first call."""
 
-import tempfile
+import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from timeit import timeit
@@ -8,10 +8,11 @@ from timeit import timeit
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import best_of, isolated, once
+from benchmarks.measure import best_of, empty_cache, isolated, once
 from benchmarks.problems import PROBLEMS
 from benchmarks.race import our_estimator, race
 from benchmarks.results import OURS, Result, Target, Timing
+from separatrix.training import problem as training
 
 ORDER = 30
 COMPILED = (
@@ -66,25 +67,27 @@ def threads(options):
     return Result("two threads against one", Timing(OURS, min(fits[2])), targets=[target], notes=[note])
 
 
-def _compile_seconds(problem):
+def _first_seconds(problem, with_kernels):
+    if not with_kernels:
+        training.COMPILE_ABOVE = training.LEAST_COMPILED = math.inf
     data = problem.data()
-    estimator = our_estimator(data.kind)
-    first, second = (once(partial(estimator.fit, data.X, data.y))[0] for _ in range(2))
-    return max(0.0, first - second)
+    return once(partial(our_estimator(data.kind).fit, data.X, data.y))[0]
 
 
 def first_call(options):
     """Each kind of fit starts from an empty cache of compiled code."""
     seconds = {}
     for name in COMPILED:
-        with tempfile.TemporaryDirectory() as folder:
-            seconds[name] = isolated(_compile_seconds, PROBLEMS[name], env={"NUMBA_CACHE_DIR": folder})
-    worst = max(seconds.values())
+        with empty_cache() as env:
+            first = isolated(_first_seconds, PROBLEMS[name], True, env=env)
+        seconds[name] = first, isolated(_first_seconds, PROBLEMS[name], False)
+    worst = max(first - plain for first, plain in seconds.values())
+    pairs = (f"{name} {first:.1f} s ({plain:.1f})" for name, (first, plain) in seconds.items())
     return Result(
-        "the longest wait for the compiler in a first fit",
+        "the most that an empty cache adds to a fit in NumPy",
         Timing(OURS, worst),
-        targets=[Target("wait", worst, 15, style="{:.3g} s")],
-        notes=[", ".join(f"{name} {wait:.1f} s" for name, wait in seconds.items())],
+        targets=[Target("delay", worst, 2, style="{:.3g} s")],
+        notes=["First fits, and in NumPy alone: " + ", ".join(pairs)],
     )
 
 

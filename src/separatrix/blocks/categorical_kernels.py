@@ -7,6 +7,7 @@ import numpy as np
 from separatrix.blocks.categorical import CategoricalBlock
 from separatrix.blocks.jit import kernel, ordered_kernel, packed
 from separatrix.blocks.lanes import add_row
+from separatrix.blocks.readiness import with_twins
 from separatrix.blocks.sparse_kernels import mirrored, unsigned
 from separatrix.core.arrays import Array, Floats
 
@@ -58,6 +59,7 @@ def _sum_by_pair(codes: Array, row_weights: Floats, out: Floats) -> None:
                 line[codes[i, earlier]] += weight
 
 
+@with_twins
 @dataclass(frozen=True, eq=False)
 class CompiledCategoricalBlock(CategoricalBlock):
     """A categorical block that never builds its one-hot form."""

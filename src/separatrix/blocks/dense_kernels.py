@@ -10,12 +10,14 @@ from separatrix.blocks.base import Block, Rows
 from separatrix.blocks.dense import DenseBlock, SinglePrecisionBlock
 from separatrix.blocks.jit import packed
 from separatrix.blocks.line_kernels import ByRows, Lines, gram, lines_of, padded
+from separatrix.blocks.readiness import with_twins
 from separatrix.blocks.row_kernels import ChosenRows, has_kernels
 from separatrix.core.arrays import Array, Floats, Ints
 
 _LONG_ROW = 128  # values; NumPy copies such rows as fast as a kernel that prefetches
 
 
+@with_twins
 @dataclass(frozen=True, eq=False)
 class CompiledDenseBlock(DenseBlock):
     """Products with a few columns run in kernels; wider ones stay with BLAS."""
@@ -90,6 +92,12 @@ class CompiledDenseBlock(DenseBlock):
 
     def rough(self, rows: Ints, outputs: int) -> Block:
         if (every_row := self._in_place(outputs)) is not None:
+            none = every_row.take(slice(0))  # chosen rows have no twins, so their kernels are tried first
+            none.power_sums(np.zeros((0, outputs)))
+            if outputs == 1:
+                none.gram_times(np.zeros(0), np.zeros((self.shape[1], 1)), 0.0)
+            else:
+                none.times(np.zeros((self.shape[1], outputs)))
             return every_row.take(rows)
         if self.lines is None:
             return CompiledSinglePrecisionBlock(self.take(rows).to_dense().astype(np.float32))

@@ -1,14 +1,15 @@
-"""How kernels are compiled: without the GIL, cached on disk where that is possible.
+"""How kernels are compiled: without the GIL, cached on disk, and by another process if they have a twin.
 
 Kernels are serial. Threads come from the dataset, so no Numba threading layer is involved and a
 fit is safe inside threads and forked workers.
 """
 
 import sys
+import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
@@ -19,6 +20,8 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.extending import overload, register_jitable
 
+from separatrix.blocks.orders import Orders
+from separatrix.blocks.readiness import NotReadyError, always_waits, has_twin
 from separatrix.core.arrays import Array, Floats, Ints
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -32,10 +35,12 @@ _PIECE = {
     "no_cfunc_wrapper": True,
     "forceinline": True,
 }
+_POLL_SECONDS = 0.1
+_PATIENCE_SECONDS = 10.0  # about what compiling a fit's kernels takes
 
 
 def kernel(function: Function) -> Function:
-    """Compile ``function`` on its first call."""
+    """Compile ``function`` on its first call, or within ``if_ready`` order it by its name in its module."""
     return _compile(function, _ARITHMETIC)
 
 
@@ -110,15 +115,73 @@ def _compile(function: Function, arithmetic: set[str]) -> Function:
     compiled = numba.njit(**options)(stamped)
     with suppress(RuntimeError):  # neither the install folder nor the user's cache is writable
         compiled._cache = _OptionalCache(stamped)
+    compiled._compile_for_args = partial(_on_new_types, compiled)
     return cast(Function, compiled)
+
+
+def _on_new_types(compiled: Any, *arguments: Any) -> Any:
+    """What Numba calls when Python gives a kernel types of which no version is loaded."""
+    if has_twin.get() and not always_waits():
+        signature = tuple(map(compiled.typeof_pyval, arguments))
+        if signature not in compiled.overloads and _backlog.defers(compiled, signature):
+            raise NotReadyError
+    return type(compiled)._compile_for_args(compiled, *arguments)
+
+
+@cache
+def orders() -> Orders | None:
+    """Those of this cache and this Python; None if no cache can be written."""
+    with suppress(RuntimeError):
+        return Orders(
+            Path(FunctionCache(frozen).cache_path, f"orders.{sys.implementation.cache_tag}").resolve()
+        )
+    return None
+
+
+class _Backlog:
+    """The versions of kernels that this process has gone without.
+
+    Where no worker delivers them, it compiles them itself once it has run on twins for as long as that takes.
+    """
+
+    def __init__(self) -> None:
+        self._looked: dict[Any, float] = {}
+        self._last_miss, self._unserved = time.monotonic(), 0.0
+
+    def defers(self, compiled: Any, signature: Any) -> bool:
+        """Whether the twin should run. The first miss places the order."""
+        now, key, queue = time.monotonic(), (compiled, signature), orders()
+        if key in self._looked and now < self._looked[key] + _POLL_SECONDS:
+            return True
+        if isinstance(compiled._cache, _OptionalCache):
+            if compiled._cache.holds(signature, compiled.targetctx):
+                return False
+            if queue is not None and key not in self._looked:
+                function = compiled.py_func
+                queue.place(function.__module__, function.__name__, signature, numba.config.CACHE_DIR)
+        if queue is None or not queue.has_worker:
+            self._unserved += min(now - self._last_miss, 1.0)  # a longer pause was not spent fitting
+        self._looked[key] = self._last_miss = now
+        return self._unserved < _PATIENCE_SECONDS
+
+
+_backlog = _Backlog()
 
 
 class _OptionalCache(FunctionCache):  # type: ignore[misc]
     """A cache that is damaged or cannot be written costs a compilation, and never the fit."""
 
+    def holds(self, signature: Any, context: Any) -> bool:
+        """Whether this version is on disk. Unlike loading, this does not start the compiler."""
+        with suppress(Exception):
+            return self._cache_file.load(self._index_key(signature, context.codegen())) is not None
+        return False
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            found = super().load_overload(signature, context)
+            # Two processes that save at once may give one file's name to different versions.
+            return found if found is None or found.signature.args == tuple(signature) else None
         except Exception:  # unpickling a cut file can raise anything
             with suppress(OSError):
                 self.flush()
@@ -147,7 +210,7 @@ def as_codes(labels: Ints) -> Ints:
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Tells a person at a terminal, once, why the first large fit pauses."""
+    """Tells a person at a terminal, once, why a fit pauses."""
 
     shown = False
 

@@ -9,6 +9,7 @@ import numpy as np
 from separatrix.blocks.base import Csr
 from separatrix.blocks.jit import frozen, inlined, kernel, ordered_kernel, packed
 from separatrix.blocks.lanes import add_row, prefetch
+from separatrix.blocks.readiness import with_twins
 from separatrix.blocks.sparse import SparseBlock
 from separatrix.core.arrays import Array, Floats
 
@@ -145,6 +146,7 @@ def mirrored(triangle: Floats) -> Floats:
     return whole
 
 
+@with_twins
 @dataclass(frozen=True, eq=False)
 class CompiledSparseBlock(SparseBlock):
     """A sparse block whose products release the GIL and allocate nothing for each value."""

@@ -9,6 +9,7 @@ from separatrix.blocks.dense_kernels import CompiledDenseBlock
 from separatrix.blocks.jit import ordered_kernel, packed
 from separatrix.blocks.lanes import WIDTH, add_at, load, splat
 from separatrix.blocks.line_kernels import ByRows
+from separatrix.blocks.readiness import with_twins
 from separatrix.blocks.sparse_kernels import unsigned
 from separatrix.blocks.stacked import StackedBlock
 from separatrix.core.arrays import Array, Floats
@@ -47,6 +48,7 @@ def _sum_products(
                     pairs[code, run[i, earlier]] += weight
 
 
+@with_twins
 @dataclass(frozen=True, eq=False)
 class CompiledStackedBlock(StackedBlock):
     """A stack of compiled parts."""

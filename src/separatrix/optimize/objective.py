@@ -113,7 +113,7 @@ class Objective:
         """The number of parameters."""
         return self.shape[0] * self.shape[1]
 
-    @property
+    @cached_property
     def may_run_away(self) -> bool:
         """Whether some term has no penalty, so that there may be no optimum."""
         return self.penalty.is_zero or bool(self.penalty.unpenalised[: self.census.width].any())

@@ -5,12 +5,14 @@ column for each score. Hessians index θ column by column.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.blocks import Block
+from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Floats
 from separatrix.datasets import Chunk
 from separatrix.datasets.memory import cache_sized_runs
@@ -126,8 +128,17 @@ def loss_sums(
 
         curvatures = np.empty(len(chunk) * with_hessian)
         outputs = RowOutputs(np.empty(0) if kept is None else kept.of(chunk)[:, 0], curvatures)
-        value, gradient = fused_sums(chunk, loss.kernel, theta, outputs)
-        return Sums(value, gradient, bordered_gram(chunk.X, curvatures, intercept) if with_hessian else None)
+        if (sums := if_ready(fused_sums, chunk, loss.kernel, theta, outputs)) is not None:
+            return Sums(*sums, bordered_gram(chunk.X, curvatures, intercept) if with_hessian else None)
+        parts = map(chunk.take, cache_sized_runs(chunk.X))
+        return reduce(add, (_composed_sums(part, loss, theta, with_hessian, kept) for part in parts))
+    return _composed_sums(chunk, loss, theta, with_hessian, kept)
+
+
+def _composed_sums(
+    chunk: Chunk, loss: Loss, theta: Floats, with_hessian: bool, kept: RowValues | None
+) -> Sums:
+    intercept = len(theta) > chunk.X.shape[1]
     value, slopes, curvature = loss_terms(chunk, loss, theta, kept)
     hessian = ChunkHessian(chunk.X, curvature, intercept).matrix(loss.outputs) if with_hessian else None
     return Sums(value, sum_rows(chunk.X, slopes, intercept), hessian)
@@ -193,7 +204,8 @@ class ChunkHessian:
         if isinstance(self.curvature, ScalarCurvature) and vectors.shape[1] == 1 and self._fuses_products:
             from separatrix.optimize.fused_kernels import fused_product
 
-            return fused_product(self.X, self.curvature.values, vectors[:, 0])[:, None]
+            if (product := if_ready(fused_product, self.X, self.curvature.values, vectors[:, 0])) is not None:
+                return product[:, None]
         total = self._tile_times(*self._tiles[0], vectors)
         for X, curvature in self._tiles[1:]:
             total += self._tile_times(X, curvature, vectors)

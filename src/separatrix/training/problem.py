@@ -1,6 +1,7 @@
 """Encoded rows, and what a learner needs to know about them."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,6 +13,7 @@ import numpy as np
 
 from separatrix.blocks import Block, with_kernels
 from separatrix.blocks.moments import Moments
+from separatrix.blocks.readiness import always_waits
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
@@ -29,18 +31,34 @@ from separatrix.training.inputs import LabelledRows
 
 COMPILE_ABOVE = 1_000_000
 """Stored values times scores. A smaller fit is over in NumPy before a compiler would have loaded."""
+LEAST_COMPILED: float = 100_000
+"""The same, for fits that gain from kernels once those are loaded."""
 _DENSE_DISCOUNT = 10  # BLAS is nearly as quick as a kernel
 _ONE_SHOT_RELUCTANCE = 30
 _SAMPLED_ROWS = 8192
 _EXACT_ENTRIES = 1_000_000
 
 _reluctance = ContextVar("reluctance", default=1)
+_work_in_numpy = 0.0
 
 
 def is_worth_compiling(entries: float, cells: float, classes: int) -> bool:
-    """Whether a fit to so many stored values, out of rows × terms ``cells``, should use kernels."""
-    work = entries * (1 if classes == 2 else classes) / (_DENSE_DISCOUNT if entries == cells else 1)
-    return work > COMPILE_ABOVE * _reluctance.get() and os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
+    """Whether a fit to so many stored values, out of rows × terms ``cells``, should use kernels.
+
+    Smaller fits do from the time that together they have cost as much as loading the compiler.
+    """
+    global _work_in_numpy
+    values = entries * (1 if classes == 2 else classes)
+    work, price = values / (_DENSE_DISCOUNT if entries == cells else 1), COMPILE_ABOVE * _reluctance.get()
+    if (work <= price and values < LEAST_COMPILED) or os.environ.get("NUMBA_DISABLE_JIT", "0") not in (
+        "",
+        "0",
+    ):
+        return False
+    if always_waits():  # earlier fits must then make no difference
+        return work > price or _reluctance.get() == 1
+    _work_in_numpy += work
+    return _work_in_numpy > price or "separatrix.blocks.jit" in sys.modules
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Floats, Ints
 from separatrix.optimize.losses.row_curvature import (
     RowCurvature,
@@ -69,7 +70,8 @@ class MarginLoss(ABC):
         if self.compiled and len(scores) > _FEW_ROWS:
             from separatrix.optimize.losses.loss_kernels import margin_terms
 
-            return margin_terms(self.kernel, scores, labels)
+            if terms := if_ready(margin_terms, self.kernel, scores, labels):
+                return terms
         signs = 2.0 * labels - 1.0
         values, residuals, curvatures = self.of_margins(signs * scores)
         return values, -signs * residuals, curvatures
@@ -85,15 +87,14 @@ class LogisticLoss(MarginLoss):
     kernel = "logistic"
 
     def of_margins(self, margins: Floats) -> tuple[Floats, Floats, Floats]:
-        odds = np.exp(-np.abs(margins))
-        larger = 1 / (1 + odds)
-        smaller = odds * larger
-        wrong = np.where(margins > 0, smaller, larger)
-        return (
-            np.log1p(odds) - np.minimum(margins, 0),
-            wrong,
-            np.maximum(smaller * larger, LEAST_CURVATURE * wrong),
-        )
+        # Each outcome's chance over the likelier one's. Choosing with np.where takes longer than this.
+        below = np.minimum(margins, 0.0)
+        right, wrong = np.exp(below), np.exp(np.minimum(-margins, 0.0))
+        values, total = np.log1p(right * wrong), right + wrong
+        values -= below
+        wrong /= total
+        right /= total
+        return values, wrong, np.maximum(right, LEAST_CURVATURE, out=right) * wrong
 
     def null_scores(self, prior: Floats) -> Floats:
         return np.log(prior[1:]) - np.log(prior[:1])
@@ -121,12 +122,12 @@ class SoftmaxLoss:
 
     def evaluate(self, scores: Floats, labels: Ints, weights: Floats | None) -> LossTerms:
         weights = np.ones(len(labels)) if weights is None else weights
+        terms = None
         if self.compiled:
             from separatrix.optimize.losses.loss_kernels import softmax_terms
 
-            values, slopes, probabilities = softmax_terms(scores, labels, weights)
-        else:
-            values, slopes, probabilities = _softmax_terms(scores, labels, weights)
+            terms = if_ready(softmax_terms, scores, labels, weights)
+        values, slopes, probabilities = terms or _softmax_terms(scores, labels, weights)
         return LossTerms(float(values.sum()), slopes, SoftmaxCurvature(probabilities, weights, self.compiled))
 
     def null_scores(self, prior: Floats) -> Floats:

@@ -165,8 +165,8 @@ def softmax_terms(scores: Floats, labels: Ints, weights: Floats) -> tuple[Floats
 
 
 @ordered_kernel
-def softmax_curvature_times(probabilities: Floats, weights: Floats, likeliest: Ints, changes: Floats) -> None:
-    """``SoftmaxCurvature.times`` in place."""
+def softmax_curvature_times(probabilities: Floats, weights: Floats, likeliest: Ints, changes: Floats) -> bool:
+    """``SoftmaxCurvature.times`` in place. It returns True, for ``if_ready``."""
     for i in range(len(changes)):
         for m in range(changes.shape[1]):
             base, mean = changes[i, m, likeliest[i]], 0.0
@@ -175,3 +175,4 @@ def softmax_curvature_times(probabilities: Floats, weights: Floats, likeliest: I
                 mean += probabilities[i, k] * changes[i, m, k]
             for k in range(changes.shape[2]):
                 changes[i, m, k] = weights[i] * probabilities[i, k] * (changes[i, m, k] - mean)
+    return True

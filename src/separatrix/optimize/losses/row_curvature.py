@@ -9,6 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from separatrix.blocks import Rows
+from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Floats, Ints
 
 _STEEPEST = 40.0  # a normal tail underflows before it decays faster than this
@@ -91,8 +92,8 @@ class SoftmaxCurvature:
             from separatrix.optimize.losses.loss_kernels import softmax_curvature_times
 
             changes = np.ascontiguousarray(changes)
-            softmax_curvature_times(self.probabilities, self.weights, likeliest, changes)
-            return changes
+            if if_ready(softmax_curvature_times, self.probabilities, self.weights, likeliest, changes):
+                return changes
         changes -= changes[rows, :, likeliest][:, :, None]
         changes -= np.einsum("ik,imk->im", self.probabilities, changes)[:, :, None]
         changes *= (self.probabilities * self.weights[:, None])[:, None, :]

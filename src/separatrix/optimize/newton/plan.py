@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Floats
 from separatrix.optimize.losses.base import MarginLoss, SoftmaxLoss
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
@@ -138,7 +139,7 @@ def _dual_start(objective: Objective, tol: float) -> Floats | None:
         return None
     from separatrix.optimize.newton.dual_start import dual_start
 
-    return dual_start(objective, tol)
+    return if_ready(dual_start, objective, tol)
 
 
 def first_point(
