@@ -43,7 +43,7 @@ X, Y = table(), np.arange(ROWS) % 2
 COLUMNS = {"missing": "indicate", "categorical": ["code", "grade"], "text": ["note"]}
 
 
-@pytest.fixture(scope="module", params=[{"offset": "base"}, {"basis": "spline:3"}, {"C": np.inf}])
+@pytest.fixture(scope="module", params=[{"offset": "base"}, {"basis": "spline:3"}, {"C": np.inf}, {}])
 def model(request):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -51,11 +51,11 @@ def model(request):
 
 
 def outcome(model, rows):
-    """The first row's terms, or the kind of refusal, with the kinds of notice."""
+    """The first row's score, or the kind of refusal, with the kinds of notice."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            found = model._fitted.encoding.encode(rows).to_dense()[0].tolist()
+            found = f"{model.decision_function(rows)[0]:.7g}"
         except sx.InputError as error:
             found = error.kind, error.column
     return found, {(warning.message.kind, warning.message.column) for warning in caught}

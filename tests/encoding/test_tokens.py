@@ -63,10 +63,13 @@ def test_runs_of_letters_equal_scikit_learns():
     assert Counter(f" {token} ".replace(" *", "").replace("* ", "") for token in ours) == Counter(peer)
 
 
-@pytest.mark.parametrize("rows", [0, 40, 600, 601])
+@pytest.mark.parametrize("rows", [0, 40, 120, 121, 122])
 @pytest.mark.parametrize("tokenizer", [Tokenizer(), Tokenizer(3, (1, 4), True), Tokenizer(2, (3, 5))])
-def test_many_texts_are_split_as_each_alone(rows, tokenizer):
-    texts = [*corpus(rows, PLAIN[:10] + ODD[-2:] if rows % 2 else PLAIN + ODD, (" ", "")), ""]
+def test_many_texts_are_split_as_each_alone(rows, tokenizer, monkeypatch):
+    monkeypatch.setattr("separatrix.encoding.tokens._CHARACTERS_AT_ONCE", 1000)
+    texts = [*corpus(rows, PLAIN[:10] + ODD[-2:] if rows % 2 else PLAIN + ODD, (" ", "", "\n")), ""]
+    if rows == 122:  # an alphabet of two bytes, in a text that is longer than a batch
+        texts.insert(0, " ".join(map(chr, range(0, 0x3200, 7))))
     tokens, counts = tokenizer.count(texts)
     assert len(set(tokens)) == len(tokens)
     for at, each in enumerate(texts):

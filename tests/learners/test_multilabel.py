@@ -82,3 +82,14 @@ def test_what_needs_one_class_refuses(use):
 def test_bad_targets(y, message):
     with pytest.raises(sx.InputError, match=message):
         fitted(y)
+
+
+@pytest.mark.parametrize("form", ["classes", "contests", "labels"])
+def test_fits_on_their_own_threads_equal_those_in_turn(form, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = sp.random_array((120, 30), density=0.2, rng=rng).tocsr(), rng.integers(0, 5, 120)
+    y = rng.random((120, 5)) < 0.3 if form == "labels" else y
+    model = sx.LinearSVC() if form == "classes" else sx.OneVsRest(sx.LinearSVC())
+    expected = model.fit(X, y).decision_function(X)
+    monkeypatch.setattr("separatrix.training.problem.thread_count", lambda _: 2)
+    np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-9)

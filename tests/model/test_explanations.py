@@ -72,3 +72,17 @@ def test_a_curved_model_refuses():
     X, y = gaussian_rows(np.random.default_rng(3), 60, [0.5, 0.5])
     with pytest.raises(sx.InputError, match="no single linear score"):
         sx.QuadraticDiscriminantAnalysis().fit(X, y).explain(X)
+
+
+@pytest.mark.parametrize("options", [{}, {"C": np.inf}])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_unseen_level_is_the_mean_of_the_known_ones(classes, options):
+    X = table().drop(columns=["note", "size"]).assign(shop=np.arange(200) % 4, same="x")
+    y = np.random.default_rng(1).integers(classes, size=200)
+    model = sx.LogisticRegression(categorical=["shop"], **options).fit(X, y)
+    known = model.explain(X.assign(city="a", seconds=1.7e9), label=1)
+    with pytest.warns(sx.DataWarning):
+        found = model.explain(X[:2].assign(city="a", seconds=1.7e9, shop=[9, 1], same="y"), label=1)
+    np.testing.assert_allclose(found.scores, [known.scores.mean(), known.scores[1]])
+    expected = [known.contributions.mean(axis=0), known.contributions[1]]
+    np.testing.assert_allclose(found.contributions, expected, atol=1e-12)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Array, Bools, Floats, Ints
 
 Rows: TypeAlias = slice | Ints
 Csr: TypeAlias = Any
@@ -103,6 +103,10 @@ class Block(ABC):
         It may be float32, and CSR may have unsorted indices and cells stored in parts.
         """
         return self.to_sparse()
+
+    def without_unseen(self) -> tuple["Block", Bools | None]:
+        """X without the blends that stand for unseen levels, and by row and coded column where any were."""
+        return self, None
 
     def extremes(self) -> tuple[Floats, Floats]:
         """Each term's least and greatest value."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.blocks.sparse import SparseBlock, csr_view
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +87,11 @@ class CategoricalBlock(Block):
 
     def shifted(self, centre: Floats) -> Block:
         return SparseBlock(self.to_sparse()).shifted(centre) if centre.any() else self
+
+    def without_unseen(self) -> tuple[Block, Bools | None]:
+        if self.blends is None:
+            return self, None
+        return replace(self, codes=np.minimum(self.codes, self.width), blends=None), self.codes > self.width
 
     def centring(self) -> Floats:
         return np.zeros(self.width)

@@ -11,7 +11,7 @@ from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.blocks.categorical import CategoricalBlock
 from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.sparse import SparseBlock
-from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.arrays import Array, Bools, Floats, Ints
 
 
 def side_by_side(blocks: Sequence[Block], places: Sequence[Ints | slice] | None = None) -> Block:
@@ -109,6 +109,13 @@ class StackedBlock(Block):
 
     def shifted(self, centre: Floats) -> Block:
         return replace(self, parts=tuple(part.shifted(centre[terms]) for part, terms in self.spans))
+
+    def without_unseen(self) -> tuple[Block, Bools | None]:
+        for at, part in enumerate(self.parts):
+            known, unseen = part.without_unseen()
+            if unseen is not None:
+                return replace(self, parts=(*self.parts[:at], known, *self.parts[at + 1 :])), unseen
+        return self, None
 
     def centring(self) -> Floats:
         return self._joined([part.centring() for part in self.parts])

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from separatrix.blocks import Block, DenseBlock, SparseBlock, side_by_side
-from separatrix.core.arrays import Bools, Floats
+from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import option, row
 from separatrix.core.spelling import listing
@@ -25,7 +25,7 @@ from separatrix.encoding.inputs import (
     read_input,
     require_real_matrix,
 )
-from separatrix.encoding.levels import level_block
+from separatrix.encoding.levels import CategoricalColumn, blends_of, level_block
 from separatrix.encoding.matching import locate_columns
 from separatrix.encoding.numeric import (
     Imputation,
@@ -245,7 +245,29 @@ class Encoding(Record):
         return side_by_side(blocks, self.term_map.stored)
 
     def _levels(self, rows: LocatedFrame) -> Block:
-        return self._known.block(rows) or _coded_block(self._encoded(rows, "codes"), rows.training)
+        """Codes, unless an interaction has met a level that training lacked and needs mixtures of its own."""
+        if known := self._known.block(rows):
+            return known
+        groups = self._encoded(rows, "codes")
+        if all(isinstance(group, Levels) for group in groups):
+            return level_block(groups, rows.training, None if rows.training else self.blends)
+        parts = [level_block([g], rows.training).to_sparse() if isinstance(g, Levels) else g for g in groups]
+        return SparseBlock(sp.hstack(parts, format="csr"))
+
+    @cached_property
+    def blends(self) -> Matrix:
+        """For each coded group, the mixture of ``coded_terms`` that stands for a level unseen in training."""
+        return blends_of(
+            [
+                g.shares[int(g.has_reference) :] if isinstance(g, CategoricalColumn) else np.zeros(g.width)
+                for g in self._groups["codes"]
+            ]
+        )
+
+    @cached_property
+    def coded_terms(self) -> Ints:
+        """The terms that are stored as codes."""
+        return np.concatenate([terms for group, terms in self.term_map.groups if group.storage == "codes"])
 
     @cached_property
     def _known(self) -> KnownLevels:
@@ -266,12 +288,12 @@ class Encoding(Record):
         """X with its columns found, which can stand for it in any number of calls without a second notice."""
         if isinstance(X, LocatedFrame):
             return X
-        if isinstance(X, str) and self._reads_texts:
+        if isinstance(X, str) and self.reads_texts:
             X = [X]
         record = None if type(X) is np.ndarray else OneRow.of(X, self.column_names)
         source = record or read_input(X, by_column=self.needs_frame)
         if isinstance(source, Texts):
-            if not self._reads_texts:  # refused like any other X of one dimension
+            if not self.reads_texts:  # refused like any other X of one dimension
                 require_real_matrix(np.empty(source.shape[0]))
             return self.located(source, [0], first_row, training)
         if isinstance(source, Frame):
@@ -311,7 +333,8 @@ class Encoding(Record):
         return bool(self.derived or self.formula) or any(others)
 
     @cached_property
-    def _reads_texts(self) -> bool:
+    def reads_texts(self) -> bool:
+        """Whether X may be texts without a frame."""
         return self.n_columns == 1 and self.source_columns[0].holds in ("text", "categorical")
 
     def _numeric_name(self, position: int) -> str:
@@ -349,14 +372,6 @@ class Encoding(Record):
                 + f" has {width} features, but {owner} is expecting {self.n_columns} features as input. "
                 f"Pass the columns that it was fitted on{names}."
             )
-
-
-def _coded_block(groups: list[Levels | Matrix], training: bool) -> Block:
-    """Codes, unless an interaction has met a level that training lacked, and so needs mixtures of its own."""
-    if all(isinstance(group, Levels) for group in groups):
-        return level_block(groups, training)
-    parts = [level_block([g], training).to_sparse() if isinstance(g, Levels) else g for g in groups]
-    return SparseBlock(sp.hstack(parts, format="csr"))
 
 
 def require_finite(block: Block, encoding: Encoding, first_row: int = 0) -> None:

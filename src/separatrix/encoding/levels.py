@@ -19,7 +19,7 @@ from separatrix.core.spelling import listing
 from separatrix.core.threads import share_rows
 from separatrix.encoding.cells import Coded, add_totals, one_of_each_type, spell, unit_of
 from separatrix.encoding.column import Column, Levels, LocatedFrame, Storage
-from separatrix.encoding.inputs import Frame
+from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.encoding.limits import MAX_LEVELS
 from separatrix.encoding.matching import Spellings
 from separatrix.encoding.notices import CellCounts
@@ -132,8 +132,8 @@ class CategoricalColumn(Column):
         CellCounts("unseen-levels", self.name, unseen).warn()
 
 
-def level_block(groups: Sequence[Levels], training: bool) -> CategoricalBlock:
-    """The levels of all coded groups as one block."""
+def level_block(groups: Sequence[Levels], training: bool, blends: Matrix | None = None) -> CategoricalBlock:
+    """The levels of all coded groups as one block. Their ``blends`` are worked out if not given."""
     starts = [0, *accumulate(len(group.shares) - group.has_reference for group in groups)]
     width = starts[-1]
     lookups = []
@@ -154,10 +154,15 @@ def level_block(groups: Sequence[Levels], training: bool) -> CategoricalBlock:
     share_rows(fill, *codes.shape)
     if training or codes.max(initial=0) <= width:
         return CategoricalBlock(codes, width)
-    shares = np.concatenate([group.shares[int(group.has_reference) :] for group in groups])
-    return CategoricalBlock(
-        codes, width, sp.csr_array((shares, np.arange(width), starts), (len(groups), width))
-    )
+    if blends is None:
+        blends = blends_of([group.shares[int(group.has_reference) :] for group in groups])
+    return CategoricalBlock(codes, width, blends)
+
+
+def blends_of(shares: Sequence[Floats]) -> Matrix:
+    """A row for each group, with the shares of its terms."""
+    starts = [0, *accumulate(map(len, shares))]
+    return sp.csr_array((np.concatenate(shares), np.arange(starts[-1]), starts), (len(shares), starts[-1]))
 
 
 @dataclass(frozen=True)

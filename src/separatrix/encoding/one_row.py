@@ -26,6 +26,21 @@ _FIRST = np.zeros(1, np.int32)
 _FIRST.flags.writeable = False
 
 
+def plain_number(value: Any, unit: Unit) -> float | None:
+    """A cell in its column's unit; None unless it is plainly such."""
+    try:
+        return READERS[unit][0](value) if isinstance(value, _PLAIN) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def plain_level(value: Any, column: CategoricalColumn) -> int | None:
+    """A cell's position among the column's levels; None unless it is plainly one of them."""
+    if type(value) in _EXACT:
+        return column._spellings._exact.get(str(value))
+    return len(column.levels) if value is None and column.has_missing_level else None
+
+
 class OneRow(Frame):
     """A frame whose cells are also at hand as Python ``values``. ``source`` is None unless it was a frame."""
 
@@ -64,13 +79,7 @@ class OneRow(Frame):
         numbers: list[float | None] = []
         for position, unit in columns:
             value = self.values[position]
-            if type(value) is float and unit == "number":
-                numbers.append(value)
-                continue
-            try:
-                number = READERS[unit][0](value) if isinstance(value, _PLAIN) else None
-            except (TypeError, ValueError, OverflowError):
-                number = None
+            number = value if type(value) is float and unit == "number" else plain_number(value, unit)
             if number is None and value is not None:
                 number = as_numbers(super().cells(position), unit, self.names[position], first_row)[0]
             numbers.append(number)
@@ -86,7 +95,7 @@ class KnownLevels:
     def __init__(self, groups: Sequence[TermGroup]) -> None:
         *starts, self._width = accumulate((group.width for group in groups), initial=0)
         self._columns = [
-            (group.name, group._spellings._exact, start, group.has_reference)
+            (group.name, group, start, group.has_reference)
             for group, start in zip(groups, starts, strict=True)
             if isinstance(group, CategoricalColumn)
         ]
@@ -97,9 +106,8 @@ class KnownLevels:
         if not (self._covers_all and isinstance(rows.frame, OneRow)):
             return None
         values, positions, terms = rows.frame.values, rows.positions, []
-        for name, levels, start, has_reference in self._columns:
-            value = values[positions[name]]
-            if type(value) not in _EXACT or (level := levels.get(str(value))) is None:
+        for name, column, start, has_reference in self._columns:
+            if (level := plain_level(values[positions[name]], column)) is None:
                 return None
             terms.append(self._width if level < has_reference else start + level - has_reference)
         return CategoricalBlock(np.array([terms], np.int32), self._width)

@@ -1,9 +1,10 @@
 """Text columns as tf-idf of their tokens."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import count, repeat
 from typing import ClassVar
 
 import numpy as np
@@ -12,14 +13,14 @@ from separatrix.blocks.sparse import csr_view
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
-from separatrix.encoding.cells import Coded, add_totals, spell
+from separatrix.encoding.cells import Coded, spell
 from separatrix.encoding.column import Column, LocatedFrame, Storage
 from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.encoding.limits import MAX_WORDS
 from separatrix.encoding.numeric import missing_error
 from separatrix.encoding.options import EncodingOptions, WordOptions
 from separatrix.encoding.record import Term, require
-from separatrix.encoding.tokens import Counted, Tokenizer
+from separatrix.encoding.tokens import Tokenizer
 
 _FRAGMENT_WEIGHT = 0.5  # a word has many runs of letters, which at full weight would drown it
 
@@ -87,31 +88,27 @@ class TextColumn(Column):
         if rows.strict and (gaps := int((cells.codes < 0).sum())):
             raise missing_error(self.name, rows.first_row + cells.first_row(-1), gaps)
         if rows.frame.shape[0] == 1:
-            return self._encode_one(spell(cells.values[cells.codes[0]]) if cells.codes[0] >= 0 else "")
-        learned = rows.frame.tokens.pop((rows.positions[self.name], self.tokenizer), None)
-        tokens, counts = learned or self.tokenizer.count(_texts(cells))
-        positions = self._find(tokens)[counts.indices]
-        known = positions >= 0
-        pointers = np.concatenate([[0], np.cumsum(known)])[counts.indptr].astype(counts.indptr.dtype)
-        columns = positions[known].astype(pointers.dtype, copy=False)
-        matrix = csr_view(counts.data[known] * self.idf[columns], columns, pointers, self.width)
-        matrix.sort_indices()
-        lengths = np.sqrt(matrix.power(2) @ np.ones(self.width))
-        matrix.data /= np.repeat(lengths, np.diff(matrix.indptr))
-        return matrix[cells.codes.astype(np.intp)]
+            words, values = self.one_text(_texts(cells)[cells.codes[0]])
+            return csr_view(values, words, np.array([0, len(words)], np.int32), self.width)
+        counts = rows.frame.tokens.pop((rows.positions[self.name], self.tokenizer, self.vocabulary), None)
+        if counts is None:
+            tokens, counts = self.tokenizer.count(_texts(cells))
+            positions = np.fromiter(map(self._positions.get, tokens, repeat(-1)), np.int32, len(tokens))
+            counts = _renumbered(counts, positions, self.width)
+        counts.data *= self.idf[counts.indices]
+        squares = csr_view(np.square(counts.data), counts.indices, counts.indptr, self.width)
+        counts.data /= np.repeat(np.sqrt(squares @ np.ones(self.width)), np.diff(counts.indptr))
+        return counts[cells.codes.astype(np.intp)]
 
-    def _find(self, tokens: list[str]) -> Ints:
-        return np.fromiter(map(self._positions.get, tokens, repeat(-1)), np.int32, len(tokens))
-
-    def _encode_one(self, text: str) -> Matrix:
-        """The same numbers, without the matrices that pay only for many texts."""
+    def one_text(self, text: str) -> tuple[Ints, Floats]:
+        """The terms that it has and their values, without the matrices that pay only for many texts."""
         counts = Counter(map(self._positions.get, self.tokenizer.tokens(text), repeat(-1)))
         counts.pop(-1, None)
         known = sorted(counts)
-        columns = np.array(known, np.int32)
-        values = self.idf[columns] * list(map(counts.__getitem__, known))
+        words = np.array(known, np.int32)
+        values = self.idf.take(words) * list(map(counts.__getitem__, known))
         values /= np.sqrt(np.square(values).cumsum()[-1:])
-        return csr_view(values, columns, np.array([0, len(known)], np.int32), self.width)
+        return words, values
 
     def squared_sizes(self, coefficients: Floats) -> Floats:
         """Each word counts by its part of a typical row, whose squares add up to one."""
@@ -119,17 +116,18 @@ class TextColumn(Column):
         return np.asarray(np.square(coefficients) * (parts / parts.sum()))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WordCounts:
-    """The weight of all rows, and of the rows that contain each word.
+    """The weight of all rows, and the ``weights`` of the rows that contain each of the ``words``.
 
-    Towards ``min_count`` a row of weight below 1 counts once: ``shortfalls`` is what such rows lack.
+    ``counts`` are the same, except that a row of weight below 1 counts once, as it does for ``min_count``.
     """
 
     name: str
     rows: float
-    weights: dict[str, float]
-    shortfalls: dict[str, float]
+    words: Sequence[str]
+    weights: Floats
+    counts: Floats
     options: WordOptions
 
     @classmethod
@@ -142,27 +140,41 @@ class WordCounts:
         *,
         is_whole: bool = False,
     ) -> "WordCounts":
-        """Count the words of one part of the data. The whole is encoded next, and needs no rare runs."""
-        options, cells, repeats, shortfalls = options or WordOptions(), frame.codes(position), None, {}
-        if is_whole and options.min_count > 1:
-            repeats = cells.totals(None if weights is None else np.maximum(weights, 1))
-        counted = (tokenizer := _tokenizer(options)).count(_texts(cells), repeats, options.min_count)
-        if is_whole:
-            frame.tokens[position, tokenizer] = counted
-        if weights is not None and (options.min_count > 1 or options.max_words):
-            shortfalls = _containing(counted, cells, np.where(weights > 0, np.maximum(1 - weights, 0), 0))
-        rows = float(cells.totals(weights).sum())
-        found = cls(frame.names[position], rows, _containing(counted, cells, weights), shortfalls, options)
+        """Count the words of one part of the data. The whole is encoded next, and needs no rare ones."""
+        options, cells = options or WordOptions(), frame.codes(position)
+        totals = repeats = cells.totals(weights)
+        if weights is not None:
+            repeats = cells.totals(np.where(weights > 0, np.maximum(weights, 1), 0))
+        tokenizer, is_pruned = _tokenizer(options), is_whole and options.min_count > 1
+        words, counts = tokenizer.count(_texts(cells), repeats if is_pruned else None, options.min_count)
+        marks = csr_view(np.ones(counts.nnz), counts.indices, counts.indptr, len(words))
+        containing = totals @ marks
+        rows = containing if weights is None else repeats @ marks
+        found = cls(frame.names[position], float(totals.sum()), words, containing, rows, options)
+        if not (is_whole and len(kept := found._vocabulary())):
+            return (found if containing.all() else found._only(np.flatnonzero(containing)))._bounded()
+        positions, found = np.full(len(words), -1, np.int32), found._only(kept)
+        positions[kept] = np.arange(len(kept))
+        frame.tokens[position, tokenizer, found.words] = _renumbered(counts, positions, len(kept))
         return found._bounded()
 
     def __add__(self, other: "WordCounts") -> "WordCounts":
-        weights = add_totals(self.weights, other.weights)
-        shortfalls = add_totals(self.shortfalls, other.shortfalls)
-        return replace(self, rows=self.rows + other.rows, weights=weights, shortfalls=shortfalls)._bounded()
+        numbers = defaultdict(count(len(self.words)).__next__, zip(self.words, count()))
+        places = np.fromiter(map(numbers.__getitem__, other.words), np.intp, len(other.words))
+        weights, counts = (np.pad(own, (0, len(numbers) - len(own))) for own in (self.weights, self.counts))
+        weights[places] += other.weights
+        counts[places] += other.counts
+        return WordCounts(
+            self.name, self.rows + other.rows, list(numbers), weights, counts, self.options
+        )._bounded()
+
+    def _only(self, kept: Ints) -> "WordCounts":
+        words = tuple(map(self.words.__getitem__, kept.tolist()))
+        return replace(self, words=words, weights=self.weights[kept], counts=self.counts[kept])
 
     def _bounded(self) -> "WordCounts":
         """Under a cap, the rarest words are forgotten whenever there are too many to count."""
-        if len(self.weights) <= MAX_WORDS:
+        if len(self.words) <= MAX_WORDS:
             return self
         if self.options.max_words is None:
             raise InputError(
@@ -172,32 +184,34 @@ class WordCounts:
                 kind="too-many-words",
                 column=self.name,
             )
-        kept = self._commonest(max(MAX_WORDS // 2, self.options.max_words), 1)
-        shortfalls = {word: self.shortfalls[word] for word in kept if word in self.shortfalls}
-        return replace(self, weights={word: self.weights[word] for word in kept}, shortfalls=shortfalls)
+        return self._only(np.array(self._commonest(max(MAX_WORDS // 2, self.options.max_words), 1), np.intp))
 
-    def _commonest(self, most: int | None, least: int) -> list[str]:
-        """Of equally common ones, single words go before runs of words, and then by their spelling."""
-        words, counts = list(self.weights), np.fromiter(self.weights.values(), float)
-        if self.shortfalls:
-            counts += np.fromiter(map(self.shortfalls.get, words, repeat(0.0)), float)
-        counts = counts.round(6)  # the order in which parts were added must not decide
+    def _commonest(self, most: int | None, least: int) -> list[int]:
+        """Their positions. Of equally common ones, single words go before runs, and then by spelling."""
+        counts, words = self.counts.round(6), self.words  # the order of the parts must not decide
         if most is None or (counts >= least).sum() <= most:
-            return words if least == 1 else list(compress(words, (counts >= least).tolist()))
+            return list(np.flatnonzero(counts >= least).tolist())
         cut = np.partition(counts, -most)[-most]
-        tied = sorted(sorted(compress(words, (counts == cut).tolist())), key=lambda word: word.count(" "))
-        return [*compress(words, (counts > cut).tolist()), *tied][:most]
+        tied = sorted(np.flatnonzero(counts == cut).tolist(), key=words.__getitem__)
+        tied.sort(key=lambda at: words[at].count(" "))
+        return [*np.flatnonzero(counts > cut).tolist(), *tied][:most]
+
+    def _vocabulary(self) -> Ints:
+        """The positions of the words that become terms, in their order."""
+        kept = self._commonest(self.options.max_words, self.options.min_count)
+        return np.array(sorted(kept, key=self.words.__getitem__), np.intp)
 
     def column(self, options: EncodingOptions, is_first: bool) -> TextColumn:
         """The learned column, with scikit-learn's smoothed idf."""
-        if not self.weights:
+        if not self.words:
             raise InputError(
                 f"Text column {self.name!r} has no word of two or more letters. "
                 "Leave it out, or treat it as categorical.",
                 kind="no-words",
                 column=self.name,
             )
-        if not (vocabulary := tuple(sorted(self._commonest(options.max_words, options.min_count)))):
+        kept = self._only(self._vocabulary())
+        if not (vocabulary := tuple(kept.words)):
             raise InputError(
                 f"No word of text column {self.name!r} is in {options.min_count:,} rows. Lower "
                 + option("min_count")
@@ -205,8 +219,7 @@ class WordCounts:
                 kind="no-words",
                 column=self.name,
             )
-        containing = np.fromiter(map(self.weights.__getitem__, vocabulary), float)
-        idf = np.log((1 + self.rows) / (1 + containing)) + 1
+        idf = np.log((1 + self.rows) / (1 + kept.weights)) + 1
         if options.char_ngrams:
             idf[_are_fragments(vocabulary)] *= _FRAGMENT_WEIGHT
         return TextColumn(self.name, vocabulary, idf, **vars(_tokenizer(options)))
@@ -221,6 +234,11 @@ def _are_fragments(vocabulary: tuple[str, ...]) -> Bools:
     return np.array(["*" in word and " " not in word and word != "*" for word in vocabulary], bool)
 
 
-def _containing(counted: Counted, cells: Coded, weights: Floats | None) -> dict[str, float]:
-    totals = cells.totals(weights) @ counted.counts.sign()
-    return dict(compress(zip(counted.tokens, totals.tolist(), strict=True), (totals > 0).tolist()))
+def _renumbered(counts: Matrix, positions: Ints, width: int) -> Matrix:
+    """With each token's column moved to its position, or left out where that is -1."""
+    columns = positions.take(counts.indices)
+    known = np.flatnonzero(columns >= 0)
+    pointers = known.searchsorted(counts.indptr).astype(counts.indptr.dtype)
+    matrix = csr_view(counts.data[known], columns[known].astype(pointers.dtype, copy=False), pointers, width)
+    matrix.sort_indices()
+    return matrix

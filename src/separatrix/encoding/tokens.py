@@ -9,17 +9,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, count, groupby
+from itertools import chain, count, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.core.arrays import Floats, Ints
-from separatrix.core.threads import is_forked
+from separatrix.blocks.sparse import csr_view
+from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.encoding.cells import Coded
 from separatrix.encoding.inputs import Matrix
-from separatrix.encoding.series import read_codes
+from separatrix.encoding.spans import factorised, letters_of, numbered_spans
 
 # The only letters in these ranges are Thai, Lao, Tibetan, Burmese, Khmer, Chinese and Japanese.
 _UNSPACED = (
@@ -27,8 +27,11 @@ _UNSPACED = (
     "\u3400-\u9fff\ua9e0-\ua9fe\uaa60-\uaa7f\uf900-\ufad9\uff66-\uff6f\uff71-\uff9d\U000116d0-\U000116e3"
     "\U00016fe3\U00016ff0\U00016ff1\U0001aff0-\U0001b167\U00020000-\U000323af]"
 )
+_FIRST_UNSPACED = "\u0e01"
 _SIGN = r"[^\s\x00-\x1f\x7f-\x9f]"
-_WORTH_POLARS = 500  # texts
+_GAP, _PUNCTUATION, _LETTER, _UNSPACED_LETTER = range(4)
+_WORTH_ARRAYS = 100  # texts
+_CHARACTERS_AT_ONCE = 1 << 22
 
 
 class Counted(NamedTuple):
@@ -72,7 +75,9 @@ class Tokenizer:
         """
         units, owners = self._coded_units(texts)
         codes, names = units.codes.astype(np.int64), units.values
-        is_spaced = ~np.fromiter(map(_is_unspaced, names), bool, len(names))
+        is_spaced = np.ones(len(names), bool)
+        if max(names, default="") >= _FIRST_UNSPACED:
+            is_spaced = ~np.fromiter(map(_is_unspaced, names), bool, len(names))
         counts = _tallied(owners, codes, len(texts), len(names))
         parts = [Counted(names, counts)]
         if not is_spaced.all():
@@ -84,7 +89,7 @@ class Tokenizer:
             goes_on = joins[starts + size - 2]
             starts = starts[goes_on]
             keys = shorter[goes_on] * len(names) + codes[starts + size - 1]
-            distinct, shorter = np.unique(keys, return_inverse=True)
+            distinct, shorter = factorised(keys)
             if repeats is not None:
                 is_common = np.bincount(shorter, repeats[owners[starts]]).round(6) >= least
                 starts, distinct = starts[is_kept := is_common[shorter]], distinct[is_common]
@@ -103,26 +108,38 @@ class Tokenizer:
 
     def _units(self, text: str) -> list[str]:
         """Words, signs, and whole runs of a script without spaces, in order."""
-        if text.isascii():
-            return _pattern(self.punctuation, True).findall(text.lower())
-        return _pattern(self.punctuation, False).findall(unicodedata.normalize("NFKC", _valid(text)).lower())
+        return _pattern(self.punctuation, text.isascii()).findall(_normal(text))
 
     def _coded_units(self, texts: list[str]) -> tuple[Coded, Ints]:
         """The ``_units`` of all texts, and the text of each."""
-        if len(texts) < _WORTH_POLARS or is_forked():
+        if len(texts) < _WORTH_ARRAYS:
             return _coded(map(self._units, texts))
-        import polars as pl
+        normal = list(map(_normal, texts))
+        ends = np.cumsum(np.fromiter(map(len, normal), np.int64, len(normal)) + 1)
+        cuts = [0, *(np.flatnonzero(np.diff(ends // _CHARACTERS_AT_ONCE)) + 1).tolist(), len(texts)]
+        numbers: dict[str, int] = defaultdict(count().__next__)
+        codes, lengths = [], []
+        for first, stop in pairwise(cuts):
+            joined = "\n".join(normal[first:stop])
+            letters, alphabet = letters_of(joined)
+            starts, sizes = self._spans(np.array(list(map(_kind, alphabet)), np.uint8).take(letters))
+            codes.append(numbered_spans(joined, letters, starts, sizes, numbers))
+            offset = ends[first - 1] if first else 0
+            lengths.append(np.diff(starts.searchsorted(ends[first:stop] - offset), prepend=0))
+        owners = np.repeat(np.arange(len(texts), dtype=np.int32), np.concatenate(lengths))
+        return Coded(list(numbers), np.concatenate(codes)), owners
 
-        if all(map(str.isascii, texts)):
-            pattern = f"(?-u){_pattern(self.punctuation, True).pattern}"
-            found = pl.Series(list(map(str.lower, texts)), dtype=pl.String).str.extract_all(pattern)
-        else:
-            letter = r"[\p{L}\p{N}\p{M}_]"
-            pattern = _either(f"[{letter}--{_UNSPACED}]", f"[{letter}&&{_UNSPACED}]", self.punctuation)
-            normal = pl.Series(list(map(_valid, texts)), dtype=pl.String).str.normalize("NFKC")
-            found = normal.str.to_lowercase().str.extract_all(pattern)
-        owners = np.repeat(np.arange(len(texts), dtype=np.int32), found.list.len().to_numpy())
-        return read_codes(found.explode().drop_nulls(), "text"), owners
+    def _spans(self, kinds: Array) -> tuple[Ints, Ints]:
+        """Where each unit starts and how long it is, from the ``_kind`` of each character."""
+        is_edge = np.ones(len(kinds) + 1, bool)
+        is_edge[1:-1] = (kinds[1:] != kinds[:-1]) | (kinds[1:] == _PUNCTUATION)
+        is_used = kinds != _GAP if self.punctuation else kinds > _PUNCTUATION
+        starts = np.flatnonzero(is_edge[:-1] & is_used)
+        sizes = np.flatnonzero(is_edge[1:] & is_used) + 1 - starts
+        if self.punctuation:
+            return starts, sizes
+        is_kept = (sizes > 1) | (kinds[starts] == _UNSPACED_LETTER)
+        return starts[is_kept], sizes[is_kept]
 
     def _pieces(self, unit: str) -> list[str]:
         """Of a run without spaces, its characters and their pairs. Of a word, runs with its ends counted."""
@@ -137,27 +154,36 @@ class Tokenizer:
         return pieces
 
 
-def _either(spaced: str, unspaced: str, punctuation: bool) -> str:
-    return f"{spaced}+|{unspaced}+|{_SIGN}" if punctuation else f"{spaced}{{2,}}|{unspaced}+"
-
-
 @cache
 def _pattern(punctuation: bool, is_ascii: bool) -> re.Pattern[str]:
     if is_ascii:
         return re.compile(r"\w+|[!-~]" if punctuation else r"\w\w+", re.ASCII)
     points = map(chr, chain(range(0x300, 0x1F000), range(0xE0100, 0xE01F0)))
     letter = rf"[\w{''.join(point for point in points if unicodedata.category(point)[0] == 'M')}]"
-    return re.compile(_either(f"(?:(?!{_UNSPACED}){letter})", f"(?:(?={_UNSPACED}){letter})", punctuation))
+    spaced, unspaced = f"(?:(?!{_UNSPACED}){letter})", f"(?:(?={_UNSPACED}){letter})"
+    return re.compile(f"{spaced}+|{unspaced}+|{_SIGN}" if punctuation else f"{spaced}{{2,}}|{unspaced}+")
+
+
+@cache
+def _kind(character: str) -> int:
+    """What ``_pattern`` takes it for."""
+    if re.match(r"\w", character) or unicodedata.category(character)[0] == "M":
+        return _UNSPACED_LETTER if re.match(_UNSPACED, character) else _LETTER
+    return _PUNCTUATION if re.match(_SIGN, character) else _GAP
 
 
 def _is_unspaced(unit: str) -> bool:
     return (
-        unit >= "\u0e01" and bool(re.match(_UNSPACED, unit)) and unicodedata.category(unit[0])[0] not in "PS"
+        unit >= _FIRST_UNSPACED
+        and bool(re.match(_UNSPACED, unit))
+        and unicodedata.category(unit[0])[0] not in "PS"
     )
 
 
-def _valid(text: str) -> str:
-    return text if text.isascii() else text.encode(errors="replace").decode()
+def _normal(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKC", text.encode(errors="replace").decode()).lower()
 
 
 def _coded(lists: Iterable[list[str]]) -> tuple[Coded, Ints]:
@@ -172,5 +198,11 @@ def _coded(lists: Iterable[list[str]]) -> tuple[Coded, Ints]:
     return Coded(list(numbers), np.array(codes, np.int32)), owners
 
 
-def _tallied(rows: Ints, columns: Ints, *shape: int) -> Matrix:
-    return sp.csr_array((np.ones(len(rows)), (rows, columns.astype(np.int32, copy=False))), shape)
+def _tallied(rows: Ints, columns: Ints, height: int, width: int) -> Matrix:
+    """How often each pair occurs. One sort of integers takes a third of SciPy's time."""
+    cells = np.sort(rows.astype(np.int64) << 32 | columns)
+    firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+    cells, index_type = cells[firsts], np.int32 if len(firsts) < 2**31 else np.int64
+    pointers = cells.searchsorted(np.arange(height + 1) << 32).astype(index_type)
+    counts = np.diff(firsts, append=len(rows)).astype(np.float64)
+    return csr_view(counts, (cells & 0xFFFFFFFF).astype(index_type), pointers, width)

@@ -34,6 +34,7 @@ class Needs:
     rows_in_memory : the refusal of a scan or a Dask collection; "" if passes suffice.
     unweighted_rows : the refusal of weights; "" if they are taken.
     two_classes : more are fitted each against the rest.
+    concurrent : such fits may run at once, since none warns, prints or draws on a shared generator.
     finite_cells : False if the step itself notices NaN and infinity, which saves a pass.
     moments : each term's mean and spread, which a stream can measure in its first pass.
     class_weight : to be multiplied into the rows' weights.
@@ -43,6 +44,7 @@ class Needs:
     rows_in_memory: str = ""
     unweighted_rows: str = ""
     two_classes: bool = False
+    concurrent: bool = False
     finite_cells: bool = True
     moments: bool = False
     class_weight: Any = None

@@ -95,7 +95,7 @@ def require_streamable(learner: Learner) -> None:
 def solve(step: Step, needs: Needs, training: Training, start: LinearScorer | None) -> Estimate:
     """A learner's step: once, or for each class against the rest."""
     if needs.two_classes and len(training.classes) > 2:
-        return each_against_rest(step, training, start)
+        return each_against_rest(step, training, start, concurrent=needs.concurrent)
     return step(training, start)
 
 

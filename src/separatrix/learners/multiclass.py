@@ -10,11 +10,14 @@ from separatrix.core.arrays import Array, Ints
 from separatrix.core.errors import warn
 from separatrix.core.messages import Message, option
 from separatrix.core.result import FitResult, Iteration, Status
+from separatrix.core.threads import run_lanes
+from separatrix.datasets import RowsInMemory
 from separatrix.encoding import EncodingOptions
 from separatrix.learners.base import Estimate, Needs, TermLearner, refusal_of_streams
 from separatrix.model.inference import Inference
 from separatrix.model.model import Model
 from separatrix.model.scorers import LdaScorer, LinearScorer, QdaScorer, Scheme, VotingScorer, contests
+from separatrix.training import checkpoint
 from separatrix.training.inputs import class_weighted
 from separatrix.training.problem import Training
 
@@ -24,12 +27,44 @@ BINARY = np.arange(2)
 """The classes of every contest, as in scikit-learn: 1 is the positive side."""
 
 
+def binary_fits(
+    fit: Callable[[Training, int], Estimate], training: Training, count: int, concurrent: bool
+) -> list[Estimate]:
+    """``fit(training, k)`` for each k. Of sparse rows, each thread takes whole fits where it may.
+
+    Much of such a fit is work on its weights or on one row at a time, which threads cannot share.
+    """
+    whole = training.rows.in_memory()
+    lanes = 1 if whole is None or whole.X.is_dense or not concurrent else training.rows.threads
+    if whole is None or lanes == 1 or count < 2 * lanes or checkpoint.is_wanted():
+        return [fit(training, k) for k in range(count)]
+    serial, ends, found = replace(training, rows=RowsInMemory(whole, 1)), [-1] * lanes, {}
+    waiting = [*ends, *reversed(range(count))]
+
+    def work(_: object) -> None:
+        try:
+            for k in iter(waiting.pop, -1):
+                found[k] = fit(serial, k)
+        finally:
+            waiting[:] = ends  # an error or an interrupt stops the other threads too
+
+    run_lanes(work, range(lanes), lanes)
+    return [found[k] for k in range(count)]
+
+
 def each_against_rest(
-    step: Callable[[Training, LinearScorer | None], Estimate], training: Training, start: LinearScorer | None
+    step: Callable[[Training, LinearScorer | None], Estimate],
+    training: Training,
+    start: LinearScorer | None,
+    *,
+    concurrent: bool = False,
 ) -> Estimate:
     """One binary fit for each class on the same encoded rows, joined into one row of coefficients each."""
-    count = len(training.classes)
-    parts = [step(training.against_rest(k), start and _row_of(start, k)) for k in range(count)]
+
+    def fit(rows: Training, k: int) -> Estimate:
+        return step(rows.against_rest(k), start and _row_of(start, k))
+
+    parts = binary_fits(fit, training, len(training.classes), concurrent)
     scorers = [cast(LinearScorer, part.scorer) for part in parts]
     centre = next((scorer.centre for scorer in scorers if scorer.centre is not None), None)
     coefficients = np.vstack([scorer.coefficients for scorer in scorers])
@@ -153,11 +188,13 @@ class VotingLearner(TermLearner):
                 "sides 0 and 1 of each contest, as in scikit-learn. To weight your own classes, "
                 "name all of them."
             )
-        parts, names = [], []
-        for pair in contests(self.scheme, len(classes)):
-            contest = _contest(training, class_weight, *pair)
-            parts.append(self.inner.train(contest))
-            names.append(" against ".join(contest.classes[::-1]))
+        pairs = contests(self.scheme, len(classes))
+
+        def fit(rows: Training, k: int) -> Estimate:
+            return self.inner.train(_contest(rows, class_weight, *pairs[k]))
+
+        parts = binary_fits(fit, training, len(pairs), self.inner.needs.concurrent)
+        names = (" against ".join(_sides(training, *pair)[::-1]) for pair in pairs)
         voters: Any = tuple(part.scorer for part in parts)
         result = joined_result([part.result for part in parts], names)
         return Estimate(VotingScorer(self.scheme, len(classes), voters), result)
@@ -201,5 +238,9 @@ def _contest(training: Training, class_weight: Any, negative: int | None, positi
         part = part.take(contest_rows(part.labels, negative, positive))
     part = part.responding(labels=(part.labels == positive).astype(np.int32))
     part = replace(part, response=class_weighted(BINARY, part.response, class_weight))
-    names = ["the rest" if side is None else str(training.classes[side]) for side in (negative, positive)]
-    return Training.of(part, training.encoding, np.array(names), training.rows.threads)
+    names = np.array(_sides(training, negative, positive))
+    return Training.of(part, training.encoding, names, training.rows.threads)
+
+
+def _sides(training: Training, *sides: int | None) -> list[str]:
+    return ["the rest" if side is None else str(training.classes[side]) for side in sides]

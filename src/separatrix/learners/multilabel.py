@@ -11,9 +11,9 @@ from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas, sharing
 from separatrix.encoding.alignment import aligned
 from separatrix.encoding.label_sets import LabelSets
-from separatrix.learners.base import refusal_of_streams
+from separatrix.learners.base import Estimate, refusal_of_streams
 from separatrix.learners.fit import thread_limit, warn_if_short
-from separatrix.learners.multiclass import BINARY, OneVsRestLearner, joined_result
+from separatrix.learners.multiclass import BINARY, OneVsRestLearner, binary_fits, joined_result
 from separatrix.learners.rounding import with_short_coefficients
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer, VotingScorer
@@ -37,12 +37,17 @@ def fit_labels(learner: OneVsRestLearner, X: Any, sets: LabelSets, sample_weight
         having, total = counts @ marks, counts.sum()
         varies = (having > 0) & ((counts > 0) @ marks.astype(np.int32) < np.count_nonzero(counts))
         _require_variety(sets, varies)
-        estimates = {}
-        for at in np.flatnonzero(varies).tolist():
+        fitted = np.flatnonzero(varies).tolist()
+
+        def fit(rows: Training, k: int) -> Estimate:
+            at = fitted[k]
             part = whole.responding(labels=marks[:, [at]].toarray().ravel().astype(np.int32))
             part = replace(part, response=class_weighted(BINARY, part.response, inner.needs.class_weight))
             names = np.array(["the rest", str(sets.labels[at])])
-            estimates[at] = inner.train(Training.of(part, training.encoding, names, training.rows.threads))
+            return inner.train(Training.of(part, rows.encoding, names, rows.rows.threads))
+
+        found = binary_fits(fit, training, len(fitted), inner.needs.concurrent)
+        estimates = dict(zip(fitted, found, strict=True))
     # A label that never varied gets half a row of the other kind.
     least = 0.5 / (np.count_nonzero(counts) + 1)
     shares = np.where(varies, having / total, np.where(having > 0, 1 - least, least))

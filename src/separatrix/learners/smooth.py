@@ -129,11 +129,17 @@ class SmoothLearner(TermLearner):
         return Needs(
             rows_in_memory=self._refusal_of_streams(),
             two_classes=self.is_binary,
+            concurrent=self.is_all_penalised and not (self.is_first_order or self.verbose),
             finite_cells=False,
             moments=self.standardize,
             class_weight=self.class_weight,
             n_jobs=self.n_jobs,
         )
+
+    @property
+    def is_all_penalised(self) -> bool:
+        """Whether every term has the same, finite ``strength``."""
+        return math.isfinite(self.strength[0]) and getattr(self, "penalty_factor", None) is None
 
     @property
     def is_binary(self) -> bool:

@@ -135,6 +135,10 @@ def _contributions(model: Model, block: Block, outputs: Ints) -> Floats:
     """Each column's part of each row's score at ``outputs``, in a time that goes by the cells stored."""
     (scorer, means), shares = explainable(model), model.encoding.term_map.shares
     total = np.zeros((block.shape[0], shares.shape[1]))
+    block, unseen = block.without_unseen()
+    if unseen is not None:  # all the terms of a coded column have the same owners
+        firsts = model.encoding.coded_terms.take(model.encoding.blends.indptr[:-1], mode="clip")
+        total += unseen * model.unseen_scores.T[outputs] @ shares[firsts]
     for part, terms in block.spans:
         if part.is_dense:
             centred = part.shifted(means[terms]).to_dense()

@@ -1,6 +1,6 @@
 """A fitted classifier, free of the code that fitted it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -20,6 +20,7 @@ from separatrix.model.by_class import class_position, read_costs, read_prior, re
 from separatrix.model.calibration import Calibration
 from separatrix.model.inference import Inference
 from separatrix.model.left_out import LeftOut
+from separatrix.model.one_row import RowScorer
 from separatrix.model.profile import PendingProfile, TrainingProfile
 from separatrix.model.rules import LeastCost, Rule, Threshold
 from separatrix.model.sample import Sample
@@ -246,6 +247,10 @@ class Model:
 
     def scores(self, X: Any, first_row: int = 0) -> Floats:
         """Encode and score rows: shape (N, 1) for two classes, else (N, K)."""
+        if type(X) is not np.ndarray and (quick := self._row_scorer) and (record := quick.record(X)):
+            if (scores := quick.scores(record)) is not None:
+                return scores
+            X = X if isinstance(record, dict) else record  # so that a frame is not read again
         block, offset = self.encoding.encode_with_offsets(X, first_row, owner=self.estimator)
         try:
             return self.encoded_scores(block, offset)
@@ -255,8 +260,23 @@ class Model:
 
     def encoded_scores(self, block: Block, offset: Floats | None) -> Floats:
         """The scores of encoded rows, with each row's offset if the model has one."""
-        scores = self.scorer.scores(block)
+        known, unseen = block.without_unseen() if isinstance(self.scorer, LinearScorer) else (block, None)
+        scores = self.scorer.scores(known)
+        if unseen is not None:
+            scores += unseen @ self.unseen_scores
         return scores if offset is None else scores + offset[:, None]
+
+    @cached_property
+    def unseen_scores(self) -> Floats:
+        """What an unseen level of each coded column adds to linear scores, which takes all levels to find."""
+        return np.asarray(self.encoding.blends @ self.linear.coefficients.T[self.encoding.coded_terms])
+
+    @cached_property
+    def _row_scorer(self) -> RowScorer | None:
+        return RowScorer.of(self.encoding, self.scorer)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def labelled_scores(
         self, X: Any, y: Any, sample_weight: Any = None
