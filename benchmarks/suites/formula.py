@@ -1,12 +1,13 @@
 """From a formula to its printed table, with standard errors, on the flights."""
 
+import json
 import warnings
 from functools import partial
 
 import numpy as np
 
 from benchmarks import workloads
-from benchmarks.measure import best_of, isolated
+from benchmarks.measure import ROOT, best_of, isolated
 from benchmarks.needs import need_module
 from benchmarks.results import OURS, Result, Target, Timing
 
@@ -56,21 +57,30 @@ def _time(who, step):
     return Timing(who, seconds, memory=memory), loss
 
 
+def _stored_statsmodels():
+    """It takes two minutes and 6 GB, so only ``--calibrate`` times it again."""
+    stored = json.loads((ROOT / "benchmarks" / "results.json").read_text("utf-8"))
+    result = Result.from_dict(stored["flights-formula"]["result"])
+    return next(timing for timing in result.peers + result.skipped if timing.who == "statsmodels")
+
+
 def formula_to_table(options, step=1):
     """``step`` takes every so many rows, for a quick trial."""
     ours, loss = isolated(_time, OURS, step)
     result = Result("flights, from a formula to its table", ours)
     if not options.ours_only:
-        runs = {who: isolated(_time, who, step) for who in ("statsmodels", "glum")}
-        result.peers = [timing for timing, _ in runs.values()]
+        is_timed = options.calibrate or step > 1
+        runs = [isolated(_time, who, step) for who in ["statsmodels"] * is_timed + ["glum"]]
+        result.peers = [timing for timing, _ in runs]
+        result.skipped = [] if is_timed else [_stored_statsmodels()]
         result.expect_ratio(10)
         result.notes.append("glum is timed without standard errors, which it refuses for this formula.")
-        least = min(theirs for _, theirs in runs.values())
+        least = min(theirs for _, theirs in runs)
         result.targets.append(
             Target("log loss above the best peer's", loss / least - 1, 1e-8, style="{:.0e}")
         )
         if ours.memory is not None:
-            share = ours.memory / runs["statsmodels"][0].memory
+            share = ours.memory / (result.skipped or result.peers)[0].memory
             result.targets.append(Target("memory over statsmodels'", share, 0.25))
     return result
 

@@ -278,19 +278,15 @@ def test_merging_equal_rows_changes_nothing(data, outcome, options, monkeypatch)
         monkeypatch.setattr(patterns, "FEWEST_ROWS", fewest)
         with warnings.catch_warnings(record=True, action="always") as caught:
             fit = sx.glm(formula, rows, **options)
-        found.append((fit, [str(warning.message) for warning in caught], sizes(fit, rows)))
+        found.append(
+            (fit, [str(warning.message) for warning in caught], study_of(fit._fitted, rows).census.rows)
+        )
     (plain, said, whole), (merged, said_again, fewer) = found
     assert (said_again, merged.summary().notes) == (said, plain.summary().notes)
     assert fewer < whole / 3
     assert merged.summary().statistics == pytest.approx(plain.summary().statistics)
     for key in ("estimate", "std_error", "lower"):
         assert_allclose(figures(merged, key), figures(plain, key), rtol=1e-5)
-
-
-def sizes(fit, rows):
-    study = study_of(fit._fitted, rows)
-    frame, names = study.cases.rows.frame, study.encoding.column_names
-    return patterns.merged(study, [frame.cells(frame.names.index(name)) for name in names]).census.rows
 
 
 def test_an_empty_cell_of_an_interaction_is_aliased(data):

@@ -115,6 +115,7 @@ def test_the_ordinary_case_needs_no_search(monkeypatch):
 
 def test_an_unproved_runaway_is_not_called_separation(monkeypatch):
     monkeypatch.setattr(diagnosis, "find_cone", lambda problem: None)
+    monkeypatch.setattr(diagnosis, "read_from_fit", lambda *_: None)
     X, y = noisy()
     fit = checked(with_pure_flag(X, y), y)
     assert (fit.kind, fit.solution.result.status, fit.warning) == ("undetermined", "stalled", "")
@@ -161,3 +162,29 @@ def test_endometrial_limits(public_data):
     with pytest.warns(sx.SeparationWarning, match="'NV' rules out a class in 13 rows"):
         model = sx.LogisticRegression(C=np.inf).fit(table.drop("HG"), table["HG"])
     assert [*model.coef_[0, 1:], *model.intercept_] == pytest.approx([-0.04218, -2.90261, 4.30452], abs=6e-6)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_proof_read_from_a_fit_is_that_of_the_search(link, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    data = {
+        "a": rng.choice(list("pqr"), 90),
+        "b": rng.choice(list("stu"), 90),
+        "x": 1e4 * rng.normal(size=90),
+    }
+    data["y"] = np.where(
+        (data["a"] == "pq"[seed % 2]) & (data["b"] == "st"[seed % 2]), seed // 2, rng.random(90) < 0.5
+    )
+    found = []
+    for absent in ("find_cone", "read_from_fit"):
+        monkeypatch.undo()
+        monkeypatch.setattr(diagnosis, absent, lambda *_: None)
+        with pytest.warns(sx.SeparationWarning) as caught:
+            rows = sx.glm("y ~ a * b + x", data, link=link).summary().to_dicts()
+        found.append(([str(warning.message) for warning in caught], rows))
+    assert found[0][0] == found[1][0]
+    for ours, theirs in zip(found[0][1], found[1][1], strict=True):
+        assert ours["note"] == theirs["note"]
+        for key in ("estimate", "std_error"):
+            assert ours[key] == (theirs[key] and pytest.approx(theirs[key], rel=1e-6))

@@ -57,8 +57,8 @@ class FormulaRows:
 
     def with_outcome(self, table: Table) -> Table:
         """With a target that is computed. A row of trials comes twice, for its failures and its successes."""
+        from separatrix.training.cases import named_frame
         from separatrix.training.outcome import counts_of, labels_of
-        from separatrix.training.study import named_frame
 
         rows, kept = named_frame(table.frame)[1], np.arange(len(table))
         with FileTerms(table.place, None, None).applied():

@@ -60,6 +60,7 @@ def require_two_classes(model: Model, what: str) -> None:
 def residuals(model: Model, study: Study, kind: str) -> Floats:
     """The arguments are those of ``GLM.residuals``."""
     require_choice("kind", kind, ("deviance", "pearson", "response", "standardized", "standardized-pearson"))
+    study = study.apart
     if len(model.classes) > 2 and kind in ("pearson", "response"):
         whole = study.whole("", "")
         p = model.probabilities(model.encoded_scores(whole.X, whole.response.offset))
@@ -77,7 +78,7 @@ def residuals(model: Model, study: Study, kind: str) -> Floats:
 def influence(model: Model, study: Study) -> Influence:
     """Pregibon's one-step measures. A row goes with all its weight and trials, as in R."""
     require_two_classes(model, "Leverage and influence need")
-    cases = _Binomials.of(model, study)
+    cases = _Binomials.of(model, study.apart)
     root, pulls = in_user_units(cases.root, cases.part.centre), cases.pearson / cases.rest
     dfbeta, errors = (cases.white * pulls[:, None]) @ root.T, standard_errors(root)
     dfbeta[:, errors == 0] = np.nan
@@ -140,7 +141,7 @@ def _by_row(study: Study, values: Floats) -> Floats:
 
 def _weights(study: Study) -> Floats:
     """Sampling weights have no scale of their own, so theirs is that of the rows."""
-    response, given = study.response, study.given_weights
+    response, given = study.response, study.observed.weights
     if given is None or response.weighting is not Weighting.SAMPLING:
         return response.row_weights
     return response.row_weights / float(given.mean())
@@ -160,7 +161,7 @@ class _Binomials:
     def of(cls, model: Model, study: Study) -> "_Binomials":
         part, whole, link = Evidence.of(model).parts[0], study.whole("", ""), model.linear.link
         counts = np.zeros((len(study.cases.kept), 2))
-        counts[study.observations, whole.labels] = _weights(study)
+        counts[study.observed.observations, whole.labels] = _weights(study)
         whole = whole.take(np.arange(0, len(whole), len(whole) // len(counts)))
         whole = type(whole)(whole.X.shifted(part.centre), whole.response)
         z = chunk_scores(whole, part.fitted_theta)

@@ -40,9 +40,8 @@ def _statistics(statistics: dict[str, float], sample: Sample, scores: int) -> di
             statistics[name] = max(statistics[name] + 2 * sample.saturated, 0.0)
         if "aic" in statistics:
             statistics["aic"] -= 2 * sample.constant
-            statistics["bic"] = statistics["aic"] + statistics["parameters"] * (
-                math.log(statistics["rows"]) - 2
-            )
+            count = sample.observations or statistics["rows"]
+            statistics["bic"] = statistics["aic"] + statistics["parameters"] * (math.log(count) - 2)
     if sample.sets is not None:
         statistics["rows"] -= sample.sets.uniform_rows
         statistics["sets"] = sample.sets.used

@@ -19,7 +19,7 @@ from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
 from separatrix.encoding.formula import Name
 from separatrix.inference.checks import binomial_root, variance_inflation
-from separatrix.inference.design import Design, covariance_name
+from separatrix.inference.design import MODEL_BASED, Design, covariance_name
 from separatrix.inference.nested import Tests, drop1
 from separatrix.inference.profile import LEVELS
 from separatrix.inference.result_table import ResultTable
@@ -37,7 +37,6 @@ from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.losses.cloglog import CloglogLoss
 from separatrix.training.formula.syntax import Syntax
 from separatrix.training.outcome import are_shares
-from separatrix.training.patterns import merged
 from separatrix.training.problem import Training
 from separatrix.training.study import Roles, Study, read_study
 
@@ -168,23 +167,22 @@ class GlmLearner(Roles, TermLearner):
 
     def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
         assert isinstance(training, Study)
-        outcome, rows = self.outcome(training), training.cases.rows
-        if isinstance(outcome, LikelihoodLearner):
-            names = training.encoding.column_names or ()
-            training = merged(training, (rows.frame.cells(rows.positions[name]) for name in names))
-        return outcome.train(training, start)
+        return self.outcome(training).train(training, start)
 
     def design(self, study: Study) -> Design:
         """How the rows were drawn, and so which standard errors they get."""
-        has_trials, weights = study.formula.trials is not None, study.given_weights
+        has_trials, weights = study.formula.trials is not None, study.observed.weights
+        if weights is None and not (self.cov or self.cluster or self.strata):
+            return MODEL_BASED
+        observations = study.observed.observations
         design = Design.of(
             self.cov or "model",
-            rows=len(study.response),
-            weights=None if weights is None else weights[study.observations],
+            rows=len(observations),
+            weights=None if weights is None else weights[observations],
             clusters={name: study.groups(name) for name in self.named("cluster")},
             strata=None if self.strata is None else study.groups(self.strata),
             sampling=self.sampling_weights is not None,
-            units=study.observations if has_trials else None,
+            units=observations if has_trials else None,
         )
         if has_trials and weights is not None and design.errors.interval == "sandwich":
             raise InputError(
@@ -220,13 +218,15 @@ def fit_study(learner: GlmLearner, study: Study) -> Model:
     """The model with the errors and intervals that were asked for, and its record of the rows."""
     design, formula = learner.design(study), study.formula
     model = fit(learner, study)
-    outcome, sample = learner.outcome(study), study.sample
-    model = (outcome.with_errors if isinstance(outcome, JointLearner) else with_errors)(model, study, design)
+    outcome, sample, weights = learner.outcome(study), study.observed.sample, study.observed.weights
+    if model.inference is not None:  # neither trials nor merged rows are weights of the user's
+        is_weighted = weights is not None and bool((weights != 1).any())
+        model = replace(model, inference=replace(model.inference, weighted=is_weighted))
+    rows = study if design.errors.cov == "model" else study.apart
+    model = (outcome.with_errors if isinstance(outcome, JointLearner) else with_errors)(model, rows, design)
     model = _with_intervals(model, study, learner.interval)
     if isinstance(outcome, MatchedLearner):
         sample = replace(sample, sets=Sets.of(study).summary)
-    if study.given_weights is None and model.inference is not None:  # trials are no weights of the user's
-        model = replace(model, inference=replace(model.inference, weighted=False))
     weight = None if are_shares(formula, learner.weights) else learner.weights or learner.sampling_weights
     source = Source(
         formula.response.column if isinstance(formula.response, Name) else formula.outcome, weight
@@ -257,7 +257,7 @@ def reprofiled(model: Model, study: Study, level: float) -> Model:
 def inflation(model: Model, study: Study) -> ResultTable:
     """The table of ``GLM.vif``."""
     if len(model.classes) == 2 and model.has_class_scores:
-        return variance_inflation(model, binomial_root(model, study))
+        return variance_inflation(model, binomial_root(model, study.apart))
     inference = model.inference
     if inference is None or inference.cov != "model":
         with warnings.catch_warnings(action="ignore"):  # the fit has given them already

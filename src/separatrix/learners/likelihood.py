@@ -36,6 +36,7 @@ from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.penalty import Penalty
 from separatrix.separation.diagnosis import CheckedFit, diagnose
+from separatrix.separation.limit import start_at_limit
 from separatrix.separation.unpenalised import diagnose_unpenalised
 from separatrix.training.problem import Training
 
@@ -56,7 +57,11 @@ class LikelihoodLearner(SmoothLearner, ShapedLearner):
 
     def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
         objective = self.objective(training)
-        solution = self.solve(training, objective, self.start_from(start, objective))
+        theta = self.start_from(start, objective)
+        if theta is None and training.encoding.formula and objective.loss.outputs == 1:
+            levels = [terms for group, terms in training.encoding.term_map.groups if group.storage == "codes"]
+            theta = start_at_limit(objective, np.concatenate(levels), self.link) if levels else None
+        solution = self.solve(training, objective, theta)
         C, l1_ratio = self.strength
         method: Method = "likelihood" if math.isinf(C) else "lasso" if l1_ratio else "ridge"
         if not objective.may_run_away:

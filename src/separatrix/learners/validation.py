@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,6 @@ from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import loss_terms
 from separatrix.training.folds import seed_of
-from separatrix.training.problem import Training
 from separatrix.training.study import Study
 
 _MEASURES = ("auc", "brier", "slope", "intercept")
@@ -43,6 +42,7 @@ _MEANING = (
 def calibration(model: Model, study: Study, design: Design) -> ResultTable:
     """The figures of ``GLM.calibration``, with 95% intervals."""
     require_two_classes(model, "Calibration needs")
+    study = study.apart
     odds, response = _log_odds(model, study), study.response
     found = _measures(odds, response)
     ends = np.full((len(_MEASURES), 2), math.nan)
@@ -69,7 +69,7 @@ def calibration(model: Model, study: Study, design: Design) -> ResultTable:
         _MEANING,
         "The intervals are 95% ones. The AUC has DeLong's, if the rows are independent and counted.",
     ]
-    if model.sample is not None and study.sample.matches(model.sample):
+    if model.sample is not None and study.observed.sample.matches(model.sample):
         notes.append("These are the rows of the fit, which flatter it. Correct for that with optimism.")
     return ResultTable(f"Calibration on {len(study.cases.kept):,} rows", tuple(notes), tuple(rows))
 
@@ -85,19 +85,16 @@ def optimism(
         raise InputError(
             "The bootstrap draws whole clusters, of one kind. Fit with one " + option("cluster") + "."
         )
-    whole, gains, separated = study.whole("", ""), [], 0
-    draws = _resamples(study.response, design, np.random.default_rng(seed_of(random_state)))
+    gains, separated = [], 0
+    draws = _resamples(study.observed.response, design, np.random.default_rng(seed_of(random_state)))
     for count, weights in zip(range(resamples), draws, strict=False):
         progress.report(f"bootstrap: resample {count + 1:,} of {resamples:,}")
-        if not (drawn := whole.responding(weights=weights)).response.totals(2).all():
+        if not (drawn := study.reweighted(weights)).census.class_weights.all():
             continue
-        training = Training.of(drawn, study.encoding, study.classes)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)
             warnings.simplefilter("ignore", SeparationWarning)
-            refit = learner.train(
-                replace(study, **{part.name: getattr(training, part.name) for part in fields(Training)})
-            )
+            refit = learner.train(drawn)
         odds = _log_odds(replace(model, scorer=refit.scorer), study)
         separated += not refit.result.converged
         gains.append(_measures(odds, drawn.response) - _measures(odds, study.response))

@@ -24,6 +24,7 @@ class Sample:
     saturated : the log-likelihood of fitting each row's own share of successes.
     constant : the logarithms of the binomial coefficients, summed. ``saturated`` leaves them out.
     sets : those of a matched study.
+    observations : how many rows of trials there were, where a weight repeats each.
     """
 
     digests: tuple[tuple[str, str], ...]
@@ -32,6 +33,7 @@ class Sample:
     saturated: float = 0.0
     constant: float = 0.0
     sets: MatchedSets | None = None
+    observations: float | None = None
 
     def matches(self, other: "Sample") -> bool:
         """Whether the outcome and every column that both have are the same."""

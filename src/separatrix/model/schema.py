@@ -388,6 +388,7 @@ MODEL = Record(
             trials=Nullable(NUMBER),
             saturated=NUMBER,
             constant=NUMBER,
+            observations=optional(NUMBER),
         )
     ),
     positive=optional(INTEGER, field="named_positive"),

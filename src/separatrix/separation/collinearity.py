@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -74,12 +74,13 @@ class NullSpace:
 class Aliasing:
     """The changes of θ that change no row's score. The pivots of ``space`` are the aliased terms.
 
-    ``is_known`` is False when there were too many terms to look.
+    ``is_known`` is False when there were too many terms to look. ``sizes`` are the terms' typical cells.
     """
 
     space: NullSpace
     width: int
     is_known: bool = True
+    sizes: Floats | None = None
 
     @classmethod
     def none(cls, width: int, intercept: bool, *, is_known: bool = True) -> "Aliasing":
@@ -138,41 +139,46 @@ def find_aliasing(rows: Dataset[Chunk], census: Census, intercept: bool) -> Alia
     if width > MOST_FACTORISED:
         return Aliasing.none(width, intercept, is_known=False)
     sample = gather_sample(rows, census, 2 * width + 30)
+    sizes = sample.typical_sizes()
     if _has_full_rank(sample, intercept):
-        return Aliasing.none(width, intercept)
-    inverse_squares = sample.typical_sizes()[:, None] ** -2.0
-    gram = rows.reduce(
-        partial(_gram, inverse_squares=inverse_squares, intercept=intercept),
-        operator.iadd,
-        result_bytes=8 * width**2,
-    )
+        return replace(Aliasing.none(width, intercept), sizes=sizes)
+    space = null_space(rows, sizes, intercept, np.arange(width + intercept))
+    return Aliasing(space.pivoted_on_last(np.arange(width)), width, sizes=sizes)
+
+
+def null_space(rows: Dataset[Chunk], sizes: Floats, intercept: bool, free: Ints) -> NullSpace:
+    """The changes of the ``free`` rows of θ that change no score. ``sizes`` are the terms' typical cells."""
+    size, inverse_squares = len(sizes) + intercept, sizes[:, None] ** -2.0
+    evened = rows.remake(partial(_evened, inverse_squares=inverse_squares))
+    gram = evened.reduce(partial(_gram, intercept=intercept), operator.iadd, result_bytes=8 * size**2)
 
     def product(columns: Floats) -> Floats:
-        batches = np.split(columns, range(_BATCH, columns.shape[1], _BATCH), axis=1)
-        task = partial(_gram_times, inverse_squares=inverse_squares)
-        return np.hstack(
-            [rows.reduce(partial(task, columns=np.ascontiguousarray(batch))) for batch in batches]
-        )
+        whole = np.zeros((size, columns.shape[1]))
+        whole[free] = columns
+        batches = map(np.ascontiguousarray, np.split(whole, range(_BATCH, whole.shape[1], _BATCH), axis=1))
+        return np.hstack([evened.reduce(partial(_gram_times, columns=batch)) for batch in batches])[free]
 
-    return Aliasing(NullSpace.of(gram, product).pivoted_on_last(np.arange(width)), width)
+    return NullSpace.of(gram if len(free) == size else gram[np.ix_(free, free)], product)
 
 
 def _has_full_rank(sample: Gathered, intercept: bool) -> bool:
     rows, width = sample.X.shape
+    if not np.bincount(sample.X.indices, minlength=width).all():
+        return False
     X = DenseBlock(sample.X.toarray()) if 4 * sample.X.nnz > rows * width else SparseBlock(sample.X)
     return rows > width and Factor(bordered_gram(X, np.ones(rows), intercept)).is_well_conditioned
 
 
-def _evening_weights(chunk: Chunk, inverse_squares: Floats) -> Floats:
-    """Weights that give every row the same length, so that one extreme row cannot fake a dependency."""
-    lengths = chunk.X.squared().times(inverse_squares)[:, 0]
-    return np.asarray(present(chunk) / (1 + lengths))
+def _evened(chunk: Chunk, inverse_squares: Floats) -> Chunk:
+    """With weights that give every row the same length, so that one extreme row cannot fake a dependency."""
+    return chunk.responding(weights=present(chunk) / (1 + chunk.X.square_times(inverse_squares)[:, 0]))
 
 
-def _gram(chunk: Chunk, inverse_squares: Floats, intercept: bool) -> Floats:
-    return bordered_gram(chunk.X, _evening_weights(chunk, inverse_squares), intercept)
+def _gram(chunk: Chunk, intercept: bool) -> Floats:
+    return bordered_gram(chunk.X, chunk.row_weights, intercept)
 
 
-def _gram_times(chunk: Chunk, inverse_squares: Floats, columns: Floats) -> Floats:
-    weighted = scores(chunk.X, columns) * _evening_weights(chunk, inverse_squares)[:, None]
+def _gram_times(chunk: Chunk, columns: Floats) -> Floats:
+    weighted = scores(chunk.X, columns)
+    weighted *= chunk.row_weights[:, None]
     return sum_rows(chunk.X, weighted, len(columns) > chunk.X.shape[1])

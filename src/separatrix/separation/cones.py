@@ -75,6 +75,22 @@ class Freedom:
         draws = np.random.default_rng(0).uniform(-1, 1, (2 * bool(len(self.pivots)), len(self.pivots)))
         return [self.basis @ (draw + np.sign(draw)) for draw in draws]
 
+    def moves(self, A: Csr) -> Bools:
+        """Which rows of A lie outside the span of the rows."""
+        is_loose, sizes = np.zeros(A.shape[0], bool), abs(A)
+        for probe in self.probes():
+            is_loose |= cancelled(A @ probe, sizes @ np.abs(probe)) != 0
+        return is_loose
+
+    def strict_on(self, A: Csr) -> Floats | None:
+        """A member that makes every row of A positive; None if none was found."""
+        rest = unit_rows(A @ self.basis)[0]
+        mix = _widest_direction(rest.toarray()) if suits_least_squares(rest) else _newton_direction(rest)
+        mix = cancelled(mix, np.abs(mix).max(keepdims=True), TIE)
+        if not _is_strict(rest, mix):
+            return None
+        return cancelled(self.basis @ mix, abs(self.basis) @ np.abs(mix), TIE)
+
 
 def rounding(direction: Floats) -> float:
     """Twice the worst relative rounding of a margin, each of whose cells centring has already rounded."""
@@ -106,15 +122,8 @@ def split(A: Csr, *, by_newton: bool) -> Split | None:
     if (found := _settled_core(A, is_tied, weights)) is None:
         return None
     core, weights, freedom, is_loose = found
-    direction = np.zeros(A.shape[1])
-    if is_loose.any():
-        rest = unit_rows(A[is_loose] @ freedom.basis)[0]
-        mix = _widest_direction(rest.toarray()) if suits_least_squares(rest) else _newton_direction(rest)
-        mix = cancelled(mix, np.abs(mix).max(keepdims=True), TIE)
-        if not _is_strict(rest, mix):
-            return None
-        direction = cancelled(freedom.basis @ mix, abs(freedom.basis) @ np.abs(mix), TIE)
-    return Split(direction, core, weights, freedom)
+    within = freedom.strict_on(A[is_loose]) if is_loose.any() else np.zeros(A.shape[1])
+    return None if within is None else Split(within, core, weights, freedom)
 
 
 def _settled_core(A: Csr, is_tied: Bools, weights: Floats) -> tuple[Ints, Floats, Freedom, Bools] | None:
@@ -127,9 +136,7 @@ def _settled_core(A: Csr, is_tied: Bools, weights: Floats) -> tuple[Ints, Floats
     for _ in range(_MOST_PEELS):
         if (freedom := Freedom.of(A[is_tied & (weights > 0)])) is None:
             return None
-        is_loose = np.zeros(A.shape[0], bool)
-        for probe in freedom.probes():
-            is_loose |= cancelled(A @ probe, abs(A) @ np.abs(probe)) != 0
+        is_loose = freedom.moves(A)
         core = np.flatnonzero(~is_loose & (weights > 0))
         balanced = rebalanced(A[core], weights[core])
         is_kept = balanced > 1e-6 * weights[core]

@@ -89,7 +89,7 @@ def separated_rows(problem: Problem, cone: Cone) -> int:
 
 def _masses(chunk: Chunk, cone: Cone) -> tuple[Floats, int]:
     """Each term's sum of squares over the tied pairs and over all; and the rows with a separated pair."""
-    separated, counts = cone.judge(chunk)[0], present(chunk)
+    separated, counts = cone.separated(chunk), present(chunk)
     shares = np.column_stack([counts * (~separated).sum(axis=1), counts * separated.shape[1]])
     rows = separated.any(axis=1) * (1 if chunk.response.repeats is None else chunk.response.repeats)
     return sum_rows(chunk.X.squared(), shares.astype(np.float64), True), int(rows.sum())

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -10,25 +9,21 @@ from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.messages import option
 from separatrix.core.result import Status
 from separatrix.core.spelling import listing
-from separatrix.datasets import Chunk
 from separatrix.datasets.sampling import uniforms
 from separatrix.encoding import Encoding
-from separatrix.optimize.factor import Factor
-from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
+from separatrix.optimize.newton.loop import Solution
 from separatrix.optimize.newton.plan import MOST_FACTORISED, hessian_cost
-from separatrix.optimize.objective import Objective, Point
-from separatrix.optimize.passes import chunk_scores
+from separatrix.optimize.objective import Objective
 from separatrix.separation.collinearity import NOISE, Aliasing, cancelled, dependency_phrase, find_aliasing
 from separatrix.separation.cones import FEW_PARAMETERS
 from separatrix.separation.culprits import find_culprits
-from separatrix.separation.pairs import margins_of
+from separatrix.separation.limit import HeldStep, at_the_limit, read_from_fit
 from separatrix.separation.row_generation import Cone, Problem, find_cone
 from separatrix.separation.signs import unsigned_estimates
 
 _FINITE_C = "finite " + option("C")
 _FIRTH = "Firth's logistic regression (" + option("firth", True) + ")"
 _SMALL_MOVE = 0.02  # in scores; a Newton step this small leaves every row's multiplier positive, probit's too
-_SATURATED = {"logit": 36.0, "probit": 8.5, "cloglog": 36.0}  # margins at which a slope is under 1e-15
 SUSPICION = (
     "Scores keep growing while the loss no longer falls, as they do when the classes are separated, "
     "but no proof was found either way."
@@ -85,9 +80,8 @@ def diagnose(
     solution, is_proved = _newton_certificate(objective, solution, problem.free)
     if is_proved:
         return _report(encoding, objective, problem, solution, Cone(np.zeros(objective.shape), []))
-    may_separate = (
-        not solution.result.converged or (solution.result.objective or 0.0) < objective.census.lightest
-    )
+    is_finished = solution.result.status in (Status.CONVERGED, Status.SEPARATED)
+    may_separate = not is_finished or (solution.result.objective or 0.0) < objective.census.lightest
     is_complete = may_separate and not len(problem.objections(Cone(solution.theta)))
     if not (is_complete and objective.census.class_rows.sum() <= objective.census.width):
         # With fewer rows than terms the choice of aliased ones is arbitrary, and would spoil predictions.
@@ -98,48 +92,15 @@ def diagnose(
         solution, is_proved = _newton_certificate(objective, solution, problem.free)
     cone: Cone | None = Cone(solution.theta) if is_complete else Cone(np.zeros(objective.shape), [])
     if not (is_complete or is_proved):
+        if resume is not None and (limit := read_from_fit(objective, solution, problem, link)) is not None:
+            return _report(encoding, objective, problem, *limit)
         cone = find_cone(problem)
     if resume is not None and cone is not None and not is_complete:
         if cone.kind != "overlap":
-            solution = _at_the_limit(objective, solution, problem, cone, _SATURATED[link])
+            solution = at_the_limit(objective, solution, problem, cone, link)
         elif solution.result.status == Status.SEPARATED:
             solution = _without_aliased(resume(solution), problem)
     return _report(encoding, objective, problem, solution, cone)
-
-
-class HeldStep:
-    """Exact Newton steps in the parameters ``free`` alone."""
-
-    name = "newton-cholesky"
-    wants_hessian = True
-
-    def __init__(self, objective: Objective, free: Bools) -> None:
-        self.objective, self.free = objective, free
-
-    def factor(self, hessian: Floats) -> Factor:
-        """Of the free part of the Hessian."""
-        places = np.flatnonzero(self.free.T)
-        return Factor(hessian if self.free.all() else hessian[np.ix_(places, places)])
-
-    def step(self, point: Point, factor: Factor) -> Step:
-        """Newton's, from that factor."""
-        direction = np.zeros(point.theta.shape)
-        direction.T[self.free.T] = -factor.solve(point.gradient.T[self.free.T])
-        direction = self.objective.without_free_direction(direction)
-        return Step(direction, max(-float(np.vdot(point.gradient, direction)) / 2, 0.0))
-
-    def propose(self, point: Point, target: float) -> Step:
-        hessian = point.loss_hessian
-        if hessian is None:
-            hessian = self.objective.evaluate(point.theta, with_hessian=True).loss_hessian
-        assert hessian is not None
-        return self.step(point, self.factor(hessian))
-
-    def largest_move(self, point: Point, direction: Floats) -> float:
-        return float(self.objective.largest_moves(point.theta, [direction])[0])
-
-    def escalate(self) -> bool:
-        return False
 
 
 def _newton_certificate(objective: Objective, solution: Solution, free: Bools) -> tuple[Solution, bool]:
@@ -172,32 +133,6 @@ def _newton_certificate(objective: Objective, solution: Solution, free: Bools) -
 def _without_aliased(solution: Solution, problem: Problem) -> Solution:
     """The same scores, with zero for the aliased terms."""
     return solution._replace(theta=problem.aliasing.space.reduced(solution.theta))
-
-
-def _at_the_limit(
-    objective: Objective, solution: Solution, problem: Problem, cone: Cone, margin: float
-) -> Solution:
-    """Go along the cone until the separated rows have no slope, then settle the finite estimates."""
-    task = partial(_distance, cone=cone, theta=solution.theta, margin=margin)
-    theta = solution.theta + objective.rows.reduce(task, max) * objective.without_free_direction(
-        cone.direction
-    )
-    free = problem.free & ~cone.pivots if cone.pivots is not None else np.zeros(theta.shape, bool)
-    can_settle = bool(free.any()) and objective.size <= MOST_FACTORISED
-    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        point = objective.evaluate(theta, with_hessian=can_settle)
-        value, hessian = point.value, None
-        if can_settle:
-            stopping = Stopping(1e-15, stop_on_runaway=False)
-            theta, settled, hessian = newton(objective, point, HeldStep(objective, free), stopping)
-            value = settled.objective or 0.0
-    return Solution(theta, replace(solution.result, objective=value, passes=objective.meter.passes), hessian)
-
-
-def _distance(chunk: Chunk, cone: Cone, theta: Floats, margin: float) -> float:
-    is_separated, _, gains = cone.judge(chunk)
-    reached = margins_of(chunk_scores(chunk, theta), chunk.labels)
-    return float(((margin - reached[is_separated]) / gains[is_separated]).max(initial=0.0))
 
 
 def _report(

@@ -1,7 +1,7 @@
 """Deciding separation by row generation: solve a few rows exactly, check all, add those that object."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -44,18 +44,30 @@ class Cone:
 
     ``direction`` gives a margin to every pair that any can. ``probes`` are in general position among the
     changes that the other pairs do not feel; None stands for all changes. Fixing the parameters ``pivots``
-    leaves no such change.
+    leaves no such change. ``freedom`` spans those changes, over the free parameters times their ``units``.
+    ``rows`` are all that it separates, where they are at hand and have one rival each.
     """
 
     direction: Floats
     probes: list[Floats] | None = None
     pivots: Bools | None = None
     core: Core | None = None
+    freedom: cones.Freedom | None = None
+    units: Floats | None = None
+    rows: Gathered | None = None
 
     @property
     def kind(self) -> str:
         """ "complete", "quasi" or "overlap"."""
         return "complete" if self.probes is None else "quasi" if self.direction.any() else "overlap"
+
+    def separated(self, chunk: Chunk) -> Bools:
+        """For each pair, whether it is separated."""
+        if self.rows is None:
+            return self.judge(chunk)[0]
+        places, found = self.rows.positions - chunk.start, np.zeros((len(chunk), 1), bool)
+        found[places[(places >= 0) & (places < len(chunk))]] = True
+        return found
 
     def judge(self, chunk: Chunk) -> tuple[Bools, Bools, Floats]:
         """For each pair: whether it is separated, whether it contradicts this cone, and its margin."""
@@ -88,12 +100,15 @@ class Problem:
         free = self.free
         units = np.ones(free.shape)
         units[: self.census.width] = rows.typical_sizes(quantile)[:, None]
+        return *self.scaled(rows, rivals, units.T[free.T]), units.T[free.T]
+
+    def scaled(self, rows: Gathered, rivals: Ints, units: Floats) -> tuple[Csr, Floats]:
+        """The pairs over the free parameters in these units; and each row's divisor."""
+        free = self.free
         A = rows.constraints(rivals, (free.shape[0], free.shape[1]))
         if not free.all():
             A = A[:, np.flatnonzero(free.T)]
-        units = units.T[free.T]
-        A, lengths = cones.unit_rows(sp.csr_array((A.data / units[A.indices], A.indices, A.indptr), A.shape))
-        return A, lengths, units
+        return cones.unit_rows(sp.csr_array((A.data / units[A.indices], A.indices, A.indptr), A.shape))
 
     def as_theta(self, values: Floats) -> Floats:
         """Values of the free parameters, shaped like θ."""
@@ -102,12 +117,14 @@ class Problem:
         theta.T[free.T] = values
         return theta
 
-    def cone(self, direction: Floats, freedom: cones.Freedom, units: Floats, core: Core) -> Cone:
-        """The cone whose tied pairs are the span of ``core``, given what that leaves free."""
+    def cone(
+        self, direction: Floats, freedom: cones.Freedom, units: Floats, core: Core | None = None
+    ) -> Cone:
+        """The cone whose tied pairs, which ``core`` spans, leave this ``freedom``."""
         pivots = np.zeros(len(units))
         pivots[freedom.pivots] = 1
         probes = [self.as_theta(probe / units) for probe in freedom.probes()]
-        return Cone(direction, probes, self.as_theta(pivots) > 0, core)
+        return Cone(direction, probes, self.as_theta(pivots) > 0, core, freedom, units)
 
     def objections(self, cone: Cone, most: int = 1) -> Gathered:
         """Up to so many of the rows that contradict ``cone``, the worst most likely."""
@@ -175,6 +192,15 @@ def _candidates(problem: Problem, working: Gathered) -> Iterator[Cone]:
 
 
 def _objections(chunk: Chunk, cone: Cone, most: int) -> tuple[Gathered, Floats]:
+    if cone.probes:  # most rows have none of the few terms that the cone moves, and so are tied
+        sizes = margin_sizes(chunk, [np.abs([cone.direction, *cone.probes]).sum(axis=0)])[0]
+        if 2 * len(touched := np.flatnonzero(sizes.any(axis=1))) < len(chunk):
+            found, urgency = _objecting(chunk.take(touched), cone, most)
+            return replace(found, positions=chunk.start + touched[found.positions - chunk.start]), urgency
+    return _objecting(chunk, cone, most)
+
+
+def _objecting(chunk: Chunk, cone: Cone, most: int) -> tuple[Gathered, Floats]:
     reached = margins(chunk, cone.direction) if cone.probes is None else None
     if reached is None or not (is_wrong := (reached <= 0) & present(chunk)[:, None]).any():
         _, is_wrong, reached = cone.judge(chunk)

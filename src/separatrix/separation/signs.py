@@ -57,20 +57,18 @@ class _Prover:
         self.most = (
             int(min(_MOST_ROWS, _MOST_ENTRIES / (census.entries / census.rows + 1) / census.classes)) + 1
         )
-        self.rows = problem.objections(replace(cone, direction=0 * cone.direction), self.most)
-        self.is_whole = len(self.rows) < self.most
-        freedom: cones.Freedom | None
-        if cone.core is None:
-            self.units = problem.constraints(*self._pairs())[2]
-            freedom = cones.Freedom(sp.eye_array(len(self.units), format="csr"), np.arange(len(self.units)))
+        if cone.rows is not None and len(cone.rows) < self.most:
+            self.rows = cone.rows
         else:
-            tied, _, self.units = problem.constraints(cone.core.rows, cone.core.rivals)
-            freedom = cones.Freedom.of(tied)
-        self.freedom = freedom
+            self.rows = problem.objections(replace(cone, direction=0 * cone.direction), self.most)
+        self.is_whole = len(self.rows) < self.most
+        self.units = problem.constraints(*self._pairs())[2] if cone.units is None else cone.units
+        count = len(self.units)
+        self.freedom = cone.freedom or cones.Freedom(sp.eye_array(count, format="csr"), np.arange(count))
 
     def signed(self, contrasts: Csr) -> Bools:
         """Whether each row of ``contrasts``, over θ taken column by column, is proved never negative."""
-        if self.freedom is None or not len(self.freedom.pivots):
+        if not len(self.freedom.pivots):
             return np.zeros(contrasts.shape[0], bool)
         wanted, margins = self._reduced(contrasts), self._margins()
         # A margin in one coordinate bounds that coordinate, which settles most levels without any solving.
@@ -90,7 +88,6 @@ class _Prover:
 
     def _adds_objections(self, contrast: Floats, left: Floats) -> bool:
         """Whether other rows rule out the direction that reverses the contrast."""
-        assert self.freedom is not None
         if self.is_whole or self.passes == _MOST_PASSES:
             return False
         self.passes += 1
@@ -114,7 +111,6 @@ class _Prover:
         return self._reduced(pairs.constraints(rivals, (size, outputs)))
 
     def _reduced(self, A: Csr) -> Csr:
-        assert self.freedom is not None
         A = A[:, np.flatnonzero(self.problem.free.T)] @ sp.diags_array(1 / self.units)
         reduced = A @ self.freedom.basis
         reduced = sp.csr_array(reduced.multiply(abs(reduced) > NOISE * (abs(A) @ abs(self.freedom.basis))))

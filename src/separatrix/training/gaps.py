@@ -33,7 +33,7 @@ def find_gaps(X: Any, y: Any = None, columns: Collection[str] | None = None) -> 
             if columns is None or not source.named or name in columns:
                 gaps = _gaps(source.cells(position))
                 is_gapped |= gaps
-                counts[name] = int(gaps.sum())
+                counts[name] = int(np.count_nonzero(gaps))
     else:
         if sp.issparse(source):
             cells = np.flatnonzero(np.isnan(source.data))
@@ -51,7 +51,9 @@ def find_gaps(X: Any, y: Any = None, columns: Collection[str] | None = None) -> 
             gaps, name = _gaps(read_cells(labels, "y")), str(getattr(y, "name", None) or "y")
             is_gapped |= gaps
             counts[name] = max(int(gaps.sum()), counts.get(name, 0))
-    return is_gapped, LeftOut(int(is_gapped.sum()), tuple(entry for entry in counts.items() if entry[1]))
+    return is_gapped, LeftOut(
+        int(np.count_nonzero(is_gapped)), tuple(entry for entry in counts.items() if entry[1])
+    )
 
 
 def complete_cases(

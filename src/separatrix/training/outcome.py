@@ -79,6 +79,8 @@ def class_response(
         if not isinstance(cells, Numbers) and cells.declared:
             first += [known.index(level) for level in map(spell, cells.values) if level in known]
     places = np.array(list(dict.fromkeys([*first, *range(len(known))])))
+    if (np.diff(places) > 0).all():
+        return classes, response
     return classes[places], replace(response, labels=places.argsort().astype(np.int32)[response.labels])
 
 

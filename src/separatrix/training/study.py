@@ -1,36 +1,33 @@
 """A formula and a table as one prepared problem: the complete rows, encoded, with their design."""
 
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from separatrix.core.arrays import Array, Bools, Floats, Ints
+from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError, warn
-from separatrix.core.messages import Fact, Option, Row, option
+from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.datasets import Response, Weighting
 from separatrix.encoding import Encoding, check_weights, match_labels
-from separatrix.encoding.cells import Numbers, spell
+from separatrix.encoding.cells import spell
 from separatrix.encoding.column import LocatedFrame
 from separatrix.encoding.formula import Formula
 from separatrix.encoding.formula.expression import sources_of, values_or_nan
-from separatrix.encoding.inputs import Frame, read_input
 from separatrix.encoding.matching import suggestion, warn_repeated
-from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model
-from separatrix.model.sample import Sample
 from separatrix.model.settings import settings_from_json
+from separatrix.training.cases import Cases, Observed, named_frame
 from separatrix.training.formula.binding import CONSTANTS
 from separatrix.training.formula.learning import FormulaLearning
 from separatrix.training.formula.syntax import Syntax
 from separatrix.training.gaps import find_gaps, renumbered
-from separatrix.training.inputs import LabelledRows, comes_in_parts, indexable, take_rows
+from separatrix.training.inputs import LabelledRows, take_rows
 from separatrix.training.outcome import are_shares, class_response, count_response, outcome_of
-from separatrix.training.patterns import mixed
 from separatrix.training.problem import Training, chunk_of
 
 
@@ -74,63 +71,16 @@ _SINGLE = ("weights", "trials", "sampling_weights", "strata", "matched")
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
-    """The rows of the data that count, as ``X``, and their positions in it, ``kept``.
-
-    ``weightless`` counts the complete rows that have no weight.
-    """
-
-    X: Any
-    rows: LocatedFrame
-    kept: Ints
-    left_out: LeftOut
-    weightless: int
-
-    @classmethod
-    def of(
-        cls, X: Any, whole: LocatedFrame, columns: Sequence[str], has_weight: Bools | None = None
-    ) -> "Cases":
-        """The rows that have all these columns."""
-        is_gapped, left_out = find_gaps(whole.frame, columns=set(columns))
-        kept = np.flatnonzero(~is_gapped if has_weight is None else ~is_gapped & has_weight)
-        if not len(kept):
-            why = f" {left_out.note} Leave out the emptiest columns." if left_out else ""
-            if not len(is_gapped):
-                raise InputError("The data has no rows. Check the step that made it.", kind="no-rows")
-            raise InputError(
-                f"No row has weight and a value in each of the formula's columns.{why}", kind="no-rows"
-            )
-        if len(kept) < len(is_gapped):
-            X, whole = named_frame(take_rows(X, kept))
-        return cls(X, whole, kept, left_out, len(is_gapped) - left_out.rows - len(kept))
-
-    @contextmanager
-    def placing(self, nouns: Mapping[str, str] | None = None) -> Iterator[None]:
-        """Within the block, errors count rows as the data does, and call arguments by these ``nouns``."""
-
-        def placed(fact: Fact) -> Fact | str:
-            if isinstance(fact, Row):
-                return Row(int(self.kept[fact.index]))
-            return (nouns or {}).get(fact.name, fact) if isinstance(fact, Option) else fact
-
-        try:
-            yield
-        except InputError as error:
-            raise error.saying(error.message.reworded(placed)) from None
-
-
-@dataclass(frozen=True, eq=False)
 class Study(Training):
-    """A ``Training`` that knows where its rows came from.
+    """A ``Training`` that knows where its rows came from. Equal rows may be merged: see ``apart``."""
 
-    With trials, the rows 2i and 2i + 1 are the failures and successes of the case i. ``given_weights``
-    are the user's own, one for each case.
-    """
-
-    cases: Cases = field(kw_only=True)
+    observed: Observed = field(kw_only=True)
     roles: Roles = field(kw_only=True)
-    sample: Sample = field(kw_only=True)
-    given_weights: Floats | None = field(kw_only=True)
+
+    @property
+    def cases(self) -> Cases:
+        """The complete rows of the data."""
+        return self.observed.cases
 
     @property
     def formula(self) -> Formula:
@@ -140,37 +90,38 @@ class Study(Training):
 
     @property
     def response(self) -> Response:
-        """Of all rows."""
+        """Of the encoded rows."""
         return self.whole("", "").response
 
-    @property
-    def observations(self) -> Ints:
-        """For each row, its case."""
-        return np.arange(len(self.cases.kept)).repeat(1 if self.formula.trials is None else 2)
+    @cached_property
+    def apart(self) -> "Study":
+        """With no rows merged, for whatever looks at single rows or at their clusters."""
+        if self.observed.patterns is None:
+            return self
+        return _study(self.encoding, replace(self.observed, patterns=None), self.roles)
+
+    def class_sizes(self) -> Floats:
+        if self.observed.response.weights is None:
+            return self.census.class_weights
+        return self.observed.response.effective_sizes(len(self.classes))
 
     def groups(self, name: str) -> Array:
-        """Each row's cell in a column, such as that of the clusters or the matched sets."""
+        """Each unmerged row's cell in a column, such as that of the clusters or the matched sets."""
         cells = self.cases.rows.codes(name)
-        return np.asarray(
-            np.array([spell(value) for value in cells.values], object)[cells.codes[self.observations]]
-        )
+        names = np.array([spell(value) for value in cells.values], object)
+        return np.asarray(names[cells.codes[self.observed.observations]])
 
     def without(self, label: str) -> "Study":
         """The same rows, without one term of the formula. The others keep their levels and knots."""
-        encoding = self.encoding.without(label)
-        training = _encoded(encoding, self.cases, self.classes, self.response)
-        return replace(self, **{part.name: getattr(training, part.name) for part in fields(Training)})
+        return _study(self.encoding.without(label), self.observed, self.roles)
 
-
-def named_frame(data: Any) -> tuple[Any, LocatedFrame]:
-    """The data in a form that rows can be taken from, and its columns by name."""
-    X = None if data is None or comes_in_parts(data) else indexable(data)[0]
-    if X is None or not isinstance(frame := read_input(X), Frame) or not frame.named:
-        raise InputError(
-            f"A formula needs named columns in memory, not a {type(data).__name__}. Pass a data frame, "
-            "a dict of columns, or the path of a file."
+    def reweighted(self, weights: Floats) -> "Study":
+        """With these weights, one for each unmerged row, in place of its own."""
+        patterns = self.observed.patterns
+        whole = self.whole("", "").responding(
+            weights=weights if patterns is None else patterns.totals(weights)
         )
-    return X, LocatedFrame(frame, {name: at for at, name in enumerate(frame.names)}, 0, True, True)
+        return replace(self, **vars(Training.of(whole, self.encoding, self.classes)))
 
 
 def read_study(syntax: Syntax, data: Any, roles: Roles) -> Study:
@@ -183,14 +134,22 @@ def read_study(syntax: Syntax, data: Any, roles: Roles) -> Study:
         formula = replace(formula, has_intercept=True)
     variables = (variable.tree for term in (*parts.terms, parts.offsets) for variable in term)
     columns = [name for name in sources_of(*variables) if name in whole.positions]
-    cases, classes, response, weights = _respond(formula, X, whole, columns, roles)
-    sample = _sample(cases, columns, classes, response, weights)
-    learning = FormulaLearning(parts, whole, cases.rows, roles.baseline or {}, roles.named("categorical"))
+    observed = _observe(formula, X, whole, columns, roles)
+    cases, response = observed.cases, observed.response
+    raw = cases.X if formula.trials is None else take_rows(cases.X, observed.observations)
+
+    def learned(observed: Observed) -> Study:
+        observed.sample  # noqa: B018  learning converts cells, and the digests are of those given
+        counts = None if observed.patterns is None else observed.patterns.sizes
+        choices = roles.baseline or {}, roles.named("categorical")
+        encoding = FormulaLearning(parts, whole, observed.distinct[0], *choices, counts).encoding(formula)
+        return replace(_study(encoding, observed, roles), raw=LabelledRows(raw, observed.classes, response))
+
+    if roles.matched is None and (merged := observed.merged()).patterns is not None:
+        with suppress(InputError):  # it comes again below, where it can name and count the user's rows
+            return learned(merged)
     with cases.placing():
-        training = _encoded(learning.encoding(formula), cases, classes, response)
-    raw = cases.X if formula.trials is None else take_rows(cases.X, np.arange(len(cases.kept)).repeat(2))
-    training = replace(training, raw=LabelledRows(raw, classes, response))
-    return Study(**vars(training), cases=cases, roles=roles, sample=sample, given_weights=weights)
+        return learned(observed)
 
 
 def study_of(model: Model, data: Any, *, is_new: bool = False) -> Study:
@@ -199,22 +158,22 @@ def study_of(model: Model, data: Any, *, is_new: bool = False) -> Study:
     assert formula is not None
     X, whole = named_frame(data)
     _require_columns(whole, [*sources_of(formula.response, formula.trials), *columns], roles)
-    cases, classes, response, weights = _respond(formula, X, whole, columns, roles)
-    sample = _sample(cases, columns, classes, response, weights)
+    observed = _observe(formula, X, whole, columns, roles)
+    classes, response, count = observed.classes, observed.response, len(observed.cases.kept)
     if is_new:
         response = replace(response, labels=match_labels(classes, model.classes)[response.labels])
-        with cases.placing():
-            training = _encoded(model.encoding, cases, model.classes, response, is_new=True)
-        return Study(**vars(training), cases=cases, roles=roles, sample=sample, given_weights=weights)
-    if model.sample is None or not sample.matches(model.sample) or classes.tolist() != model.classes.tolist():
+        with observed.cases.placing():
+            observed = replace(observed, classes=model.classes, response=response)
+            return _study(model.encoding, observed, roles, is_new=True)
+    observed = observed.merged() if roles.matched is None else observed
+    is_same = model.sample is not None and observed.sample.matches(model.sample)
+    if not is_same or classes.tolist() != model.classes.tolist():
         raise InputError(
-            f"These are not the rows that the model was fitted on: {len(cases.kept):,} are complete, against "
-            f"{model.rows:,}{', but cells differ' * (len(cases.kept) == model.rows)}. "
-            "Pass the data that it was given.",
+            f"These are not the rows that the model was fitted on: {count:,} are complete, against "
+            f"{model.rows:,}{', but cells differ' * (count == model.rows)}. Pass the data that it was given.",
             kind="different-rows",
         )
-    training = _encoded(model.encoding, cases, classes, response)
-    return Study(**vars(training), cases=cases, roles=roles, sample=sample, given_weights=weights)
+    return _study(model.encoding, observed, roles)
 
 
 def complete_rows(model: Model, data: Any) -> tuple[Any, Floats | None]:
@@ -273,10 +232,7 @@ def _require_columns(whole: LocatedFrame, names: Sequence[str], roles: Roles) ->
     warn_repeated(whole.frame, [whole.positions[name] for name in wanted])
 
 
-def _respond(
-    formula: Formula, X: Any, whole: LocatedFrame, columns: Sequence[str], roles: Roles
-) -> tuple[Cases, Array, Response, Floats | None]:
-    """The cases, their classes and response, and the user's weights."""
+def _observe(formula: Formula, X: Any, whole: LocatedFrame, columns: Sequence[str], roles: Roles) -> Observed:
     weight = roles.weights or roles.sampling_weights
     has_weight = None if weight is None else whole.numbers(weight) != 0
     if formula.trials is not None:  # successes in no trials stay, to be refused
@@ -296,7 +252,7 @@ def _respond(
             classes, response = class_response(formula, cases.rows, weights, roles.order, baseline)
     if roles.sampling_weights is not None:
         response = replace(response, weighting=Weighting.SAMPLING)
-    return cases, classes, response, weights
+    return Observed(cases, columns, classes, response, weights)
 
 
 def _weights(cases: Cases, name: str | None) -> Floats | None:
@@ -304,56 +260,11 @@ def _weights(cases: Cases, name: str | None) -> Floats | None:
         return None if name is None else check_weights(cases.rows.numbers(name), len(cases.kept), part=True)
 
 
-def _encoded(
-    encoding: Encoding, cases: Cases, classes: Array, response: Response, *, is_new: bool = False
-) -> Training:
-    block, offsets = encoding.encode_with_offsets(cases.rows.frame, training=not is_new)
+def _study(encoding: Encoding, observed: Observed, roles: Roles, *, is_new: bool = False) -> Study:
+    rows, response = observed.distinct
+    block, offsets = encoding.encode_with_offsets(rows.frame, training=not is_new)
     if response.trials is not None:
-        twice = np.arange(len(cases.kept)).repeat(2)
+        twice = observed.observations
         block, offsets = block.take(twice), None if offsets is None else offsets[twice]
-    return Training.of(chunk_of(block, offsets, response), encoding, classes)
-
-
-def _sample(
-    cases: Cases, columns: Sequence[str], classes: Array, response: Response, weights: Floats | None
-) -> Sample:
-    keys = mixed(_word_keys(classes.tolist())[response.labels], _number_keys(response.row_weights))
-    keys = keys.reshape(len(cases.kept), -1).sum(axis=1)
-    digests = {"": keys}
-    for name in columns:
-        cells = cases.rows.frame.cells(cases.rows.positions[name])
-        own = (
-            _number_keys(cells.values)
-            if isinstance(cells, Numbers)
-            else _word_keys(cells.values)[cells.codes]
-        )
-        digests[name] = mixed(keys, own).sum(keepdims=True)
-    sample = Sample(
-        tuple((name, f"{int(keys.sum()):016x}") for name, keys in digests.items()), cases.weightless
-    )
-    if response.trials is None:
-        return sample
-    from scipy.special import gammaln, xlogy
-
-    trials, times = response.trials[::2], np.ones(len(cases.kept)) if weights is None else weights
-    counts = response.row_weights.reshape(-1, 2) / times[:, None]
-    saturated = float(times @ xlogy(counts, counts / trials[:, None]).sum(axis=1))
-    constant = float(times @ (gammaln(trials + 1) - gammaln(counts + 1).sum(axis=1)))
-    return replace(sample, trials=float(times @ trials), saturated=saturated, constant=constant)
-
-
-def _number_keys(values: Array) -> Array:
-    """In single precision, since readers of a file may differ in the last bit."""
-    with np.errstate(over="ignore"):
-        return np.asarray(values.astype(np.float32).view(np.uint32).astype(np.uint64))
-
-
-def _word_keys(values: Sequence[Any]) -> Array:
-    """A number has the same key whether it was read as one or as a level."""
-    keys = [
-        _number_keys(np.array([float(value)]))[0]
-        if isinstance(value, int | float)
-        else zlib.crc32(ascii(spell(value)).encode())
-        for value in values
-    ]
-    return np.array(keys, np.uint64)
+    training = Training.of(chunk_of(block, offsets, response), encoding, observed.classes)
+    return Study(**vars(training), observed=observed, roles=roles)

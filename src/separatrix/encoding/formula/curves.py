@@ -127,7 +127,10 @@ def spline(
 
 def quantile_knots(x: Floats, count: int, ends: Floats) -> Floats:
     """So many inner knots at quantiles. As in R, those that fall on an end move an eighth of the way in."""
-    knots = np.quantile(x, np.arange(1, count + 1) / (count + 1))
+    ordered = np.sort(x)  # far quicker than selecting several quantiles
+    below, share = np.divmod((len(x) - 1) * (np.arange(1, count + 1) / (count + 1)), 1)
+    lower, upper = (ordered.take(below.astype(np.intp) + step, mode="clip") for step in (0, 1))
+    knots = lower + share * (upper - lower)
     for end in ends:
         if len(others := knots[knots != end]):
             knots[knots == end] += (others[np.abs(others - end).argmin()] - end) / 8

@@ -34,9 +34,8 @@ from separatrix.optimize.newton.loop import Solution, Stopping, newton
 from separatrix.optimize.objective import Meter, Objective
 from separatrix.optimize.penalty import Penalty
 from separatrix.separation.collinearity import Aliasing, cancelled, dependency_phrase
-from separatrix.separation.cones import Freedom
 from separatrix.separation.culprits import Culprits, infinite_terms
-from separatrix.separation.diagnosis import HeldStep
+from separatrix.separation.limit import HeldStep
 from separatrix.separation.row_generation import Cone, Problem, find_cone
 from separatrix.separation.signs import unsigned_estimates
 from separatrix.training.problem import Training
@@ -204,8 +203,11 @@ class JointLearner(TermLearner):
             return solution, free, {}
         names = np.array(objective.names, object)[: objective.census.width]
         names = names[infinite_terms(cone)[: len(names)] | ((cone.probes is None) & free[: len(names), 0])]
-        rows = len(np.unique(sources[problem.rows.reduce(lambda chunk: [cone.judge(chunk)[0][:, 0]])[0]]))
-        culprits = Culprits(cone.kind, names.tolist(), rows)
+        rows = np.unique(sources[problem.rows.reduce(lambda chunk: [cone.judge(chunk)[0][:, 0]])[0]])
+        repeats = objective.whole.response.repeats
+        culprits = Culprits(
+            cone.kind, names.tolist(), len(rows) if repeats is None else int(repeats[rows].sum())
+        )
         message = f"{self.separation(culprits)}. Merge sparse levels, or leave those terms out."
         warn(message, SeparationWarning)
         if result.status is not Status.MAX_ITER:
@@ -275,13 +277,11 @@ def _problem(objective: JointObjective, free: Bools) -> tuple[Problem, Ints]:
 def _pivots(cone: Cone, problem: Problem, size: int) -> Bools:
     """Rows of θ that leave no separating direction once held. The cone's own may be nuisance parameters."""
     assert cone.pivots is not None
-    assert cone.core is not None
+    assert cone.freedom is not None
     if len(cone.pivots) == size:
         return cone.pivots
-    freedom = Freedom.of(problem.constraints(cone.core.rows, cone.core.rivals)[0])
-    assert freedom is not None
     places = np.flatnonzero(problem.free[:size])
-    basis, pivots = freedom.basis[: len(places)].toarray(), np.zeros((size, 1), bool)
+    basis, pivots = cone.freedom.basis[: len(places)].toarray(), np.zeros((size, 1), bool)
     pivots[places[qr(basis.T, mode="r", pivoting=True)[1][: np.linalg.matrix_rank(basis)]]] = True
     return pivots
 

@@ -31,6 +31,7 @@ def proportional_odds_test(model: Model, study: Study, design: Design) -> Tests:
         raise InputError(
             "Only an outcome of three or more classes, fitted with " + option("order") + ", has odds to test."
         )
+    study = study if design.errors.cov == "model" else study.apart
     part, objective = Evidence.of(model).parts[0], OrdinalLearner(link=model.linear.link).objective(study)
     width, cuts = study.census.width, len(model.classes) - 1
     if not model.result.converged:

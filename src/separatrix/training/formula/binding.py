@@ -90,7 +90,9 @@ class Binder:
     def observed(self, expression: Expression) -> Floats:
         """Its values, wherever it has one."""
         values = values_or_nan(expression, self.whole)
-        if len(values := values[np.abs(values) <= MAX_MAGNITUDE]) < 2 or values.min() == values.max():
+        if not -MAX_MAGNITUDE <= values.min() <= values.max() <= MAX_MAGNITUDE:
+            values = values[np.abs(values) <= MAX_MAGNITUDE]
+        if len(values) < 2 or values.min() == values.max():
             self.refuse(f"{self.variable.label} needs values that vary. Leave it out.")
         return values
 

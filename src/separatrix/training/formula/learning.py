@@ -44,13 +44,17 @@ _MOST_SPLINES = 200
 
 @dataclass(frozen=True)
 class FormulaLearning:
-    """``rows`` are the complete ones, which decide the levels, and ``whole`` are all that were given."""
+    """``rows`` are the complete ones, which decide the levels, and ``whole`` are all that were given.
+
+    Where equal rows were merged, ``counts`` says how many each of ``rows`` stands for.
+    """
 
     parts: Expanded
     whole: LocatedFrame
     rows: LocatedFrame
     baseline: Mapping[str, Any]
     categorical: Collection[str]
+    counts: Floats | None = None
 
     def encoding(self, outcome: Formula) -> Encoding:
         """``outcome`` is the formula so far, without its terms."""
@@ -92,7 +96,7 @@ class FormulaLearning:
         return not isinstance(cells, Numbers) or cells.unit == "boolean"
 
     def _levels(self, rows: LocatedFrame, name: str, *, is_presumed: bool = False) -> CategoricalColumn:
-        counts = LevelCounts.of(rows.frame, rows.positions[name], None)
+        counts = LevelCounts.of(rows.frame, rows.positions[name], self.counts)
         if is_presumed:
             counts.warn_if_numbers()
         return counts.column(EncodingOptions(), True)
