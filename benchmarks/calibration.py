@@ -14,8 +14,8 @@ from scipy.special import expit
 
 from benchmarks.measure import Failed, isolated, once, time_cap
 from benchmarks.needs import Unavailable
-from benchmarks.peers import PEERS
-from benchmarks.scoring import ACCURACY, lower_bound
+from benchmarks.peers import PEERS, our_estimator
+from benchmarks.scoring import ACCURACY, LASSOS, lower_bound
 from separatrix.core.atomic import atomic_write
 
 FILE = Path(__file__).with_name("calibration.json")
@@ -82,28 +82,39 @@ def _fingerprint(problem):
 
 
 def _optimum(problem):
-    """An independent answer at a tight tolerance, accepted only when the judge proves it optimal."""
+    """An answer at a tight tolerance, accepted only when the judge proves it optimal.
+
+    It is a peer's, but for a lasso, whose proof needs more digits than peers reach.
+    """
     data = problem.data()
     if data.matrix.dtype != float:
         data.X = data.X.astype(float)
     direct = math.prod(data.coef_shape) < 5000
     smooth = "scikit-learn newton-cholesky" if direct else "scikit-learn newton-cg"
-    fit, read = PEERS[smooth if data.kind == "logistic" else "LIBLINEAR"](data)
+    peer = _ours if data.kind in LASSOS else PEERS[smooth if data.kind == "logistic" else "LIBLINEAR"]
+    fit, read = peer(data)
     is_plain = direct and data.kind == "logistic" and data.coef_shape[0] == 1 and not sp.issparse(data.matrix)
     for tol in (1e-8, 1e-10, 1e-12, 1e-14):
-        answer = _textbook_newton(data.matrix, data.y, tol) if is_plain else read(fit(tol))
+        answer = _textbook_newton(data.matrix, data.y, data.C, tol) if is_plain else read(fit(tol))
         optimum = data.score(*answer)
-        doubt = 1 - lower_bound(data.kind, data.matrix, data.y, *answer) / optimum
+        doubt = 1 - lower_bound(data.kind, data.matrix, data.y, *answer, data.C) / optimum
         if doubt <= CERTAINTY:
             return {"optimum": optimum, "proven_within": float(f"{max(doubt, 1e-15):.1e}")}
     raise Failed(f"The optimum of {problem.name} is proven only to within {doubt:.1e}.")
 
 
-def _textbook_newton(X, y, tol):
+def _ours(data):
+    def fit(tol):
+        return our_estimator(data.kind, data.C).set_params(tol=tol**1.5).fit(data.X, data.y)
+
+    return fit, lambda model: (data.coef_of(model), model.intercept_)
+
+
+def _textbook_newton(X, y, C, tol):
     """On centred, scaled columns. In raw units scikit-learn gives up on its Hessian and never finishes."""
     means, spreads = X.mean(axis=0), X.std(axis=0)
     Z = np.column_stack([(X - means) / spreads, np.ones(len(X))])
-    ridge, theta = np.append(spreads**-2, 0), np.zeros(Z.shape[1])
+    ridge, theta = np.append(spreads**-2 / C, 0), np.zeros(Z.shape[1])
     for _ in range(50):
         p = expit(Z @ theta)
         step = np.linalg.solve((Z.T * (p * (1 - p))) @ Z + np.diag(ridge), Z.T @ (p - y) + ridge * theta)

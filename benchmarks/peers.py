@@ -10,7 +10,16 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
+import separatrix as sx
 from benchmarks.needs import need_module
+from benchmarks.scoring import LASSOS
+
+
+def our_estimator(kind, C=1.0):
+    """At default settings, but for the objective."""
+    if kind == "svm":
+        return sx.LinearSVC(C=C)
+    return sx.LogisticRegression(C=C, l1_ratio=float(kind in LASSOS), grouped=kind == "group")
 
 
 def _scikit_learn(solver, data):
@@ -18,7 +27,7 @@ def _scikit_learn(solver, data):
 
     X = data.matrix
     options = {"solver": solver, "l1_ratio": float(data.kind == "l1"), "max_iter": 100_000, "random_state": 0}
-    return lambda tol: LogisticRegression(tol=tol, **options).fit(X, data.y), _attributes
+    return lambda tol: LogisticRegression(C=data.C, tol=tol, **options).fit(X, data.y), _attributes
 
 
 def _glum(solver, data):
@@ -27,7 +36,8 @@ def _glum(solver, data):
 
     X = data.X.tocsc() if sp.issparse(data.X) else data.X
     y = data.y.astype(data.matrix.dtype)
-    options = {"family": "binomial", "alpha": 1 / len(y), "l1_ratio": 0, "solver": solver, "max_iter": 10_000}
+    options = {"family": "binomial", "solver": solver, "max_iter": 10_000}
+    options |= {"alpha": 1 / (data.C * len(y)), "l1_ratio": float(data.kind == "l1")}
     return lambda tol: GeneralizedLinearRegressor(gradient_tol=tol, **options).fit(X, y), _attributes
 
 
@@ -44,7 +54,7 @@ def _liblinear(data):
 
     def fit(tol):
         ctypes.CDLL(None).srand(1)  # its coordinate descent shuffles with the C library's generator
-        return liblinearutil.train(problem, f"-s {solver} -c 1 -e {tol} -B 1 -R -q")
+        return liblinearutil.train(problem, f"-s {solver} -c {data.C} -e {tol} -B 1 -R -q")
 
     def read(model):
         coef, intercept = model.get_decfun(model.get_labels().index(1))
@@ -58,6 +68,6 @@ PEERS = {
         f"scikit-learn {solver}": partial(_scikit_learn, solver)
         for solver in ("newton-cholesky", "newton-cg", "lbfgs", "sag", "saga")
     },
-    **{f"glum {solver}": partial(_glum, solver) for solver in ("irls-ls", "lbfgs")},
+    **{f"glum {solver}": partial(_glum, solver) for solver in ("irls-ls", "irls-cd", "lbfgs")},
     "LIBLINEAR": _liblinear,
 }

@@ -16,15 +16,18 @@ class Problem:
     """``load`` is a module-level function that returns ``(X, y)``; ``kind`` is as in ``scoring``.
 
     ``peers`` are names from ``peers.PEERS``, the likeliest winner first: its time caps the others'.
+    ``C`` is a number, or a module-level function of ``(X, y)``.
     """
 
     name: str
     load: Callable
     peers: tuple[str, ...]
     kind: str = "logistic"
+    C: float | Callable = 1.0
 
     def data(self):
-        return Data(self.kind, *self.load())
+        X, y = self.load()
+        return Data(self.kind, X, y, float(self.C(X, y)) if callable(self.C) else self.C)
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Data:
     kind: str
     X: object
     y: np.ndarray
+    C: float = 1.0
 
     @cached_property
     def _encoded(self):
@@ -56,7 +60,7 @@ class Data:
         return model.coef_[:, [position[name] for name in names]]
 
     def score(self, coef, intercept):
-        return objective(self.kind, self.matrix, self.y, coef, intercept)
+        return objective(self.kind, self.matrix, self.y, coef, intercept, self.C)
 
     def fingerprint(self):
         """The objective at a fixed point, which tells whether a recorded optimum is for these data."""

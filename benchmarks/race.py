@@ -8,12 +8,11 @@ import pandas as pd
 import scipy.sparse as sp
 from threadpoolctl import threadpool_info
 
-import separatrix as sx
 from benchmarks import calibration
 from benchmarks.calibration import DECADE, LAST_RUNG, rung_of, tolerance
 from benchmarks.measure import LONG_SECONDS, Failed, best_of, isolated, once, time_cap
 from benchmarks.needs import Unavailable
-from benchmarks.peers import PEERS
+from benchmarks.peers import PEERS, our_estimator
 from benchmarks.publish import PLOTTED
 from benchmarks.results import OURS, Result, Target, Timing
 from benchmarks.scoring import ACCURACY
@@ -40,16 +39,10 @@ def race(problem, title, options, *, ratio=None, memory_share=None):
     return result
 
 
-def our_estimator(kind):
-    if kind == "svm":
-        return sx.LinearSVC()
-    return sx.LogisticRegression(l1_ratio=1) if kind == "l1" else sx.LogisticRegression()
-
-
 def _time_ours(problem, optimum):
     data = problem.data()
     seconds, memory, model = best_of(
-        lambda: our_estimator(data.kind).fit(data.X, data.y), budget=3.0, always_warm=True
+        lambda: our_estimator(data.kind, data.C).fit(data.X, data.y), budget=3.0, always_warm=True
     )
     gap = data.score(data.coef_of(model), model.intercept_) / optimum - 1
     # The history's clock starts with the solver. Ending it at the whole fit's time counts the input checks.

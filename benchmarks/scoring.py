@@ -1,41 +1,44 @@
 """One judge for every contender's coefficients. It shares no code with any of them.
 
-The objective is the summed loss plus the penalty, with C = 1 and a free intercept. ``kind`` is
-"logistic" (softmax when ``coef`` has several rows), "svm" (squared hinge) or "l1" (logistic, L1 penalty).
+The objective is the summed loss plus the penalty over C, with a free intercept. ``kind`` is "logistic"
+(softmax when ``coef`` has several rows), "svm" (squared hinge), "l1" (logistic with an L1 penalty) or "group"
+(softmax with the length of each column's coefficients).
 """
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.linalg import cg
 from scipy.special import entr, expit, logsumexp, softmax
 
 ACCURACY = 1e-6
+LASSOS = ("l1", "group")
 
 
-def objective(kind, X, y, coef, intercept):
+def objective(kind, X, y, coef, intercept, C=1.0):
     """The objective at coefficients in scikit-learn's shapes, in float64."""
     coef = np.atleast_2d(np.asarray(coef, float))
     loss, _, _ = _loss(kind, X @ coef.T + np.asarray(intercept, float), y)
-    return float(loss + (np.abs(coef).sum() if kind == "l1" else 0.5 * np.sum(coef**2)))
+    return float(loss + (_sizes(kind, coef).sum() if kind in LASSOS else 0.5 * np.sum(coef**2)) / C)
 
 
-def lower_bound(kind, X, y, coef, intercept):
+def lower_bound(kind, X, y, coef, intercept, C=1.0):
     """A proven lower bound on the optimum, which is tight when the coefficients are optimal.
 
-    With the best intercept for each w, the L2 objective is 1-strongly convex in w, so the optimum is within
-    ½‖gradient‖². For L1 the bound is the dual objective at the residuals, shrunk until they are feasible.
+    With the best intercept for each w, the L2 objective is 1/C-strongly convex in w, so the optimum is within
+    ½C‖gradient‖². For a lasso the bound is the dual objective at the residuals, shrunk to be feasible.
     """
     coef = np.atleast_2d(np.asarray(coef, float))
-    if kind == "l1":
-        coef, intercept = _refined(X, y, coef, intercept)
     scores = X @ coef.T
     intercept = _best_intercept(kind, scores, y, intercept)
     _, slope, _ = _loss(kind, scores + intercept, y)
     gradient = (X.T @ slope).T
-    if kind == "l1":
-        wrong = np.abs(slope) / max(1.0, np.abs(gradient).max())
-        return float(np.sum(entr(wrong) + entr(1 - wrong)))
-    return objective(kind, X, y, coef, intercept) - 0.5 * float(np.sum((gradient + coef) ** 2))
+    if kind in LASSOS:
+        shares = slope / max(1.0, C * _sizes(kind, gradient).max())
+        wrong = np.abs(shares) if len(coef) == 1 else np.maximum(shares, 0)
+        return float(entr(wrong).sum() + entr(1 - wrong.sum(axis=1)).sum())
+    return objective(kind, X, y, coef, intercept, C) - 0.5 * C * float(np.sum((gradient + coef / C) ** 2))
+
+
+def _sizes(kind, coef):
+    return np.linalg.norm(coef, axis=0) if kind == "group" else np.abs(coef)
 
 
 def _loss(kind, scores, y):
@@ -50,18 +53,6 @@ def _loss(kind, scores, y):
         return np.sum(short**2), -2 * sign * short, np.array([[2.0 * np.count_nonzero(short)]])
     wrong = expit(-sign * scores)
     return np.logaddexp(0, -sign * scores).sum(), -sign * wrong, wrong.T @ (1 - wrong)
-
-
-def _refined(X, y, coef, intercept):
-    """A Newton step on the nonzero L1 coefficients, whose bound needs a far smaller gradient."""
-    support = np.flatnonzero(coef[0])
-    A = sp.hstack([sp.csr_matrix(X)[:, support], np.ones((len(y), 1))], format="csr")
-    p = expit(X @ coef[0] + intercept)
-    gradient = A.T @ (p - y) + np.append(np.sign(coef[0, support]), 0)
-    step, _ = cg(A.T @ sp.diags(p * (1 - p)) @ A, gradient, rtol=1e-4, maxiter=2000)
-    coef = coef.copy()
-    coef[0, support] -= step[:-1]
-    return coef, intercept - step[-1]
 
 
 def _best_intercept(kind, scores, y, intercept):

@@ -90,6 +90,8 @@ def ingredients(module: str) -> dict[str, bytes]:
     while waiting:
         if (name := waiting.pop()) in found or not name.startswith("separatrix."):
             continue
+        if name.startswith("separatrix.core."):  # nothing there is compiled, and it holds the process's id
+            continue
         found[name] = Path(str(sys.modules[name].__file__)).read_bytes()
         for key, value in vars(sys.modules[name]).items():
             if isinstance(value, int | float | np.ndarray):
