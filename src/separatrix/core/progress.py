@@ -17,6 +17,11 @@ def listening(listener: Callable[[str], None]) -> Iterator[None]:
         _listener.reset(token)
 
 
+def is_heard() -> bool:
+    """Whether anyone listens, so that a report is worth wording."""
+    return _listener.get() is not None
+
+
 def report(text: str) -> None:
     """Say in a few words what is happening now."""
     if (listener := _listener.get()) is not None:

@@ -54,7 +54,7 @@ class Chunk:
         count = len(self) if present is None else len(present)
         if not count:
             return np.zeros(self.X.shape[1])
-        probes = np.arange(min(count, 63)) * count // min(count, 63)
+        probes = np.arange(0, min(count, 63) * count, count) // min(count, 63)
         return self.X.take(probes if present is None else present[probes]).centring()
 
     def take(self, rows: Rows) -> Self:

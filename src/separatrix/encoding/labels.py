@@ -10,7 +10,6 @@ from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import either, option, row
 from separatrix.core.spelling import listing, nearest
-from separatrix.core.threads import share_rows
 from separatrix.encoding.cells import Coded, add_totals, one_of_each_type, spell, unit_of
 from separatrix.encoding.inputs import as_array, refuse_lazy
 from separatrix.encoding.limits import MAX_CLASSES, MAX_THIN_CLASSES
@@ -205,6 +204,8 @@ def _require_class_labels(cells: Coded, first_row: int) -> np.dtype[Any]:
         return f"{cells.values[code]!r} in " + row(first_row + cells.first_row(code))
 
     examples = one_of_each_type(cells.values)
+    if [type(label) for label in examples] == [int]:
+        return np.dtype(np.int64 if max(map(abs, cells.values)) < 2**63 else object)
     if all(isinstance(label, str) for label in examples):
         return np.dtype(object)
     for code, label in enumerate(cells.values):
@@ -255,6 +256,8 @@ def _require_class_labels(cells: Coded, first_row: int) -> np.dtype[Any]:
 
 def _one_column(y: Any) -> Any:
     """y as a one-dimensional array, or as a series where that is quicker to code or keeps its type."""
+    if type(y) is np.ndarray and y.ndim == 1:
+        return y
     if y is None:
         raise InputError(
             "A classifier requires y to be passed, but the target y is None. Pass one label a row."
@@ -293,17 +296,16 @@ def _require_single_column(shape: tuple[int, ...]) -> None:
 
 
 def _narrow_integers(y: Array) -> Coded | None:
-    extremes = np.array(share_rows(lambda run: (y[run].min(), y[run].max()), len(y)))
-    low, high = extremes.min().item(), extremes.max().item()
+    low, high = y.min().item(), y.max().item()
     if not (-(2**30) < low <= high < 2**30 and high - low < _NARROW):
         return None
-    codes = np.empty(len(y), np.int32)
-    share_rows(lambda run: np.copyto(codes[run], y[run], casting="unsafe"), len(y))
+    codes = y.astype(np.int32)
     if y.dtype.kind == "f" and not np.array_equal(codes, y):
         return None
     if low:
         codes -= int(low)
-    size = int(high - low) + 1
+    if (size := int(high - low) + 1) == 2:
+        return Coded([low, high], codes)
     present = np.bincount(codes[:: len(y) // 4096 + 1], minlength=size) > 0
     present[[0, -1]] = True
     if not present.all():

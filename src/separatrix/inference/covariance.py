@@ -15,6 +15,7 @@ from separatrix.model.inference import ErrorKind, Likelihood
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.newton.direct_step import HessianFactor
+from separatrix.optimize.newton.loop import Solution
 from separatrix.optimize.newton.plan import MOST_FACTORISED, hessian_cost, pass_cost
 from separatrix.optimize.objective import Objective
 
@@ -22,6 +23,7 @@ MOST_KEPT = 1000
 """Parameters; the root of so many adds 13 MB to a model file. Beyond it only standard errors are kept."""
 MOST_KEPT_PENALISED = 300
 _UNNOTICED = 1.2e7  # in the planner's unit of about a nanosecond
+_SLIGHT_GAP = 1e-16  # the step that closes it changes a standard error by about 1e-8 of itself
 _SMALL_SHARE = 0.1
 _SANDWICH_BUDGET = 3e10  # multiplications that a fit may spend on a sandwich, beyond those of its own
 
@@ -75,16 +77,29 @@ def is_affordable(objective: Objective, design: Design) -> bool:
     return design.errors.cov == "model" or products < max(_SANDWICH_BUDGET, 100 * hessian_cost(objective))
 
 
-def with_covariance(fit: Likelihood, objective: Objective, theta: Floats, design: Design) -> Likelihood:
-    """``fit`` with its exact log-likelihood and the design's covariance at θ, or why there is none."""
+def known_hessian(solution: Solution) -> Floats | None:
+    """The solver's last Hessian of the loss, if its last step was too slight to change that."""
+    gap = solution.result.gap
+    return solution.loss_hessian if gap is not None and gap < _SLIGHT_GAP else None
+
+
+def with_covariance(
+    fit: Likelihood, objective: Objective, theta: Floats, design: Design, hessian: Floats | None = None
+) -> Likelihood:
+    """``fit`` with its exact log-likelihood and the design's covariance at θ, or why there is none.
+
+    Given the loss's ``hessian`` at θ, the log-likelihood is taken to be exact already.
+    """
+    log_likelihood = fit.log_likelihood
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        point = objective.evaluate(theta, with_hessian=True)
-        assert point.loss_hessian is not None
-        root = _inverse_root(objective, theta, point.loss_hessian, fit.held)
+        if hessian is None:
+            point = objective.evaluate(theta, with_hessian=True)
+            hessian, log_likelihood = point.loss_hessian, objective.penalty.value(theta) - point.value
+        assert hessian is not None
+        root = _inverse_root(objective, theta, hessian, fit.held)
     absent = "the information matrix is singular to working precision" if root is None else ""
     if root is not None and root.shape[1] > 1:
         root = root[:, 1:] - root[:, :1]
-    log_likelihood = objective.penalty.value(theta) - point.value
     fit = replace(
         fit, log_likelihood=log_likelihood, root=root, errors=None, df=None, absent=absent, recoverable=False
     )

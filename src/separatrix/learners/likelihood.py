@@ -19,6 +19,7 @@ from separatrix.inference.covariance import (
     is_affordable,
     is_cheap,
     is_weighted,
+    known_hessian,
     too_large,
     trimmed,
     with_covariance,
@@ -127,7 +128,8 @@ class LikelihoodLearner(SmoothLearner, ShapedLearner):
             absent = "their covariance would have slowed the fit or swollen the model"
             fit = replace(fit, absent=absent, recoverable=True)
         if not fit.absent:
-            fit = trimmed(with_covariance(fit, objective, theta, design), objective.centre)
+            hessian = None if objective.may_run_away else known_hessian(solution)
+            fit = trimmed(with_covariance(fit, objective, theta, design, hessian), objective.centre)
         census = training.census
         inference = Inference(
             method,

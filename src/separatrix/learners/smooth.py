@@ -189,7 +189,7 @@ class SmoothLearner(TermLearner):
         return Stopping(
             tol if self.tol is None else self.tol,
             max_iter if self.max_iter is None else self.max_iter,
-            observer=observe,
+            observer=observe if self.verbose or progress.is_heard() else None,
             score_tol=self._score_tolerance(objective),
         )
 
@@ -219,7 +219,9 @@ class SmoothLearner(TermLearner):
         if not path or len(path) != len(history):
             return solution
         steps = zip(history, self._in_user_units(objective, np.array(path)), strict=True)
-        history = tuple(replace(entry, weights=weights) for entry, weights in steps)
+        history = tuple(
+            Iteration(at.objective, at.gap, at.passes, at.seconds, weights) for at, weights in steps
+        )
         return solution._replace(result=replace(solution.result, history=history))
 
     def _run(

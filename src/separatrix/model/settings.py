@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
+_PLAIN = frozenset([type(None), bool, int, str])
+
 
 def settings_to_json(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Arguments that JSON cannot hold, such as a random generator, are recorded by their type's name."""
-    return {name: setting_to_json(value) for name, value in settings.items()}
+    return {
+        name: value if type(value) in _PLAIN else setting_to_json(value) for name, value in settings.items()
+    }
 
 
 def setting_to_json(value: Any) -> Any:

@@ -23,12 +23,14 @@ class Factor:
 
     def __init__(self, matrix: Floats, product: Callable[[Floats], Floats] | None = None) -> None:
         diagonal = matrix.diagonal()
-        self._scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-        scaled = matrix * self._scale * self._scale[:, None]
+        if not min(diagonal.tolist(), default=0) > 0:
+            diagonal = np.where(diagonal > 0, diagonal, 1.0)
+        self._scale = diagonal**-0.5
+        scaled = matrix * self._scale
+        scaled *= self._scale[:, None]
         self._strong: Ints = np.arange(len(matrix))
-        self._recovered = np.zeros((len(matrix), 0))
-        self._null = np.zeros((len(matrix), 0))
-        self._lower, failed = lapack.dpotrf(scaled, lower=True)
+        self._recovered = self._null = matrix[:, :0].copy()
+        self._lower, failed = lapack.dpotrf(scaled, 1)
         self._is_in_order = not failed and self._is_clear()
         if not self._is_in_order:
             self._pivot(scaled, product)
@@ -54,6 +56,8 @@ class Factor:
 
     def inverse_root(self) -> Floats:
         """R such that ``R @ R.T`` is what ``solve`` multiplies by."""
+        if self._is_in_order and len(self._scale):
+            return np.multiply(lapack.dtrtri(self._lower, 1)[0].T, self._scale[:, None], order="C")
         root = np.zeros((len(self._scale), len(self._strong)))
         if root.size:
             root[self._strong] = lapack.dtrtri(self._lower, lower=True)[0].T
@@ -67,7 +71,7 @@ class Factor:
 
     def _solve_strong(self, right: Floats) -> Floats:
         if self._is_in_order and right.size:
-            return np.asarray(lapack.dpotrs(self._lower, right, lower=True)[0])
+            return np.asarray(lapack.dpotrs(self._lower, right, 1)[0])
         solution = np.zeros(right.shape)
         if len(self._strong):
             solution[self._strong] = lapack.dpotrs(self._lower, right[self._strong], lower=True)[0]

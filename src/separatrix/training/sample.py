@@ -18,6 +18,9 @@ def sample_of(rows: LabelledRows, count: int) -> LabelledRows:
     """A copy of about ``count`` rows, with no class left thin, weighted to stand for the user's weights."""
     given = rows.response.given_weights
     response = Response(rows.labels, rows.weights if given is None else given)
+    if len(response) <= count and rows.groups is None and (type(rows.X) is np.ndarray or sp.issparse(rows.X)):
+        weights = None if response.weights is None else response.weights.copy()
+        return LabelledRows(rows.X.copy(), rows.classes, Response(rows.labels.copy(), weights))
     chunk = Chunk(DenseBlock(np.arange(len(response))[:, None]), response)
     if len(chunk) > count:
         chunk = sample_rows(chunk, class_rates(Census.of(chunk, len(rows.classes)), count))

@@ -12,6 +12,7 @@ from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.loop import Solution, Stepper, Stopping, newton
 from separatrix.optimize.newton.quasi_newton import Start, quasi_newton_start
 from separatrix.optimize.newton.shared_gram import SharedGram
+from separatrix.optimize.newton.small_start import small_start
 from separatrix.optimize.objective import Objective, Point
 
 # Costs are in stored values read, about a nanosecond each.
@@ -60,6 +61,9 @@ def minimise(
     A ``start`` that is worse than ignoring X is dropped, unless ``keep_start``.
     """
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        if start is None and step == "auto" and (small := small_start(objective, stopping)):
+            point = first_point(objective, small[0], with_hessian=True, keep_start=True)
+            return newton(objective, point, DirectStep(objective), stopping, small[1])
         sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
         found = _quasi_newton_start(objective, sample, stopping) if start is None and step == "auto" else None
         start = start if found is None else found.theta
