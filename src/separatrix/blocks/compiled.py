@@ -12,6 +12,8 @@ from separatrix.blocks.dense_kernels import CompiledDenseBlock
 from separatrix.blocks.jit import packed
 from separatrix.blocks.lanes import WIDTH
 from separatrix.blocks.line_kernels import padded
+from separatrix.blocks.mapped import LookupBlock
+from separatrix.blocks.mapped_kernels import CompiledLookupBlock
 from separatrix.blocks.sparse import SparseBlock
 from separatrix.blocks.sparse_kernels import CompiledSparseBlock, unsigned
 from separatrix.blocks.stacked import StackedBlock
@@ -30,6 +32,8 @@ def compiled_form(X: Block) -> Block:
             return CompiledSparseBlock(X.matrix)
         case CategoricalBlock():
             return CompiledCategoricalBlock(np.ascontiguousarray(X.codes, np.int32), X.width, X.blends)
+        case LookupBlock():
+            return CompiledLookupBlock(X.columns)
         case StackedBlock():
             return CompiledStackedBlock(tuple(map(compiled_form, X.parts)), X.places)
     return X

@@ -73,3 +73,22 @@ class RowsInMemory(MemoryDataset[Chunk]):
 
     def in_memory(self) -> Chunk:
         return self.whole
+
+
+class RowsOnDemand(Dataset[Chunk]):
+    """Rows that ``make`` builds from each run anew for every pass. Only what is derived from them is kept."""
+
+    def __init__(self, runs: Sequence[slice], make: Callable[[slice], Chunk], threads: int) -> None:
+        self._runs, self._make, self.threads = MemoryDataset(runs, threads), make, threads
+
+    def reduce(
+        self,
+        function: Callable[[Chunk], Result],
+        merge: Callable[[Result, Result], Result] = operator.add,
+        *,
+        result_bytes: int = 0,
+    ) -> Result:
+        return self._runs.reduce(lambda run: function(self._make(run)), merge, result_bytes=result_bytes)
+
+    def derive(self, function: Callable[[Chunk], Derived]) -> MemoryDataset[Derived]:
+        return self._runs.derive(lambda run: function(self._make(run)))

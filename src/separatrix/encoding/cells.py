@@ -42,11 +42,13 @@ class Coded:
     """Distinct Python values, and each row's position among them, or -1 where it is missing.
 
     ``declared`` says that the order of the values was chosen by the user. Some may then be unused.
+    ``ordered`` says that this order is a ranking too.
     """
 
     values: list[Any]
     codes: Ints
     declared: bool = False
+    ordered: bool = False
 
     def totals(self, weights: Floats | None = None) -> Floats:
         """The weight of each value, then that of the missing cells, so that a code indexes the result."""
@@ -106,14 +108,14 @@ def python_values(array: Array) -> list[Any]:
     return list(array.tolist())
 
 
-def without_missing(values: list[Any], codes: Ints, declared: bool = False) -> Coded:
+def without_missing(values: list[Any], codes: Ints, declared: bool = False, ordered: bool = False) -> Coded:
     """Turn every spelling of a missing value (None, NaN, NaT, NA) into the code -1."""
     values = [value if type(value) is str else _plain(value) for value in values]
     present = [value for value in values if value is not None]
     if len(present) == len(values):
-        return Coded(values, codes, declared)
+        return Coded(values, codes, declared, ordered)
     keep = np.array([value is not None for value in values] + [False])
-    return Coded(present, np.where(keep, np.cumsum(keep) - 1, -1)[codes], declared)
+    return Coded(present, np.where(keep, np.cumsum(keep) - 1, -1)[codes], declared, ordered)
 
 
 def _plain(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import ClassVar
@@ -38,7 +38,8 @@ class CategoricalColumn(Column):
     """A column with one term for each level, except the first when ``has_reference``.
 
     With ``has_missing_level``, missing cells are one more level, after the others. ``shares`` holds each
-    level's part of the training weight, that one included.
+    level's part of the training weight, that one included. ``order`` holds all the levels of an ordered
+    column, for the fit alone: it is not saved.
     """
 
     kind: ClassVar[str] = "categorical"
@@ -47,6 +48,7 @@ class CategoricalColumn(Column):
     shares: Floats
     has_missing_level: bool
     has_reference: bool
+    order: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         about = f"column {self.name!r}"
@@ -174,6 +176,7 @@ class LevelCounts:
     missing: float
     numeric: bool
     declared: tuple[str, ...] | None
+    ordered: bool = False
 
     def __post_init__(self) -> None:
         if len(self.weights) > MAX_LEVELS:
@@ -195,17 +198,16 @@ class LevelCounts:
             if total > 0:
                 counted[level] = counted.get(level, 0.0) + total
         numeric = all(unit_of(value) == "number" for value in one_of_each_type(cells.values))
-        return LevelCounts(
-            name, counted, missing, numeric, tuple(dict.fromkeys(spelled)) if cells.declared else None
-        )
+        declared = tuple(dict.fromkeys(spelled)) if cells.declared else None
+        return LevelCounts(name, counted, missing, numeric, declared, cells.ordered)
 
     def __add__(self, other: "LevelCounts") -> "LevelCounts":
         weights = add_totals(self.weights, other.weights)
         parts = [part for part in (self, other) if part.weights] or [self]
         # Parts that declare different orders have each made up their own, from the values they hold.
         declared = parts[0].declared if parts[0].declared == parts[-1].declared else None
-        numeric = all(part.numeric for part in parts)
-        return LevelCounts(self.name, weights, self.missing + other.missing, numeric, declared)
+        numeric, ordered = all(part.numeric for part in parts), all(part.ordered for part in parts)
+        return LevelCounts(self.name, weights, self.missing + other.missing, numeric, declared, ordered)
 
     def column(self, options: EncodingOptions, is_first: bool) -> CategoricalColumn:
         """The learned column."""
@@ -227,7 +229,10 @@ class LevelCounts:
                 column=self.name,
             )
         totals = np.array([self.weights[level] for level in levels] + [self.missing] * missing_level)
-        return CategoricalColumn(self.name, tuple(levels), totals / totals.sum(), missing_level, reference)
+        order = self.declared if self.declared and self.ordered else ()
+        return CategoricalColumn(
+            self.name, tuple(levels), totals / totals.sum(), missing_level, reference, order
+        )
 
     def deserves_levels(self, rows: int) -> bool:
         """Whether a column of text that nobody asked to be categorical should be. Any doubt is warned of.

@@ -145,7 +145,8 @@ def _pandas_codes(series: Any) -> Coded:
     declared = is_from("pandas", series.dtype, "CategoricalDtype")
     codes, values = (series.array.codes, series.array.categories) if declared else series.factorize()
     narrow = values.dtype.kind == "f" and values.dtype.itemsize < 8
-    return without_missing(python_values(values.to_numpy()) if narrow else values.tolist(), codes, declared)
+    distinct = python_values(values.to_numpy()) if narrow else values.tolist()
+    return without_missing(distinct, codes, declared, declared and bool(series.dtype.ordered))
 
 
 def _polars_numbers(series: Any) -> Numbers | None:
@@ -170,7 +171,7 @@ def _polars_codes(series: Any) -> Coded:
     if dtype in (pl.Object, pl.Null):
         return code_objects(series.to_list())
     if isinstance(dtype, pl.Enum):
-        return Coded(dtype.categories.to_list(), _polars_positions(series), declared=True)
+        return Coded(dtype.categories.to_list(), _polars_positions(series), declared=True, ordered=True)
     if dtype == pl.String and (coded := _few_strings(series)):
         return coded
     if dtype == pl.String:

@@ -23,8 +23,8 @@ class AdditiveClassifier(Classifier):
     Parameters
     ----------
     interactions : "auto" for the pairs that pay, up to 20; the most pairs; or a list of pairs of columns.
-    monotone : a dict from numeric column to 1 or -1, for two classes. The probability of ``classes_[1]``
-        then never falls, or never rises, with that column, whatever the others hold.
+    monotone : a dict from column to 1 or -1, for two classes. The probability of ``classes_[1]`` then
+        never falls, or never rises, with that number, date or ordered level, whatever the others hold.
     class_weight, categorical, n_jobs : as in ``LogisticRegression``.
     missing : "indicate" to learn from gaps, or as in ``LogisticRegression``.
 
@@ -83,7 +83,7 @@ class AdditiveClassifier(Classifier):
     def scorecard(
         self, *, points: float = 600, odds: float = 50, pdo: float = 20, positive: Any = None
     ) -> "Scorecard":
-        """Whole points for up to eight bins of each column, each with 1% of the rows or more, and no pairs.
+        """Whole points for up to ten bins of each column, each with 1% of the rows or more, and no pairs.
 
         Odds of ``odds`` to one against the ``positive`` class score ``points``, and each ``pdo`` more doubles
         those odds. ``positive`` is by default ``positive_``.

@@ -150,6 +150,7 @@ COLUMN = Kinds(
         shares=FLOATS,
         has_missing_level=BOOLEAN,
         has_reference=BOOLEAN,
+        order=None,
     ),
     text=Record(
         TextColumn,

@@ -17,8 +17,9 @@ from separatrix.blocks.readiness import always_waits
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
-from separatrix.core.threads import thread_count
+from separatrix.core.threads import even_runs, thread_count
 from separatrix.datasets import Census, Chunk, Dataset, Response, RowsInMemory, Weighting
+from separatrix.datasets.memory import RowsOnDemand
 from separatrix.datasets.sampling import uniforms
 from separatrix.datasets.stream import Reads
 from separatrix.encoding import (
@@ -36,6 +37,7 @@ LEAST_COMPILED: float = 100_000
 _DENSE_DISCOUNT = 10  # BLAS is nearly as quick as a kernel
 _ONE_SHOT_RELUCTANCE = 30
 _SAMPLED_ROWS = 8192
+_ROWS_HELD = 60_000
 _EXACT_ENTRIES = 1_000_000
 
 _reluctance = ContextVar("reluctance", default=1)
@@ -143,6 +145,15 @@ class Training:
             positive=label,
         )
 
+    def on_demand(self) -> "Training":
+        """The same rows, encoded anew for each pass if they are many: for a step that makes few passes."""
+        whole, raw = self.rows.in_memory(), self.raw
+        if whole is None or raw is None or len(whole) <= _ROWS_HELD:
+            return self
+        make = partial(_encoded_run, self.encoding, raw)
+        runs = even_runs(len(whole), 2 * -(-len(whole) // _ROWS_HELD))
+        return replace(self, rows=RowsOnDemand(runs, make, self.rows.threads))
+
     def whole(self, method: str, alternative: str) -> Chunk:
         """All rows at once, for a ``method`` that must visit them in order."""
         if (whole := self.rows.in_memory()) is None:
@@ -185,7 +196,7 @@ class Training:
 
     def class_sizes(self) -> Floats:
         """How many equally weighted rows each class is worth. Outside memory, simply its rows."""
-        whole = self.rows.in_memory()
+        whole = self.raw if isinstance(self.rows, RowsOnDemand) else self.rows.in_memory()
         if whole is None or whole.weights is None:
             return self.census.class_rows.astype(np.float64)
         return whole.response.effective_sizes(len(self.classes))
@@ -194,6 +205,12 @@ class Training:
 def encoded(encoding: Encoding, X: Any, response: Response, **how: Any) -> Chunk:
     """The user's rows as a chunk. ``how`` is passed to ``Encoding.encode``."""
     return chunk_of(*encoding.encode_with_offsets(X, **how), response)
+
+
+def _encoded_run(encoding: Encoding, raw: LabelledRows, run: slice) -> Chunk:
+    rows = raw.take(np.arange(run.start, run.stop))
+    chunk = encoded(encoding, rows.X, rows.response, first_row=run.start, training=True)
+    return replace(chunk, start=run.start)
 
 
 def chunk_of(block: Block, offset: Floats | None, response: Response) -> Chunk:

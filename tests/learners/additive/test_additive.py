@@ -13,8 +13,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import separatrix as sx
-from separatrix.blocks import DenseBlock
-from separatrix.blocks.mapped import MappedBlock
+from separatrix.blocks import DenseBlock, with_kernels
+from separatrix.blocks.mapped import Lookup, LookupBlock, MappedBlock
 
 CITIES = {"Oslo": 0.8, "Rio": -0.8, "Ulm": 0.0}
 
@@ -119,6 +119,41 @@ def test_monotone_holds_exactly_against_the_data(seed):
         for scores in (model.decision_function(rows), -model.scorecard().points(rows)):
             assert (way * np.diff(scores.reshape(60, -1)) >= 0).all()
     assert np.ptp(along(model, X.filter(city="Oslo"), "wave", grid)) > 1
+
+
+@pytest.mark.parametrize("library", ["polars", "pandas"])
+def test_monotone_follows_ordered_levels_dates_and_booleans(library, tmp_path):
+    rng, grades = np.random.default_rng(0), ["top", "absent", "fair", "bumpy", "unseen", "poor"]
+    rank, flag, day = rng.choice([0, 2, 3, 5], 2000), rng.random(2000) < 0.5, rng.integers(0, 99, 2000)
+    y = np.r_[0, 0, 1.5, 0.5, 0, 2][rank] * (1 + 2 * flag) + np.sin(day / 15) - 1 > rng.logistic(size=2000)
+
+    def frame(rank, flag, day):
+        grade = pl.Series([None if at < 0 else grades[at] for at in rank], dtype=pl.Enum(grades))
+        X = pl.DataFrame({"grade": grade, "flag": flag, "day": pl.Series(day).cast(pl.Date)})
+        return X if library == "polars" else X.to_pandas()
+
+    X = frame(np.where(rng.random(2000) < 0.1, -1, rank), flag, day)
+    model = sx.AdditiveClassifier(monotone={"grade": 1, "flag": 1, "day": -1}).fit(X, y)
+    assert "grade & flag" in model.effects().importances
+    model.save(tmp_path / "model.json")
+    model, grid = sx.load(tmp_path / "model.json"), np.indices((6, 2, 99)).reshape(3, -1)
+    rows = frame(grid[0], grid[1] == 1, grid[2])
+    for scores in (model.decision_function(rows), -model.scorecard().points(rows)):
+        steps = [way * np.diff(scores.reshape(6, 2, 99), axis=at) for at, way in enumerate((1, 1, -1))]
+        assert all(step.min() >= 0 and step.max() > 0 for step in steps)
+    if library == "pandas":
+        with pytest.raises(sx.InputError, match="'grade', whose levels have no order"):
+            model.fit(X.assign(grade=X["grade"].cat.as_unordered()), y)
+
+
+def test_a_large_monotone_fit_finds_the_optimum_without_a_hessian(monkeypatch):
+    X, y = table(1500)
+    model = sx.AdditiveClassifier(monotone={"wave": 1, "line": 1})
+    exact = model.fit(X, y).result_
+    monkeypatch.setattr("separatrix.learners.additive.solving._SMALL_HESSIAN", 0)
+    assert model.fit(X, y).result_.solver != exact.solver
+    assert_allclose(model.result_.objective, exact.objective, rtol=1e-4)
+    assert (np.diff(along(model, X, "wave", np.linspace(-3, 3, 500))) >= 0).all()
 
 
 def test_many_classes():
@@ -235,7 +270,7 @@ def test_a_scorecard_keeps_its_scale(fitted, tmp_path, positive, pdo):
     assert_allclose(chances.mean(), (y == positive).mean(), atol=0.005 if pdo > 1 else 0.06)
     bins = pl.DataFrame(card.to_dicts())
     assert bins["share"].min() >= 0.01
-    assert bins["column"].value_counts()["count"].max() <= 9
+    assert bins["column"].value_counts()["count"].max() <= 11
     assert_allclose((bins["points"] * bins["share"]).sum(), points.mean())
     assert_allclose(card.auc_["model"], roc_auc_score(y, model.decision_function(X)), atol=1e-6)
     assert_allclose(
@@ -269,6 +304,18 @@ def test_a_mapped_block_is_its_product():
     assert_allclose(block.transpose_times(np.eye(9)), product.T)
     assert_allclose(block.gram(weights), product.T * weights @ product)
     assert_allclose(block.take(slice(2, 5)).take_terms(np.array([2])).to_dense(), product[2:5, 2:])
+
+
+@pytest.mark.parametrize("form", [lambda block: block, with_kernels])
+def test_a_lookup_block_interpolates(form):
+    rng = np.random.default_rng(0)
+    lower, places, levels = rng.integers(0, 255, 40), rng.random(40), rng.integers(0, 3, 40)
+    lookups = Lookup.of(lower, 256, places), Lookup.of(levels, 3), Lookup.of(levels, 4, places.round())
+    hats = np.maximum(1 - abs((lower + places)[:, None] - np.arange(256)), 0)
+    X = np.c_[hats, np.eye(3)[levels], np.eye(4)[levels + (places > 0.5)]][5:]
+    block = form(LookupBlock(lookups)).take(slice(5, None))
+    for product in (block.to_dense(), block.times(np.eye(263)), block.transpose_times(np.eye(35)).T):
+        assert_allclose(product, X, atol=1e-7)
 
 
 def test_scikit_learns_checks():

@@ -8,7 +8,7 @@ from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets import Census, Chunk, Response, RowsInMemory
 from separatrix.encoding import CategoricalColumn
-from separatrix.encoding.additive import Bins, LevelBins, NumberBins
+from separatrix.encoding.additive import Bins, LevelBins
 from separatrix.evaluation.ranking import Ranking
 from separatrix.learners.additive.features import Feature, spread
 from separatrix.learners.additive.search import Search
@@ -18,11 +18,11 @@ from separatrix.optimize.newton.loop import Stopping
 from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
 
-LEAST_SHARE, MOST_BINS = 0.01, 8
+LEAST_SHARE, MOST_BINS = 0.01, 10
 _USUAL_SHARE, _SMALL_BIN_GAIN = 0.05, 0.01  # a smaller bin must add this much to the score's variance
-_LEAST_GAIN = 4e-4  # in the score's variance, for one more bin
+_LEAST_GAIN = 1e-4  # in the score's variance, for one more bin
 _MOST_NAMED_LEVELS = 100
-_SCALE_VARIANCE = 0.1
+_SCALE_VARIANCE = 0.03
 
 
 class Binned(NamedTuple):
@@ -34,15 +34,12 @@ class Binned(NamedTuple):
     shares: Floats
 
 
-def binned_columns(search: Search) -> list[Binned]:
-    """The columns' effects as they now stand, which should be before any pair takes a part of them."""
-    return [
-        _binned(feature, term.values[0]) for feature, term in zip(search.features, search.mains, strict=True)
+def binning_of(search: Search, rows: Ints) -> Binning:
+    """Bin the columns' effects before any pair takes a part of them, and judge them on these rows."""
+    columns = [
+        _binned(feature, term.values[0], search.sums(term)[0][0])
+        for feature, term in zip(search.features, search.mains, strict=True)
     ]
-
-
-def finished(columns: list[Binned], search: Search, rows: Ints, scores: Floats) -> Binning:
-    """Scale each column's effect anew, on these rows of the search, where the whole model has ``scores``."""
     response = Response(search.labels[rows], search.weights[rows])
     parts = np.column_stack(
         [
@@ -64,54 +61,57 @@ def finished(columns: list[Binned], search: Search, rows: Ints, scores: Floats) 
         np.hstack([binned.shares for binned in columns]),
         float(theta[-1]),
         float(np.sqrt(np.average(np.square(total - means[labels]), weights=weights))),
-        *(Ranking.of(each.round(10), labels.astype(float), weights).auc or 0.5 for each in (scores, total)),
+        *(auc_of(each, response) for each in (search.scores[0, rows], total)),
     )
 
 
-def _binned(feature: Feature, values: Floats) -> Binned:
-    shares, source = feature.shares, feature.column
+def auc_of(scores: Floats, response: Response) -> float:
+    """Scores that differ only by rounding count as ties."""
+    return Ranking.of(scores.round(10), response.labels.astype(float), response.row_weights).auc or 0.5
+
+
+def _binned(feature: Feature, values: Floats, curvatures: Floats) -> Binned:
+    """Cells count by the loss's curvature, so that no bin is spent on rows whose class is beyond doubt."""
+    shares, masses, source = feature.shares, curvatures / curvatures.sum(), feature.column
     values = (values - values @ shares).round(10)
     column: Bins
-    if isinstance(source, CategoricalColumn):
+    if isinstance(source, CategoricalColumn) and feature.knots is None:
         order, bins = np.argsort(values, kind="stable"), np.zeros(feature.size, np.intp)
         runs = np.unique(spread(shares[order], 256)[: 255 if feature.size > 256 else None])
-        masses, sums = (np.add.reduceat(each[order], runs) for each in (shares, shares * values))
-        bins[order] = runs[_starts(masses, sums)].searchsorted(np.arange(feature.size), "right") - 1
-        other, count = _nearest(bins, shares, values, 0.0), len(source.levels)
+        totals = (np.add.reduceat(each[order], runs) for each in (shares, masses, masses * values))
+        bins[order] = runs[_starts(*totals)].searchsorted(np.arange(feature.size), "right") - 1
+        other, count = _nearest(bins, masses, values, 0.0), len(source.levels)
         named = np.flatnonzero((bins[:count] != other) | (count <= _MOST_NAMED_LEVELS))
         gap = bins[-1] if source.has_missing_level else other
         column = LevelBins(
             source.name, tuple(source.levels[at] for at in named), np.r_[bins[named], other, gap]
         )
     else:
-        starts = _starts(shares[:-1], (shares * values)[:-1])
+        starts = _starts(shares[:-1], masses[:-1], (masses * values)[:-1])
         bins = starts.searchsorted(np.arange(feature.size - 1), "right") - 1
         is_apart = LEAST_SHARE <= shares[-1] <= 1 - LEAST_SHARE and abs(values[-1]) > 1e-6
-        gap = len(starts) if is_apart else _nearest(bins, shares[:-1], values[:-1], values[-1])
-        column, bins = (
-            NumberBins(source.name, source.holds, feature.cuts[starts[1:] - 1], gap),
-            np.r_[bins, gap],
-        )
-    effects = _means(bins, shares, values)
+        gap = len(starts) if is_apart else _nearest(bins, masses[:-1], values[:-1], values[-1])
+        column, bins = feature.bins(starts[1:], gap), np.r_[bins, gap]
+    effects = _means(bins, masses, values)
     if feature.direction:  # a gap may have tipped its bin past a neighbour
         ordered = effects[: bins[-2] + 1]
         ordered[:] = feature.direction * np.maximum.accumulate(feature.direction * ordered)
     return Binned(column, bins, effects, np.bincount(bins, shares).astype(float))
 
 
-def _means(bins: Ints, shares: Floats, values: Floats) -> Floats:
-    return np.asarray(np.bincount(bins, shares * values) / np.bincount(bins, shares).clip(1e-300))
+def _means(bins: Ints, masses: Floats, values: Floats) -> Floats:
+    return np.asarray(np.bincount(bins, masses * values) / np.bincount(bins, masses).clip(1e-300))
 
 
-def _nearest(bins: Ints, shares: Floats, values: Floats, value: float) -> int:
-    return int(np.abs(_means(bins, shares, values) - value).round(10).argmin())
+def _nearest(bins: Ints, masses: Floats, values: Floats, value: float) -> int:
+    return int(np.abs(_means(bins, masses, values) - value).round(10).argmin())
 
 
-def _starts(masses: Floats, sums: Floats) -> Ints:
+def _starts(shares: Floats, masses: Floats, sums: Floats) -> Ints:
     """Where runs of cells start, such that their means explain the most: by dynamic programming."""
-    mass, total = (np.r_[0, np.cumsum(each)] for each in (masses, sums))
-    within = mass - mass[:, None]
-    gains = np.square(total - total[:, None]) / within.clip(1e-300 + LEAST_SHARE / 2)
+    share, mass, total = (np.r_[0, np.cumsum(each)] for each in (shares, masses, sums))
+    within = share - share[:, None]
+    gains = np.square(total - total[:, None]) / (mass - mass[:, None]).clip(1e-9)
     gains[within < _USUAL_SHARE - 1e-12] -= _SMALL_BIN_GAIN
     gains[within < LEAST_SHARE - 1e-12] = -np.inf
     best, choices, found = gains[0], [], (gains[0, -1], [0])

@@ -1,6 +1,6 @@
 """Columns as the search sees them: a few hundred cells each, and every row's cell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.encoding import CategoricalColumn, Column, Encoding
+from separatrix.encoding.additive import Bins, LevelBins, NumberBins
 
 _KNOTS, _KNOTS_OF_MANY_ROWS, _MANY_ROWS = 128, 255, 10_000
 
@@ -33,12 +34,18 @@ def column_cells(X: Block, encoding: Encoding, position: int) -> Array:
     return values
 
 
+def positions_in(levels: tuple[str, ...], column: CategoricalColumn) -> Ints:
+    """Where each of a column's levels is among these, and then the position after them, for a gap."""
+    positions = {level: at for at, level in enumerate(levels)}
+    return np.array([*map(positions.__getitem__, column.levels), len(levels)])
+
+
 @dataclass(frozen=True, eq=False)
 class Feature:
     """A column's cells: its levels, or its ``knots`` and then a gap. A number goes to a knot beside it.
 
     ``shares`` is each cell's part of the weight. ``direction`` is 1 or -1 if the effect is monotone.
-    With ``is_exact`` every distinct number is a knot.
+    With ``is_exact`` every distinct number is a knot. Levels that have a direction are numbered in order.
     """
 
     column: Column
@@ -52,7 +59,9 @@ class Feature:
     def of(cls, column: Column, cells: Array, weights: Floats, direction: int) -> "Feature":
         """The feature of ``column_cells`` whose rows all have weight."""
         knots, is_exact, size = None, False, max(column.width, 1)
-        if not isinstance(column, CategoricalColumn):
+        if isinstance(column, CategoricalColumn) and direction:
+            column, cells = _numbered(column, cells)
+        if direction or not isinstance(column, CategoricalColumn):
             gaps = np.isnan(cells)
             values, positions = np.unique(cells[~gaps], return_inverse=True)
             most = _KNOTS if weights.sum() < _MANY_ROWS else _KNOTS_OF_MANY_ROWS
@@ -74,6 +83,27 @@ class Feature:
         """Where each knot's cell ends."""
         assert self.knots is not None
         return cuts_between(self.knots)
+
+    @property
+    def level_cells(self) -> Ints:
+        """The cell of each level, where they are numbered."""
+        assert isinstance(self.column, CategoricalColumn)
+        return self.cuts.searchsorted(np.arange(len(self.column.levels)), "right")
+
+    def bins(self, starts: Ints, gap: int) -> Bins:
+        """The column cut before each of these knots, with missing cells in the bin ``gap``."""
+        column = self.column
+        if isinstance(column, CategoricalColumn):
+            bins = np.r_[starts.searchsorted(self.level_cells, "right"), gap, gap]
+            return LevelBins(column.name, column.levels, bins)
+        return NumberBins(column.name, column.holds, self.cuts[starts - 1], gap)
+
+
+def _numbered(column: CategoricalColumn, cells: Ints) -> tuple[CategoricalColumn, Floats]:
+    """Levels as their places in the declared order. One that training lacks must keep its place too."""
+    positions, count = positions_in(column.order, column), len(column.order)
+    shares = np.bincount(positions[: len(column.shares)], column.shares, count)
+    return replace(column, levels=column.order, shares=shares), np.r_[positions[:-1], np.nan][cells]
 
 
 def spread(masses: Array, count: int) -> Ints:

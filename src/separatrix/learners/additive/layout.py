@@ -7,20 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from separatrix.blocks import CategoricalBlock, DenseBlock, SparseBlock, side_by_side, with_kernels
+from separatrix.blocks import DenseBlock
 from separatrix.blocks.base import Block, Csr
-from separatrix.blocks.sparse import csr_view
+from separatrix.blocks.mapped import Lookup, LookupBlock
 from separatrix.core.arrays import Array, Bools, Floats, Ints
 from separatrix.encoding import CategoricalColumn, Column, Encoding, Imputation, TermGroup
 from separatrix.encoding.additive import Bins, CurveColumn, LevelBins, NumberBins, Pair
-from separatrix.learners.additive.features import Feature, column_cells
+from separatrix.learners.additive.features import Feature, column_cells, positions_in
 from separatrix.learners.additive.search import Search
 from separatrix.learners.additive.shapes import Axis, smooth_knots
 from separatrix.learners.additive.terms import Posterior, Term
 
-_LEAST_SIGNAL = (
-    1e-3  # a direction in which the data has less curvature than this beside the prior's is left out
-)
+_LEAST_SIGNAL = 1e-3  # a direction with less curvature than this, beside the prior's, is left out
 
 
 class _Piece(NamedTuple):
@@ -39,34 +37,18 @@ class Layout:
 
     plain: Encoding
     encoding: Encoding
-    compiled: bool = False
 
     def block(self, X: Block) -> Block:
         """What ``encoding`` would make of rows that the plain one has encoded."""
-        term_map, count = self.encoding.term_map, X.shape[0]
-        coded = [group for group, _ in term_map.groups if group.storage == "codes" and group.width]
-        curves = [group for group, _ in term_map.groups if isinstance(group, CurveColumn)]
-        codes, width = np.empty((count, len(coded)), np.int32), 0
-        for j, group in enumerate(coded):
-            codes[:, j] = width + self._codes(X, group)
-            width += group.width
-        levels = CategoricalBlock(codes, width)
-        indices, data, width = (
-            np.empty((count, len(curves), 2), np.int32),
-            np.empty((count, len(curves), 2)),
-            0,
-        )
-        for j, curve in enumerate(curves):
-            lower, place = curve.located(self._cells(X, curve.name))
-            indices[:, j, 0], indices[:, j, 1] = lower + width, lower + (width + 1)
-            data[:, j, 0], data[:, j, 1] = 1 - place, place
-            width += curve.width
-        pointers = np.arange(count + 1, dtype=np.int32 if data.size < 2**31 else np.int64) * (2 * len(curves))
-        sparse = SparseBlock(
-            csr_view(data.ravel(), indices.ravel().astype(pointers.dtype, copy=False), pointers, width)
-        )
-        block = side_by_side([DenseBlock(np.empty((count, 0))), levels, sparse], term_map.stored)
-        return with_kernels(block) if self.compiled else block
+        groups = [group for group in (*self.encoding.source_columns, *self.encoding.derived) if group.width]
+        lookups = tuple(self._lookup(X, group) for group in groups)
+        return LookupBlock(lookups) if lookups else DenseBlock(np.empty((X.shape[0], 0)))
+
+    def _lookup(self, X: Block, group: TermGroup) -> Lookup:
+        if isinstance(group, CurveColumn):
+            lower, places = group.located(self._cells(X, group.name))
+            return Lookup.of(lower, group.width, places)
+        return Lookup.of(self._codes(X, group), group.width)
 
     def _cells(self, X: Block, name: str) -> Array:
         return column_cells(X, self.plain, self.plain.term_map.position(name))
@@ -77,24 +59,25 @@ class Layout:
         cells = self._cells(X, group.sources[0])
         if isinstance(group, NumberBins):
             return group.bins_of(cells)
-        return np.asarray(self._lookups[id(group)][cells] if isinstance(group, LevelBins) else cells)
+        if (table := self._tables.get(id(group))) is None:
+            known = self.plain.term_map[group.sources[0]].column
+            assert isinstance(known, CategoricalColumn)
+            assert isinstance(group, CategoricalColumn | LevelBins)
+            table = (
+                group.lookup(known.levels)
+                if isinstance(group, LevelBins)
+                else positions_in(group.levels, known)
+            )
+            self._tables[id(group)] = table
+        return np.asarray(table[cells])
 
     @cached_property
-    def _lookups(self) -> dict[int, Ints]:
-        sides = [
-            side
-            for pair in self.encoding.derived
-            if isinstance(pair, Pair)
-            for side in (pair.first, pair.second)
-        ]
-        return {
-            id(side): side.lookup(getattr(self.plain.term_map[side.name].column, "levels", ()))
-            for side in sides
-            if isinstance(side, LevelBins)
-        }
+    def _tables(self) -> dict[int, Ints]:
+        """For each group made of levels, its term for each plain one."""
+        return {}
 
     def __getstate__(self) -> dict[str, object]:
-        return {"plain": self.plain, "encoding": self.encoding, "compiled": self.compiled}
+        return {"plain": self.plain, "encoding": self.encoding}
 
 
 class Prior(NamedTuple):
@@ -117,7 +100,8 @@ def laid_out(search: Search, plain: Encoding, scale: float) -> tuple[Encoding, P
         columns.append(column)
         pieces.append(_piece(search, term, cells, bool(feature.direction), scale))
     for first, second, term in search.pairs:
-        table = np.hstack([np.diag(p.atoms) if p.atoms.ndim == 1 else p.atoms for p in term.active])
+        numbered = np.arange(1, first.size * second.size + 1)  # cells with effects of their own all differ
+        table = np.column_stack([p.atoms * numbered if p.atoms.ndim == 1 else p.atoms for p in term.active])
         table = table.reshape(first.size, second.size, -1)
         (one, rows), (other, across) = _merged(first, table), _merged(second, table.swapaxes(0, 1))
         pairs.append(Pair(one, other))
@@ -141,6 +125,8 @@ def _column(feature: Feature, term: Term) -> tuple[Column, Ints]:
     """The column, and the cells that are its terms. A curve keeps only the knots that it needs."""
     if (knots := feature.knots) is None:
         return feature.column, np.arange(feature.column.width)
+    if isinstance(feature.column, CategoricalColumn):
+        return feature.column, np.r_[feature.level_cells, feature.size - 1][: feature.column.width]
     is_kept = np.zeros(feature.size, bool)
     is_kept[[0, -2, -1]] = True
     for part in term.active:
@@ -159,16 +145,14 @@ def _column(feature: Feature, term: Term) -> tuple[Column, Ints]:
 def _merged(axis: Axis, table: Floats) -> tuple[Bins, Ints]:
     """One side of a pair without the cuts that its atoms ignore, and an old bin for each new one."""
     feature, lines = axis.feature, table.reshape(axis.size, -1).round(12) + 0.0
-    column = feature.column
-    if isinstance(column, CategoricalColumn):
+    if isinstance(column := feature.column, CategoricalColumn) and feature.knots is None:
         firsts: dict[bytes, int] = {}
         alike = np.array([firsts.setdefault(line.tobytes(), at) for at, line in enumerate(lines)])
         kept, bins = np.unique(alike, return_inverse=True)
         named = np.flatnonzero(axis.bins[: len(column.levels)] < axis.size - 2)
         return LevelBins(column.name, tuple(column.levels[at] for at in named), bins), kept
     starts = 1 + np.flatnonzero(np.diff(lines[:-1], axis=0).any(axis=1))
-    cuts = feature.cuts[axis.bins[:-1].searchsorted(starts) - 1]
-    return NumberBins(column.name, column.holds, cuts, len(cuts) + 1), np.r_[0, starts, axis.size - 1]
+    return feature.bins(axis.bins[:-1].searchsorted(starts), len(starts) + 1), np.r_[0, starts, axis.size - 1]
 
 
 def _piece(search: Search, term: Term, cells: Ints, is_monotone: bool, scale: float) -> _Piece:
@@ -176,9 +160,8 @@ def _piece(search: Search, term: Term, cells: Ints, is_monotone: bool, scale: fl
     posterior = Posterior(curvatures, pulls, term.active)
     atoms, start = posterior.atoms[:, 1:], posterior.coefficients[:, 1:].T
     is_bounded = [is_monotone and part.kind != "gap" for part in posterior.shared for _ in part.atoms.T]
-    if (
-        not is_monotone
-    ):  # turning the atoms changes no prior, and lets the solver precondition by the diagonal
+    if not is_monotone:
+        # Turning the atoms changes no prior, and lets the solver precondition by the diagonal.
         signals, axes = np.linalg.eigh((atoms.T * curvatures.mean(axis=0)) @ atoms)
         axes = axes[:, signals * scale > _LEAST_SIGNAL]
         atoms, start, is_bounded = atoms @ axes, axes.T @ start, [False] * axes.shape[1]

@@ -1,9 +1,9 @@
 """The additive model's own step: search on a sample, then one penalised fit to all the rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
 from separatrix.datasets import Chunk, Response
 from separatrix.datasets.sampling import class_rates, uniforms
-from separatrix.encoding import Encoding, NumericColumn
+from separatrix.encoding import CategoricalColumn, Encoding
 from separatrix.encoding.additive import COEFFICIENT_UNIT
 from separatrix.learners.additive import binning
 from separatrix.learners.additive.features import Feature, column_cells
@@ -23,7 +23,7 @@ from separatrix.learners.additive.layout import Layout, Prior, laid_out
 from separatrix.learners.additive.search import Search
 from separatrix.learners.additive.solving import fitted
 from separatrix.learners.base import Estimate, Needs, TermLearner
-from separatrix.model.additive import Additive
+from separatrix.model.additive import Additive, Binning
 from separatrix.model.scorers import LinearScorer
 from separatrix.training.problem import Training
 
@@ -83,40 +83,32 @@ class AdditiveLearner(TermLearner):
         return {name: value for name, value in super().settings().items() if name not in ("text", "basis")}
 
     def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
-        plain, classes = training.encoding, len(training.classes)
-        _require_within_limits(plain, classes)
+        plain = training.encoding
+        _require_within_limits(plain, len(training.classes))
         directions, (most, named) = self._directions(plain, training.classes), self._pairs(plain)
-        sample, scale = _sample(training)
-        doubt = _overstatement(sample.response, classes, is_sampled=scale > 1)
-        search = _search(sample, plain, directions, sample.row_weights / doubt, classes)
-        binned = binning.binned_columns(search) if classes == 2 else None
-        if most:
-            search.add_pairs(most, named)
-        search.settle(1)
-        search.drop_faint()
-        search.settle(1)
-        encoding, prior = laid_out(search, plain, scale)
-        layout = Layout(plain, encoding, training.compiled)
-        solution, means = fitted(training, layout, prior, 1.0 if scale > 1 else doubt)
-        scorer = _scorer(encoding, prior, solution.theta, means)
+        terms = _chosen(training, directions, most, named)
+        solution, means = fitted(training, terms.layout, terms.prior, terms.doubt)
+        scorer = _scorer(terms.layout.encoding, terms.prior, solution.theta, means)
         card = None
-        if binned is not None:
-            rows = np.flatnonzero(uniforms(len(sample), 0) * len(sample) < _CARD_ROWS)
-            card = binning.finished(
-                binned, search, rows, scorer.scores(layout.block(sample.X.take(rows)))[:, 0]
-            )
-        found = Additive(prior.errors, card)
-        return Estimate(scorer, solution.result, term_means=means, encoding=encoding, additive=found)
+        if terms.card is not None:
+            binned, rows = terms.card
+            card = replace(binned, model_auc=binning.auc_of(scorer.scores(rows.X)[:, 0], rows.response))
+        found = Additive(terms.prior.errors, card)
+        return Estimate(
+            scorer, solution.result, term_means=means, encoding=terms.layout.encoding, additive=found
+        )
 
     def _directions(self, encoding: Encoding, classes: Array) -> dict[int, int]:
         directions = {}
         for key, direction in (self.monotone or {}).items():
             position = _position(encoding, key, "monotone")
             column = encoding.source_columns[position]
-            if direction and not isinstance(column, NumericColumn):
+            if direction and isinstance(column, CategoricalColumn) and not column.order:
                 raise InputError(
-                    option("monotone") + f" names {column.name!r}, whose levels have no order in the model. "
-                    "Give the column as numbers, in the order that you mean.",
+                    option("monotone")
+                    + f" names {column.name!r}, whose levels have no order. Give it as "
+                    + either("an ordered pandas Categorical, a Polars Enum or numbers", "numbers")
+                    + ", in the order that you mean.",
                     kind="unordered",
                     column=column.name,
                 )
@@ -221,18 +213,43 @@ def _overstatement(response: Response, classes: int, *, is_sampled: bool) -> flo
     )
 
 
-def _search(
-    sample: Chunk, plain: Encoding, directions: dict[int, int], weights: Floats, classes: int
-) -> Search:
-    """The search, once the columns' own effects have settled."""
+class _Chosen(NamedTuple):
+    """All that outlives the search. ``card`` comes with rows on which to judge the whole model beside it."""
+
+    layout: Layout
+    prior: Prior
+    doubt: float
+    card: tuple[Binning, Chunk] | None
+
+
+def _chosen(
+    training: Training, directions: dict[int, int], most: int, named: list[tuple[int, int]] | None
+) -> _Chosen:
+    plain, classes = training.encoding, len(training.classes)
+    sample, scale = _sample(training)
+    doubt = _overstatement(sample.response, classes, is_sampled=scale > 1)
     progress.report(f"binning {len(sample):,} rows")
+    weights = sample.row_weights / doubt
     features = [
         Feature.of(column, column_cells(sample.X, plain, at), weights, directions.get(at, 0))
         for at, column in enumerate(plain.source_columns)
     ]
     search = Search(features, sample.labels, weights, classes)
+    if len(sample) > _CARD_ROWS:
+        sample = sample.take(judged := np.flatnonzero(uniforms(len(sample), 0) * len(sample) < _CARD_ROWS))
+    else:
+        judged = np.arange(len(sample))
     search.settle(4)
-    return search
+    binned = binning.binning_of(search, judged) if classes == 2 else None
+    if most:
+        search.add_pairs(most, named)
+    search.settle(1)
+    search.drop_faint()
+    search.settle(1)
+    encoding, prior = laid_out(search, plain, scale)
+    layout = Layout(plain, encoding)
+    card = None if binned is None else (binned, replace(sample, X=layout.block(sample.X)))
+    return _Chosen(layout, prior, 1.0 if scale > 1 else doubt, card)
 
 
 def _scorer(encoding: Encoding, prior: Prior, theta: Floats, means: Floats) -> LinearScorer:

@@ -25,7 +25,7 @@ _PAIR_ROUNDS, _SPARE_PAIRS = 2, 10
 _MOST_PAIRED = 50  # columns, of those with the largest effects
 _LEAST_GAIN = 4e-4  # of the log loss: a pair that saves less is not worth reading
 _FAINT, _FAINT_TERM = 1.5e-3, 1.5  # of the log loss for all dropped columns, and in nats for each
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 16
 
 
 class Search:

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from separatrix.blocks import with_kernels
 from separatrix.blocks.base import Csr
 from separatrix.blocks.mapped import MappedBlock
 from separatrix.core import progress
@@ -35,30 +36,28 @@ _FEWEST_CHECKED, _MOST_CHECKED, _FOLDS, _CLEAR_GAIN = 500, 20_000, 3, 0.92
 
 def fitted(training: Training, layout: Layout, prior: Prior, doubt: float) -> tuple[Solution, Floats]:
     """The optimum under the prior, and the mean of each of the model's terms."""
-    rows = training.rows.remake(partial(_expanded, layout=layout, mapping=prior.mapping))
-    census = training.census
-    width, (sums, seen) = (
-        prior.mapping.shape[1],
-        rows.coarse().reduce(partial(_counted, classes=census.classes), _added),
+    census, width = training.census, prior.mapping.shape[1]
+    rows = training.rows.remake(
+        partial(_expanded, layout=layout, mapping=prior.mapping, compiled=training.compiled)
     )
+    whole, rows = rows.in_memory(), rows.coarse()  # a product takes a call for each column of each part
+    sums, seen = rows.reduce(partial(_counted, classes=census.classes), _added)
     census = replace(census, width=width, entries=seen.entries, gram_cost=seen.gram_cost)
     loss = cross_entropy(census.classes, training.compiled)
     objective = Objective.over(rows, census, loss, centre=np.zeros(width), C=1 / doubt)
     solution = _minimised(objective, prior)
     is_sharp = (solution.result.objective or 0.0) / objective.unit < _SHARP * objective.null_value()
-    if is_sharp and _FEWEST_CHECKED <= census.class_rows.sum() <= _MOST_CHECKED and rows.in_memory():
-        loose = replace(objective, penalty=objective.penalty.scaled(1 / _loosening(objective, prior)))
+    if is_sharp and _FEWEST_CHECKED <= census.class_rows.sum() <= _MOST_CHECKED and whole is not None:
+        loose = replace(objective, penalty=objective.penalty.scaled(1 / _loosening(objective, whole, prior)))
         solution = _minimised(loose, prior._replace(start=solution.theta))
     return solution, sums / census.class_weights.sum()
 
 
-def _loosening(objective: Objective, prior: Prior) -> float:
+def _loosening(objective: Objective, whole: Chunk, prior: Prior) -> float:
     """How many times larger all the variances should be, judged on held-out rows.
 
     Where the classes barely overlap, the Gaussian form of the evidence makes them too small.
     """
-    whole = objective.rows.in_memory()
-    assert whole is not None
     folds = (uniforms(len(whole), 1) * _FOLDS).astype(int)
 
     def part(is_kept: Bools, factor: float) -> Objective:
@@ -86,19 +85,23 @@ def _minimised(objective: Objective, prior: Prior) -> Solution:
 
     is_small = hessian_cost(objective) < _SMALL_HESSIAN
     stopping = Stopping(default_tolerance(objective) if is_small else 1e-4, verify=False, observer=observe)
+    # A pass outside memory is dear enough to pay for a Hessian.
+    by_hessian = is_small or (objective.rows.out_of_core and objective.size <= MOST_FACTORISED)
     if prior.is_bounded.any():
         unbounded = np.full(len(prior.is_bounded), np.inf)
         objective = objective.bounded(np.where(prior.is_bounded, 0, -unbounded), unbounded)
-        return proximal_newton(
-            objective, stopping, start=prior.start, by_hessian=objective.size <= MOST_FACTORISED
-        )
-    if is_small or objective.rows.out_of_core:
+        if by_hessian:
+            return proximal_newton(objective, stopping, start=prior.start, by_hessian=True)
+    elif by_hessian:
         return minimise(objective, stopping, start=prior.start, step="cholesky" if is_small else "auto")
-    return newton(objective, first_point(objective, prior.start, False), TruncatedStep(objective), stopping)
+    start = first_point(objective, objective.penalty.clipped(prior.start), False)
+    solution = newton(objective, start, TruncatedStep(objective), stopping)
+    return solution._replace(theta=objective.penalty.clipped(solution.theta))  # a step may round past a bound
 
 
-def _expanded(chunk: Chunk, layout: Layout, mapping: Csr) -> Chunk:
-    return replace(chunk, X=MappedBlock(layout.block(chunk.X), mapping))
+def _expanded(chunk: Chunk, layout: Layout, mapping: Csr, compiled: bool) -> Chunk:
+    X = layout.block(chunk.X)
+    return replace(chunk, X=MappedBlock(with_kernels(X) if compiled else X, mapping))
 
 
 def _counted(chunk: Chunk, classes: int) -> tuple[Floats, Census]:

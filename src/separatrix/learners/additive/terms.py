@@ -11,6 +11,7 @@ from separatrix.learners.additive.evidence import VARIANCES, Part, Priors, first
 _FLAT = 100.0  # the prior spread of a term's constant
 _STEP_VARIANCES = np.array([0.3, 1.0, 3.0]) ** 2
 _MOST_STEPS, _NEW_STEPS = 12, 3
+_CORNERS_AT_ONCE = 1 << 16
 _FAINT = 0.03  # a step's place with less than this of the best one's chance is left out
 
 
@@ -72,7 +73,10 @@ class Posterior:
     def corners(self, first: Floats, second: Floats) -> tuple[Floats, Floats]:
         """The same for each product of a row of ``first`` and a row of ``second``, taken alone."""
         alone = _corner_sums(self.curvatures, np.square(first), np.square(second))
-        overlap = np.square(_corner_sums(self.explained, first, second)).sum(axis=1)
+        overlap, run = np.zeros_like(alone), max(_CORNERS_AT_ONCE // alone.size, 1)
+        for start in range(0, self.explained.shape[1], run):
+            sums = _corner_sums(self.explained[:, start : start + run], first, second)
+            overlap += np.einsum("kaij,kaij->kij", sums, sums)
         return np.maximum(alone - overlap, 0), _corner_sums(self.residuals, first, second)
 
 
