@@ -1,5 +1,6 @@
 """Answering one request: a record, a frame of one row, and the explanation of either."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -70,13 +71,17 @@ def _time_explanation(levels):
     rows = 100_000
     X = {"age": rng.normal(size=rows), "shop": rng.permutation(rows) % levels, "spend": rng.normal(size=rows)}
     model = sx.LogisticRegression(categorical=["shop"]).fit(X, X["age"] + rng.logistic(size=rows) > 0)
-    return _each(partial(model.explain, {"age": 1.0, "shop": 5, "spend": 2.0}))
+    with warnings.catch_warnings(action="ignore"):
+        return [_each(partial(model.explain, {"age": 1.0, "shop": shop, "spend": 2.0})) for shop in (5, -1)]
 
 
 def explanation(options):
     few, many = isolated(_time_explanation, 95), isolated(_time_explanation, 95_000)
-    growth = Target("time over that with 95 levels", many / few, 1.5)
-    return Result("explaining one record, 95,000 levels", Timing(OURS, many), targets=[growth])
+    growth = [
+        Target("time over that with 95 levels", many[0] / few[0], 1.5),
+        Target("for an unseen level", many[1] / few[1], 1.5),
+    ]
+    return Result("explaining one record, 95,000 levels", Timing(OURS, many[0]), targets=growth)
 
 
 WORKLOADS = {

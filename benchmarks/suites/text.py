@@ -43,23 +43,25 @@ def _fit(who, kind, count, classes):
     return Timing(who, seconds, memory=memory), model.score(*test)
 
 
-def _race(title, options, *problem):
-    ours, accuracy = isolated(_fit, OURS, *problem)
+def _race(title, options, run, ratio, *problem):
+    ours, accuracy = isolated(run, OURS, *problem)
     result = Result(title, ours)
     if not options.ours_only:
-        peer, theirs = isolated(_fit, PEER, *problem)
+        peer, theirs = isolated(run, PEER, *problem)
         result.peers = [peer]
-        result.expect_ratio(3)
+        result.expect_ratio(ratio)
         result.targets.append(Target("accuracy below the peer's", theirs - accuracy, 0.005, style="{:.4f}"))
     return result
 
 
 def two_classes(options, count=30_000):
-    return _race(f"{count:,} raw texts to a logistic model, two classes", options, "logistic", count, 2)
+    return _race(
+        f"{count:,} raw texts to a logistic model, two classes", options, _fit, 3, "logistic", count, 2
+    )
 
 
 def many_classes(options, count=30_000):
-    return _race(f"{count:,} raw texts to an SVM, 45 classes", options, "svm", count, 45)
+    return _race(f"{count:,} raw texts to an SVM, 45 classes", options, _fit, 3, "svm", count, 45)
 
 
 def _score(who, count):
@@ -77,4 +79,35 @@ def one_text(options, count=30_000):
     return result
 
 
-WORKLOADS = {"text-nouns": two_classes, "text-glosses": many_classes, "one-text": one_text}
+def _sweep(who, count, part):
+    from sklearn.feature_extraction.text import HashingVectorizer
+    from sklearn.linear_model import SGDClassifier
+
+    import separatrix as sx
+
+    ((texts, y), test), hashed = _rows(count, 2), HashingVectorizer(n_features=2**18).transform
+    parts = [(hashed(texts[at : at + part]), y[at : at + part]) for at in range(0, count, part)]
+
+    def sweep():
+        model = sx.LogisticRegression(solver="sgd", random_state=0)
+        if who != OURS:
+            model = SGDClassifier("log_loss", alpha=1 / count, random_state=0)  # the same penalty
+        for rows in parts:
+            model.partial_fit(*rows, classes=[False, True])
+        return model
+
+    seconds, memory, model = best_of(sweep)
+    return Timing(who, seconds, memory=memory), model.score(hashed(test[0]), test[1])
+
+
+def hashed_parts(options, count=30_000, part=1000):
+    title = f"`partial_fit` on {count:,} hashed texts, {part:,} at a time"
+    return _race(title, options, _sweep, 1, count, part)
+
+
+WORKLOADS = {
+    "text-nouns": two_classes,
+    "text-glosses": many_classes,
+    "text-parts": hashed_parts,
+    "one-text": one_text,
+}

@@ -115,6 +115,29 @@ def test_dask_partitions_add_up():
     assert sx.drift(model, array.from_array(X + 2, 100)).score_psi == sx.drift(model, X + 2).score_psi
 
 
+@pytest.mark.parametrize("how", ["sgd", "lda", "records", "dask"])
+def test_a_fit_in_parts_has_the_profile_of_all_its_rows(how, tmp_path, monkeypatch):
+    monkeypatch.setattr("separatrix.training.running_sample.SAMPLED_ROWS", 400)
+    rng = np.random.default_rng(6)
+    X, y = applicants(rng, 2400)
+    X, later = X.drop("shop"), applicants(rng, 3000)[0]
+    X = X.with_columns(X["age"].sort())  # no one part stands for the whole
+    model = sx.LogisticRegression(missing="indicate", solver="auto" if how == "dask" else "sgd")
+    if how == "dask":
+        model.fit(pytest.importorskip("dask.dataframe").from_pandas(X.to_pandas(), 4), y)
+    else:
+        model = sx.LinearDiscriminantAnalysis(missing="indicate") if how == "lda" else model
+        for at in range(0, len(y), 400):
+            part = X[at : at + 400]
+            part = part.to_dicts() if how == "records" else part.to_pandas() if at % 800 else part
+            model.partial_fit(part, y[at : at + 400], classes=["bad", "good"])
+            model.save(tmp_path / "so far.json")
+    assert b"LabelledRows" not in pickle.dumps(model)
+    for each in (model, reloaded(model, tmp_path)):
+        assert sx.drift(each, later).moved == []
+        assert sx.drift(each, later.with_columns(pl.col("income") * 100)).moved == ["income"]
+
+
 MODELS = {
     "class weights": lambda X, y: sx.LogisticRegression(class_weight="balanced").fit(X, y),
     "undersampled": lambda X, y: sx.Balanced(sx.LogisticRegression(), method="undersample").fit(X, y),

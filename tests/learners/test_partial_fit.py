@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import scipy.sparse as sp
 from scipy.special import expit
 from sklearn.metrics import log_loss
 
@@ -111,3 +112,43 @@ def test_a_prior_and_a_threshold_stay(kind, classes, draw, tmp_path):
     after = decided(reloaded(first).partial_fit(X[30:], y[30:]))
     np.testing.assert_allclose(before.predict_proba(X), after.predict_proba(X))
     assert before.threshold_ == 0.3
+
+
+def word_counts(classes, rows=1500, width=1200):
+    rng = np.random.default_rng(classes)
+    words = np.minimum(rng.zipf(1.3, (rows, 8)), width) - 1
+    X = sp.csr_array((np.full(words.size, 0.4), words.ravel(), 8 * np.arange(rows + 1)), (rows, width))
+    return X, (X @ rng.normal(0, 2, (width, classes)) + rng.gumbel(size=(rows, classes))).argmax(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "classes", "options"),
+    [
+        (sx.LogisticRegression, 2, {}),
+        (sx.LogisticRegression, 3, {"fit_intercept": False}),
+        (sx.ProbitRegression, 3, {}),
+        (sx.LinearSVC, 2, {"C": 0.1}),
+    ],
+)
+def test_wide_sparse_parts_come_close_to_the_whole_fit(estimator, classes, options, tmp_path):
+    X, y = word_counts(classes)
+    model, whole = estimator(solver="sgd", **options), estimator(**options).fit(X, y)
+    for first, stop in [(0, 1), (1, 2), *((at, at + 150) for at in range(2, 1500, 150))]:
+        model.partial_fit(X[first:stop], y[first:stop], classes=range(classes))
+        if first == 752:
+            model.save(tmp_path / "model.json")
+            model = sx.load(tmp_path / "model.json")
+    ours, best = model.decision_function(X), whole.decision_function(X)
+    assert np.std(ours - best) < 0.3 * np.std(best)
+    assert model.score(X, y) > whole.score(X, y) - 0.02
+    np.testing.assert_allclose(model._fitted.term_means, X.mean(axis=0))
+    assert not model.coef_[:, X.sum(axis=0) == 0].any()
+
+
+def test_a_part_without_words_moves_the_intercept():
+    X, y = word_counts(2, 100)
+    model = sx.LogisticRegression(solver="sgd").partial_fit(X, y, classes=[0, 1])
+    coefficients, intercept = model.coef_, model.intercept_
+    model.partial_fit(sp.csr_array((5, X.shape[1])), [1] * 5)
+    np.testing.assert_array_equal(model.coef_[:, 1:], coefficients[:, 1:])
+    assert model.intercept_ > intercept

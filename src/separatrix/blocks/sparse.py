@@ -13,22 +13,23 @@ from separatrix.core.arrays import Array, Floats, Ints
 
 def csr_view(data: Array, indices: Array, pointers: Array, width: int) -> Csr:
     """A CSR array over these very buffers. SciPy's constructor would copy views of larger arrays."""
-    rows = len(pointers) - 1
-    matrix = copy.copy(_blank_row(width)) if rows == 1 else _blank(rows, width)
-    matrix.data, matrix.indices, matrix.indptr = data, indices, pointers
+    return _view("csr", (len(pointers) - 1, width), data, indices, pointers)
+
+
+def _view(form: str, shape: tuple[int, int], *buffers: Array) -> Csr:
+    matrix = copy.copy(_blank(form, shape))
+    matrix.data, matrix.indices, matrix.indptr = buffers
     return matrix
 
 
-def _blank(rows: int, width: int) -> Csr:
-    from scipy.sparse import csr_array
-
-    return csr_array((rows, width))
-
-
 @lru_cache(256)
-def _blank_row(width: int) -> Csr:
-    """SciPy's constructor takes longer than scoring a row."""
-    return _blank(1, width)
+def _blank(form: str, shape: tuple[int, int]) -> Csr:
+    """SciPy's constructor takes longer than a product with a few thousand values."""
+    from scipy.sparse import csc_array, csr_array
+
+    matrix = (csr_array if form == "csr" else csc_array)(shape)
+    matrix.indptr = None
+    return matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,9 @@ class SparseBlock(Block):
         return np.asarray(self.matrix @ weights)
 
     def transpose_times(self, residuals: Floats) -> Floats:
-        return np.asarray(self.matrix.T @ residuals)
+        matrix = self.matrix
+        transposed = _view("csc", matrix.shape[::-1], matrix.data, matrix.indices, matrix.indptr)
+        return np.asarray(transposed @ residuals)
 
     def gram(self, row_weights: Floats) -> Floats:
         return self.cross(row_weights, self.matrix)
@@ -107,8 +110,8 @@ class SparseBlock(Block):
         return replace(self, matrix=self.to_sparse() - every_row)
 
     def centring(self) -> Floats:
-        counts = np.bincount(self.matrix.indices[: self.entries], minlength=self.shape[1])
-        mostly_stored = np.flatnonzero(2 * counts > self.shape[0])
+        terms, counts = np.unique(self.matrix.indices[: self.entries], return_counts=True)
+        mostly_stored = terms[2 * counts > self.shape[0]]
         centre = np.zeros(self.shape[1])
         if len(mostly_stored):
             centre[mostly_stored] = far_medians(self.to_sparse()[:, mostly_stored].toarray())

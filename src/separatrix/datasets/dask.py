@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import dask
 import numpy as np
@@ -63,6 +63,16 @@ class DaskDataset(Dataset[Part]):
         *,
         result_bytes: int = 0,
     ) -> Result:
+        total: list[Result] = self._merged(function, merge, result_bytes).compute(optimize_graph=False)
+        return total[0]
+
+    def sum_up(self, function: Callable[[Part], Result]) -> Result:
+        """``function`` of the sum of the parts, which itself stays on a worker."""
+        total = self._merged(_itself, operator.add, 0)[0]
+        result: Result = delayed(_total, pure=False)(opaque(function), total).compute(optimize_graph=False)
+        return result
+
+    def _merged(self, function: Callable[[Part], Any], merge: Merge, result_bytes: int) -> Any:
         self.reads.count(self.share)
         # One task holds the function, so that its weights reach each worker once.
         work = opaque(partial(self.pipeline.total, function, merge))
@@ -71,8 +81,7 @@ class DaskDataset(Dataset[Part]):
         join = delayed(partial(_join, merge), name="merge", pure=False)
         while len(totals) > 1:
             totals = [join(*totals[at : at + fan_in]) for at in range(0, len(totals), fan_in)]
-        total: list[Result] = totals[0].compute(optimize_graph=False)
-        return total[0]
+        return totals[0]
 
     def derive(self, function: Callable[[Part], Derived]) -> "DaskDataset[Derived]":
         return DaskDataset(self.pieces, self.reads, self.pipeline.derived(function), self.share)
@@ -88,6 +97,17 @@ class DaskDataset(Dataset[Part]):
         before, after = kept.reduce(operator.itemgetter(1)).tolist()
         return replace(kept, pipeline=Pipeline((operator.itemgetter(0),)), share=self.share * after / before)
 
+    def kept_with(
+        self, rows: Callable[[Part], Chunk | None], extract: Callable[[Part], Any]
+    ) -> tuple["DaskDataset[Chunk]", "DaskDataset[Any]"]:
+        """The ``rows`` of each part, ``kept``, and a small ``extract`` of it. A cluster reads once."""
+        if not has_client():
+            remade = (replace(self, pipeline=self.pipeline.remade(step)) for step in (rows, extract))
+            return cast(Any, tuple(remade))
+        both: Any = replace(self, pipeline=self.pipeline.remade(partial(_both, rows, extract))).kept()
+        first, second = (replace(both, pipeline=Pipeline((operator.itemgetter(at),))) for at in range(2))
+        return first, replace(second, share=0.0)
+
     def kept(self, *, small: bool = False) -> "DaskDataset[Any]":
         """The same parts, made once and left on the workers, which can make them again if one is lost.
 
@@ -99,6 +119,14 @@ class DaskDataset(Dataset[Part]):
         made = [delayed(_made, pure=False)(steps, piece) for piece in self.pieces]
         pieces = dask.persist(*made, optimize_graph=False)  # type: ignore[attr-defined,no-untyped-call]
         return replace(self, pieces=pieces, pipeline=replace(self.pipeline, before=()))
+
+
+def _itself(part: Any) -> Any:
+    return part
+
+
+def _both(first: Callable[[Any], Any], second: Callable[[Any], Any], part: Any) -> tuple[Any, Any]:
+    return first(part), second(part)
 
 
 def _opened(piece: Any) -> Any:

@@ -221,8 +221,8 @@ def saved_profile(model: Model) -> TrainingProfile:
         )
     if (profile := model.training_profile) is None:
         raise InputError(
-            f"This {model.estimator} has no profile of its training rows: it is from an earlier release, was "
-            "converted, or was fitted by partial_fit or with Dask. Refit it"
+            f"This {model.estimator} has no profile of its training rows: it is from an earlier release, or "
+            "was converted. Refit it"
             + either(", or pass some of those rows as " + option("training") + ".", " with separatrix fit."),
             kind="no-profile",
         )

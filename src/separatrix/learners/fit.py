@@ -7,32 +7,35 @@ Estimators, commands, pictures and the learners that wrap others all come throug
 'converged'
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from separatrix.core.arrays import Array
-from separatrix.core.errors import InputError, warn, warn_unconverged
+from separatrix.core.errors import InputError, silently, warn, warn_unconverged
 from separatrix.core.messages import option
 from separatrix.core.result import FitResult, Status
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas, sharing, thread_count
-from separatrix.encoding import count_labels
+from separatrix.encoding import Encoding, count_labels
 from separatrix.encoding.alignment import in_row_order
 from separatrix.encoding.series import ordered_categories
-from separatrix.evaluation.profiling import with_profile
+from separatrix.evaluation.profiling import profile_of, with_profile
 from separatrix.learners.base import Estimate, Learner, Needs, RowLearner, TermLearner, Totals
 from separatrix.learners.multiclass import each_against_rest
 from separatrix.learners.rounding import with_short_coefficients
 from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model
+from separatrix.model.profile import PendingProfile, TrainingProfile
 from separatrix.model.scorers import LinearScorer
 from separatrix.training import checkpoint, preparation
 from separatrix.training.gaps import complete_cases, renumbered, without_gaps
-from separatrix.training.inputs import LabelledRows, comes_in_parts, length_of, read_response
+from separatrix.training.inputs import LabelledRows, comes_in_parts, indexable, length_of, read_response
 from separatrix.training.problem import Training
+from separatrix.training.running_sample import RunningSample
 
 Step = Callable[[Training, LinearScorer | None], Estimate]
 
@@ -62,8 +65,10 @@ def fit(
             training.require_finite()
         estimate = _checkpointed(learner, needs, training, _usable(start, training))
         model = with_short_coefficients(build(learner, training, estimate))
-        if training.raw is not None:
+        if isinstance(training.raw, LabelledRows):
             model = with_profile(model, training.raw)
+        elif training.raw is not None:
+            model = replace(model, profile=PendingProfile(training.raw(partial(_profile_of_sample, model))))
     warn_if_short(learner.estimator, model.result)
     return _in_declared_order(model, y)
 
@@ -240,11 +245,34 @@ def partial_fit(
         model = build(learner, training, estimate)
     if model.result.status is Status.DIVERGED:
         warn_unconverged(f"{learner.estimator} diverged. " + model.result.message)
+    profile = _running_profile(model, earlier and earlier.profile, training.raw)
     if earlier is None:
-        return _in_declared_order(model, part[1])
+        return _in_declared_order(replace(model, profile=profile), part[1])
     if earlier.prior is not None:
         model = model.with_prior(earlier.prior)
-    return replace(model, rule=earlier.rule, source=earlier.source, named_positive=earlier.named_positive)
+    return replace(
+        model,
+        rule=earlier.rule,
+        source=earlier.source,
+        named_positive=earlier.named_positive,
+        profile=profile,
+    )
+
+
+def _running_profile(model: Model, earlier: PendingProfile | None, rows: Any) -> PendingProfile | None:
+    """Of all the parts since the model was made, loaded or fitted all at once."""
+    if not isinstance(rows, LabelledRows):
+        return None
+    if (past := earlier and earlier.sample) is None:
+        sample = RunningSample.of(model.encoding, rows)
+    else:
+        weight = rows.response.own_weights.sum()
+        sample = past + RunningSample.of(model.encoding, rows, weight / (past.weight + weight))
+    return PendingProfile(partial(_profile_of_sample, model, sample), sample)
+
+
+def _profile_of_sample(model: Model, sample: RunningSample) -> TrainingProfile | None:
+    return profile_of(model, sample.rows())
 
 
 def _prepare_part(
@@ -266,10 +294,20 @@ def _prepare_part(
             y, sample_weight = in_row_order(X, y, sample_weight)
         classes, response = read_response(y, sample_weight, class_weight, classes=classes, part=True)
         training = Training.under(earlier.encoding, X, classes, response, owner=learner.estimator)
-        return replace(training, left_out=left_out)
+        raw = LabelledRows(_own_columns(X, earlier.encoding), classes, response)
+        return replace(training, left_out=left_out, raw=raw)
     if length_of(X) == 0:
         raise InputError("The first call to partial_fit has no rows. Give it at least one.")
     return preparation.prepare(X, y, sample_weight, learner.encoding_options(), class_weight, classes=classes)
+
+
+def _own_columns(X: Any, encoding: Encoding) -> Any:
+    """X in a form that rows can be taken from. Records need not agree on keys that the model ignores."""
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        with silently():
+            rows = encoding.read(X)
+        return {name: rows.frame.series(at) for name, at in rows.positions.items()}
+    return indexable([X] if isinstance(X, str) else X, by_column=encoding.needs_frame)[0]
 
 
 def _classes(model: Model | None, given: Any) -> Array | None:

@@ -14,6 +14,7 @@ from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.learners.base import Estimate, Totals
 from separatrix.learners.first_order import divergence, generator_of
 from separatrix.learners.fit import fit, partial_fit, prepare, solve
+from separatrix.learners.online import first_precision, online_step, suits_online
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
@@ -70,12 +71,16 @@ def _checked(name: str, given: Any, shape: tuple[int, ...]) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Experience:
-    """What earlier calls have seen. ``curvature`` is summed over the rows that ``moments`` describes."""
+    """What earlier calls have seen. ``curvature`` is summed over the rows that ``moments`` describes.
+
+    Wide, sparse rows leave the ``precision`` of each weight instead.
+    """
 
     class_weights: Floats
     steps: int
     moments: Moments | None = None
     curvature: Floats | float = 0.0
+    precision: Floats | None = None
 
     @classmethod
     def of(cls, model: Model, batch_size: int | None) -> "Experience":
@@ -113,34 +118,48 @@ def one_more_epoch(
 def _learn(
     learner: SmoothLearner, earlier: Model | None, past: Experience, training: Training
 ) -> tuple[Estimate, Experience]:
-    start, needs = None, learner.needs
+    start, weights = None, past.class_weights + training.census.class_weights
     if earlier is not None:
         # The rows come at the training prior, so the steps start from the weights before any correction.
         start = (earlier if earlier.prior is None else earlier.with_prior(earlier.training_prior)).linear
-        centre = np.zeros(training.census.width) if start.centre is None else start.centre
-        training = replace(training, centre=centre)
-    is_split = needs.two_classes and len(training.classes) > 2
-    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        training.require_finite()
-        seen = _absorb(learner, past, training.against_rest(0) if is_split else training)
-        seen = replace(seen, class_weights=past.class_weights + training.census.class_weights)
-        estimate = solve(partial(_epoch, learner, seen), needs, training, start)
+    training.require_finite()
+    means, share = np.zeros(training.census.width), 1.0
+    if earlier is not None and earlier.term_means is not None:
+        share = float(training.census.class_weights.sum() / weights.sum())
+        means = earlier.term_means * (1 - share)
+    if suits_online(learner, training, start):
+        precision = first_precision(learner, earlier, training) if past.precision is None else past.precision
+        estimate, precision = online_step(learner, training, start, precision, means, share)
+        seen = replace(past, class_weights=weights, precision=precision)
+    else:
+        if start is not None:
+            training = replace(training, centre=0 * means if start.centre is None else start.centre)
+        estimate, seen = _epochs(learner, replace(past, class_weights=weights), training, start)
+        estimate = replace(estimate, term_means=means + share * training.moments.means)
     steps = Batches.count_for(int(training.census.class_rows.sum()), learner.batch_size)
     return _with_totals(estimate, earlier, training, seen), replace(seen, steps=seen.steps + steps)
+
+
+def _epochs(
+    learner: SmoothLearner, past: Experience, training: Training, start: LinearScorer | None
+) -> tuple[Estimate, Experience]:
+    """One, or one for each class against the rest."""
+    is_split = learner.needs.two_classes and len(training.classes) > 2
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        seen = _absorb(learner, past, training.against_rest(0) if is_split else training)
+        estimate = solve(partial(_epoch, learner, seen), learner.needs, training, start)
+    return estimate, replace(seen, precision=None)
 
 
 def _with_totals(estimate: Estimate, earlier: Model | None, training: Training, seen: Experience) -> Estimate:
     """The estimate, describing every row so far."""
     rows = int(training.census.class_rows.sum()) + (0 if earlier is None else earlier.rows)
-    total, means = seen.class_weights.sum(), training.moments.means
-    if earlier is not None and earlier.term_means is not None:
-        means = earlier.term_means + (means - earlier.term_means) * (training.moments.weight / total)
+    total = seen.class_weights.sum()
     are_counts = np.isclose(total, rows) and seen.class_weights.all()
     shares = np.maximum(seen.class_weights / total, 1e-300)  # a class may be yet to come
     return replace(
         estimate,
         result=replace(estimate.result, message=estimate.result.message or _UNJUDGED),
-        term_means=means,
         totals=Totals(shares, rows, seen.class_weights if are_counts else None),
     )
 

@@ -159,7 +159,7 @@ class Model:
         for name, length in lengths.items():
             values, least = getattr(self, name), {"prior": 0, "class_sizes": -1e-300}.get(name, -np.inf)
             if values is not None and not (
-                values.shape == (length,) and ((least < values) & (values < np.inf)).all()
+                values.shape == (length,) and values.min(initial=1) > least and values.max(initial=1) < np.inf
             ):
                 raise ValueError(f"{name} does not match the columns and classes")
         errors = None if self.additive is None else self.additive.errors

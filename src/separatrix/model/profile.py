@@ -88,10 +88,13 @@ class PendingProfile:
     """A profile that is worked out when first wanted, since most fits are never saved or watched.
 
     Until then ``make`` holds a few training rows. They are never pickled or saved: the profile is.
+    Nor is the ``sample`` that a further call to ``partial_fit`` adds to.
     """
 
-    def __init__(self, make: "Callable[[], TrainingProfile | None] | TrainingProfile | None") -> None:
-        self._state = make
+    def __init__(
+        self, make: "Callable[[], TrainingProfile | None] | TrainingProfile | None", sample: Any = None
+    ) -> None:
+        self._state, self.sample = make, sample
 
     def get(self) -> TrainingProfile | None:
         """The profile; None if the rows could not give one."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -83,6 +83,7 @@ class Training:
     ``positive`` is the user's label, where these rows set one class against the rest.
     ``left_out`` counts the rows with a gap, where those are dropped.
     ``raw`` holds the rows as the user gave them, or a sample of a stream's, for the model's profile.
+    A cluster keeps its sample, and ``raw`` then applies a function to it there.
     """
 
     rows: Dataset[Chunk]
@@ -95,7 +96,7 @@ class Training:
     means: Floats | None = None
     positive: Any = None
     left_out: LeftOut | None = None
-    raw: LabelledRows | None = None
+    raw: LabelledRows | Callable[[Callable[[Any], Any]], Any] | None = None
 
     def __post_init__(self) -> None:
         if self.encoding.offset is not None and len(self.classes) > 2 and self.encoding.formula is None:

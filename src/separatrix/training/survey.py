@@ -29,6 +29,7 @@ from separatrix.training.gaps import require_complete_rows
 from separatrix.training.inputs import LabelledRows
 from separatrix.training.problem import Training, is_worth_compiling, sampled_means
 from separatrix.training.reservoir import Reservoir
+from separatrix.training.running_sample import RunningSample
 from separatrix.training.sample import SAMPLED_ROWS, sample_of
 
 
@@ -125,20 +126,19 @@ def surveyed(
     require_complete_rows(found.profile.rows, found.left_out)
     encoding = replace(found.profile, options=options).encoding()
     encoder = Encoder(encoding, found.labels.classes(), np.cumsum([0, *survey.sizes]), survey.unlabelled)
-    rows, sketch, compiled = (_streamed if is_local else _distributed)(batches, encoder, found)
+    rows, sketch, compiled, raw = (_streamed if is_local else _distributed)(batches, encoder, found)
     means = sketch.sums / sketch.census.class_weights.sum()
     census = _census(found, sketch.census)
     training = Training(rows, census, encoding, encoder.classes, sketch.centre, compiled, parts.reads, means)
     training = replace(training, left_out=found.left_out) if is_dropping else training
-    training = replace(training, raw=_raw_sample(found, encoder.classes))
+    training = replace(training, raw=raw)
     moments = term_moments(found.profile, encoding, float(census.class_weights.sum()))
     return training if moments is None else training.knowing(moments)
 
 
-def _raw_sample(found: Findings, classes: Array) -> LabelledRows | None:
+def _raw_sample(found: Findings, classes: Array) -> LabelledRows:
     """A few rows, whose classes weigh what they did before any class weights."""
-    if found.sample is None:
-        return None
+    assert found.sample is not None
     batch = found.sample.batch()
     response = batch.coded(classes)
     weights = response.row_weights
@@ -162,7 +162,7 @@ def _rows_read(batch: Batch) -> int:
     return len(batch) + batch.unlabelled
 
 
-def _streamed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[Chunk], _Sketch, bool]:
+def _streamed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[Chunk], _Sketch, bool, Any]:
     assert found.sample is not None
     try:
         sample = encoder.encode(found.sample.batch())
@@ -175,14 +175,24 @@ def _streamed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[
         sample.X.entries / len(sample) * rows, sample.X.shape[1] * rows, classes
     ):
         sample = replace(sample, X=with_kernels(sample.X))
-    return replace(batches.remake(replace(encoder, compiled=compiled)), held=sample), sketch, compiled
+    chunks = replace(batches.remake(replace(encoder, compiled=compiled)), held=sample)
+    return chunks, sketch, compiled, _raw_sample(found, encoder.classes)
 
 
-def _distributed(batches: Any, encoder: Encoder, found: Findings) -> tuple[Dataset[Chunk], _Sketch, bool]:
+def _distributed(
+    batches: Any, encoder: Encoder, found: Findings
+) -> tuple[Dataset[Chunk], _Sketch, bool, Any]:
     count, classes = found.profile.rows, len(encoder.classes)
     compiled = is_worth_compiling(count * found.profile.n_columns, count * encoder.encoding.width, classes)
-    rows = batches.remake(replace(encoder, compiled=compiled)).kept()
-    return rows, rows.coarse().reduce(partial(_Sketch.of, classes=classes)), compiled
+    rows, samples = batches.kept_with(replace(encoder, compiled=compiled), partial(_sample_of_batch, encoder))
+    return rows, rows.coarse().reduce(partial(_Sketch.of, classes=classes)), compiled, samples.sum_up
+
+
+def _sample_of_batch(encoder: Encoder, batch: Batch) -> RunningSample | None:
+    if not (len(batch) and batch.response.row_weights.any()):
+        return None
+    rows = LabelledRows(batch.X, encoder.classes, batch.coded(encoder.classes))
+    return RunningSample.of(encoder.encoding, rows, 2 * len(batch) / encoder.ends[-1])
 
 
 def _census(found: Findings, seen: Census) -> Census:

@@ -73,6 +73,9 @@ def test_every_engine_reaches_the_optimum_found_in_memory(name, engine, tmp_path
     model = getattr(sx, estimator)(**options).fit(*ENGINES[engine](frame, tmp_path, weighted))
 
     assert_same(model, expected, rows[0].filter(frame["w"] > 0))
+    if name in ("logistic", "balanced"):
+        assert sx.drift(model, rows[0]).moved == []
+        assert sx.drift(model, rows[0].with_columns(pl.col("size") * 100)).moved == ["size"]
     if options.get("C") == np.inf:
         assert_allclose(errors(model), errors(expected), rtol=1e-6)
 
