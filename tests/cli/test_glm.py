@@ -74,3 +74,26 @@ def test_faults_name_the_line_and_the_flag(refused, penguins_csv):
     assert "'body_mass_g'" in refused("glm", penguins_csv, "sex ~ body_mas_g")
     assert "--order misses" in refused("glm", penguins_csv, "species ~ sex", "--order", "Adelie,Gentoo")
     assert "COLUMN=LEVEL" in refused("glm", penguins_csv, "sex ~ species", "--baseline", "Gentoo")
+
+
+def test_the_checks_are_those_of_python(run, penguins_csv):
+    formula, flags = "sex ~ species + body_mass_g", ["--checks", "--resamples", "2", "--residuals", "r.csv"]
+    found, fit = run("glm", penguins_csv, formula, *flags, "--json").json, sx.glm(formula, penguins_csv)
+    assert found["vif"][0]["vif"] == pytest.approx(fit.vif(penguins_csv)["species"]["vif"])
+    assert found["calibration"][0]["lower"] == pytest.approx(fit.calibration(penguins_csv)["auc"]["lower"])
+    assert found["optimism"][0]["resamples"] == 2
+    written = pd.read_csv("r.csv", index_col="line")
+    assert_allclose(written["deviance"], fit.residuals(penguins_csv))
+    assert found["influence"][0]["line"] == written["cooks_distance"].idxmax()
+    order = "--order", "Adelie,Chinstrap,Gentoo"
+    assert "Score tests" in run("glm", penguins_csv, "species ~ body_mass_g", *order, "--checks").out
+
+
+def test_matched_sets_are_scored_and_reported(run, penguins_csv, monkeypatch):
+    monkeypatch.setattr("separatrix.cli.report.page.gallery", lambda subject: ([], []))
+    run("glm", penguins_csv, "sex ~ body_mass_g", "--matched", "species", "-o", "m.json")
+    table, slope = pd.read_csv(penguins_csv), sx.load("m.json").coef_[0, 0]
+    assert_allclose(run("predict", "m.json", penguins_csv).frame["score"], slope * table["body_mass_g"], 1e-5)
+    pairs = table.query("sex == 'male'").merge(table.query("sex == 'female'"), on="species")
+    share = ((pairs["body_mass_g_x"] - pairs["body_mass_g_y"]).clip(-1, 1).mean() + 1) / 2
+    assert f"own set {share:.1%} of the time" in run("report", "m.json", penguins_csv).out

@@ -84,3 +84,8 @@ def test_the_series_of_a_dict_are_paired_by_their_index():
     with pytest.warns(sx.DataWarning, match="index"):
         model = sx.LogisticRegression().fit({"x": ROWS["x"], "w": SHUFFLED["w"]}, ROWS["y"])
     np.testing.assert_allclose(model.coef_, sx.LogisticRegression().fit(ROWS[["x", "w"]], ROWS["y"]).coef_)
+
+
+def test_indices_that_share_only_some_rows_are_refused():
+    with pytest.raises(sx.InputError, match=r"only a part .* lacks 177\. .*y\.to_numpy\(\)"):
+        sx.LogisticRegression().fit(X.iloc[:-1], ROWS["y"].iloc[1:])

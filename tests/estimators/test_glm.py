@@ -170,13 +170,106 @@ def test_drop1_anova_and_contrast(data):
 
 
 def test_anova_sees_an_interaction_or_offset_that_only_the_smaller_has(data):
-    with pytest.raises(sx.InputError, match="not nested: the larger lacks 'x:z'"):
+    with pytest.raises(sx.InputError, match=r"not nested: the larger cannot reproduce .* 'x:z'"):
         sx.anova(sx.glm("y ~ x * z", data), sx.glm("y ~ x + z + g + n", data))
     assert sx.anova(sx.glm("y ~ g * I(x + z)", data), sx.glm("y ~ g * (x + ns(z, 2))", data)).df == 6
     formulas = "y ~ x + offset(z)", "y ~ x + z"
     assert sx.anova(*(sx.glm(formula, data) for formula in formulas)).df == 1
     with pytest.raises(sx.InputError, match="same offset"):  # Wald's would test z against 0, not 1
         sx.anova(*(sx.glm(formula, data, cov="HC0") for formula in formulas))
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger", "df"),
+    [
+        ("x + I(x^2)", "bs(x, df=5)", 3),
+        ("ns(z, 2)", "ns(z, 4)", 2),
+        ("w + I(w > 1)", "C(w)", 1),
+        ("I(g == 'a')", "0 + g + x", 2),
+        ("I(x > 0)", "cut(x, c(-Inf, 0, 1, Inf))", 1),
+        ("log(z)", "log(2 * z) + x", 1),
+        ("I(x^2)", "x + g * z", None),
+        ("log(z)", "poly(z, 6) + x * g", None),
+        ("ns(z, 2)", "ns(z, 3) + x * g", None),
+        ("I(x > 0)", "cut(x, c(-Inf, 0.1, 1, Inf)) * g", None),
+        ("z", "0 + z + x + I(x * (g == 'b'))", None),
+    ],
+)
+def test_anova_decides_whether_models_are_nested(data, smaller, larger, df):
+    fits = [sx.glm(f"y ~ {terms}", data) for terms in (smaller, larger)]
+    for given in (None, data):
+        if df is None:
+            with pytest.raises(sx.InputError, match="not nested: the larger cannot"):
+                sx.anova(*fits, data=given)
+        else:
+            assert sx.anova(*fits, data=given).df == df
+
+
+def test_the_data_shows_that_one_column_is_nested_in_another(data, tmp_path):
+    data.assign(region=data["n"] > 4).to_csv(path := tmp_path / "rows.csv")
+    fits = sx.glm("y ~ region", path), sx.glm("y ~ C(n)", path)
+    with pytest.raises(sx.InputError, match="data="):
+        sx.anova(*fits)
+    assert sx.anova(*fits, data=path).df == 6
+
+
+def test_any_reference_level_counts_as_zero_in_a_contrast(data):
+    fit = sx.glm("y ~ g * x + I(z > 1)", data)
+    assert fit.contrast({"g=b:x": 1, "g=a:x": -1, "I(z > 1)=False": 2}) == fit.contrast({"g=b:x": 1})
+    with pytest.raises(sx.InputError, match="not a term"):
+        fit.contrast({"g=b:x": 1, "g=d:x": -1})
+
+
+def test_weights_repeat_rows_of_trials_in_every_statistic(data):
+    weighted = sx.glm("s ~ x", data, trials="n", weights="w").summary().statistics
+    repeated = sx.glm("s ~ x", data.loc[data.index.repeat(data["w"])], trials="n").summary().statistics
+    for name in ("aic", "bic", "deviance"):
+        assert weighted[name] == pytest.approx(repeated[name])
+
+
+def test_a_record_may_hold_the_outcome_and_the_design(data):
+    fit = sx.glm("s ~ x", data, trials="n", cluster="site")
+    with warnings.catch_warnings(action="error"):
+        fit.predict_proba({"x": 1.0, "s": 1, "n": 2, "site": 7})
+    with pytest.warns(sx.DataWarning, match=r"key\(s\) 'xx',"):
+        fit.predict_proba({"x": 1.0, "s": 1, "xx": 2})
+
+
+@pytest.mark.parametrize(
+    ("term", "bins", "levels"),
+    [
+        ("cut(n, c(0, 2, 5, Inf))", lambda n: pd.cut(n, [0, 2, 5, 99]), ["(0,2]", "(2,5]", "(5,Inf]"]),
+        ("cut(n, 3)", lambda n: pd.cut(n, 3), ["(0.993,3.33]", "(3.33,5.67]", "(5.67,8.01]"]),
+        ("cut(n, seq(1, 9, 4), right=F)", lambda n: n >= 5, ["[1,5)", "[5,9)"]),
+        ("cut(n, c(1, 4, 8), right=F, include.lowest=T)", lambda n: n >= 4, ["[1,4)", "[4,8]"]),
+        ("cut(n, quantile(n), c('a', 'b', 'c', 'd'), TRUE)", lambda n: pd.qcut(n, 4), list("abcd")),
+        ("factor(n %% 2, levels=c(1, 0), labels=c('odd', 'even'))", lambda n: n % 2 == 0, ["odd", "even"]),
+    ],
+)
+def test_bins_and_labels_are_those_of_r(data, term, bins, levels, tmp_path):
+    sx.glm(f"y ~ {term}", data).save(tmp_path / "m.json")
+    fit = sx.load(tmp_path / "m.json")
+    assert [*fit.summary().reference_levels.values(), *fit.terms_] == [
+        levels[0],
+        *(f"{term}={level}" for level in levels[1:]),
+    ]
+    assert_allclose(fit.predict_proba(data)[:, 1], data["y"].groupby(bins(data["n"])).transform("mean"))
+    assert sx.glm(f"y ~ {term}", data, baseline={"n": levels[1]}).terms_[0] == f"{term}={levels[0]}"
+
+
+@pytest.mark.parametrize("fewest", [0, 10**9])
+def test_is_na_keeps_the_rows_with_a_gap(data, fewest, monkeypatch, tmp_path):
+    monkeypatch.setattr(patterns, "FEWEST_ROWS", fewest)
+    rows = data.assign(n=data["n"].mask(data["x"] > 0.5), g=data["g"].mask(data["z"] > 2))
+    rows["w"] = rows["w"].mask(rows.index < 9)
+    made = rows.assign(a=rows["n"].isna(), b=rows["n"].fillna(0), c=rows["g"].isna() | (rows["w"] > 2))
+    fit = sx.glm("y ~ is.na(n) + ifelse(is.na(n), 0, n) + I(is.na(g) | w > 2)", rows)
+    plain = sx.glm("y ~ a + b + c", made[9:])
+    assert_allclose(figures(fit, "std_error"), figures(plain, "std_error"))
+    assert_allclose(fit.predict_proba(rows[9:]), plain.predict_proba(made[9:]))
+    assert [row["term"] for row in fit.marginal_effects(rows).to_dicts()] == ["n", "w"]
+    assert fit.drop1(rows).statistic == pytest.approx(plain.drop1(made[9:]).statistic)
+    assert_allclose(sx.glm("is.na(n) ~ z", rows).coef_, sx.glm("a ~ z", made).coef_)
 
 
 def test_a_contrast_refuses_a_name_that_two_coefficients_have(data):
@@ -315,6 +408,14 @@ def test_an_empty_cell_of_an_interaction_is_aliased(data):
         ("y ~ x", {"cov": "HC3", "interval": "profile"}, "Profile intervals need"),
         ("y ~ g", {"baseline": {"g": "d"}}, "no level 'd'"),
         ("y ~ w", {"baseline": {"w": 1}}, r"Write C\(w\)"),
+        ("k ~ x", {"order": ["p", "q", "r"], "baseline": {"k": "q"}}, "no reference but the lowest"),
+        ("s ~ x", {"trials": "n", "baseline": {"s": 1}}, "count the failures"),
+        ("y ~ x", {"family": "binomial"}, "link='probit'"),
+        ("y ~ x", {"clusters": "site"}, "nearest name to 'clusters' is 'cluster'"),
+        ("y ~ cut(n, c(1, 4, 8))", {}, r"row \d+ and \d+ more: 1 lies in no bin"),
+        ("y ~ cut(n, c(1, 1, 8))", {}, "different numbers"),
+        ("y ~ factor(w, levels=c(0, 1), labels=c('a', 'b'))", {}, "also has '2' and '3'|also has '2', '3'"),
+        ("y ~ x + is.na(x)", {}, r"ifelse\(is.na"),
     ],
 )
 def test_bad_input_is_refused_with_its_remedy(data, formula, options, words):
@@ -330,7 +431,7 @@ def test_only_nested_models_of_the_same_rows_are_compared(data):
     for smaller, words in [
         (sx.glm("y ~ x", gapped), r"different rows \(300 and 299\).*gap in 'z'"),
         (sx.glm("y ~ x", rows.drop(index=1)), "different rows"),
-        (sx.glm("y ~ site", rows[1:]), "not nested: the larger lacks 'site'"),
+        (sx.glm("y ~ site", rows[1:]), "not nested: the larger cannot reproduce .* 'site'"),
         (sx.glm("y ~ x", rows[1:], link="probit"), "differ in link"),
         (sx.glm("y ~ x", rows[1:], firth=True), "Firth's penalty"),
     ]:

@@ -88,3 +88,9 @@ def test_a_selector_may_not_renumber_columns_that_are_given_by_position(wrap):
     selector = SequentialFeatureSelector(wrap(sx.LogisticRegression(categorical=[0])), cv=2)
     with pytest.raises(sx.InputError, match="renumbers"):
         clone(selector).fit(np.c_[THREE, X], Y)
+
+
+def test_an_elastic_net_without_a_lasso_is_ridge_and_says_so():
+    with pytest.warns(sx.DataWarning, match="this is ridge"):
+        model = sx.LogisticRegression("elasticnet").fit(X, Y)
+    np.testing.assert_allclose(model.coef_, sx.LogisticRegression().fit(X, Y).coef_)

@@ -60,6 +60,13 @@ def test_formulas(engine, formula, link):
     assert engine(model, gaps)[0] == [None] * len(gaps)
 
 
+@each_engine
+def test_bins_and_gaps_of_a_formula(engine):
+    rows = table(0).with_columns(pl.when(pl.col("a") < 1).then("b"), pl.when(pl.col("a") > -1).then("city"))
+    terms = "cut(size, c(-Inf, 0, 4, 6, Inf)) + ifelse(is.na(b), 0, b) + I(is.na(b) | b > 0) + is.na(city)"
+    assert_same(engine, sx.glm(f"y ~ {terms}", rows), rows[:40], 1e-8)
+
+
 @cache
 def fitted_glm(formula, link):
     return sx.glm(formula, table(0), link=link)
@@ -73,6 +80,7 @@ def test_every_function_of_a_formula(engine):
     base = model_of(sx.LinearSVC().fit({"a": [0, 1], "b": [1, 0]}, [0, 1]))
     for name, (count, function) in FUNCTIONS.items():
         arguments = (Name("a"), 7.0 if "%" in name else Name("b"), 3.0)[:count]
+        arguments = (Name("a"), -2.5, 0.0, 7.0, 1e3) if name == "cut" else arguments
         term = FormulaTerm((Quantity(name, Call(name, arguments)),))
         encoding = Encoding(2, tuple(InputColumn(each, "number") for each in "ab"), True, derived=(term,))
         model = replace(

@@ -220,9 +220,13 @@ def test_matched_sets_match_statsmodels_and_count_those_left_out(tmp_path):
     assert sx.anova(sx.glm("case ~ 1", data, matched="set"), fit).df == 3
     fit.save(tmp_path / "m.json")
     assert repr(sx.load(tmp_path / "m.json").summary()) == repr(fit.summary())
+    odds = data.assign(odds=np.exp(X @ theirs.params)).groupby("set").odds
+    chances = odds.transform(lambda each: each / each.sum()).to_numpy()
+    assert fit.predict_proba(data)[:, 1] == pytest.approx(chances, abs=1e-6)
+    assert (fit.predict(data) == odds.transform(lambda each: each == each.max())).all()
     for method in (fit.predict, fit.predict_proba, fit.marginal_effects):
         with pytest.raises(sx.InputError, match="within a set"):
-            method(data)
+            method(data.drop(columns="set"))
 
 
 def test_matched_offsets_weights_and_sandwiches_against_enumeration():

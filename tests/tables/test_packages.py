@@ -4,6 +4,7 @@ import datetime as dt
 import gzip
 import io
 import json
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
@@ -101,3 +102,10 @@ def test_arff():
     assert table.rows() == [(30, "1"), (None, "2"), (31, None)]
     with pytest.raises(sx.InputError, match="Weka's ARFF"):
         sx.read_table(io.BytesIO(f"{header}@attribute note string\n@data\n30,1,x\n".encode()))
+
+
+def test_a_data_set_that_sas_wrote():
+    """Fisher's irises, from the examples of R's package haven (MIT licence)."""
+    table = sx.read_table(Path(__file__).parent / "files" / "iris.sas7bdat.gz")
+    assert table.row(0) == (5.1, 3.5, 1.4, 0.2, "setosa")
+    assert table[:, :4].mean().row(0) == pytest.approx((5.843, 3.057, 3.758, 1.199), abs=1e-3)

@@ -111,3 +111,15 @@ def test_errors_name_the_users_row_and_the_emptiest_column(name, data):
     X.loc[100, "b"] = np.inf
     with pytest.raises(sx.InputError, match="row 100"):
         MODELS[name](missing="drop").fit(X, y)
+
+
+@pytest.mark.parametrize("name", ["logistic", "tuned"])
+def test_a_gap_in_an_identifier_that_is_left_out_costs_no_row(name, data):
+    X, y = data
+    named = X.assign(id=[f"id{at}" if at % 3 else None for at in range(len(X))])
+    with pytest.warns(sx.DataWarning, match="identifiers"):
+        model = MODELS[name](missing="drop").fit(named, y)
+    assert model.left_out_.note == NOTE
+    assert_allclose(model.coef_, MODELS[name](missing="drop").fit(X, y).coef_)
+    assert model.marginal_effects(named).statistics["rows"] == 75
+    assert MODELS[name](missing="drop", categorical=["id"]).fit(named, y).left_out_.rows == 70

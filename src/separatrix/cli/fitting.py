@@ -96,7 +96,7 @@ def _decisions(flags: DecisionFlags, classes: Array, has_goal: bool, reference: 
 
 def _encoded(model: Model, rows: LabelledRows) -> Training:
     """All the user's rows as the model sees them, whichever it was fitted to."""
-    rows = complete_cases(rows)[0] if model.left_out else rows
+    rows = complete_cases(rows, columns=model.encoding.needed_columns)[0] if model.left_out else rows
     is_kept = np.isin(rows.classes, model.classes)  # a class of no weight is not in the model
     codes = np.maximum(np.cumsum(is_kept) - 1, 0).astype(np.int32)
     response = replace(rows.response.class_weighted(is_kept.astype(np.float64)), labels=codes[rows.labels])

@@ -1,6 +1,6 @@
 """A file as a formula's model sees it: complete rows, and an outcome that may be computed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from separatrix.cli.wording import FileTerms
 from separatrix.core.arrays import Floats
 from separatrix.core.errors import warn
 from separatrix.encoding.formula import Formula, Name
-from separatrix.encoding.formula.expression import sources_of
+from separatrix.encoding.formula.expression import needs_of, sources_of
 from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model
 from separatrix.tables import Table, find_column
@@ -20,10 +20,10 @@ _OUTCOME, _COUNT = " outcome", " count"  # the reader trims names, so no column 
 
 @dataclass
 class FormulaRows:
-    """``features`` are the model's columns. ``has_target`` says that the user named a column of classes."""
+    """``features`` are the columns that it needs. With ``has_target`` the user named a column of classes."""
 
     formula: Formula
-    features: tuple[str, ...]
+    features: Collection[str]
     has_target: bool
     left_out: LeftOut = field(default_factory=LeftOut)
 
@@ -31,7 +31,7 @@ class FormulaRows:
     def of(cls, model: Model, *, has_target: bool) -> "FormulaRows | None":
         """None for a model without a formula."""
         formula = model.encoding.formula
-        return None if formula is None else cls(formula, model.encoding.column_names or (), has_target)
+        return None if formula is None else cls(formula, model.encoding.needed_columns or (), has_target)
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -51,7 +51,8 @@ class FormulaRows:
             find_column(name, table.frame.columns, notice=lambda _: None): name for name in self.sources
         }
         table = replace(table, frame=table.frame.rename(spelled))
-        is_gapped, left_out = find_gaps(table.frame, columns={*self.features, *self.sources})
+        needed = needs_of(self.formula.response, self.formula.trials) if self.sources else ()
+        is_gapped, left_out = find_gaps(table.frame, columns={*self.features, *needed})
         self.left_out += left_out
         return table.filter(~is_gapped) if left_out else table
 

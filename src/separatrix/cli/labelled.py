@@ -86,6 +86,7 @@ class LabelledFile:
     def _labelled_tables(self) -> Iterator[Table]:
         model, weight = self._model, [self._weight] if self._weight else []
         required, optional = (weight, []) if self._flags.weight else ([], weight)
+        optional = [*optional, *filter(None, [model.settings.get("matched")])]
         sources = self._formula.sources if self._formula else ()
         labels = None if sources else self._label_format()
         for whole in model_tables(

@@ -21,6 +21,7 @@ from separatrix.model.explanation import Explanation, explain, greatest
 from separatrix.model.model import Model
 from separatrix.model.reasons import cells_at, leading_reasons, reason_words
 from separatrix.model.scorecard import SCORECARD, points_at
+from separatrix.model.scorers import MatchedScorer
 from separatrix.tables import ReadOptions, Table, write_batches
 
 _MOST_CONTRIBUTIONS = 1 << 22
@@ -33,12 +34,15 @@ def predictions(model: Model, batch: Batch, top: int = 0, reasons: int = 0, labe
     With ``labels``, only so many of the highest classes are given.
     """
     names = [spell(label) for label in model.classes.tolist()]
-    if model.has_probabilities:
+    is_matched = isinstance(model.scorer, MatchedScorer)  # its sets may span batches, so it gives only scores
+    if is_matched and labels:
+        model.require_class_scores("--top")
+    if model.has_probabilities and not is_matched:
         values, headers = model.probabilities(batch.scores), [f"p_{name}" for name in names]
     else:
         values = model.final_scores(batch.scores)
         headers = ["score"] if values.shape[1] == 1 else [f"score_{name}" for name in names]
-    columns = [_predicted(model, batch.scores)]
+    columns = [] if is_matched else [_predicted(model, batch.scores)]
     columns += _highest(model, values, labels) if labels else map(pl.Series, headers, values.T)
     if model.estimator == SCORECARD:
         columns.append(pl.Series("points", points_at(model, batch.scores)))

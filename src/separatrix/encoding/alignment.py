@@ -7,6 +7,7 @@ import numpy as np
 
 from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import option
+from separatrix.core.spelling import listing
 from separatrix.encoding.series import is_from
 
 
@@ -22,6 +23,7 @@ def aligned(values: Any, X: Any, name: str) -> Any:
     """The argument ``name`` in the order of X's rows, if both have the same index in different orders.
 
     An index of 0, 1, 2... may have been made afresh, and a repeated one names no row, so those are refused.
+    So are two indices that share only some rows, unless one was made afresh.
 
     >>> import pandas as pd
     >>> aligned(pd.Series([1, 0]), pd.DataFrame({"x": [5, 7]}, index=[1, 0]), "y")
@@ -33,10 +35,18 @@ def aligned(values: Any, X: Any, name: str) -> Any:
     given = values.index
     if len(given) != len(wanted) or given.equals(wanted) or given.nlevels != wanted.nlevels:
         return values
-    if not (wanted.isin(given).all() and given.isin(wanted).all()):
-        return values
+    by_position, is_shared = f"pass {name}.to_numpy() to pair them by position.", given.isin(wanted)
+    if not (is_shared.all() and wanted.isin(given).all()):
+        if not is_shared.any() or _counts_rows(given) or _counts_rows(wanted):
+            return values
+        odd = given[~is_shared] if not is_shared.all() else wanted[~wanted.isin(given)]
+        raise InputError(
+            option(name)
+            + " shares only a part of its index with the rows: one of them lacks "
+            f"{listing(odd.tolist(), 3)}. Select the same rows of both, or " + by_position,
+            kind="index-overlap",
+        )
     problem = option(name) + " has the same index as the rows, but in another order"
-    by_position = f"pass {name}.to_numpy() to pair them by position."
     if not given.is_unique or _counts_rows(given) or _counts_rows(wanted):
         raise InputError(
             problem

@@ -70,6 +70,11 @@ class TermGroup(Record):
         raise NotImplementedError
 
     @property
+    def needs(self) -> tuple[str, ...]:
+        """Those of its ``sources`` that a complete row has."""
+        return self.sources
+
+    @property
     def label(self) -> str:
         """What a formula calls the group."""
         return ":".join(self.sources)

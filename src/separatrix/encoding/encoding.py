@@ -15,6 +15,7 @@ from separatrix.core.messages import option, row
 from separatrix.core.spelling import listing
 from separatrix.encoding.basis import Basis, widen
 from separatrix.encoding.column import Column, Levels, LocatedFrame, Storage, TermGroup
+from separatrix.encoding.formula.expression import sources_of
 from separatrix.encoding.formula.terms import Formula, FormulaOffset, InputColumn, require_complete
 from separatrix.encoding.inputs import (
     Frame,
@@ -109,6 +110,17 @@ class Encoding(Record):
     def column_names(self) -> tuple[str, ...] | None:
         """The names that columns are matched by, or None if they are matched by position."""
         return self._names if self.named else None
+
+    @cached_property
+    def needed_columns(self) -> frozenset[str] | None:
+        """Those that a complete row has: not one that is unused, or that a formula allows gaps in."""
+        groups = (*self.source_columns, *self.derived) if self.named else None
+        return None if groups is None else frozenset(name for group in groups for name in group.needs)
+
+    @cached_property
+    def spare_keys(self) -> set[str]:
+        """What else a record may hold without a notice. A model adds its target and design."""
+        return set(sources_of(self.formula.response, self.formula.trials) if self.formula else ())
 
     @cached_property
     def _names(self) -> tuple[str, ...]:
@@ -233,7 +245,7 @@ class Encoding(Record):
     def encode_frame(self, rows: LocatedFrame) -> Block:
         """The terms of a frame: one dense block, one of codes and one sparse, interleaved."""
         if self.formula is not None:
-            require_complete(rows, self.source_columns)
+            require_complete(rows, self.source_columns, self.needed_columns or ())
         units: list[Any] = [(rows.positions[column.name], column.unit) for column in self.numeric_columns]
         numbers = rows.frame.numbers(units, rows.first_row)
         dense = self.encode_numbers(
@@ -343,7 +355,7 @@ class Encoding(Record):
     def _locate(self, frame: Frame, owner: str, training: bool) -> list[int]:
         in_order = list(range(self.n_columns))
         if self.column_names is not None and frame.named:
-            return locate_columns(frame, self.column_names, quiet=training)
+            return locate_columns(frame, self.column_names, quiet=training, spare=self.spare_keys)
         if frame.named:
             for names in (position_names(self.n_columns), list(map(str, in_order))):
                 if set(names) <= set(frame.names):

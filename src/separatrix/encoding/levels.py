@@ -84,6 +84,10 @@ class CategoricalColumn(Column):
         """Whether it has neither a term nor a level."""
         return self.has_reference and not self.levels
 
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return () if self.is_unused else self.sources
+
     def describe(self) -> str:
         if self.is_unused:
             return "not used"
@@ -234,13 +238,18 @@ class LevelCounts:
             self.name, tuple(levels), totals / totals.sum(), missing_level, reference, order
         )
 
+    def is_identifier(self, rows: int) -> bool:
+        """Whether its values hardly ever recur in so many rows."""
+        count, weight = len(self.weights), sum(self.weights.values())
+        return count >= _FEWEST_IDENTIFIERS and count > 0.9 * rows * weight / (weight + self.missing)
+
     def deserves_levels(self, rows: int) -> bool:
         """Whether a column of text that nobody asked to be categorical should be. Any doubt is warned of.
 
         Values that hardly ever recur say nothing of new rows, and would be copied into the model.
         """
-        count, weight = len(self.weights), sum(self.weights.values())
-        if count < _FEWEST_IDENTIFIERS or count <= 0.9 * rows * weight / (weight + self.missing):
+        count = len(self.weights)
+        if not self.is_identifier(rows):
             self.warn_if_numbers()
             return True
         if not self.warn_if_numbers(is_kept=False):

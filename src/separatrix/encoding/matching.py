@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -78,25 +78,27 @@ def warn_respelled(where: str, pairs: Sequence[tuple[object, object]]) -> None:
         warn(respelling(where, pairs), kind="respelled")
 
 
-def locate_columns(frame: Frame, wanted: Sequence[str], *, quiet: bool) -> list[int]:
+def locate_columns(
+    frame: Frame, wanted: Sequence[str], *, quiet: bool, spare: Collection[str] = ()
+) -> list[int]:
     """Where each wanted column is in the frame. Other columns are ignored, and absent ones are an error."""
     if frame.names is frame.labels and frame.names == list(wanted):
         return list(range(len(wanted)))
     exact = {name: position for position, name in enumerate(frame.names)}
     found = {name: exact[name] for name in wanted if name in exact}
     if len(found) < len(wanted):
-        spare = [name for name in frame.names if name not in found]
-        spellings, respelled = Spellings(spare), []
+        others = [name for name in frame.names if name not in found]
+        spellings, respelled = Spellings(others), []
         rivals = Counter(fold(name) for name in wanted if name not in found)
         for name in wanted:
             position = None if name in found or rivals[fold(name)] > 1 else spellings.find(name)[0]
             if position is not None:
-                found[name] = exact[spare[position]]
-                respelled.append((spare[position], name))
+                found[name] = exact[others[position]]
+                respelled.append((others[position], name))
         if absent := [name for name in wanted if name not in found]:
             raise InputError(
                 f"The data lacks the column(s) {listing(absent)}, which the model was fitted on. "
-                f"{suggestion(absent[0], spare)}Add or rename them.",
+                f"{suggestion(absent[0], others)}Add or rename them.",
                 kind="absent-column",
                 column=absent[0],
             )
@@ -104,8 +106,8 @@ def locate_columns(frame: Frame, wanted: Sequence[str], *, quiet: bool) -> list[
     positions = [found[name] for name in wanted]
     if not quiet:
         warn_repeated(frame, positions)
-        if frame.is_records and len(positions) < len(frame.names):
-            unknown = [frame.names[at] for at in sorted(set(range(len(frame.names))) - set(positions))]
+        left = sorted(set(range(len(frame.names))) - set(positions)) if frame.is_records else []
+        if unknown := [frame.names[at] for at in left if frame.names[at] not in spare]:
             warn(
                 f"The model has no column for the key(s) {listing(unknown)}, so they were ignored.",
                 kind="unknown-column",

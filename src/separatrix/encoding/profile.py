@@ -229,7 +229,7 @@ def _profile_frame(
     frame: Frame, weights: Floats | None, blank: ColumnProfile, first_row: int, is_whole: bool
 ) -> tuple[ColumnProfile, list[tuple[int, Unit]]]:
     """The kinds and counts of a frame, and the positions and units of its numeric columns."""
-    chosen = _chosen_kinds(frame, blank.options)
+    chosen = chosen_kinds(frame, blank.options)
     warn_repeated(frame, range(frame.shape[1]))
     kinds: dict[str, str] = {}
     placeholders = {}
@@ -254,7 +254,8 @@ def _profile_frame(
     return replace(blank, kinds=kinds, named=frame.named, counts=counts, presumed=frozenset(presumed)), units
 
 
-def _chosen_kinds(frame: Frame, options: EncodingOptions) -> dict[int, str]:
+def chosen_kinds(frame: Frame, options: EncodingOptions) -> dict[int, str]:
+    """The kind of each column, by position, that the user has named one for."""
     kinds: dict[int, str] = {}
     for kind, columns in options.chosen.items():
         positions = chosen_columns(frame, columns, kind) if columns else set()

@@ -1,16 +1,20 @@
 """``glm``: a formula and a table in, a model for inference out."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
+import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
+from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
+from separatrix.encoding.matching import suggestion
 from separatrix.estimators.likelihood import LikelihoodModel
+from separatrix.evaluation.within_sets import chances_within, highest_within, sets_in
 from separatrix.inference.checks import Influence, influence, residuals
 from separatrix.inference.hypotheses import Contrast, contrast
 from separatrix.inference.nested import Tests
@@ -20,6 +24,17 @@ from separatrix.learners.glm import GlmLearner, drop_each, fit_glm, inflation, r
 from separatrix.learners.outcomes.proportional import proportional_odds_test
 from separatrix.learners.validation import calibration, optimism
 from separatrix.training.study import Study, blank_at_gaps, complete_rows, study_of
+from separatrix.training.study_source import opened
+
+_IN_R = {
+    "family": "The outcome decides between binomial and multinomial, and no other family is fitted. Leave it "
+    "out, and for another link than the logit give " + option("link", "probit") + " or 'cloglog'.",
+    "offset": "Write it in the formula, as in 'ill ~ age + offset(log(years))'.",
+    "subset": "Select the rows of the data first.",
+    "contrasts": "Levels are set against a reference, which " + option("baseline") + " chooses.",
+    **dict.fromkeys(("na_action", "missing"), "Rows with a gap are always left out, and counted."),
+    **dict.fromkeys(("C", "alpha", "penalty"), "It takes no penalty but Firth's. LogisticRegression does."),
+}
 
 
 def glm(formula: str, data: Any, **options: Any) -> "GLM":
@@ -50,6 +65,10 @@ def glm(formula: str, data: Any, **options: Any) -> "GLM":
     >>> [(row["term"], round(row["odds_ratio"], 2)) for row in fit.summary().to_dicts()]
     [('intercept', 0.11), ('log2(dose)', 4.14)]
     """
+    known = [name for name in GLM(formula).get_params() if name != "formula"]
+    for name in (name for name in options if name not in known):
+        advice = _IN_R.get(name) or f"{suggestion(name, known)}Its arguments are {listing(known, 20)}."
+        raise InputError(f"glm has no argument {name!r}. " + advice, kind="unknown-argument")
     return GLM(formula, **options).fit(data)
 
 
@@ -103,8 +122,20 @@ class GLM(LikelihoodModel):
 
     @available_if(lambda self: hasattr(self, "predict_log_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability, in the order of ``classes_``. They are NaN for a row that has a gap."""
+        """Each class's probability, in the order of ``classes_``. They are NaN for a row that has a gap.
+
+        For matched sets it is the chance that the row is the case, were there one among its set's rows in X.
+        """
+        if self._fitted.settings.get("matched"):
+            return chances_within(self.decision_function(X), sets_in(self._fitted, X))
         return blank_at_gaps(self._fitted, X, super().predict_proba)
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row. For matched sets, the cases are each set's highest rows."""
+        if not self._fitted.settings.get("matched"):
+            return super().predict(X)
+        scores, sets = super().decision_function(X), sets_in(self._fitted, X)
+        return np.asarray(self.classes_[(scores == highest_within(scores, sets)).astype(np.intp)])
 
     def summary(self, data: Any = None, *, level: float = 0.95, reference: Any = None) -> Summary:  # type: ignore[override]
         """Each coefficient with its error, test and interval, the reference levels, and the rows left out.
@@ -114,7 +145,7 @@ class GLM(LikelihoodModel):
         """
         model = self._fitted
         if data is not None:
-            with self._opened(data) as rows:
+            with opened(data, self._fitted) as rows:
                 model = reprofiled(model, study_of(model, rows), level)
         return summarise(model, level=level, reference=reference)
 
@@ -150,7 +181,7 @@ class GLM(LikelihoodModel):
         Rows count by their weights and trials, if ``data`` has those columns. ``level`` and ``scale`` are
         as in ``LogisticRegression.marginal_effects``: ``scale="ratio"`` gives risk ratios.
         """
-        with self._opened(data) as given:
+        with opened(data, self._fitted) as given:
             rows, weights = complete_rows(self._fitted, given)
         options.setdefault("sample_weight", weights)
         return super().marginal_effects(rows, **options)
@@ -160,7 +191,7 @@ class GLM(LikelihoodModel):
 
         ``at``, ``by`` and ``level`` are as in ``LogisticRegression.average_predictions``.
         """
-        with self._opened(data) as given:
+        with opened(data, self._fitted) as given:
             rows, weights = complete_rows(self._fitted, given)
         options.setdefault("sample_weight", weights)
         return super().average_predictions(rows, column, **options)
@@ -244,16 +275,5 @@ class GLM(LikelihoodModel):
 
     @contextmanager
     def _study(self, data: Any, *, is_new: bool = False) -> Iterator[Study]:
-        with self._opened(data) as rows, serial_blas():
+        with opened(data, self._fitted) as rows, serial_blas():
             yield study_of(self._fitted, rows, is_new=is_new)
-
-    @contextmanager
-    def _opened(self, data: Any) -> Iterator[Any]:
-        if not isinstance(data, str | os.PathLike):
-            yield data
-            return
-        from separatrix.training.study_file import StudyFile
-
-        file = StudyFile.for_model(data, self._fitted)
-        with file.placing():
-            yield file.X

@@ -99,6 +99,6 @@ def _complete(model: Model, X: Any, sample_weight: Any) -> tuple[Any, Floats | N
     from separatrix.training.inputs import indexable, take_rows
 
     X, count = indexable(X)
-    kept = np.flatnonzero(~find_gaps(X, None, model.encoding.column_names)[0])
+    kept = np.flatnonzero(~find_gaps(X, None, model.encoding.needed_columns)[0])
     weights = check_weights(sample_weight, count, part=True)
     return take_rows(X, kept), None if weights is None else weights[kept]

@@ -7,7 +7,7 @@ import numpy as np
 
 from separatrix.encoding.formula import Call, Expression, Name
 from separatrix.encoding.limits import MAX_MAGNITUDE
-from separatrix.exports.values import Value, apply, constant, exp, is_missing, log, refusal, where
+from separatrix.exports.values import Value, apply, choose, constant, exp, is_missing, log, refusal, where
 
 _LARGEST_EXPONENT = math.log(MAX_MAGNITUDE)
 
@@ -21,6 +21,10 @@ def computed(expression: Expression | str, read: Callable[[Name | Call], Value],
     function, last = expression.function, expression.arguments[-1]
     if function == "in":
         return read(expression)
+    if function == "cut":
+        x, edges = computed(expression.arguments[0], read, target), np.array(expression.arguments[1:])
+        bins = choose(np.array([np.nan, *range(1, len(edges)), np.nan])[:, None], [x.bucket(edges)])
+        return where(is_missing(x), np.nan, bins)
     if function not in _FUNCTIONS:
         raise refusal(target, f"the function {function}", "Compute that term as a column, and fit again.")
     # On which side of a multiple of 0.1 a number falls is decided by bits that floor(a / b) has lost.
@@ -95,8 +99,10 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     ">=": lambda a, b: _either(a >= b, 1.0, 0.0, a, b),
     "==": lambda a, b: _either(apply("equal", a, b), 1.0, 0.0, a, b),
     "!=": lambda a, b: _either(apply("equal", a, b), 0.0, 1.0, a, b),
-    "&": lambda a, b: _either(_is_zero(a), 0.0, where(_is_zero(b), 0.0, 1.0), a, b),
-    "|": lambda a, b: _either(_is_zero(abs(a) + abs(b)), 0.0, 1.0, a, b),
+    "&": lambda a, b: where(_is_zero(a), 0.0, where(_is_zero(b), 0.0, where(is_missing(a + b), np.nan, 1.0))),
+    "|": lambda a, b: where(
+        abs(a) > 0.0, 1.0, where(abs(b) > 0.0, 1.0, where(is_missing(a + b), np.nan, 0.0))
+    ),
     "!": lambda x: _either(_is_zero(x), 1.0, 0.0, x),
     "abs": abs,
     "ceiling": lambda x: -_floor(-x),
@@ -104,6 +110,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "exp": lambda x: exp(_given(x <= _LARGEST_EXPONENT, x)),
     "floor": _floor,
     "ifelse": lambda test, yes, no: _either(_is_zero(test), no, yes, test),
+    "is.na": lambda x: where(is_missing(x), 1.0, 0.0),
     "log": _log,
     "log10": lambda x: _log_in(10, x),
     "log1p": lambda x: where(abs(x) < 1e-6, x - x * x * 0.5, _log(x + 1.0)),

@@ -140,6 +140,8 @@ class Terms:
             self._add_product(terms, factors)
 
     def _require_cell(self, column: InputColumn) -> None:
+        if column.name not in (self._encoding.needed_columns or ()):
+            return
         if column.holds == "categorical":
             self.checks.append(self._is_among(column.name, ()))
         else:

@@ -75,7 +75,7 @@ class Population:
         given = check_weights(request.sample_weight, count)
         weights = np.ones(count) if given is None else given
         if model.left_out is not None:
-            weights = weights * ~find_gaps(X, request.y, model.encoding.column_names)[0]
+            weights = weights * ~find_gaps(X, request.y, model.encoding.needed_columns)[0]
         if not len(kept := np.flatnonzero(weights)):
             raise InputError(option("X") + " has no rows to average over. Pass one or more.")
         X, weights = (X, weights) if len(kept) == count else (take_rows(X, kept), weights[kept])

@@ -1,8 +1,9 @@
 """Wald tests from a model's saved covariance: of one combination of coefficients, or of several at once."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.core.spelling import listing
+from separatrix.encoding.formula import Category, FormulaTerm
 from separatrix.encoding.matching import suggestion
 from separatrix.inference.evidence import Evidence, Part, against, in_user_units
 from separatrix.inference.summary_table import Estimates, standard_errors
@@ -92,7 +94,6 @@ def _reading(model: Model, weights: Mapping[Any, float], shape: tuple[int, ...])
     names = [term.name for term in model.encoding.terms]
     names += cut_names(model.classes) if isinstance(model.scorer, OrdinalScorer) else ["intercept"]
     places = {name: at for at, name in enumerate(names[: shape[0]])}
-    references = {column.level_names[0] for column, _ in model.encoding.term_map.levels()}
     reading = np.zeros((shape[0], shape[1] + 1))
     for key, weight in weights.items():
         is_pair = isinstance(key, tuple) and len(key) == 2
@@ -106,7 +107,7 @@ def _reading(model: Model, weights: Mapping[Any, float], shape: tuple[int, ...])
             raise InputError(f"Two coefficients are called {name!r}. Rename the column, and fit again.")
         if name in places:
             reading[places[name], min(k, shape[1])] += weight
-        elif name not in references:
+        elif name not in _with_references(model):
             raise InputError(
                 f"{name!r} is not a term. {suggestion(str(name), list(places))}"
                 f"The terms are {listing(list(places), 20)}.",
@@ -115,6 +116,16 @@ def _reading(model: Model, weights: Mapping[Any, float], shape: tuple[int, ...])
     if not reading[:, 1:].any():
         raise InputError("The contrast is zero whatever the estimates are. Give some term a weight.")
     return reading[:, 1:]
+
+
+def _with_references(model: Model) -> Iterator[str]:
+    """The names that the terms would have if no level were left out."""
+    for column, _ in model.encoding.term_map.levels():
+        yield column.level_names[0]
+    for group in model.encoding.derived:
+        if isinstance(group, FormulaTerm):
+            names = (f.level_names if isinstance(f, Category) else f.names for f in group.factors)
+            yield from map(":".join, product(*names))
 
 
 def joint_test(model: Model, terms: Ints) -> tuple[int, float, float]:

@@ -37,7 +37,7 @@ class Baselines:
             f for group in model.encoding.derived if isinstance(group, FormulaTerm) for f in group.factors
         )
         ordered |= {
-            f.label: f.column.levels[0] for f in factors if isinstance(f, Category) and f.column.has_reference
+            f.label: f.shown[0] for f in factors if isinstance(f, Category) and f.column.has_reference
         }
         return cls(ordered, [terms for _, terms in full], absorbing, width)
 

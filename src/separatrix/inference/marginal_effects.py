@@ -150,9 +150,16 @@ def _levels(column: Any) -> list[str | None]:
     return [*column.levels, *[None] * getattr(column, "has_missing_level", False)]
 
 
+def _has_values(column: Column) -> bool:
+    """False for levels that a formula only asks for their gaps."""
+    return column.holds != "categorical" or bool(_levels(column))
+
+
 def _values(rows: Population, column: Column, given: Any, quantiles: Sequence[float] | Floats) -> list[Any]:
     """Those ``given``, or else every level, every value of a few, or some over the column's range."""
-    if column.holds not in (*_NUMERIC, "categorical") or not len(rows.moved_by([column.name])):
+    if column.holds not in (*_NUMERIC, "categorical") or not (
+        len(rows.moved_by([column.name])) and _has_values(column)
+    ):
         raise InputError(
             f"Column {column.name!r} has no coefficient as a number or as levels. Choose another column.",
             column=column.name,
@@ -200,7 +207,7 @@ class _Effects:
     def of_every_column(self) -> Iterator[_Figure]:
         rows, encoding = self.rows, self.rows.model.encoding
         for column in encoding.source_columns:
-            if not len(moved := rows.moved_by([column.name])):
+            if not len(moved := rows.moved_by([column.name])) or not _has_values(column):
                 continue
             if column.holds == "categorical":
                 yield from self._of_levels(column, moved)

@@ -15,17 +15,18 @@ from separatrix.core.messages import either, option
 from separatrix.core.result import FitResult, Status
 from separatrix.core.spelling import listing
 from separatrix.core.text_table import TextTable
-from separatrix.encoding.formula import Expression, Formula, FormulaOffset, FormulaTerm
-from separatrix.encoding.formula.expression import sources_of
+from separatrix.encoding.formula import Expression, Formula, FormulaOffset
 from separatrix.inference.evidence import Evidence
 from separatrix.inference.firth import FirthPoint, FirthProblem, descend
 from separatrix.inference.hypotheses import joint_test
+from separatrix.inference.nesting import made_up_rows, reproduces
 from separatrix.inference.result_table import ResultTable
 from separatrix.model.inference import Inference, Likelihood
 from separatrix.model.model import Model, model_of
 from separatrix.optimize.losses.base import cross_entropy
 from separatrix.optimize.objective import Objective
-from separatrix.training.study import Study
+from separatrix.training.study import Study, study_of
+from separatrix.training.study_source import opened
 
 _FINISHED = (Status.CONVERGED, Status.SEPARATED)
 _WALD = (
@@ -116,10 +117,11 @@ def drop1(model: Model, study: Study, refit: Callable[[Study], tuple[FitResult, 
     )
 
 
-def anova(*models: Any) -> Tests:
+def anova(*models: Any, data: Any = None) -> Tests:
     """The likelihood-ratio test of each model from ``glm`` against the next smaller one.
 
-    They must be nested, and fitted to the same rows. Under robust errors the test is Wald's.
+    They must be nested, and fitted to the same rows. Under robust errors the test is Wald's. Models that are
+    nested only by the nature of their rows, as regions are in towns, need the ``data`` of the fits.
 
     >>> import separatrix as sx
     >>> data = {"ill": [0, 0, 0, 1, 0, 1, 1, 1], "dose": [0, 0, 0, 0, 1, 1, 1, 1]}
@@ -134,7 +136,7 @@ def anova(*models: Any) -> Tests:
     rows, notes = [], [f"Model {number}: {_formula(model).text}" for number, model in enumerate(fits, 1)]
     is_robust = any(model.inference and model.inference.cov != "model" for model in fits)
     for smaller, larger in pairwise(fits):
-        gain = _require_nested(smaller, larger)
+        gain = _require_nested(smaller, larger, data)
         known = {frozenset(term) for term in _formula(smaller).terms}
         added = [":".join(term) for term in _formula(larger).terms if frozenset(term) not in known]
         is_subset = len(known) + len(added) == len(_formula(larger).terms)
@@ -143,11 +145,6 @@ def anova(*models: Any) -> Tests:
             rows.append(_wald_of_added(name, smaller, larger, added if is_subset else []))
             continue
         rows.append(chi_squared_row(name, count, 2 * gain))
-        loses_intercept = _formula(smaller).has_intercept > _formula(larger).has_intercept
-        if not is_subset or loses_intercept or _offsets(smaller) != _offsets(larger):
-            notes.append(
-                f"The test of {name} assumes that the larger model can reproduce the smaller one's terms."
-            )
     title = "Wald tests" if is_robust else "Likelihood-ratio tests"
     return Tests(
         f"{title} of nested models", (*notes, *[_WALD] * is_robust, *_separation_note(fits[-1])), tuple(rows)
@@ -233,19 +230,23 @@ def _offsets(model: Model) -> list[Expression]:
     return [group.expression for group in model.encoding.derived if isinstance(group, FormulaOffset)]
 
 
-def _interactions_beyond(smaller: Model, larger: Model) -> set[str]:
-    """Those of the smaller whose factors meet in no term of the larger, however it is written."""
-    met = [set(term.columns) for term in larger.encoding.terms]
-    return {
-        term.label
-        for term in smaller.encoding.derived
-        if isinstance(term, FormulaTerm)
-        and len(term.factors) > 1
-        and not any(all(own & set(sources_of(f.expression)) for f in term.factors) for own in met)
-    }
+def _is_within(smaller: Model, larger: Model, data: Any) -> bool:
+    """Whether the larger can give all the scores of the smaller: on the ``data``, or without it on any."""
+    first, second = _formula(smaller), _formula(larger)
+    is_alike = first.has_intercept == second.has_intercept and _offsets(smaller) == _offsets(larger)
+    if is_alike and {*map(frozenset, first.terms)} <= {*map(frozenset, second.terms)}:
+        return True
+    if data is not None:
+        with opened(data, larger, smaller.encoding.column_names or ()) as rows:
+            study_of(smaller, rows)
+            return reproduces(larger, smaller, study_of(larger, rows).cases.X, 0)
+    if not set(smaller.encoding.column_names or ()) <= set(larger.encoding.column_names or ()):
+        return False
+    rank = _parameters(smaller) // max(len(smaller.linear.coefficients) - 1, 1)
+    return reproduces(larger, smaller, made_up_rows(smaller, larger), rank)
 
 
-def _require_nested(smaller: Model, larger: Model) -> float:
+def _require_nested(smaller: Model, larger: Model, data: Any) -> float:
     """How much likelier the larger model makes the rows."""
     assert smaller.sample is not None
     assert larger.sample is not None
@@ -276,18 +277,19 @@ def _require_nested(smaller: Model, larger: Model) -> float:
                 kind="not-nested",
             )
     first, second = (_likelihood(model).log_likelihood for model in (smaller, larger))
-    lacking = set(smaller.encoding.column_names or ()) - set(larger.encoding.column_names or ())
-    lacking = lacking or _interactions_beyond(smaller, larger)
-    reasons = {
-        f"the larger lacks {listing(sorted(lacking))}": bool(lacking),
-        "only the larger has its offset": _offsets(larger) not in ([], _offsets(smaller)),
-        "both have as many coefficients": _parameters(smaller) == _parameters(larger),
-        "the larger fits worse": second < first - 1e-6 * (1 - first),
-    }
-    if reason := next((reason for reason, holds in reasons.items() if holds), ""):
-        raise InputError(
-            f"The models are not nested: {reason}. Compare their AIC instead.", kind="not-nested"
-        )
+    reason = ""
+    if _parameters(smaller) == _parameters(larger):
+        reason = "both have as many coefficients."
+    elif second < first - 1e-6 * (1 - first):
+        reason = "the larger fits worse."
+    elif not _is_within(smaller, larger, data):
+        known = {*map(frozenset, _formula(larger).terms)}
+        lacking = [":".join(term) for term in _formula(smaller).terms if frozenset(term) not in known]
+        what = listing(lacking) if lacking else "intercept or offset"
+        reason = f"the larger cannot reproduce the smaller's {what}."
+        reason += " If it can on these rows, as towns give regions, pass them as data=." * (data is None)
+    if reason:
+        raise InputError(f"The models are not nested: {reason} Compare their AIC instead.", kind="not-nested")
     return second - first
 
 

@@ -185,7 +185,7 @@ def _training(evidence: Evidence, request: Request) -> tuple[Training, Ints | sl
     if model.left_out is None:
         y, weights = in_row_order(X, y, weights)
     else:
-        (X, y, weights), is_gapped, _ = without_gaps(X, y, weights, model.encoding.column_names)
+        (X, y, weights), is_gapped, _ = without_gaps(X, y, weights, model.encoding.needed_columns)
         kept = np.flatnonzero(~is_gapped)
     _, response = read_response(
         y, weights, settings.get("class_weight"), classes=model.classes, rows=length_of(X)

@@ -78,7 +78,7 @@ def _fit_rows(learner: RowLearner, *given: Any) -> Model:
     if learner.encoding_options().missing != "drop":
         rows = LabelledRows.of(*given)
         return with_profile(learner.fit_rows(rows), rows)
-    rows, kept, left_out = complete_cases(*given)
+    rows, kept, left_out = complete_cases(*given, columns=learner.encoding_options())
     with renumbered(kept):
         return with_profile(replace(learner.fit_rows(rows), left_out=left_out), rows)
 
@@ -287,7 +287,7 @@ def _prepare_part(
         left_out = None
         if learner.encoding_options().missing == "drop":
             (X, y, sample_weight), _, left_out = without_gaps(
-                X, y, sample_weight, earlier.encoding.column_names
+                X, y, sample_weight, earlier.encoding.needed_columns
             )
             left_out += earlier.left_out or LeftOut()
         else:

@@ -41,7 +41,7 @@ from separatrix.training.problem import Training
 from separatrix.training.study import Roles, Study, read_study
 
 if TYPE_CHECKING:
-    from separatrix.tables import ReadOptions
+    from separatrix.tables import ReadOptions, Table
 
 _TOLERANCE = 1e-12  # a table is printed to more digits than a prediction needs
 _CLASHES = (
@@ -203,15 +203,15 @@ def fit_glm(learner: GlmLearner, data: Any) -> Model:
 
 def fit_file(
     learner: GlmLearner, path: str | os.PathLike[str], options: "ReadOptions | None" = None
-) -> tuple[Model, Study]:
-    """The model of a file, and its rows."""
+) -> "tuple[Model, Study, Table]":
+    """The model of a file, its complete rows, and all that were read."""
     from separatrix.training.study_file import StudyFile
 
     syntax = Syntax.of(learner.formula)
     file = StudyFile.of(path, syntax, learner, options)
     with file.placing(), serial_blas():
         study = read_study(syntax, file.X, learner)
-        return file.recorded(fit_study(learner, study)), study
+        return file.recorded(fit_study(learner, study)), study, file.table
 
 
 def fit_study(learner: GlmLearner, study: Study) -> Model:

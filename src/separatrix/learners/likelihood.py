@@ -255,6 +255,16 @@ class LogisticLearner(LikelihoodLearner):
                 + option("l1_ratio", 1)
                 + "."
             )
+        if self.penalty == "elasticnet" and not self.l1_ratio:
+            warn(
+                option("penalty", "elasticnet")
+                + " has no lasso in it at the default "
+                + option("l1_ratio", 0.0)
+                + ", so this is ridge regression. Give a mix such as "
+                + option("l1_ratio", 0.5)
+                + ".",
+                kind="plain-ridge",
+            )
         if not self.firth:
             return super().train(training, start)
         from separatrix.learners.firth import fit_firth

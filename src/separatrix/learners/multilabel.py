@@ -32,7 +32,11 @@ def fit_labels(learner: OneVsRestLearner, X: Any, sets: LabelSets, sample_weight
         training = preparation.prepare(X, blank, weights, options, None, threads, classes=BINARY)
         training.require_finite()
         whole = training.whole("A multi-label fit", "a sample")
-        marks = (sets.marks[~find_gaps(X)[0]] if training.left_out else sets.marks).tocsc()
+        marks = (
+            sets.marks[~find_gaps(X, None, training.encoding.needed_columns)[0]]
+            if training.left_out
+            else sets.marks
+        ).tocsc()
         counts = whole.response.row_weights
         having, total = counts @ marks, counts.sum()
         varies = (having > 0) & ((counts > 0) @ marks.astype(np.int32) < np.count_nonzero(counts))

@@ -147,6 +147,12 @@ class Model:
         if self.encoding.offset is not None and len(self.classes) > 2 and self.has_class_scores:
             raise ValueError("an offset needs two classes")
         self._check_adjustments()
+        if self.source is not None:
+            design = [self.settings.get(role) for role in ("matched", "strata", "cluster")]
+            named = np.hstack(
+                [np.array(each, object) for each in (self.source.target, self.source.weight, *design)]
+            )
+            self.encoding.spare_keys.update(filter(None, named))
 
     def _check_adjustments(self) -> None:
         count = len(self.classes)

@@ -173,7 +173,13 @@ EXPRESSION = Converted(JSON, packed, unpacked)
 FACTOR = Kinds(
     quantity=Record(Quantity, label=TEXT, expression=EXPRESSION),
     curve=Record(Curve, label=TEXT, expression=EXPRESSION, knots=FLOATS, coefficients=FLOATS),
-    category=Record(Category, label=TEXT, expression=EXPRESSION, column=COLUMN.records["categorical"]),
+    category=Record(
+        Category,
+        label=TEXT,
+        expression=EXPRESSION,
+        column=COLUMN.records["categorical"],
+        labels=optional(ListOf(TEXT), ()),
+    ),
 )
 FORMULA = Record(
     Formula,

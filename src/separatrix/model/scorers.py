@@ -118,9 +118,9 @@ class MatchedScorer(LinearScorer):
 
     def log_probabilities(self, scores: Floats) -> Floats:
         raise InputError(
-            "A model of matched sets only compares rows within a set, so it has no probabilities or classes. "
+            "A model of matched sets only compares rows within a set, so a row alone has no probability. "
             + either(
-                "Use its summary, or decision_function for each row's score.", "Use `separatrix summary`."
+                "Use its summary, predict or predict_proba.", "Use the command summary, predict or report."
             ),
             kind="matched",
         )

@@ -218,7 +218,7 @@ def prepare_in_place(X: Any, y: Any, sample_weight: Any, options: EncodingOption
     if options.missing == "drop" and not comes_in_parts(X):
         y, sample_weight = in_row_order(X, y, sample_weight)
         X, count = indexable(X)
-        sample_weight, left_out = zero_at_gaps(X, sample_weight)
+        sample_weight, left_out = zero_at_gaps(X, sample_weight, options)
         require_complete_rows(count, left_out)
         if left_out:
             warn(left_out.note, kind="missing")

@@ -147,7 +147,7 @@ class Observed:
             own = (
                 _number_keys(cells.values)
                 if isinstance(cells, Numbers)
-                else _word_keys(cells.values)[cells.codes]
+                else _word_keys([*cells.values, np.nan])[cells.codes]
             )
             digests[name] = (mixed(keys, own) * times).sum()
         return tuple((name, f"{int(digest):016x}") for name, digest in digests.items())
@@ -156,7 +156,9 @@ class Observed:
 def _number_keys(values: Array) -> Array:
     """In single precision, since readers of a file may differ in the last bit."""
     with np.errstate(over="ignore"):
-        return np.asarray(values.astype(np.float32).view(np.uint32).astype(np.uint64))
+        return np.asarray(
+            np.where(np.isnan(values), np.nan, values).astype(np.float32).view(np.uint32).astype(np.uint64)
+        )
 
 
 def _word_keys(values: Sequence[Any]) -> Array:

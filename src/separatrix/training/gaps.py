@@ -1,26 +1,31 @@
 """Complete cases: leaving out the rows that have a gap, and counting them."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from separatrix.core.arrays import Bools, Floats, Ints
-from separatrix.core.errors import InputError
+from separatrix.core.errors import InputError, silently
 from separatrix.core.messages import Row, option
-from separatrix.encoding import check_weights
+from separatrix.encoding import EncodingOptions, check_weights
 from separatrix.encoding.alignment import aligned, in_row_order
-from separatrix.encoding.cells import Cells, Coded
+from separatrix.encoding.cells import Cells, Coded, inferred
 from separatrix.encoding.inputs import Frame, as_array, read_input
+from separatrix.encoding.levels import LevelCounts
+from separatrix.encoding.profile import chosen_kinds
 from separatrix.encoding.series import is_from, read_cells
 from separatrix.model.left_out import LeftOut
 from separatrix.training.inputs import LabelledRows, by_row, indexable, length_of, present, take_rows
 
+Wanted: TypeAlias = Collection[str] | EncodingOptions | None
+"""The columns that a row must have: by name, those that these options will make terms of, or all."""
 
-def find_gaps(X: Any, y: Any = None, columns: Collection[str] | None = None) -> tuple[Bools, LeftOut]:
+
+def find_gaps(X: Any, y: Any = None, columns: Wanted = None) -> tuple[Bools, LeftOut]:
     """Which rows lack a cell, in those ``columns`` if X has names, or their label; and the count of them.
 
     >>> find_gaps({"age": [30, None, 50], "note": [None, "a", "b"]}, [0, 1, None], ["age"])
@@ -29,6 +34,8 @@ def find_gaps(X: Any, y: Any = None, columns: Collection[str] | None = None) -> 
     source = read_input(X)
     is_gapped, counts = np.zeros(source.shape[0], bool), {}
     if isinstance(source, Frame):
+        if isinstance(columns, EncodingOptions):
+            columns = _without_identifiers(source, y, columns) if source.named else None
         for position, name in enumerate(source.names):
             if columns is None or not source.named or name in columns:
                 gaps = _gaps(source.cells(position))
@@ -56,13 +63,40 @@ def find_gaps(X: Any, y: Any = None, columns: Collection[str] | None = None) -> 
     )
 
 
+def _without_identifiers(frame: Frame, y: Any, options: EncodingOptions) -> set[str]:
+    """The names of the columns, less any with gaps that the rows which are then kept will show to be one."""
+    with silently():  # learning the encoding says the same
+        chosen = chosen_kinds(frame, options)
+    doubtful = {
+        name: position
+        for position, name in enumerate(frame.names)
+        if position not in chosen and isinstance(cells := frame.cells(position), Coded) and _gaps(cells).any()
+    }
+    while doubtful:
+        is_kept = ~find_gaps(frame, y, set(frame.names) - doubtful.keys())[0]
+        others = {name for name, position in doubtful.items() if not _is_identifier(frame, position, is_kept)}
+        if not others:
+            break
+        doubtful = {name: position for name, position in doubtful.items() if name not in others}
+    return set(frame.names) - doubtful.keys()
+
+
+def _is_identifier(frame: Frame, position: int, is_kept: Bools) -> bool:
+    with suppress(InputError):  # it is refused when the encoding is learned
+        if isinstance(inferred(frame.cells(position), ""), Coded):
+            return LevelCounts.of(frame, position, is_kept.astype(np.float64)).is_identifier(
+                int(is_kept.sum())
+            )
+    return False
+
+
 def complete_cases(
-    X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *, columns: Wanted
 ) -> tuple[LabelledRows, Ints, LeftOut]:
     """The rows without a gap, their positions among all, and what was left out. X may be ``LabelledRows``."""
     if isinstance(X, LabelledRows):
         rows = LabelledRows.of(X, groups=groups)
-        is_gapped, left_out = find_gaps(rows.X)
+        is_gapped, left_out = find_gaps(rows.X, None, columns)
         kept = _kept(is_gapped, left_out)
         if not left_out:
             return rows, kept, left_out
@@ -70,7 +104,7 @@ def complete_cases(
         classes, response = present(rows.classes, rows.response)
         return replace(rows, classes=classes, response=response, is_kept=~is_gapped), kept, left_out
     groups = aligned(groups, X, "groups")
-    given, is_gapped, left_out = without_gaps(X, y, sample_weight)
+    given, is_gapped, left_out = without_gaps(X, y, sample_weight, columns)
     kept = _kept(is_gapped, left_out)
     with renumbered(kept):
         rows = LabelledRows.of(
@@ -80,7 +114,7 @@ def complete_cases(
 
 
 def without_gaps(
-    X: Any, y: Any, sample_weight: Any, columns: Collection[str] | None = None
+    X: Any, y: Any, sample_weight: Any, columns: Wanted
 ) -> tuple[tuple[Any, Any, Any], Bools, LeftOut]:
     """The user's three arguments less the rows that ``find_gaps`` finds, and then its answer."""
     y, sample_weight = in_row_order(X, y, sample_weight)
@@ -96,9 +130,9 @@ def without_gaps(
     )
 
 
-def zero_at_gaps(X: Any, sample_weight: Any) -> tuple[Floats | None, LeftOut]:
+def zero_at_gaps(X: Any, sample_weight: Any, columns: Wanted = None) -> tuple[Floats | None, LeftOut]:
     """Weights that leave the gaps' rows out, for rows that must keep their places."""
-    is_gapped, left_out = find_gaps(X)
+    is_gapped, left_out = find_gaps(X, None, columns)
     weights = check_weights(sample_weight, len(is_gapped), part=True)
     if left_out:
         weights = np.where(is_gapped, 0.0, 1.0 if weights is None else weights)

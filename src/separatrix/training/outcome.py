@@ -73,7 +73,12 @@ def class_response(
     known = [spell(label) for label in classes.tolist()]
     first = [] if baseline is None else [_position(baseline, known, "baseline", formula)]
     if order is not None:
-        first = _ordered(order, known, formula)
+        chosen, first = first, _ordered(order, known, formula)
+        if chosen not in ([], first[:1]):
+            raise InputError(
+                f"Ordered classes have no reference but the lowest, {known[first[0]]!r}. Take "
+                f"{formula.outcome!r} out of " + option("baseline") + ", or change " + option("order") + "."
+            )
     elif isinstance(name := formula.response, Name):
         cells = rows.frame.cells(rows.positions[name.column])
         if not isinstance(cells, Numbers) and cells.declared:
@@ -133,8 +138,16 @@ def counts_of(formula: Formula, rows: LocatedFrame) -> Floats:
     return np.column_stack([trials - successes, successes])
 
 
-def count_response(formula: Formula, rows: LocatedFrame, weights: Floats | None) -> tuple[Array, Response]:
+def count_response(
+    formula: Formula, rows: LocatedFrame, weights: Floats | None, baseline: Any
+) -> tuple[Array, Response]:
     """Two rows for each observation: its failures, of class 0, and its successes."""
+    if baseline is not None:
+        raise InputError(
+            f"The outcome {formula.outcome!r} counts successes, so it has no level for "
+            + option("baseline")
+            + ". To turn it round, count the failures, as in cbind(failures, successes)."
+        )
     counts = counts_of(formula, rows)
     if not counts.any(axis=0).all():
         absent = "successes" if counts[:, 0].any() else "failures"

@@ -35,7 +35,7 @@ class Patterns:
 
     @classmethod
     def of(cls, response: Response, sources: Iterable[Cells]) -> "Patterns | None":
-        """None if merging saves little. ``sources`` are the columns behind the terms, which have no gap."""
+        """None if merging saves little. ``sources`` are the columns behind the terms."""
         if not FEWEST_ROWS <= len(response) < 1 << 30 or response.weighting is not Weighting.COUNTS:
             return None
         if response.weights is not None and (response.weights != np.rint(response.weights)).any():
@@ -108,10 +108,10 @@ def _words(sources: Iterable[Cells]) -> Iterator[Array]:
         if not isinstance(cells, Coded):
             kind = np.float64 if cells.values.dtype.kind == "f" else np.int64
             yield np.asarray(cells.values, kind).view(np.int64)
-        elif digits is not None and (span := span * len(cells.values)) < 1 << 31:
-            digits *= len(cells.values)
+        elif digits is not None and (span := span * (len(cells.values) + 1)) < 1 << 31:
+            digits *= len(cells.values) + 1  # a gap is the digit -1
             digits += cells.codes
         else:
             yield from () if digits is None else [digits]
-            digits, span = cells.codes.astype(np.int32), len(cells.values)
+            digits, span = cells.codes.astype(np.int32), len(cells.values) + 1
     yield from () if digits is None else [digits]

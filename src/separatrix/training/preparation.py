@@ -55,9 +55,9 @@ def prepare(
     if options.missing != "drop":
         return _in_memory(X, y, sample_weight, options, class_weight, threads, classes)
     if classes is None:
-        X, kept, left_out = complete_cases(X, y, sample_weight)
+        X, kept, left_out = complete_cases(X, y, sample_weight, columns=options)
     else:
-        (X, y, sample_weight), is_gapped, left_out = without_gaps(X, y, sample_weight)
+        (X, y, sample_weight), is_gapped, left_out = without_gaps(X, y, sample_weight, options)
         require_complete_rows(len(is_gapped), left_out)
         kept = np.flatnonzero(~is_gapped)
     with renumbered(kept):

@@ -1,6 +1,6 @@
 """A formula and a table as one prepared problem: the complete rows, encoded, with their design."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from separatrix.encoding import Encoding, check_weights, match_labels
 from separatrix.encoding.cells import spell
 from separatrix.encoding.column import LocatedFrame
 from separatrix.encoding.formula import Formula
-from separatrix.encoding.formula.expression import sources_of, values_or_nan
+from separatrix.encoding.formula.expression import needs_of, sources_of, values_or_nan
 from separatrix.encoding.matching import suggestion, warn_repeated
 from separatrix.model.model import Model
 from separatrix.model.settings import settings_from_json
@@ -132,9 +132,9 @@ def read_study(syntax: Syntax, data: Any, roles: Roles) -> Study:
     formula = outcome_of(parts, whole, roles.trials, roles.weights)
     if roles.order is not None or roles.matched is not None:  # cuts and sets stand in for an intercept
         formula = replace(formula, has_intercept=True)
-    variables = (variable.tree for term in (*parts.terms, parts.offsets) for variable in term)
+    variables = [variable.tree for term in (*parts.terms, parts.offsets) for variable in term]
     columns = [name for name in sources_of(*variables) if name in whole.positions]
-    observed = _observe(formula, X, whole, columns, roles)
+    observed = _observe(formula, X, whole, columns, needs_of(*variables), roles)
     cases, response = observed.cases, observed.response
     raw = cases.X if formula.trials is None else take_rows(cases.X, observed.observations)
 
@@ -158,7 +158,7 @@ def study_of(model: Model, data: Any, *, is_new: bool = False) -> Study:
     assert formula is not None
     X, whole = named_frame(data)
     _require_columns(whole, [*sources_of(formula.response, formula.trials), *columns], roles)
-    observed = _observe(formula, X, whole, columns, roles)
+    observed = _observe(formula, X, whole, columns, model.encoding.needed_columns or (), roles)
     classes, response, count = observed.classes, observed.response, len(observed.cases.kept)
     if is_new:
         response = replace(response, labels=match_labels(classes, model.classes)[response.labels])
@@ -187,10 +187,10 @@ def complete_rows(model: Model, data: Any) -> tuple[Any, Floats | None]:
     _require_columns(whole, model.encoding.column_names or (), Roles())
     others = [
         name
-        for name in (*sources_of(formula.response, formula.trials), *roles.columns)
+        for name in (*needs_of(formula.response, formula.trials), *roles.columns)
         if name in whole.positions
     ]
-    cases = Cases.of(X, whole, [*(model.encoding.column_names or ()), *others])
+    cases = Cases.of(X, whole, [*(model.encoding.needed_columns or ()), *others])
     weight = roles.weights or roles.sampling_weights
     weights = _weights(cases, weight) if weight in others and not are_shares(formula, weight) else None
     if formula.trials is not None and set(sources_of(formula.trials)) <= set(others):
@@ -206,7 +206,7 @@ def blank_at_gaps(model: Model, data: Any, predict: Callable[[Any], Floats]) -> 
         if error.kind != "missing":
             raise
     X, whole = named_frame(data)
-    is_gapped, left_out = find_gaps(whole.frame, columns=model.encoding.column_names)
+    is_gapped, left_out = find_gaps(whole.frame, columns=model.encoding.needed_columns)
     with renumbered(kept := np.flatnonzero(~is_gapped)):
         found = predict(take_rows(X, kept))
     warn(f"{left_out.note} Their predictions are NaN.", kind="missing")
@@ -232,7 +232,14 @@ def _require_columns(whole: LocatedFrame, names: Sequence[str], roles: Roles) ->
     warn_repeated(whole.frame, [whole.positions[name] for name in wanted])
 
 
-def _observe(formula: Formula, X: Any, whole: LocatedFrame, columns: Sequence[str], roles: Roles) -> Observed:
+def _observe(
+    formula: Formula,
+    X: Any,
+    whole: LocatedFrame,
+    columns: Sequence[str],
+    needed: Collection[str],
+    roles: Roles,
+) -> Observed:
     weight = roles.weights or roles.sampling_weights
     has_weight = None if weight is None else whole.numbers(weight) != 0
     if formula.trials is not None:  # successes in no trials stay, to be refused
@@ -241,14 +248,14 @@ def _observe(formula: Formula, X: Any, whole: LocatedFrame, columns: Sequence[st
         )
         has_weight = has_trials if has_weight is None else has_weight & has_trials
     cases = Cases.of(
-        X, whole, [*sources_of(formula.response, formula.trials), *columns, *roles.columns], has_weight
+        X, whole, [*needs_of(formula.response, formula.trials), *needed, *roles.columns], has_weight
     )
     weights = None if are_shares(formula, weight) else _weights(cases, weight)
     with cases.placing({"y": f"The outcome {formula.outcome!r}"}):
+        baseline = (roles.baseline or {}).get(formula.outcome)
         if formula.trials is not None:
-            classes, response = count_response(formula, cases.rows, weights)
+            classes, response = count_response(formula, cases.rows, weights, baseline)
         else:
-            baseline = (roles.baseline or {}).get(formula.outcome)
             classes, response = class_response(formula, cases.rows, weights, roles.order, baseline)
     if roles.sampling_weights is not None:
         response = replace(response, weighting=Weighting.SAMPLING)

@@ -57,13 +57,14 @@ class StudyFile:
         return cls(_respelled(table, names), options)
 
     @classmethod
-    def for_model(cls, path: str | os.PathLike[str], model: Model) -> "StudyFile":
+    def for_model(cls, path: str | os.PathLike[str], model: Model, more: Sequence[str] = ()) -> "StudyFile":
         """Read a model's columns as its own file was read, and its outcome and design if they are there."""
         formula = model.encoding.formula
         assert formula is not None
         columns, roles, source = model.encoding.column_names or (), Roles.of(model), model.source
         formats = [*source.formats, *filter(None, [source.labels])] if source and source.formats else None
         others = [*sources_of(formula.response, formula.trials), *roles.columns]
+        others += [name for name in more if name not in columns]
         words = [column.name for column in model.encoding.source_columns if column.holds == "categorical"]
         options = ReadOptions(categorical=() if formats else words).after(source.reading if source else None)
         target = (
@@ -95,7 +96,7 @@ class StudyFile:
         assert model.source is not None
         names, target = model.encoding.column_names or (), self.table.target
         formats = {form.name: form for form in self.table.formats}
-        needed = [*names, *filter(None, [target])]
+        needed = [*(model.encoding.needed_columns or ()), *filter(None, [target])]
         has_all = self.table.frame.select(
             pl.all_horizontal(pl.lit(True), *(self.table.frame[name].is_not_null() for name in needed))
         )

@@ -8,7 +8,7 @@ import typer
 
 from separatrix.cli.coefficient_table import TableFlags, show_coefficients
 from separatrix.cli.console import complain, working
-from separatrix.cli.files import paths_of, require_model_file
+from separatrix.cli.files import paths_of, require_model_file, require_writable
 from separatrix.cli.options import DataFile, ReadingFlags, flag
 from separatrix.core.errors import InputError
 
@@ -84,27 +84,47 @@ def glm(
     *,
     output: Annotated[str | None, flag("--output -o", "Save the model here.", "FILE")] = None,
     drop1: Annotated[bool, flag("--drop1", "Also test each term that no interaction contains.")] = False,
+    checks: Annotated[
+        bool, flag("--checks", "Also give variance inflation, calibration, optimism and influential rows.")
+    ] = False,
+    resamples: Annotated[
+        int | None, flag("--resamples", "Of the bootstrap in --checks. Default: 200; 0 skips it.", "COUNT")
+    ] = None,
+    residuals: Annotated[
+        str | None, flag("--residuals", "Write each row's residuals, leverage and influence here.", "FILE")
+    ] = None,
     showing: TableFlags,
     settings: GlmFlags,
     reading: ReadingFlags,
 ) -> None:
     """Fit a formula to the complete rows of a file, without a penalty, and print its table."""
+    from separatrix.cli.formula_checks import checks_of, write_residuals
     from separatrix.learners.glm import GlmLearner, drop_each, fit_file, reprofiled
     from separatrix.model.file import save_model
     from separatrix.training.problem import one_shot
 
     if output is not None:
         require_model_file(output, file)
+    if residuals is not None:
+        require_writable(residuals, file)
+        if residuals in ("-", output):
+            raise InputError("--residuals needs a file of its own. Name one, such as residuals.csv.")
+    if resamples is not None and (resamples < 0 or not checks):
+        raise InputError("--resamples is for the bootstrap of --checks. Give both, with a count from 0.")
     path, *others = paths_of(file)
     if others:
         raise InputError(f"{file} is {len(others) + 1:,} files, but a formula needs one in memory. Name one.")
     learner = GlmLearner(formula=formula, **settings.arguments())
     with one_shot(), working("Fitting"):
-        model, study = fit_file(learner, path, reading.options())
+        model, study, rows = fit_file(learner, path, reading.options())
         shown = reprofiled(model, study, showing.level)
-        tests = drop_each(model, study) if drop1 else None
+        tables: dict[str, Any] = {"drop1": drop_each(model, study) if drop1 else None}
+        if checks:
+            tables |= checks_of(model, study, rows.lines, 200 if resamples is None else resamples)
+        if residuals is not None:
+            write_residuals(model, study, rows.lines, residuals)
     if output is not None:
         save_model(model, output)
-    show_coefficients(shown, showing, tests, file=file, output=output)
+    show_coefficients(shown, showing, tables, file=file, output=output)
     if output is not None and not showing.as_json:
         complain("notice", f"Saved the model to {output}.")

@@ -40,7 +40,10 @@ def report(
         size = stream.write(page.html.encode())
     if as_json:
         written = {"output": output, "format": "html", "bytes": size, "pictures": page.pictures}
-        about = {"rows": subject.evaluation.rows, "training_data": subject.file.is_training_data}
+        about = {
+            "rows": len(subject.y) if subject.concordance else subject.evaluation.rows,
+            "training_data": subject.file.is_training_data,
+        }
         show_json(written | about | {"verdict": [p._asdict() for p in page.verdict]})
     else:
         say(*(point.claim for point in page.verdict), f"Wrote the report to {output}.")

@@ -35,10 +35,12 @@ class Report(NamedTuple):
 
 def build_report(subject: Subject, notices: list[str], *, check: bool = True) -> Report:
     """``notices`` say what was assumed while reading the file."""
-    model, figures = subject.model, subject.evaluation.to_dict()
+    model, figures = subject.model, {} if subject.concordance else subject.evaluation.to_dict()
     points = [
         *verdict.on_drift(subject.drift),
-        verdict.against_baseline(figures),
+        verdict.within_sets(*subject.concordance)
+        if subject.concordance
+        else verdict.against_baseline(figures),
         verdict.on_the_rows(subject.file.is_training_data),
         verdict.on_the_fit(model),
         _checked(subject) if check else verdict.Point("plain", "The file was not checked."),
@@ -49,9 +51,9 @@ def build_report(subject: Subject, notices: list[str], *, check: bool = True) ->
         effects=effects,
         subject=subject,
         points=points,
-        overall=tables.overall(figures),
-        by_class=tables.by_class(figures),
-        lift=lift_table(figures),
+        overall=figures and tables.overall(figures),
+        by_class=figures and tables.by_class(figures),
+        lift=figures and lift_table(figures),
         drift=None if subject.file.is_training_data else subject.drift,
         pictures=pictures,
         omitted=omitted,

@@ -153,5 +153,5 @@ def _suitable(subject: Subject) -> dict[str, Callable[[], Any]]:
         if kind in OF_MODEL
         else partial(OF_ROWS[kind], subject, View())
         for kind in _CAPTIONS
-        if applies.get(kind, True)
+        if applies.get(kind, True) and (kind in ("coefficients", "drift") or not subject.concordance)
     }

@@ -104,6 +104,8 @@ def about(subject: Subject) -> TextTable:
 
 
 def _rule(model: Model) -> str:
+    if name := model.settings.get("matched"):
+        return f"which row of a set of {name} is the case"
     if isinstance(rule := model.rule, Threshold):
         return f"{model.classes.tolist()[rule.positive]!r} from a {rule.on} of {rule.value:.4g} up"
     if rule is not None:

@@ -47,6 +47,15 @@ def against_baseline(figures: dict[str, Any]) -> Point:
     return Point("good", "The model beats the baseline.", " ".join([grounds, *notes]))
 
 
+def within_sets(concordance: float, pairs: float) -> Point:
+    """For matched sets, which have no baseline to beat but chance."""
+    if not pairs:
+        return Point("plain", "No set of this file has both a case and a control.")
+    grounds = f"That is over {pairs:,.0f} such pairs, with ties as half. Chance gives 50%."
+    claim = f"A case scores above a control of its own set {percent(concordance)} of the time."
+    return Point("plain" if concordance > 0.5 else "bad", claim, grounds)
+
+
 def _could_be_luck(figures: dict[str, Any]) -> bool:
     """McNemar's exact test on the rows that only one of the two gets right. Weights are not counts."""
     from scipy.special import bdtr

@@ -34,6 +34,23 @@ def _if_else(test: Any, yes: Any, no: Any) -> Any:
     return np.where(np.isnan(test), np.nan, np.where(test, yes, no))
 
 
+def _logic(decisive: bool) -> Callable[..., Any]:
+    """As in R, one side settles "or" if it is true, and "and" if it is false, whatever the other lacks."""
+
+    def joined(first: Any, second: Any) -> Any:
+        lacks = np.isnan(first), np.isnan(second)
+        is_settled = (~lacks[0] & ((first != 0) == decisive)) | (~lacks[1] & ((second != 0) == decisive))
+        return np.where(is_settled, decisive, np.where(lacks[0] | lacks[1], np.nan, not decisive))
+
+    return joined
+
+
+def _bin(x: Any, *edges: float) -> Any:
+    """Counted from 1. Each edge is the least value of its bin, and the last is beyond them all."""
+    bins = np.searchsorted(edges, x, "right")
+    return np.where((bins > 0) & (bins < len(edges)), bins, np.nan)
+
+
 _TESTS: dict[str, tuple[int, Callable[..., Any]]] = {
     "<": (2, _test(np.less)),
     "<=": (2, _test(np.less_equal)),
@@ -41,9 +58,10 @@ _TESTS: dict[str, tuple[int, Callable[..., Any]]] = {
     ">=": (2, _test(np.greater_equal)),
     "==": (2, _test(np.equal)),
     "!=": (2, _test(np.not_equal)),
-    "&": (2, _test(np.logical_and)),
-    "|": (2, _test(np.logical_or)),
+    "&": (2, _logic(False)),
+    "|": (2, _logic(True)),
     "!": (1, _test(np.equal)),
+    "is.na": (1, lambda x: np.isnan(x).astype(np.float64)),
 }
 FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "+": (2, np.add),
@@ -58,6 +76,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "abs": (1, np.abs),
     "ceiling": (1, np.ceil),
     "cos": (1, np.cos),
+    "cut": (-1, _bin),
     "exp": (1, np.exp),
     "floor": (1, np.floor),
     "ifelse": (3, _if_else),
@@ -70,7 +89,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "sin": (1, np.sin),
     "sqrt": (1, np.sqrt),
 }
-"""Each with its number of arguments. Besides these, "in" takes a ``Name`` and the levels that count as 1."""
+"""Each with its number of arguments, or -1. Besides these, "in" takes a ``Name`` and some levels."""
 
 _REMEDY = "Correct the cell, leave the row out, or transform the column in another way."
 
@@ -103,6 +122,33 @@ def sources_of(*expressions: Expression | str | None) -> tuple[str, ...]:
         elif isinstance(expression, Call):
             names |= dict.fromkeys(sources_of(*expression.arguments))
     return tuple(names)
+
+
+def needs_of(*expressions: Expression | str | None) -> tuple[str, ...]:
+    """The columns that a row must have. It may lack one within ``is.na``, and in a choice made by that.
+
+    >>> gap = Call("is.na", (Name("dose"),))
+    >>> needs_of(gap, Call("ifelse", (gap, Name("usual"), Name("dose"))))
+    ('usual',)
+    """
+    names: list[str] = []
+    for part in expressions:
+        if isinstance(part, Name):
+            names.append(part.column)
+        elif isinstance(part, Call) and part.function != "is.na":
+            tests = {"ifelse": part.arguments[:1], "&": part.arguments, "|": part.arguments}
+            asked = _asked_about(*tests.get(part.function, ()))
+            names += [name for name in needs_of(*part.arguments) if name not in asked]
+    return tuple(dict.fromkeys(names))
+
+
+def _asked_about(*expressions: Expression | str) -> set[str]:
+    calls = [part for part in expressions if isinstance(part, Call)]
+    return {
+        name
+        for call in calls
+        for name in (sources_of(call) if call.function == "is.na" else _asked_about(*call.arguments))
+    }
 
 
 def is_test(expression: Expression) -> bool:
@@ -153,9 +199,11 @@ def _cause(expression: Any, rows: LocatedFrame, at: int) -> str:
         return f"{subject} is {values_or_nan(expression, rows)[at]:g} there"
     parts: Any = expression.arguments
     given = [float(values_or_nan(part, rows)[at]) for part in parts]
-    for part, value in zip(parts, given, strict=True):
+    for part, value in list(zip(parts, given, strict=True))[: 1 if expression.function == "cut" else None]:
         if not abs(value) <= MAX_MAGNITUDE:
             return _cause(part, rows, at)
+    if expression.function == "cut":
+        return f"{given[0]:g} lies in no bin. Widen the breaks, or give include.lowest=TRUE"
     shown, function = [f"{value:g}" for value in given], expression.function
     call = f"{function}({', '.join(shown)})" if function.isalnum() else f" {function} ".join(shown)
     return f"it takes {call}" + ", of a negative number" * (
@@ -189,5 +237,12 @@ def unpacked(found: Any) -> Expression:
         require(isinstance(name, Name) and all(isinstance(level, str) for level in levels), "a test is bad")
         return Call("in", (name, *levels))
     require(function in FUNCTIONS, f"{function!r} is not a function that a formula may use")
-    require(len(arguments) == FUNCTIONS[function][0], f"{function!r} has the wrong number of arguments")
+    if function == "cut":
+        edges = arguments[1:]
+        require(
+            {*map(type, edges)} <= {int, float} and 1 < len(edges) == len({*edges}), "a cut lacks its breaks"
+        )
+        require(edges == sorted(edges), "a cut's breaks do not rise")
+    else:
+        require(len(arguments) == FUNCTIONS[function][0], f"{function!r} has the wrong number of arguments")
     return Call(function, tuple(map(unpacked, arguments)))

@@ -1,6 +1,7 @@
 """A formula's terms that are not simply a column: transformations, curves, interactions and the offset."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
@@ -15,7 +16,7 @@ from separatrix.core.messages import row
 from separatrix.encoding.cells import Unit
 from separatrix.encoding.column import Column, Levels, LocatedFrame, Storage, TermGroup
 from separatrix.encoding.formula.curves import Curve
-from separatrix.encoding.formula.expression import Expression, Name, is_test, sources_of, values_of
+from separatrix.encoding.formula.expression import Expression, Name, is_test, needs_of, sources_of, values_of
 from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.encoding.levels import CategoricalColumn, level_block
 from separatrix.encoding.numeric import require_usable
@@ -38,6 +39,10 @@ class InputColumn(Column):
     @property
     def holds(self) -> str:
         return self.unit
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ()
 
     def describe(self) -> str:
         return (
@@ -66,20 +71,35 @@ class Quantity(Record):
 
 @dataclass(frozen=True, eq=False)
 class Category(Record):
-    """The levels of a column, or of a computed value. ``column`` holds them, and says if one is left out."""
+    """The levels of a column, or of a computed value. ``column`` holds them, and says if one is left out.
+
+    ``labels`` are what those levels are called, where they are only codes.
+    """
 
     label: str
     expression: Expression
     column: CategoricalColumn
+    labels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         name = self.expression.column if isinstance(self.expression, Name) else self.label
         require(self.column.name == name and self.column.width, f"{self.label!r} lacks its levels")
+        require(len(set(self.shown)) == len(self.column.levels), f"{self.label!r} lacks its labels")
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        """Each level, as a table shows it."""
+        return self.labels or self.column.levels
+
+    @property
+    def level_names(self) -> list[str]:
+        """The name that each level has as a term, the reference too."""
+        return [f"{self.label}={level}" for level in self.shown]
 
     @property
     def names(self) -> list[str]:
         """Of its terms."""
-        return [f"{self.label}={level}" for level in self.column.levels[self.column.has_reference :]]
+        return self.level_names[self.column.has_reference :]
 
     def levels(self, rows: LocatedFrame) -> Levels:
         """Each row's level. Unknown ones get one notice, however many terms read them."""
@@ -122,6 +142,10 @@ class FormulaTerm(TermGroup):
     @cached_property
     def sources(self) -> tuple[str, ...]:
         return sources_of(*(factor.expression for factor in self.factors))
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return needs_of(*(factor.expression for factor in self.factors))
 
     @cached_property
     def width(self) -> int:
@@ -208,6 +232,10 @@ class FormulaOffset(TermGroup):
     def sources(self) -> tuple[str, ...]:
         return sources_of(self.expression)
 
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return needs_of(self.expression)
+
     def values(self, rows: LocatedFrame) -> Floats:
         """Each row's offset."""
         return np.array(values_of(self.expression, rows, f"The offset {self.name}"))
@@ -240,11 +268,11 @@ def gaps_in(rows: LocatedFrame, column: Column) -> Bools:
     return np.isnan(rows.numbers(column.name, cast(Unit, column.holds)))
 
 
-def require_complete(rows: LocatedFrame, columns: tuple[Column, ...]) -> None:
-    """A model of complete rows has nothing to put in a gap."""
+def require_complete(rows: LocatedFrame, columns: tuple[Column, ...], needed: Collection[str]) -> None:
+    """A model of complete rows has nothing to put in a gap of the ``needed`` columns."""
     rows.frame.reported = {column.name for column in columns if column.width}  # these speak for themselves
     for column in columns:
-        if (gaps := gaps_in(rows, column)).any():
+        if column.name in needed and (gaps := gaps_in(rows, column)).any():
             more = int(gaps.sum()) - 1
             raise InputError(
                 f"Column {column.name!r} has a missing value (NaN or null) in "

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
 
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
 from separatrix.encoding.cells import Numbers, spell
@@ -22,6 +23,8 @@ from separatrix.training.formula.variables import Tree, Variable, refuse
 CONSTANTS = {"pi": math.pi, "T": 1.0, "F": 0.0}
 """What these names mean unless they are columns."""
 
+_MOST_BINS = 1000
+_SIDES = ("right", 1.0), ("include.lowest", 0.0)
 _STATISTICS: dict[str, Callable[[Floats], Any]] = {
     "max": np.max,
     "mean": np.mean,
@@ -67,10 +70,30 @@ class Binder:
 
     def numbers(self, tree: Tree, name: str) -> Floats:
         """An argument that is a number, or several in ``c()``."""
-        values = [self.bound(part) for part in _listed(tree)]
+        values = self._series(tree)
         if not all(isinstance(value, float) and math.isfinite(value) for value in values):
             self.refuse(f"{name} must be a number, or numbers such as c(20, 40).")
         return np.array(values, np.float64)
+
+    def _series(self, tree: Tree) -> list[Expression]:
+        """The parts of ``c()``, among which ``quantile`` and ``seq`` give several."""
+        if not isinstance(tree, Call) or tree.function not in ("c", "quantile", "seq"):
+            return [self.bound(tree)]
+        if tree.function == "c":
+            return [value for part in tree.arguments for value in self._series(part)]
+        if tree.function == "quantile":
+            given = self.arguments(tree, "x", "probs", "na.rm")
+            shares = self.numbers(given["probs"], "probs") if "probs" in given else np.linspace(0, 1, 5)
+            if not ((shares >= 0) & (shares <= 1)).all():
+                self.refuse("probs must lie from 0 to 1.")
+            return list(np.quantile(self.observed(self.bound(given["x"])), shares).tolist())
+        given = self.arguments(tree, "from", "to", "by")
+        first, last, step = self.numbers(
+            Call("c", tuple(given.get(key, 1.0) for key in ("from", "to", "by"))), "seq"
+        )[:3]
+        if not (step and 0 <= (count := (last - first) / step) <= _MOST_BINS):
+            self.refuse(f"seq() must reach its end in {_MOST_BINS:,} steps at most.")
+        return list((first + step * np.arange(int(count + 1e-10) + 1)).round(12).tolist())
 
     def count(self, tree: Tree, name: str, least: int, most: int) -> int:
         """An argument that is a whole number."""
@@ -82,7 +105,7 @@ class Binder:
 
     def levels(self, tree: Tree) -> list[str]:
         """An argument that is a level, or several in ``c()``."""
-        parts = _listed(tree)
+        parts = tree.arguments if isinstance(tree, Call) and tree.function == "c" else (tree,)
         if not all(isinstance(part, str | float) for part in parts):
             self.refuse("a level is a number, or text in quotation marks.")
         return [spell(part) for part in parts]
@@ -113,6 +136,12 @@ class Binder:
         if function == "log" and len(parts) == 2:
             given = self.arguments(call, "x", "base")
             return self.bound(Call("/", (Call("log", (given["x"],)), Call("log", (given["base"],)))))
+        if function == "cut":
+            return self.cut(call)[0]
+        if function == "quantile" and len(values := self._series(call)) == 1:
+            return values[0]
+        if function == "is.na":
+            return self._gap_test(self.arguments(call, "x")["x"])
         if function not in FUNCTIONS:
             what = "a named argument" if function == "=" else f"{function}()"
             self.refuse(f"{what} cannot stand there, among arithmetic.")
@@ -123,7 +152,42 @@ class Binder:
         if all(isinstance(part, float) for part in arguments):
             with np.errstate(all="ignore"):
                 return float(compute(*arguments))
+        if any(isinstance(part, float) and math.isinf(part) for part in arguments):
+            self.refuse("Inf can only be a break of cut().")
         return Call(function, arguments)
+
+    def cut(self, call: Call) -> tuple[Call, dict[str, str]]:
+        """R's ``cut``, as the number of each row's bin; and what each number is called."""
+        given = self.arguments(call, "x", "breaks", "labels", "include.lowest", "right")
+        x, breaks = self.bound(given["x"]), self._series(given.get("breaks", 0.0))
+        if len(breaks) == 1:  # so many of one width, of which the outer ones reach a little further
+            values, count = (
+                self.observed(x),
+                self.count(breaks[0], "breaks, if it is no list,", 2, _MOST_BINS),
+            )
+            breaks = np.linspace(values.min(), values.max(), count + 1).tolist()
+            breaks[::count] = values.min() - np.ptp(values) / 1000, values.max() + np.ptp(values) / 1000
+        if not all(isinstance(part, float) and part == part for part in breaks) or len({*breaks}) < len(
+            breaks
+        ):
+            self.refuse("breaks must be different numbers, such as c(0, 18, 65, Inf).")
+        ends = np.sort(np.array(breaks, np.float64))
+        is_right, is_closed = (self.count(given.get(*pair), pair[0], 0, 1) for pair in _SIDES)
+        is_above = np.full(len(ends), bool(is_right))  # whether a value on the break goes to the bin before
+        is_above[is_right - 1] ^= bool(is_closed)
+        labels = self.levels(given["labels"]) if "labels" in given else _intervals(ends, is_above)
+        if not len({*labels}) == len(labels) == len(ends) - 1:
+            self.refuse(f"labels must be {len(ends) - 1:,} different names, one for each bin.")
+        edges = np.clip(ends, -2 * MAX_MAGNITUDE, 2 * MAX_MAGNITUDE)
+        edges = np.where(is_above, np.maximum(np.nextafter(edges, np.inf), edges + 1e-300), edges)
+        return Call("cut", (x, *edges.tolist())), {str(at): label for at, label in enumerate(labels, 1)}
+
+    def _gap_test(self, tree: Tree) -> Call:
+        if not isinstance(tree, Name) or tree.column not in self.whole.positions:
+            self.refuse("is.na() takes the name of a column.")
+        name = self._name(tree.column)
+        is_number = isinstance(self.whole.frame.cells(self.whole.positions[tree.column]), Numbers)
+        return Call("is.na", (name if is_number else Call("in", (tree,)),))
 
     def _of_one(self, function: str, x: Expression) -> Expression:
         if function in ("I", "as.numeric"):
@@ -151,5 +215,14 @@ class Binder:
         return known[position]
 
 
-def _listed(tree: Tree) -> tuple[Tree, ...]:
-    return tree.arguments if isinstance(tree, Call) and tree.function == "c" else (tree,)
+def _intervals(ends: Floats, is_above: Bools) -> list[str]:
+    """The names of the bins, with as few digits as tell their ends apart, but whole numbers in full."""
+    for digits in range(3, 18):
+        words = [
+            f"{end:.{digits if end % 1 else 15}g}" if math.isfinite(end) else f"{end:F}".title()
+            for end in ends
+        ]
+        if len({*words}) == len(words):
+            break
+    sides = pairwise(zip(words, is_above.tolist(), strict=True))
+    return [f"{'[('[opens]}{low},{high}{')]'[closes]}" for (low, opens), (high, closes) in sides]

@@ -40,6 +40,7 @@ from separatrix.training.formula.variables import Variable
 
 _MOST_POWERS = 12
 _MOST_SPLINES = 200
+_KEEP_GAPS = "Where it has gaps, keep their rows by writing its other terms as in ifelse(is.na(x), 0, x)."
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,21 @@ class FormulaLearning:
         binder, tree = Binder(self.parts.text, variable, self.whole), variable.tree
         if isinstance(tree, Call) and tree.function in ("bs", "ns", "poly"):
             return self._curve(binder, tree)
-        given = binder.arguments(tree, "x", "ref", "levels") if variable.function == "C" else {"x": tree}  # type: ignore[arg-type]
-        if not sources_of(expression := binder.bound(given.pop("x"))):
+        expression: Expression
+        given = (
+            binder.arguments(tree, "x", "ref", "levels", "labels")
+            if variable.function == "C"
+            else {"x": tree}
+        )  # type: ignore[arg-type]
+        inner, labels = given.pop("x"), _labels(binder, given)
+        if isinstance(inner, Call) and inner.function == "cut":
+            expression, labels = binder.cut(inner)
+        else:
+            expression = binder.bound(inner)
+        if not sources_of(expression):
             binder.refuse(f"{variable.label} is the same in every row. Leave it out.")
-        if variable.function == "C" or is_test(expression) or self._holds_levels(expression):
-            return self._category(binder, expression, given)
+        if variable.function in ("C", "cut") or is_test(expression) or self._holds_levels(expression):
+            return self._category(binder, expression, given, labels)
         return Quantity(variable.label, expression)
 
     def _holds_levels(self, expression: Expression) -> bool:
@@ -101,24 +112,36 @@ class FormulaLearning:
             counts.warn_if_numbers()
         return counts.column(EncodingOptions(), True)
 
-    def _category(self, binder: Binder, expression: Expression, given: dict[str, Any]) -> Category:
+    def _category(
+        self, binder: Binder, expression: Expression, given: dict[str, Any], labels: dict[str, str]
+    ) -> Category:
+        """``labels`` are the names of levels that are only codes."""
         label = binder.variable.label
         name = expression.column if isinstance(expression, Name) else label
         is_presumed = not binder.variable.function and name not in self.categorical
         column = self._levels(with_column(expression, self.rows, label), name, is_presumed=is_presumed)
-        if len(column.levels) < 2:
-            binder.refuse(f"{label} is {column.levels[0]!r} in every complete row. Leave it out.")
-        first: list[Any] = [self.baseline[key] for key in (label, name) if key in self.baseline]
-        for key in ("ref", "levels"):
-            if isinstance(tree := given.get(key), Call) and tree.function == "Treatment":
-                tree = binder.arguments(tree, "reference")["reference"]
-            first += [] if tree is None else binder.levels(tree)
-        levels = tuple(
-            dict.fromkeys([*(binder.level_among(column.levels, x, name) for x in first), *column.levels])
+        if labels and (bare := [level for level in column.levels if level not in labels]):
+            binder.refuse(f"{name!r} also has {listing(bare)}. Give each level a label.")
+        codes = {labels.get(level, level): level for level in column.levels}
+        if len(codes) < 2:
+            remedy = _KEEP_GAPS if binder.variable.function == "is.na" else "Leave it out."
+            binder.refuse(f"{label} is {next(iter(codes))!r} in every complete row. {remedy}")
+        keys = (label, name, *sources_of(expression)[: bool(labels)])
+        first: list[Any] = [self.baseline[key] for key in keys if key in self.baseline]
+        if isinstance(tree := given.get("ref"), Call) and tree.function == "Treatment":
+            tree = binder.arguments(tree, "reference")["reference"]
+        first += [] if tree is None else binder.levels(tree)
+        if "labels" in given:
+            first += [shown for shown in labels.values() if shown in codes]
+        elif "levels" in given:
+            first += binder.levels(given["levels"])
+        shown = tuple(dict.fromkeys([*(binder.level_among([*codes], x, name) for x in first), *codes]))
+        levels, shares = (
+            tuple(map(codes.__getitem__, shown)),
+            dict(zip(column.levels, column.shares, strict=True)),
         )
-        shares = dict(zip(column.levels, column.shares, strict=True))
         column = replace(column, levels=levels, shares=np.array([shares[level] for level in levels]))
-        return Category(label, expression, column)
+        return Category(label, expression, column, shown if labels else ())
 
     def _curve(self, binder: Binder, call: Call) -> Curve:
         names = {
@@ -145,7 +168,8 @@ class FormulaLearning:
 
     def _require_known_baselines(self, factors: dict[Variable, Factor], outcome: str) -> None:
         categories = {variable: f for variable, f in factors.items() if isinstance(f, Category)}
-        names = list(dict.fromkeys(factor.column.name for factor in categories.values()))
+        owners = (sources_of(f.expression)[0] if f.labels else f.column.name for f in categories.values())
+        names = list(dict.fromkeys(owners))
         for key in self.baseline.keys() - {outcome, *names, *(variable.label for variable in categories)}:
             is_number = key in self.whole.positions and key in sources_of(
                 *(f.expression for f in factors.values())
@@ -184,20 +208,35 @@ class FormulaLearning:
                 expressions.append(part.expression)
                 if isinstance(part, Category) and isinstance(part.expression, Name):
                     yield InputColumn(part.column.name, "categorical", part.column.levels)
-        for name, is_compared in chain.from_iterable(map(_readings, expressions)):
-            if is_compared:
-                yield InputColumn(name.column, "categorical", self._levels(self.rows, name.column).levels)
-            else:
+        readings = list(chain.from_iterable(map(_readings, expressions)))
+        for name, levels in sorted(readings, key=lambda reading: reading[1] == 0):
+            if levels is None:
                 yield InputColumn(name.column, name.unit)
+            else:  # of a column that is only asked for its gaps, no value is kept
+                known = self._levels(self.rows, name.column).levels if levels else ()
+                yield InputColumn(name.column, "categorical", known)
 
 
-def _readings(expression: Any, is_compared: bool = False) -> Iterator[tuple[Name, bool]]:
-    """Each column in the tree, and whether it is compared with levels there."""
+def _labels(binder: Binder, given: dict[str, Any]) -> dict[str, str]:
+    """Those of ``factor(x, levels=, labels=)``, by level."""
+    if "labels" not in given:
+        return {}
+    levels, labels = (
+        binder.levels(given["levels"]) if "levels" in given else [],
+        binder.levels(given["labels"]),
+    )
+    if not len(levels) == len({*levels}) == len(labels) == len({*labels}):
+        binder.refuse('give each level its own label, as in levels=c(1, 2), labels=c("yes", "no").')
+    return dict(zip(levels, labels, strict=True))
+
+
+def _readings(expression: Any, levels: int | None = None) -> Iterator[tuple[Name, int | None]]:
+    """Each column in the tree, and with how many levels it is compared there; None if it is a number."""
     if isinstance(expression, Name):
-        yield expression, is_compared
+        yield expression, levels
     elif isinstance(expression, Call):
         for part in expression.arguments:
-            yield from _readings(part, expression.function == "in")
+            yield from _readings(part, len(expression.arguments) - 1 if expression.function == "in" else None)
 
 
 def _spline(
@@ -260,7 +299,9 @@ def _own_column(term: FormulaTerm) -> Column | None:
     name = factor.expression
     if others or isinstance(factor, Curve) or not isinstance(name, Name) or name.column != factor.label:
         return None
-    return factor.column if isinstance(factor, Category) else NumericColumn(name.column, name.unit)
+    if isinstance(factor, Category):
+        return None if factor.labels else factor.column
+    return NumericColumn(name.column, name.unit)
 
 
 def _require_room(terms: list[FormulaTerm]) -> None:

@@ -6,6 +6,7 @@ The result is a tree whose calls are all on a fixed list. No part of the text re
 Call(function='I', arguments=(Call(function='neg', arguments=(Call(function='^', arguments=(Name(...
 """
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn, TypeAlias
@@ -20,16 +21,17 @@ Tree: TypeAlias = Expression | str
 MAX_NESTING = 28  # within what a model file may hold
 STATISTICS = ("max", "mean", "median", "min", "sd")
 CALLS = frozenset(
-    {name for name in FUNCTIONS if name.isalnum() and name != "neg"}
+    {name for name in FUNCTIONS if name[0].isalpha() and name != "neg"}
     | {*STATISTICS, "C", "I", "Q", "Treatment", "as.numeric", "bs", "c", "cbind", "center", "ns"}
-    | {"offset", "poly", "scale"}
+    | {"offset", "poly", "quantile", "scale", "seq"}
 )
 _SYNONYMS = {
     **dict.fromkeys(("factor", "as.factor", "relevel"), "C"),
     **{"ceil": "ceiling", "maximum": "pmax", "minimum": "pmin", "where": "ifelse", "standardize": "scale"},
+    **dict.fromkeys(("isnan", "isna", "is_na"), "is.na"),
     **{"**": "^", "&&": "&", "||": "|", "and": "&", "or": "|", "not": "!", "//": "%/%", "in": "%in%"},
 }
-_TRUTH = {"TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0}
+_WORDS = {"Inf": math.inf, "TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0}
 _PRECEDENCE = {
     **{"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%%": 7, "%/%": 7, "%in%": 7, "^": 9},
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 4),
@@ -128,7 +130,7 @@ class _Reader:
                 return -inner
             return inner if sign == "+" else Call("neg" if sign == "-" else "!", (inner,))
         if kind == "name":
-            return self._call(text, at, depth) if self._skipped("(") else _TRUTH.get(text, Name(text))
+            return self._call(text, at, depth) if self._skipped("(") else _WORDS.get(text, Name(text))
         if kind in ("quoted", "text", "number"):
             return Name(text[1:-1]) if kind == "quoted" else text[1:-1] if kind == "text" else float(text)
         if text == "[":
