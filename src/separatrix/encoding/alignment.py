@@ -41,8 +41,7 @@ def aligned(values: Any, X: Any, name: str) -> Any:
             return values
         odd = given[~is_shared] if not is_shared.all() else wanted[~wanted.isin(given)]
         raise InputError(
-            option(name)
-            + " shares only a part of its index with the rows: one of them lacks "
+            option(name) + " shares only a part of its index with the rows: one of them lacks "
             f"{listing(odd.tolist(), 3)}. Select the same rows of both, or " + by_position,
             kind="index-overlap",
         )
