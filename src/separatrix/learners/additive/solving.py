@@ -30,8 +30,9 @@ from separatrix.optimize.objective import Objective
 from separatrix.training.problem import Training
 
 _SMALL_HESSIAN = 5e7  # in stored values read
-_SHARP = 0.25  # of the loss without any term
-_FEWEST_CHECKED, _MOST_CHECKED, _FOLDS, _CLEAR_GAIN = 500, 20_000, 3, 0.92
+_FELT = 0.04  # of the objective: a smaller penalty holds nothing back
+_ROUGH = 1e-4
+_FEWEST_CHECKED, _MOST_CHECKED, _FOLDS, _CLEAR_GAIN = 500, 20_000, 3, 0.995
 
 
 def fitted(training: Training, layout: Layout, prior: Prior, doubt: float) -> tuple[Solution, Floats]:
@@ -46,17 +47,21 @@ def fitted(training: Training, layout: Layout, prior: Prior, doubt: float) -> tu
     loss = cross_entropy(census.classes, training.compiled)
     objective = Objective.over(rows, census, loss, centre=np.zeros(width), C=1 / doubt)
     solution = _minimised(objective, prior)
-    is_sharp = (solution.result.objective or 0.0) / objective.unit < _SHARP * objective.null_value()
-    if is_sharp and _FEWEST_CHECKED <= census.class_rows.sum() <= _MOST_CHECKED and whole is not None:
-        loose = replace(objective, penalty=objective.penalty.scaled(1 / _loosening(objective, whole, prior)))
-        solution = _minimised(loose, prior._replace(start=solution.theta))
+    is_felt = (
+        objective.penalty.value(solution.theta) > _FELT * (solution.result.objective or 0.0) / objective.unit
+    )
+    if is_felt and _FEWEST_CHECKED <= census.class_rows.sum() <= _MOST_CHECKED and whole is not None:
+        factor = _loosening(objective, whole, prior)
+        if factor > 1:
+            loose = replace(objective, penalty=objective.penalty.scaled(1 / factor))
+            solution = _minimised(loose, prior._replace(start=solution.theta))
     return solution, sums / census.class_weights.sum()
 
 
 def _loosening(objective: Objective, whole: Chunk, prior: Prior) -> float:
     """How many times larger all the variances should be, judged on held-out rows.
 
-    Where the classes barely overlap, the Gaussian form of the evidence makes them too small.
+    Where many rows' class is beyond doubt, the Gaussian form of the evidence makes them too small.
     """
     folds = (uniforms(len(whole), 1) * _FOLDS).astype(int)
 
@@ -69,7 +74,10 @@ def _loosening(objective: Objective, whole: Chunk, prior: Prior) -> float:
         parts = [part(folds != fold, factor) for fold in range(_FOLDS)]
         if not all(each.census.class_rows.all() for each in parts):
             break
-        starts = [_minimised(p, prior._replace(start=at)).theta for p, at in zip(parts, starts, strict=True)]
+        starts = [
+            _minimised(p, prior._replace(start=at), rough=True).theta
+            for p, at in zip(parts, starts, strict=True)
+        ]
         loss = sum(part(folds == fold, np.inf).evaluate(starts[fold]).value for fold in range(_FOLDS))
         if loss > _CLEAR_GAIN * least:  # the terms were chosen on all rows, which flatters a loose prior
             break
@@ -77,14 +85,16 @@ def _loosening(objective: Objective, whole: Chunk, prior: Prior) -> float:
     return best
 
 
-def _minimised(objective: Objective, prior: Prior) -> Solution:
+def _minimised(objective: Objective, prior: Prior, *, rough: bool = False) -> Solution:
     """A large fit stops early: its last digits are far below what the choice of terms leaves in doubt."""
 
     def observe(step: Iteration, theta: Floats) -> None:
         progress.report(f"fitting all rows: pass {step.passes:.0f}")
 
     is_small = hessian_cost(objective) < _SMALL_HESSIAN
-    stopping = Stopping(default_tolerance(objective) if is_small else 1e-4, verify=False, observer=observe)
+    stopping = Stopping(
+        default_tolerance(objective) if is_small and not rough else _ROUGH, verify=False, observer=observe
+    )
     # A pass outside memory is dear enough to pay for a Hessian.
     by_hessian = is_small or (objective.rows.out_of_core and objective.size <= MOST_FACTORISED)
     if prior.is_bounded.any():
