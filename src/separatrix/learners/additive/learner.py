@@ -21,7 +21,7 @@ from separatrix.learners.additive import binning
 from separatrix.learners.additive.features import Feature, column_cells
 from separatrix.learners.additive.layout import Layout, Prior, laid_out
 from separatrix.learners.additive.search import Search
-from separatrix.learners.additive.solving import fitted
+from separatrix.learners.additive.solving import fitted, listed
 from separatrix.learners.base import Estimate, Needs, TermLearner
 from separatrix.model.additive import Additive, Binning
 from separatrix.model.scorers import LinearScorer
@@ -176,7 +176,7 @@ def _sample(training: Training) -> tuple[Chunk, float]:
     if present > most or rows.in_memory() is None:
         rates = class_rates(census, most) if present > most else np.full(census.classes, 2 / census.lightest)
         rows = rows.sample(rates)
-    parts = [whole] if (whole := rows.in_memory()) is not None else rows.coarse().reduce(_listed)
+    parts = [whole] if (whole := rows.in_memory()) is not None else rows.coarse().reduce(listed)
     if training.encoding.n_numeric and not parts[0].X.spans[0][0].is_dense:
         raise InputError(
             "An additive model draws a curve for each column, so it takes no sparse X. Use "
@@ -187,10 +187,6 @@ def _sample(training: Training) -> tuple[Chunk, float]:
     if sample.weights is not None and not sample.weights.all():
         sample = sample.take(np.flatnonzero(sample.weights))
     return sample, present / len(sample)
-
-
-def _listed(chunk: Chunk) -> list[Chunk]:
-    return [chunk]
 
 
 def _joined(parts: list[Chunk]) -> Chunk:

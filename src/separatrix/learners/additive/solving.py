@@ -10,9 +10,9 @@ from separatrix.blocks import with_kernels
 from separatrix.blocks.base import Csr
 from separatrix.blocks.mapped import MappedBlock
 from separatrix.core import progress
-from separatrix.core.arrays import Bools, Floats
+from separatrix.core.arrays import Floats
 from separatrix.core.result import Iteration
-from separatrix.datasets import Census, Chunk, RowsInMemory
+from separatrix.datasets import Census, Chunk, MemoryDataset
 from separatrix.datasets.sampling import uniforms
 from separatrix.learners.additive.layout import Layout, Prior
 from separatrix.optimize.lasso.proximal import proximal_newton
@@ -41,7 +41,10 @@ def fitted(training: Training, layout: Layout, prior: Prior, doubt: float) -> tu
     rows = training.rows.remake(
         partial(_expanded, layout=layout, mapping=prior.mapping, compiled=training.compiled)
     )
-    whole, rows = rows.in_memory(), rows.coarse()  # a product takes a call for each column of each part
+    rows = rows.coarse()  # a product takes a call for each column of each part
+    is_checked = census.class_weights.sum() >= _FEWEST_CHECKED and census.class_rows.sum() <= _MOST_CHECKED
+    if is_checked and rows.out_of_core:
+        rows = MemoryDataset(rows.reduce(listed))
     sums, seen = rows.reduce(partial(_counted, classes=census.classes), _added)
     census = replace(census, width=width, entries=seen.entries, gram_cost=seen.gram_cost)
     loss = cross_entropy(census.classes, training.compiled)
@@ -50,39 +53,46 @@ def fitted(training: Training, layout: Layout, prior: Prior, doubt: float) -> tu
     is_felt = (
         objective.penalty.value(solution.theta) > _FELT * (solution.result.objective or 0.0) / objective.unit
     )
-    if is_felt and _FEWEST_CHECKED <= census.class_rows.sum() <= _MOST_CHECKED and whole is not None:
-        factor = _loosening(objective, whole, prior)
+    if is_felt and is_checked:
+        factor = _loosening(objective, prior)
         if factor > 1:
             loose = replace(objective, penalty=objective.penalty.scaled(1 / factor))
             solution = _minimised(loose, prior._replace(start=solution.theta))
     return solution, sums / census.class_weights.sum()
 
 
-def _loosening(objective: Objective, whole: Chunk, prior: Prior) -> float:
+def _loosening(objective: Objective, prior: Prior) -> float:
     """How many times larger all the variances should be, judged on held-out rows.
 
     Where many rows' class is beyond doubt, the Gaussian form of the evidence makes them too small.
     """
-    folds = (uniforms(len(whole), 1) * _FOLDS).astype(int)
-
-    def part(is_kept: Bools, factor: float) -> Objective:
-        rows = RowsInMemory(whole.take(np.flatnonzero(is_kept)), 1)
-        return replace(objective.on(rows), penalty=objective.penalty.scaled(1 / factor))
-
+    folds = [
+        [
+            objective.on(objective.rows.derive(partial(_fold, fold=fold, is_held=is_held)))
+            for is_held in (False, True)
+        ]
+        for fold in range(_FOLDS)
+    ]
+    if not all(kept.census.class_rows.all() for kept, _ in folds):
+        return 1.0
     starts, best, least = [prior.start] * _FOLDS, 1.0, np.inf
     for factor in (1.0, 4.0, 16.0):
-        parts = [part(folds != fold, factor) for fold in range(_FOLDS)]
-        if not all(each.census.class_rows.all() for each in parts):
-            break
-        starts = [
-            _minimised(p, prior._replace(start=at), rough=True).theta
-            for p, at in zip(parts, starts, strict=True)
-        ]
-        loss = sum(part(folds == fold, np.inf).evaluate(starts[fold]).value for fold in range(_FOLDS))
+        loss = 0.0
+        for at, (kept, held) in enumerate(folds):
+            loose = replace(kept, penalty=kept.penalty.scaled(1 / factor))
+            starts[at] = _minimised(loose, prior._replace(start=starts[at]), rough=True).theta
+            loss += held.evaluate(starts[at]).value - held.penalty.value(starts[at])
         if loss > _CLEAR_GAIN * least:  # the terms were chosen on all rows, which flatters a loose prior
             break
         best, least = factor, loss
     return best
+
+
+def _fold(chunk: Chunk, fold: int, *, is_held: bool) -> Chunk:
+    """A row's cells decide its fold, so that neither the order of rows nor copies of them matter."""
+    inner = cast(MappedBlock, chunk.X).inner
+    folds = (inner.times(1e4 * uniforms(inner.shape[1], 1)[:, None])[:, 0] % _FOLDS).astype(int)
+    return chunk.take(np.flatnonzero((folds == fold) == is_held))
 
 
 def _minimised(objective: Objective, prior: Prior, *, rough: bool = False) -> Solution:
@@ -112,6 +122,11 @@ def _minimised(objective: Objective, prior: Prior, *, rough: bool = False) -> So
 def _expanded(chunk: Chunk, layout: Layout, mapping: Csr, compiled: bool) -> Chunk:
     X = layout.block(chunk.X)
     return replace(chunk, X=MappedBlock(with_kernels(X) if compiled else X, mapping))
+
+
+def listed(chunk: Chunk) -> list[Chunk]:
+    """Reduced with this, a dataset gives its parts."""
+    return [chunk]
 
 
 def _counted(chunk: Chunk, classes: int) -> tuple[Floats, Census]:
