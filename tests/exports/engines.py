@@ -26,12 +26,14 @@ from separatrix.model.scorers import MatchedScorer
 
 
 def tokens(model, frame, format):
-    has_text = any(isinstance(column, TextColumn) for column in model_of(model).encoding.columns or ())
+    columns = model_of(model, multilabel=True).encoding.columns or ()
+    has_text = any(isinstance(column, TextColumn) for column in columns)
     return sx.to_tokens(model, frame, format=format) if has_text else {}
 
 
 def assert_same(engine, model, frame, tolerance=1e-9):
-    if isinstance(model_of(model).scorer, MatchedScorer):  # it has only scores
+    fitted = model_of(model, multilabel=True)
+    if isinstance(fitted.scorer, MatchedScorer):  # it has only scores
         (scores,) = (
             onnx_outputs(model, frame) if engine is in_onnx else np.transpose(engine.rows(model, frame))
         )
@@ -41,7 +43,12 @@ def assert_same(engine, model, frame, tolerance=1e-9):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sx.DataWarning)
         expected = getattr(model, "predict_proba", model.decision_function)(frame)
-        assert labels == model.predict(frame).tolist()
+        if fitted.is_multilabel and engine is not in_onnx:
+            assert labels == [
+                fitted.label_separator.join(map(str, row)) for row in model.predict_labels(frame)
+            ]
+        else:
+            assert labels == model.predict(frame).tolist()
     np.testing.assert_allclose(values, expected, rtol=0, atol=tolerance)
 
 
@@ -84,16 +91,16 @@ class Database:
 
     def __call__(self, model, frame):
         rows = self.rows(model, frame)
-        values = np.array([row[1 : 1 + len(model_of(model).classes)] for row in rows], float)
+        values = np.array([row[1 : 1 + len(model_of(model, multilabel=True).classes)] for row in rows], float)
         return [row[0] for row in rows], values[:, 0] if values.shape[1] == 1 else values
 
     def rows(self, model, frame, **options):
-        query = sx.to_sql(model, dialect=self.dialect, keep="row", **options)
         texts = (
             pl.Series(name, cells.tolist(), pl.String) for name, cells in tokens(model, frame, "sql").items()
         )
         with self.connect() as run:
             self.load(run, frame.with_columns(*texts).with_row_index("row"))
+            query = sx.to_sql(model, dialect=self.dialect, keep="row", **options)
             return [row[1:] for row in sorted(map(tuple, run(query)))]
 
     def load(self, run, frame):
@@ -114,10 +121,16 @@ class Database:
 
 
 class DuckDB(Database):
+    @staticmethod
+    @cache
+    def server():
+        """Starting one takes longer than most queries."""
+        return duckdb.connect(config={"threads": 1})
+
     @contextmanager
     def connect(self):
-        with duckdb.connect(config={"threads": 1}) as self.database:
-            self.database.execute("SET TimeZone = 'America/St_Johns'")
+        with self.server().cursor() as self.database:  # nothing is committed
+            self.database.execute("SET TimeZone = 'America/St_Johns'; BEGIN")
             yield lambda statement: self.database.execute(statement).fetchall()
 
     def load(self, run, frame):

@@ -39,7 +39,10 @@ def of_levels(levels):
 
 
 CARELESS = {
-    "duckdb": ["SET default_collation = 'nocase'", "CREATE TABLE data (c TEXT COLLATE NOCASE.NOACCENT)"],
+    "duckdb": [
+        "SET SESSION default_collation = 'nocase'",
+        "CREATE TABLE data (c TEXT COLLATE NOCASE.NOACCENT)",
+    ],
     "sqlite": ["CREATE TABLE data (c TEXT COLLATE RTRIM)"],
     "postgresql": [
         "CREATE COLLATION careless (provider = icu, locale = 'und-u-ks-level1', deterministic = false)",
@@ -157,6 +160,9 @@ def test_other_dialects_parse_and_keep_text_as_text(dialect):
             text = sx.to_sql(model, dialect=dialect).replace(" CHARACTER SET utf8mb4", "")  # beyond sqlglot
             query = sqlglot.parse_one(text, spoken.sqlglot)
             assert query.named_selects == ["prediction", *(f"p_{label}" for label in model.classes_)]
+    for name, options in ("mixed", {"reasons": 2}), ("multi-label", {}):
+        text = sx.to_sql(sx.load(FOLDER / "version_2" / f"{name}.json.gz"), dialect=dialect, **options)
+        assert sqlglot.parse_one(text.replace(" CHARACTER SET utf8mb4", ""), spoken.sqlglot).named_selects
     for text in (
         "it's",
         "'); DROP TABLE data; --",
@@ -180,14 +186,17 @@ def test_reasons_are_the_columns_that_raised_the_score(engine, classes, label):
         {
             "it's": rng.choice(["a", "b", "c"], 60),
             "x": rng.standard_normal(60),
-            "note": rng.choice(["pay now", "see you", "now now you"], 60),
+            "note": [" ".join(rng.choice([*"abcdefg", "'", "é", "\\"], 6)) for _ in range(60)],
             "far": pl.Series(1e6 + rng.standard_normal(60)).scatter([1, 2, 3], None),
         }
     )
     options = {"offset": "x"} if label == 0 else {}
-    model = sx.LogisticRegression(missing="indicate", text=["note"], basis="poly:2", **options)
+    model = sx.LogisticRegression(
+        missing="indicate", text=["note"], basis="poly:2", punctuation=True, **options
+    )
     expected = model.fit(frame, rng.integers(classes, size=60)).reasons(frame, 3, label=label)
     assert {len(reasons) for reasons in expected} >= {1, 3}
+    assert any(str(reason["value"]).count(", ") == 2 for reasons in expected for reason in reasons)
     for row, reasons in zip(engine.rows(model, frame, reasons=3, label=label), expected, strict=True):
         blank = [None] * (3 - len(reasons))
         assert list(row[-9::3]) == [reason["column"] for reason in reasons] + blank
@@ -195,7 +204,7 @@ def test_reasons_are_the_columns_that_raised_the_score(engine, classes, label):
             [reason["contribution"] for reason in reasons] + blank, abs=1e-9
         )
         for reason, text in zip(reasons, row[-8::3], strict=False):
-            value = None if reason["column"] == "note" else reason["value"]
+            value = reason["value"]
             assert (float(text) if isinstance(value, float) else text) == pytest.approx(value)
 
 

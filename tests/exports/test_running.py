@@ -2,6 +2,8 @@
 
 import datetime as dt
 import warnings
+from functools import cache
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -27,6 +29,24 @@ def holds_nul(engine):
     return engine is in_onnx or DIALECTS[engine.dialect].has_nul
 
 
+_FITTED = {}
+
+
+@pytest.fixture
+def once(request):
+    """``once(estimator, X, y)`` fits for the first engine, and gives the others the same model."""
+    case = {name: value for name, value in request.node.callspec.params.items() if name != "engine"}
+    calls = count()
+
+    def fit(estimator, *data):
+        if (key := (request.node.originalname, repr(case), next(calls))) not in _FITTED:
+            _FITTED[key] = estimator.fit(*data)
+        return _FITTED[key]
+
+    return fit
+
+
+@cache
 def table(classes, seed=0, rows=240):
     rng = np.random.default_rng(seed)
     z, city = rng.standard_normal((rows, 3)), rng.integers(0, 3, rows)
@@ -71,10 +91,10 @@ MODELS = {
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("name", MODELS)
-def test_each_model_with_unseen_levels(engine, name, classes):
+def test_each_model_with_unseen_levels(engine, once, name, classes):
     frame, y = table(classes)
     fresh = table(classes, seed=1)[0].with_columns(pl.col("city").replace("Rome", "Kyiv"))
-    assert_same(engine, MODELS[name]().fit(frame, y), pl.concat([frame, fresh]), 1e-6)
+    assert_same(engine, once(MODELS[name](), frame, y), pl.concat([frame, fresh]), 1e-6)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -91,10 +111,10 @@ def test_gaussian_models(engine, kind, classes):
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("kind", [sx.LogisticRegression, sx.ProbitRegression])
-def test_priors_thresholds_and_costs(engine, kind, classes):
+def test_priors_thresholds_and_costs(engine, once, kind, classes):
     frame, y = table(classes)
     frame = frame.select("count", "far", "city")
-    model = kind().fit(frame, y)
+    model = once(kind(), frame, y)
     shifted = model.with_prior({"a": 0.8})
     for changed in shifted, model.with_threshold(0.15, positive="b"), shifted.with_costs({"b": 9}):
         assert (changed.predict(frame) != model.predict(frame)).any()
@@ -109,9 +129,9 @@ def test_a_threshold_on_scores(engine, classes):
 
 @pytest.mark.parametrize("options", [{}, {"C": np.inf}, {"basis": "products", "standardize": True}])
 @pytest.mark.parametrize("in_training", [["count", "city", "seen", "member"], []])
-def test_missing_cells_are_filled(engine, options, in_training):
+def test_missing_cells_are_filled(engine, once, options, in_training):
     frame, y = table(2)
-    model = sx.LogisticRegression(missing="indicate", **options).fit(with_gaps(frame, in_training), y)
+    model = once(sx.LogisticRegression(missing="indicate", **options), with_gaps(frame, in_training), y)
     assert_same(
         engine, model, with_gaps(frame, frame.columns).with_columns(pl.col("far").fill_null(np.nan)), 1e-6
     )
@@ -119,9 +139,9 @@ def test_missing_cells_are_filled(engine, options, in_training):
 
 @pytest.mark.parametrize("name", ["lasso", "probit", "svm", "one vs rest"])
 @pytest.mark.parametrize("rule", [False, True])
-def test_a_row_that_predict_refuses_gets_no_answer(engine, name, rule):
+def test_a_row_that_predict_refuses_gets_no_answer(engine, once, name, rule):
     frame, y = table(3)
-    model = MODELS[name]().fit(frame, y)
+    model = once(MODELS[name](), frame, y)
     model = model.with_threshold(0.0, positive="c") if rule else model
     odd = frame.head(3).with_columns(far=pl.Series([np.nan, -np.inf, 1e200]))
     labels, values = engine(model, pl.concat([odd, with_gaps(frame, frame.columns).head(7)]))
@@ -137,7 +157,10 @@ FILES += [*sorted(FOLDER.glob("version_1/levels-[cqv]*")), FOLDER / "version_1" 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.name.split('.')[0]}")
 def test_every_kind_of_model_file(engine, path):
     model = sx.load(path)
-    encoding, names = model_of(model).encoding, [f"x{at}" for at in range(model.n_features_in_)]
+    encoding, names = (
+        model_of(model, multilabel=True).encoding,
+        [f"x{at}" for at in range(model.n_features_in_)],
+    )
     if not encoding.named:
         frame = pl.DataFrame(np.sin(np.arange(5 * len(names))).reshape(5, -1), names)
     else:
@@ -151,7 +174,20 @@ def test_every_kind_of_model_file(engine, path):
         assert_same(engine, model, frame, 1e-7)
 
 
-def test_text_with_repeated_unknown_and_no_words(engine):
+@pytest.mark.filterwarnings("ignore:Every row, or none")
+@pytest.mark.parametrize(("kind", "labels"), [(sx.ProbitRegression, 4), (sx.LinearSVC, 2)])
+def test_several_labels_a_row(engine, once, kind, labels):
+    frame, y = table(3)
+    marks = np.column_stack([y == "a", frame["count"] > -4, y == "c", y == "never"])[:, :labels]
+    model = once(sx.OneVsRest(kind()), frame := frame.select("count", "far"), marks)
+    assert len(np.unique(model.predict(frame), axis=0)) > 2
+    assert_same(engine, model, frame)
+    found, values = engine(model, with_gaps(frame, ["far"])[:1])
+    assert found == [[-1] * labels if engine is in_onnx else None]
+    assert np.isnan(values).all()
+
+
+def test_text_with_repeated_unknown_and_no_words(engine, once):
     texts = ["Pay NOW, pay!", "see you at the café", "你好世界 now", "it's 100% \\ fine", "the cafe", "?"]
     frame = pl.DataFrame({"a": texts * 2, "b": texts[::-1] + texts, "x": np.arange(12.0)})
     fresh = pl.DataFrame(
@@ -159,23 +195,25 @@ def test_text_with_repeated_unknown_and_no_words(engine):
     )
     runs = {"ngrams": 2, "char_ngrams": (2, 4), "punctuation": True}
     for missing, words in ("indicate", runs), ("error", {}):
-        model = sx.LogisticRegression(text=["a", "b"], missing=missing, **words).fit(frame, np.arange(12) % 3)
+        model = once(
+            sx.LogisticRegression(text=["a", "b"], missing=missing, **words), frame, np.arange(12) % 3
+        )
         assert_same(engine, model, pl.concat([frame, fresh[: 4 if missing == "indicate" else 2]]))
     assert engine(model, fresh)[0][2:] == [None, None]
 
 
 @pytest.mark.parametrize("basis", ["spline:5", "rbf:7"])
-def test_curves_on_and_beyond_their_knots(engine, basis):
+def test_curves_on_and_beyond_their_knots(engine, once, basis):
     frame, y = table(3)
     frame = with_gaps(frame.select("count", "far", "day", "member"), ["far"])
-    model = sx.LogisticRegression(basis=basis, missing="indicate").fit(frame, y)
+    model = once(sx.LogisticRegression(basis=basis, missing="indicate"), frame, y)
     beyond = frame[:40].with_columns(pl.col("count") * 9, far=1e12 + 5 * (pl.col("far") - 1e12))
     assert_same(engine, model, pl.concat([frame, beyond]))
 
 
-def test_a_threshold_on_a_flat_stretch_of_an_isotonic_curve(engine):
+def test_a_threshold_on_a_flat_stretch_of_an_isotonic_curve(engine, once):
     frame, y = table(2)
-    model = sx.Calibrated(sx.LogisticRegression(), method="isotonic").fit(frame.select("count"), y)
+    model = once(sx.Calibrated(sx.LogisticRegression(), method="isotonic"), frame.select("count"), y)
     for chance in np.unique(model.predict_proba(frame)[:, 1])[[0, -1]]:
         assert_same(
             engine, model.with_threshold(chance, positive="b"), frame.with_columns(pl.col("count") + 0.5)
@@ -273,10 +311,10 @@ def test_zones_microseconds_and_durations(engine):
     assert_same(engine, sx.LogisticRegression(standardize=True).fit(frame, np.arange(20) > 8), frame, 1e-6)
 
 
-def test_thousands_of_terms(engine):
+def test_thousands_of_terms(engine, once):
     rng = np.random.default_rng(0)
     frame = pl.DataFrame(rng.standard_normal((20, 64)))
-    model = sx.LeastSquaresClassifier(1.0, basis="products").fit(frame, np.arange(20) % 2)
+    model = once(sx.LeastSquaresClassifier(1.0, basis="products"), frame, np.arange(20) % 2)
     assert model.coef_.size > 2000
     assert_same(engine, model, frame)
 

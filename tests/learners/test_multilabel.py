@@ -55,6 +55,13 @@ def test_the_figures_equal_scikit_learns():
     assert cross_val_score(model, X, Y, cv=2, scoring="f1_micro").min() > 0.5
 
 
+@pytest.mark.parametrize("labels", [2, 3])
+def test_drift(labels):
+    model = fitted(Y[:, :labels])
+    assert sx.drift(model, X).moved == []
+    assert sx.drift(model, X * [1, 1, 100, 1]).moved == ["x2"]
+
+
 def test_a_label_that_never_varies():
     with pytest.warns(sx.DataWarning, match="Every row, or none"):
         model = fitted(np.c_[Y, np.zeros(80), np.ones(80)])
@@ -69,8 +76,7 @@ def test_a_label_that_never_varies():
         lambda model: model.explain(X),
         lambda model: model.ambiguous(X),
         lambda model: sx.evaluate(model, X, Y),
-        lambda model: sx.to_sql(model),
-        lambda model: sx.drift(model, X),
+        lambda model: sx.to_sql(model, reasons=1),
     ],
 )
 def test_what_needs_one_class_refuses(use):

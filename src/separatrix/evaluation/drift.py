@@ -60,7 +60,7 @@ class Drift:
             tally.rows,
             max(shift.psi for shift in scores),
             any(shift.exceeds(MOVED) for shift in scores),
-            model.classes.tolist()[model.positive] if len(model.classes) == 2 else None,
+            model.classes.tolist()[model.positive] if len(model.classes) == 2 and len(scores) == 1 else None,
             model.encoding.n_columns - len(shifts),
             tuple(sorted(columns, key=lambda entry: (not entry["moved"], -entry["psi"]))),
         )
@@ -181,7 +181,7 @@ def drift(model: Any, X: Any, sample_weight: Any = None, *, training: Any = None
     >>> sx.drift(model, {"age": age, "income": 100 * income}).moved
     ['income']
     """
-    fitted = model_of(model)
+    fitted = model_of(model, multilabel=True)
     profile = saved_profile(fitted) if training is None else _profile_of_rows(fitted, training)
     is_lazy = is_from("polars", X, "LazyFrame")
     if not (is_lazy or isinstance(X, Iterator) or comes_in_parts(X)):

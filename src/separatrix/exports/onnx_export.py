@@ -24,7 +24,8 @@ def to_onnx(model: Any) -> "ModelProto":
     A model of named columns has one input for each, of shape (rows,): strings for a categorical column,
     else float64, with dates as days since 1970. A text column is read as its tokens: see ``to_tokens``.
     A model of an array has the one input ``X``. The outputs are ``label``, and ``probabilities`` or else
-    ``scores``. A row that ``predict`` would refuse gets NaN.
+    ``scores``. A row that ``predict`` would refuse gets NaN. A multi-label model's ``label`` is 1 or 0 for
+    each label.
 
     >>> import separatrix as sx
     >>> model = sx.LogisticRegression().fit({"age": [20, 60], "city": ["a", "b"]}, ["no", "yes"])
@@ -32,7 +33,7 @@ def to_onnx(model: Any) -> "ModelProto":
     >>> [value.name for value in graph.input], [value.name for value in graph.output]
     (['age', 'city'], ['label', 'probabilities'])
     """
-    fitted = model_of(model)
+    fitted = model_of(model, multilabel=True)
     try:
         import onnx  # noqa: F401
     except ImportError:
@@ -52,7 +53,9 @@ def to_onnx(model: Any) -> "ModelProto":
         tensor, shape = writer.tensor(value), [value.width]
         if value.width == 1:
             tensor, shape = graph("Squeeze", tensor, [1]), []
-        if value is plan.choice:
+        if value is plan.choice and fitted.is_multilabel:
+            graph.output(name, tensor, np.int64, shape, "1 or 0 for each of the metadata's classes.")
+        elif value is plan.choice:
             graph.output(name, graph("Gather", labels, tensor), labels.dtype, shape, "The predicted class.")
         else:
             graph.output(name, tensor, float, shape, "In the order of the metadata's classes." * len(shape))

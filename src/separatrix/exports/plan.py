@@ -31,6 +31,7 @@ class Plan:
 
     ``values`` are the probabilities, or else the scores, and ``choice`` is the position of the predicted
     class. In a row that ``predict`` would refuse they are missing, and -1. Matched sets have only scores.
+    A multi-label model's ``choice`` is 1 or 0 for each label.
     """
 
     def __init__(self, model: Model, target: str) -> None:
@@ -86,6 +87,9 @@ class Plan:
             logs = calibrated(model.calibration, scores)
         elif isinstance(model.scorer, OrdinalScorer):
             logs = between_cuts(model.scorer.link, model.scorer.cuts, scores)
+        elif model.is_multilabel:
+            links = (getattr(voter, "link", "logit") for voter in voters_of(model.scorer))
+            logs = concat([log_chances(link, scores.take([at])) for at, link in enumerate(links)])
         elif isinstance(model.scorer, VotingScorer) and scores.width > 1:
             logs = normalised(log_chances(self._forms.link, scores))
         else:
@@ -101,6 +105,8 @@ class Plan:
     @cached_property
     def _decided(self) -> Value:
         model, rule = self.model, self.model.rule
+        if model.is_multilabel:
+            return where(self._scores > 0.0, 1, 0)
         # On the score, since a flat stretch of probabilities may lie within rounding of a threshold.
         if model.score_cut is not None:
             return where(self._scores > model.score_cut, 1, 0)
@@ -188,7 +194,7 @@ def _margins(voters: Sequence[LinearScorer | QdaScorer], forms: Value) -> Value:
 
 def _tallied(scorer: Scorer, margins: Value) -> Value:
     """One against one, a score is the class's wins plus its summed margins squeezed into (−⅓, ⅓)."""
-    if not isinstance(scorer, VotingScorer) or scorer.scheme == "one-vs-rest" or scorer.classes == 2:
+    if not isinstance(scorer, VotingScorer) or scorer.scheme != "one-vs-one" or scorer.classes == 2:
         return margins
     negative, positive = np.eye(scorer.classes)[np.array(contests(scorer.scheme, scorer.classes)).T]
     wins: Value = where(margins > 0.0, 1.0, 0.0) @ (positive - negative) + negative.sum(axis=0)

@@ -1,6 +1,8 @@
 """Reading a table's cells in SQL: numbers, the positions of levels, and sums over tokens."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from separatrix.exports.spellings import by_duration, by_moment, by_number, by_t
 from separatrix.exports.sql_query import Expression, Query
 from separatrix.exports.tokens import tokens_name
 from separatrix.exports.values import refusal
+from separatrix.model.reasons import LEADING_WORDS
 
 
 def cell(text: str) -> Expression:
@@ -45,8 +48,18 @@ def level_cell(query: Query, name: str, levels: Sequence[str]) -> Expression:
     return cell(f"CASE WHEN {column} IS NULL THEN {missing} ELSE {found} END")
 
 
-def word_cells(query: Query, column: TextColumn, weights: Floats) -> list[Expression]:
-    """A text's terms times ``weights``, from its tokens.
+class WordRanking(NamedTuple):
+    """By what words add to these ``outputs`` times ``sign``, measured from their ``means``."""
+
+    means: dict[str, Floats]
+    outputs: list[int]
+    sign: int
+
+
+def word_cells(
+    query: Query, column: TextColumn, weights: Floats, ranking: WordRanking | None
+) -> tuple[list[Expression], list[Expression]]:
+    """A text's terms times ``weights``, from its tokens; and its leading words for each ranked output.
 
     Each distinct list of tokens is scored once and joined back by its digest, since a table need have no key.
     """
@@ -65,18 +78,40 @@ def word_cells(query: Query, column: TextColumn, weights: Floats) -> list[Expres
     size, names = "counts.times * vocabulary.column2", [f"sum{at}" for at in range(weights.shape[1])]
     length = f"SQRT(SUM({size} * ({size})))"
     items = [f"SUM({size} * vocabulary.column{at}) / {length} AS {name}" for at, name in enumerate(names, 3)]
-    table = _table(query, column.vocabulary, np.column_stack([column.idf, weights]))
-    is_word = f"counts.word = {dialect.text.format('vocabulary.column1')}"
-    sums = query.step(
-        "words",
-        ["counts.digest", *items],
-        f"{counts} AS counts JOIN {table} ON {is_word} GROUP BY counts.digest",
-    )
+    means = [ranking.means[column.name]] if ranking else []
+    table = _table(query, column.vocabulary, np.column_stack([column.idf, weights, *means]))
+    if ranking:  # it is read twice
+        table = f"{query.step('vocabulary', ['*'], table)} AS vocabulary"
+    known = f"{counts} AS counts JOIN {table} ON counts.word = {dialect.text.format('vocabulary.column1')}"
+    sums = query.step("words", ["counts.digest", *items], f"{known} GROUP BY counts.digest")
     query.join(sums, f"{sums}.digest = {digest}")
     zero = dialect.literal(0.0)
-    return [
+    cells = [
         cell(f"CASE WHEN {tokens} IS NOT NULL THEN COALESCE({sums}.{name}, {zero}) END") for name in names
     ]
+    if not ranking:
+        return cells, []
+    term = f"{size} / SQRT(SUM({size} * ({size})) OVER (PARTITION BY counts.digest))"
+    excess = f"({term} - vocabulary.column{len(names) + 3}) * {ranking.sign}"
+    effects = (f"{excess} * vocabulary.column{at + 3} AS effect{at}" for at in ranking.outputs)
+    items = ["counts.digest", "counts.word", f"{dialect.as_text('vocabulary.column1')} AS spelled", *effects]
+    leading = _leading_words(query, query.step("effects", items, known), ranking.outputs)
+    query.join(leading, f"{leading}.digest = {digest}")
+    return cells, [cell(f"{leading}.words{at}") for at in ranking.outputs]
+
+
+def _leading_words(query: Query, effects: str, outputs: list[int]) -> str:
+    """A step that lists each text's words of greatest positive effect, as ``reasons`` does."""
+    order = "ROW_NUMBER() OVER (PARTITION BY digest ORDER BY effect{0} DESC, word)"
+    places = (f"CASE WHEN effect{at} > 0 THEN {order.format(at)} END AS place{at}" for at in outputs)
+    ranked = query.step("places", ["digest", "spelled", *places], effects)
+    join, comma, nothing = query.dialect.spelled("{0} || {1}").format, *map(query.dialect.literal, (", ", ""))
+    lists = []
+    for at in outputs:
+        first, *later = (f"MAX(CASE WHEN place{at} = {n + 1} THEN spelled END)" for n in range(LEADING_WORDS))
+        listed = reduce(join, (f"COALESCE({join(comma, word)}, {nothing})" for word in later), first)
+        lists.append(f"{listed} AS words{at}")
+    return query.step("leading", ["digest", *lists], f"{ranked} GROUP BY digest")
 
 
 def _table(query: Query, words: Sequence[str], numbers: Floats) -> str:

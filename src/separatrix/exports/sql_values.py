@@ -9,7 +9,7 @@ import numpy as np
 
 from separatrix.core.arrays import Floats
 from separatrix.encoding import Encoding
-from separatrix.exports.sql_cells import level_cell, number_cell, word_cells
+from separatrix.exports.sql_cells import WordRanking, level_cell, number_cell, word_cells
 from separatrix.exports.sql_query import Binding, Expression, Query
 from separatrix.exports.values import Value, in_order
 
@@ -35,9 +35,10 @@ _LOWEST_EXPONENT = -700.0
 
 
 class Writer:
-    """Spells out values for one query."""
+    """Spells out values for one query. With a ``ranking``, it also finds each text's leading words."""
 
-    def __init__(self, query: Query, encoding: Encoding) -> None:
+    def __init__(self, query: Query, encoding: Encoding, ranking: WordRanking | None = None) -> None:
+        self._ranking, self._leading = ranking, dict[str, list[Expression]]()
         self._query, self._dialect, self._sources = query, query.dialect, encoding.source_columns
         self._written: dict[Value, list[Scalar]] = {}
         self._numbers: dict[int, Scalar] = {}
@@ -61,6 +62,18 @@ class Writer:
         """The piece of SQL at a position, or NULL at -1."""
         whens = (piece for at, choice in enumerate(choices) for piece in (f" WHEN {at} THEN ", choice))
         return Expression(("CASE ", *self.columns(position), *whens, " END"), nesting=3)
+
+    def joined(self, texts: Sequence[Expression]) -> Expression:
+        """One after another, or NULL if any is."""
+        if not (half := len(texts) // 2):
+            return texts[0]
+        template = f"({self._dialect.spelled('{0} || {1}')})"
+        return self._filled(template, self.joined(texts[:half]), self.joined(texts[half:]))
+
+    def leading_words(self, name: str, choice: Value | None) -> Expression:
+        """Those of a text column whose scores have been written: for the one ranked, or the choice."""
+        cells = self._leading[name]
+        return cells[0] if len(cells) == 1 or choice is None else self.chosen(choice, cells)
 
     def _spelled_out(self, value: Value) -> list[Scalar]:
         operands = [
@@ -94,7 +107,9 @@ class Writer:
         if value.operation == "level":
             return [level_cell(self._query, *value.detail)]
         if value.operation == "words":
-            return list(word_cells(self._query, *value.detail))
+            column, weights = value.detail
+            sums, self._leading[column.name] = word_cells(self._query, column, weights, self._ranking)
+            return list(sums)
         for at in sorted(set(value.detail.tolist()) - self._numbers.keys()):
             number = number_cell(self._query, self._sources[at])
             self._numbers[at] = (

@@ -27,7 +27,7 @@ def to_tokens(model: Any, X: Any, *, format: str = "sql") -> dict[str, Array]:
     {'note_tokens': array(['["pay"]'], dtype=object)}
     """
     require_choice("format", format, ("sql", "onnx"))
-    fitted = model_of(model)
+    fitted = model_of(model, multilabel=True)
     encoding = fitted.encoding
     columns = [column for column in encoding.columns or () if isinstance(column, TextColumn)]
     if not columns:

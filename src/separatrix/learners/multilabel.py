@@ -11,6 +11,7 @@ from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas, sharing
 from separatrix.encoding.alignment import aligned
 from separatrix.encoding.label_sets import LabelSets
+from separatrix.evaluation.profiling import with_profile
 from separatrix.learners.base import Estimate, refusal_of_streams
 from separatrix.learners.fit import thread_limit, warn_if_short
 from separatrix.learners.multiclass import BINARY, OneVsRestLearner, binary_fits, joined_result
@@ -19,7 +20,7 @@ from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer, VotingScorer
 from separatrix.training import preparation
 from separatrix.training.gaps import find_gaps
-from separatrix.training.inputs import class_weighted, comes_in_parts
+from separatrix.training.inputs import LabelledRows, class_weighted, comes_in_parts
 from separatrix.training.problem import Training
 
 
@@ -67,9 +68,9 @@ def fit_labels(learner: OneVsRestLearner, X: Any, sets: LabelSets, sample_weight
     warn_if_short(learner.estimator, result)
     scorer, rows = VotingScorer("multi-label", len(shares), voters), int(np.count_nonzero(counts))
     parts = sets.labels, shares, rows, result, training.encoding, scorer
-    return with_short_coefficients(
-        Model(learner.estimator, learner.settings(), *parts, left_out=training.left_out)
-    )
+    model = Model(learner.estimator, learner.settings(), *parts, left_out=training.left_out)
+    assert isinstance(training.raw, LabelledRows)
+    return with_profile(with_short_coefficients(model), replace(training.raw, classes=sets.labels[:1]))
 
 
 def _check(learner: OneVsRestLearner, X: Any, sets: LabelSets, sample_weight: Any) -> None:

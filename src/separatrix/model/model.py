@@ -459,13 +459,13 @@ class Model:
 def refusal_of_labels(subject: str) -> Message:
     """For whatever needs one class a row."""
     return f"{subject} is a multi-label model, and this needs one class a row. " + either(
-        "It has predict, predict_proba, evaluate and save, and estimators_ holds each label's own model.",
-        "It works with predict and evaluate.",
+        "It can predict, evaluate, save, export and check drift. estimators_ holds each label's own model.",
+        "It works with predict, evaluate, export and drift.",
     )
 
 
-def model_of(fitted: Any) -> Model:
-    """The model inside a fitted estimator, or the model itself."""
+def model_of(fitted: Any, *, multilabel: bool = False) -> Model:
+    """The model inside a fitted estimator, or the model itself. A ``multilabel`` one only on request."""
     if isinstance(fitted, Model):
         return fitted
     if not hasattr(type(fitted), "_fitted"):
@@ -473,5 +473,5 @@ def model_of(fitted: Any) -> Model:
             f"Expected a fitted Separatrix model, not a {type(fitted).__name__}. "
             "Convert a scikit-learn model with from_sklearn, and read a model file with load."
         )
-    model: Model = fitted._fitted
+    model: Model = (multilabel and getattr(fitted, "_labelling", None)) or fitted._fitted
     return model

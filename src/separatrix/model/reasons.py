@@ -13,7 +13,7 @@ from separatrix.encoding.inputs import Matrix
 from separatrix.model.explanation import Explanation, explain
 from separatrix.model.model import Model
 
-_WORDS = 3
+LEADING_WORDS = 3
 LEAST_CONTRIBUTION = 1e-9
 """A smaller one is rounding, as from a column that never varied."""
 
@@ -30,7 +30,7 @@ def reason_words(why: Explanation, positions: Ints) -> Iterator[tuple[tuple[Ints
     """Where a text column is a reason, and its value there: the words that counted most, if any did."""
     for position, each in why.words.items():
         places = np.nonzero(positions == position)
-        words = each.leading(_WORDS, favouring=True)[0][places[0]].tolist()
+        words = each.leading(LEADING_WORDS, favouring=True)[0][places[0]].tolist()
         yield places, [", ".join(filter(None, row)) or None for row in words]
 
 

@@ -41,6 +41,9 @@ MODELS = {
     "qda": lambda: QDA.fit(X, SPECIES),
     "one-vs-rest": lambda: sx.OneVsRest(sx.LogisticRegression()).fit(X, SPECIES),
     "one-vs-one": lambda: sx.OneVsOne(QDA).fit(X, SPECIES),
+    "multi-label": lambda: sx.OneVsRest(
+        sx.LogisticRegression(text=["note"], ngrams=2, char_ngrams=(3, 3))
+    ).fit(KNOWN["note", "bill_depth_mm", "heavy"], [list(row) for row in KNOWN["species", "sex"].rows()]),
     "balanced": lambda: sx.Balanced(sx.LogisticRegression()).fit(X, SPECIES),
     "platt": lambda: sx.Calibrated(QDA, method="platt").fit(X, SPECIES),
     "isotonic": lambda: sx.Calibrated(QDA, method="isotonic").fit(X, SPECIES),
@@ -113,6 +116,10 @@ COMMANDS = {
     "command-reading.json.gz": (
         "Trial\nwait~born~ill\n06:30~25/03/40~no\n07:00~25/03/61~yes\n09:15~25/03/55~no\n08:00~25/03/72~yes\n",
         "--target ill --separator ~ --skip-rows 1",
+    ),
+    "command-labels.json.gz": (
+        KNOWN.select("island", "body_mass_g", tags=KNOWN["species"] + "|" + KNOWN["sex"]).write_csv(),
+        "--target tags --split-labels |",
     ),
     "command-libsvm.json.gz": ("1 1:0.5 3:1\n-1 2:1\n1 1:2\n-1 2:0.5 3:1\n", ""),
 }

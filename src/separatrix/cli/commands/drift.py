@@ -23,7 +23,7 @@ def drift(
     from separatrix.model.file import load_model
 
     with working("Comparing"):
-        found = drift_of(load_model(model_file), file, reading.options())
+        found = drift_of(load_model(model_file, multilabel=True), file, reading.options())
     if as_json:
         show_json(found.to_dict())
     else:

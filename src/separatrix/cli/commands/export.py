@@ -50,7 +50,7 @@ def export(
     chosen = _chosen_format(format, output)
     if output != "-":
         require_writable(output, model_file)
-    model = load_model(model_file)
+    model = load_model(model_file, multilabel=True)
     if chosen == "sql":
         dialect, table = dialect or "duckdb", "data" if table is None else table
         kept = [name.strip() for names in keep or () for name in names.split(",")]
