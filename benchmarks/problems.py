@@ -67,7 +67,6 @@ PROBLEMS = {
         Problem("nouns-l1", workloads.nouns, (LIBLINEAR, SAGA), "l1"),
         Problem("factors", workloads.factors, (CG, LBFGS, CHOLESKY)),
         Problem("genes", workloads.genes, (CG, LBFGS)),
-        Problem("small", partial(workloads.tall, 500, 10), (CHOLESKY, LBFGS, CG, SAG, SAGA)),
         Problem(
             "flights-tailnum",
             partial(cached, workloads.flights_frame, ("tailnum",)),

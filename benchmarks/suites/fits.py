@@ -19,7 +19,6 @@ WORKLOADS = {
         ("nouns-l1", "L1 logistic", {"ratio": 1}),
         ("factors", "5,000 × 200 with common factors, ten classes", {"ratio": 5}),
         ("genes", "1,000 × 20,000, dense", {"ratio": 3}),
-        ("small", "500 × 10", {"ratio": 1}),
         ("flights-tailnum", "with about 4,000 more levels", {"ratio": 5}),
     ]
 }

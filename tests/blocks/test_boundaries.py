@@ -82,6 +82,12 @@ def test_the_cache_key_covers_all_that_is_compiled_in(module):
             assert needed <= jit.ingredients(value.__module__).keys()
 
 
+def test_the_cache_key_is_the_same_in_another_process(monkeypatch):
+    fused = import_module("separatrix.optimize.fused_kernels").__name__
+    monkeypatch.setattr("separatrix.core.threads._FIRST_PID", -1)
+    assert jit._stamp.__wrapped__(fused) == jit._stamp(fused)
+
+
 def test_the_cache_key_follows_a_constant_of_an_imported_piece(monkeypatch):
     fused = import_module("separatrix.optimize.fused_kernels").__name__
     before = jit._stamp.__wrapped__(fused)

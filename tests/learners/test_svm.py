@@ -98,6 +98,32 @@ def test_wide_sparse_routes_match_libsvm(route, monkeypatch):
     assert (model.result_.solver == "dual-descent") == (route == "dual-descent")
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"standardize": True, "C": 0.01}, {"fit_intercept": False, "C": 100}]
+)
+def test_dual_descent_on_small_text_matches_the_other_routes(options, monkeypatch):
+    X, y = words(300, 1200)
+    weights = np.random.default_rng(0).integers(0, 4, len(y))
+    models = [sx.LinearSVC(loss=loss, **options) for loss in ("hinge", "squared_hinge")]
+    expected = [model.fit(X, y, weights).result_.objective for model in models]
+    monkeypatch.setattr(training, "COMPILE_ABOVE", 0)
+    results = [model.fit(X, y, weights).result_ for model in models]
+    assert [result.solver for result in results] == ["dual-descent"] * 2
+    assert results[0].objective == pytest.approx(expected[0], rel=2e-6)
+    assert results[1].objective == pytest.approx(expected[1], rel=1e-9)
+
+
+def test_dual_descent_gives_way_beside_raw_columns_and_gaps(monkeypatch):
+    X, y = words(300, 1200)
+    X = sp.hstack([X, 1e6 * (np.random.default_rng(0).random((300, 1)) + y[:, None] / 5)]).tocsr()
+    expected = sx.LinearSVC().fit(X, y).result_.objective
+    monkeypatch.setattr(training, "COMPILE_ABOVE", 0)
+    assert sx.LinearSVC().fit(X, y).result_.objective == pytest.approx(expected, rel=1e-8)
+    X.data[3] = np.nan
+    with pytest.raises(sx.InputError, match="NaN"):
+        sx.LinearSVC().fit(X, y)
+
+
 def test_raw_columns_beside_text_reach_the_same_optimum_by_each_route(monkeypatch):
     X, y = words(400, 600)
     X = sp.hstack([X, 1e6 * (np.random.default_rng(0).random((400, 2)) + y[:, None] / 5)]).tocsr()

@@ -111,7 +111,7 @@ class SparseBlock(Block):
 
     def centring(self) -> Floats:
         terms, counts = np.unique(self.matrix.indices[: self.entries], return_counts=True)
-        mostly_stored = terms[2 * counts > self.shape[0]]
+        mostly_stored = terms[counts > 5 * (self.shape[0] - 1) // 6]  # no other column can be far
         centre = np.zeros(self.shape[1])
         if len(mostly_stored):
             centre[mostly_stored] = far_medians(self.to_sparse()[:, mostly_stored].toarray())

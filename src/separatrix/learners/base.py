@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 from separatrix.core.arrays import Floats
@@ -98,7 +99,12 @@ class Learner(WordOptions, ABC):
     basis: str | None = None
 
     def __post_init__(self) -> None:
-        self.encoding_options()
+        _ = self.column_options
+
+    @cached_property
+    def column_options(self) -> EncodingOptions:
+        """``encoding_options``, made and checked once."""
+        return self.encoding_options()
 
     @property
     @abstractmethod

@@ -145,7 +145,7 @@ def _check(learner: Learner, needs: Needs, X: Any, sample_weight: Any) -> None:
 
 def _prepare(learner: Learner, needs: Needs, X: Any, y: Any, sample_weight: Any) -> Training:
     _check(learner, needs, X, sample_weight)
-    options, threads = learner.encoding_options(), thread_limit(needs)
+    options, threads = learner.column_options, thread_limit(needs)
     training = preparation.prepare(
         X, y, sample_weight, options, needs.class_weight, threads, measure=needs.moments
     )

@@ -86,8 +86,8 @@ def _in_memory(
         raw = indexable(X, by_column=any(options.chosen.values()))[0]
     X = X if isinstance(X, Frame) else raw
     encoding, block = learn_encoding(X, response.weights, options)
-    training = Training.of(chunk_of(block, encoding.offsets(X), response), encoding, classes, threads)
-    return replace(training, raw=LabelledRows(raw, classes, response))
+    whole = chunk_of(block, encoding.offsets(X), response)
+    return Training.of(whole, encoding, classes, threads, LabelledRows(raw, classes, response))
 
 
 def parts_of(X: Any, y: Any, sample_weight: Any, options: EncodingOptions) -> Parts:

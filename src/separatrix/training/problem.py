@@ -17,7 +17,7 @@ from separatrix.blocks.readiness import always_waits
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
-from separatrix.core.threads import even_runs, thread_count
+from separatrix.core.threads import even_runs, share_rows, thread_count
 from separatrix.datasets import Census, Chunk, Dataset, Response, RowsInMemory, Weighting
 from separatrix.datasets.memory import RowsOnDemand
 from separatrix.datasets.sampling import uniforms
@@ -110,14 +110,21 @@ class Training:
             )
 
     @classmethod
-    def of(cls, whole: Chunk, encoding: Encoding, classes: Array, threads: int | None = None) -> "Training":
+    def of(
+        cls,
+        whole: Chunk,
+        encoding: Encoding,
+        classes: Array,
+        threads: int | None = None,
+        raw: LabelledRows | None = None,
+    ) -> "Training":
         """Rows in memory that are already encoded."""
         compiled = is_worth_compiling(whole.X.entries, len(whole) * whole.X.shape[1], len(classes))
         centre = whole.centring()
         if compiled:
             whole = replace(whole, X=with_kernels(whole.X))
         rows = RowsInMemory(whole, threads or thread_count(whole.X.entries))
-        return cls(rows, Census.of(whole, len(classes)), encoding, classes, centre, compiled)
+        return cls(rows, Census.of(whole, len(classes)), encoding, classes, centre, compiled, raw=raw)
 
     @classmethod
     def under(cls, encoding: Encoding, X: Any, classes: Array, response: Response, **how: Any) -> "Training":
@@ -237,8 +244,11 @@ def sampled_means(chunk: Chunk) -> Floats:
         chunk = Chunk(chunk.X.take(rows), Response(chunk.labels[rows]))
     elif chunk.weights is not None and not chunk.weights.all():
         chunk = chunk.take(np.flatnonzero(chunk.weights))
-    weights = chunk.row_weights
-    return chunk.X.transpose_times((weights / weights.sum())[:, None])[:, 0]
+    X, count, weights = chunk.X, len(chunk), chunk.weights
+    shares = np.full((count, 1), 1 / count) if weights is None else (weights / weights.sum())[:, None]
+    if X.entries <= 4 * _EXACT_ENTRIES:
+        return X.transpose_times(shares)[:, 0]
+    return np.add.reduce(share_rows(lambda run: X.take(run).transpose_times(shares[run])[:, 0], *X.shape))
 
 
 def _against_rest(chunk: Chunk, position: int) -> Chunk:

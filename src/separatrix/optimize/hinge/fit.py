@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from separatrix.blocks import Block, DenseBlock, SparseBlock
+from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.messages import option
 from separatrix.core.result import FitResult, Iteration, Status
@@ -25,6 +26,10 @@ _SMALL_PROBLEM_GAP = 1e-12  # aimed at where it costs nothing, but not required
 _SMALL_WORK = 2e6
 _HARD_COSTS = (1e3, 1e7, 1e11)  # in units of one over the narrowest column's mean square
 
+_LEAST_WIDE = 300  # terms, from which factorising costs more than a try at dual descent
+_SMALL_TEXT = 200_000  # stored values
+_BRISK = 100.0
+
 _LEAST_TALL = 20_000
 _MOST_BAND_ROUNDS = 12
 _INNER_ITERATIONS = 200
@@ -34,40 +39,78 @@ def fit_hinge(
     objective: Objective, stopping: Stopping, kind: Kind, *, tol: float | None, compiled: bool
 ) -> Solution | None:
     """Minimise with this kind of hinge in place of the objective's loss. None if no hard margin is found."""
-    problem = replace(_problem(objective), squared=kind == "squared_hinge")
+    problem = _problem(objective, squared=kind == "squared_hinge")
     is_small = problem.X.entries * min(problem.X.shape) <= _SMALL_WORK
     required = tol or _DEFAULT_GAP
     aim = _SMALL_PROBLEM_GAP if tol == 0 or (tol is None and is_small) else required
-    history: list[Iteration] = []
-
-    def observe(bracket: Bracket) -> None:
-        meter = objective.meter
-        history.append(Iteration(objective.unit * bracket.upper, bracket.gap, meter.passes, meter.seconds))
-        if stopping.observer is not None:
-            stopping.observer(history[-1], bracket.theta[:, None])
+    history = _History(objective, stopping)
 
     def solve(problem: HingeProblem) -> Bracket:
-        bracket = Bracket(problem, aim, stopping.max_iter, observe)
-        if not history:
-            observe(bracket)
+        bracket = history.bracket(problem, aim)
         _minimise(bracket, compiled=compiled)
         return bracket
 
     bracket = _hard_margin(problem, solve, required) if kind == "hard" else solve(problem)
-    if bracket is None:
+    return None if bracket is None else history.solution(bracket, required)
+
+
+def fit_small_text(objective: Objective, stopping: Stopping) -> Solution | None:
+    """The squared hinge on a few wide sparse rows, where Newton's method is mostly the cost of its calls.
+
+    None if the rows are not such, or prove ill-conditioned.
+    """
+    census, rows = objective.census, objective.rows.in_memory()
+    is_small_text = census.width > _LEAST_WIDE and census.entries < min(
+        _SMALL_TEXT, census.rows * census.width / 4
+    )
+    if rows is None or not (is_small_text and rows.X.is_compiled and stopping.tol):
         return None
-    status, message = _verdict(bracket, required)
-    summary = (objective.unit * bracket.upper, bracket.gap, objective.meter.passes, bracket.solver, message)
-    return Solution(bracket.theta[:, None], FitResult(status, *summary, tuple(history)))
+    from separatrix.optimize.hinge.dual_descent import dual_descent
+
+    history = _History(objective, stopping)
+    bracket = history.bracket(_problem(objective, squared=True), stopping.tol)
+    with np.errstate(all="ignore"):
+        if_ready(dual_descent, bracket, _BRISK)
+    return history.solution(bracket, stopping.tol) if bracket.gap <= stopping.tol else None
 
 
-def _problem(objective: Objective) -> HingeProblem:
+class _History:
+    """The iterations of one fit, which may take several brackets."""
+
+    def __init__(self, objective: Objective, stopping: Stopping) -> None:
+        self._objective, self._stopping, self._entries = objective, stopping, list[Iteration]()
+
+    def bracket(self, problem: HingeProblem, tol: float) -> Bracket:
+        bracket = Bracket(problem, tol, self._stopping.max_iter, self._observe)
+        if not self._entries:
+            self._observe(bracket)
+        return bracket
+
+    def solution(self, bracket: Bracket, tol: float) -> Solution:
+        (status, message), objective = _verdict(bracket, tol), self._objective
+        summary = (
+            objective.unit * bracket.upper,
+            bracket.gap,
+            objective.meter.passes,
+            bracket.solver,
+            message,
+        )
+        return Solution(bracket.theta[:, None], FitResult(status, *summary, tuple(self._entries)))
+
+    def _observe(self, bracket: Bracket) -> None:
+        meter, value = self._objective.meter, self._objective.unit * bracket.upper
+        self._entries.append(Iteration(value, bracket.gap, meter.passes, meter.seconds))
+        if self._stopping.observer is not None:
+            self._stopping.observer(self._entries[-1], bracket.theta[:, None])
+
+
+def _problem(objective: Objective, *, squared: bool) -> HingeProblem:
     rows = objective.rows.in_memory()
     assert rows is not None
     if rows.weights is not None and not rows.weights.all():
         rows = rows.take(np.flatnonzero(rows.weights))
     signs = 2.0 * rows.labels - 1.0
-    return HingeProblem(rows.X, signs, rows.row_weights, objective.penalty.l2[:, 0], objective.meter)
+    return HingeProblem(rows.X, signs, rows.row_weights, objective.penalty.l2[:, 0], objective.meter, squared)
 
 
 def _hard_margin(
@@ -111,14 +154,14 @@ def _minimise(bracket: Bracket, *, compiled: bool) -> None:
     rows, width = problem.X.shape
     with np.errstate(all="ignore"):
         is_plain, is_sparse = not problem.squared, problem.X.entries < rows * width / 4
-        if is_plain and is_narrow(problem):
-            if rows > max(_LEAST_TALL, 100 * width * rows * width / max(problem.X.entries, 1)):
-                _solve_near_margin(bracket)
-        elif is_plain and is_sparse and compiled:
+        if is_plain and is_sparse and compiled and (width > _LEAST_WIDE or not is_narrow(problem)):
             from separatrix.optimize.hinge.dual_descent import dual_descent
 
-            bracket.solver = "dual-descent"
             dual_descent(bracket)
+        is_tall = rows > max(_LEAST_TALL, 100 * width * rows * width / max(problem.X.entries, 1))
+        if not bracket.is_done and is_plain and is_tall and is_narrow(problem):
+            bracket.solver = "interior-point"
+            _solve_near_margin(bracket)
         if not bracket.is_done:
             bracket.solver = "interior-point"
             interior_point(bracket)

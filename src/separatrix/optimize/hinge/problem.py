@@ -95,6 +95,8 @@ class HingeProblem:
 
     def _squares(self, row_weights: Floats) -> Floats:
         self.meter.charge(self.X.entries)
+        if self.X.reads_once:
+            return self.X.power_sums(row_weights[:, None])[1][:, 0]
         total = np.zeros(self.X.shape[1])
         for run in cache_sized_runs(self.X):
             total += self.X.take(run).squared().transpose_times(row_weights[run, None])[:, 0]
