@@ -88,12 +88,10 @@ def test_products(name, compiled, rows):
 
 
 @pytest.mark.parametrize("name", BLOCKS)
-def test_rough_rows_are_right_to_single_precision(name):
+def test_rounded_rows_are_right_to_three_digits(name):
     block, matrix = BLOCKS[name]
-    rows = np.arange(0, ROWS, 3)
-    rough, W = with_kernels(block).rough(rows, 2), np.ones((matrix.shape[1], 2))
-    assert_allclose(rough.times(W), matrix[rows] @ W, atol=1e-5)
-    assert_allclose(rough.gram(np.ones(len(rows))), matrix[rows].T @ matrix[rows], atol=1e-4)
+    rounded, W = with_kernels(block).rounded(2), np.ones((matrix.shape[1], 2))
+    assert (np.abs(rounded.times(W) - matrix @ W) <= 2**-8 * np.abs(matrix) @ W + 1e-9).all()
 
 
 @pytest.mark.parametrize("compiled", [False, True])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from separatrix.blocks import CategoricalBlock, DenseBlock, SparseBlock, side_by_side, with_kernels
 from separatrix.datasets import Chunk, Response
-from separatrix.optimize.losses.base import LogisticLoss, SquaredHingeLoss
+from separatrix.optimize.losses.base import LogisticLoss, SoftmaxLoss, SquaredHingeLoss
 from separatrix.optimize.losses.probit import ProbitLoss
 from separatrix.optimize.passes import ChunkHessian, RowValues, is_fused, loss_sums, loss_terms
 
@@ -31,15 +31,12 @@ def test_dense_products_of_every_shape(order, dtype):
         block, matrix = with_kernels(DenseBlock(fenced(values, order))).shifted(centre), values - centre
         assert block.lines is not None
         weights, chosen = rng.integers(0, 3, rows).astype(float), rng.integers(rows, size=7)
-        for outputs in (1, 2, 5):
+        for outputs in (1, 3, 10):
             W, R = rng.standard_normal((width, outputs)), rng.standard_normal((rows, outputs))
             assert_allclose(block.times(W), matrix @ W, atol=1e-11)
             assert_allclose(block.square_times(W), matrix**2 @ W, atol=1e-10)
             assert_allclose(block.transpose_times(R), matrix.T @ R, atol=1e-11)
             assert_allclose(block.power_sums(R), (matrix.T @ R, (matrix**2).T @ R), atol=1e-10)
-            rough = block.rough(chosen, outputs)
-            assert_allclose(rough.times(W), matrix[chosen] @ W, atol=1e-3)
-            assert_allclose(rough.take(slice(2, 5)).to_dense(), matrix[chosen[2:5]], atol=1e-5)
         residuals = weights * (matrix @ W[:, 0] + 0.5)
         product, total = block.gram_times(weights, W[:, :1], 0.5)
         assert_allclose([*product[:, 0], total], [*matrix.T @ residuals, residuals.sum()], atol=1e-9)
@@ -49,6 +46,29 @@ def test_dense_products_of_every_shape(order, dtype):
             block.rough_gram(chosen, np.ones(7)), bordered[chosen].T @ bordered[chosen], atol=1e-3
         )
         assert_array_equal(block.take(chosen).to_dense(), matrix[chosen])
+
+
+@pytest.mark.parametrize(("order", "dtype"), [("C", np.float64), ("F", np.float64), ("C", np.float32)])
+@pytest.mark.parametrize("classes", [2, 3, 6])
+def test_passes_over_tiles_equal_composed_ones(order, dtype, classes, monkeypatch):
+    """Eighths are exact when rounded, so only single precision's arithmetic is left to differ."""
+    monkeypatch.setattr("separatrix.blocks.dense_kernels._ALWAYS_KEPT", 0)  # some tiles are kept, some not
+    rng = np.random.default_rng(classes)
+    loss, plain = (LogisticLoss(c) if classes == 2 else SoftmaxLoss(classes, c) for c in (True, False))
+    for rows, width in [(1, 1), (5, 31), (130, 32), (4500, 7), (259, 700)]:
+        values = (rng.integers(-24, 25, (rows, width)) / 8 + 1000).astype(dtype)
+        X = DenseBlock(fenced(values, order)).shifted(np.full(width, 1000.0))
+        weights = None if width % 2 else rng.integers(0, 3, rows).astype(float)
+        offset = rng.standard_normal(rows) if classes == 2 and rows % 2 else None
+        response = Response(rng.integers(classes, size=rows), weights, offset=offset)
+        rounded = with_kernels(X).rounded(loss.outputs)
+        for intercept, spread in [(True, 1), (False, 30)]:
+            theta = spread * rng.standard_normal((width + intercept, loss.outputs)) / np.sqrt(width)
+            wanted = loss_sums(Chunk(X, response), plain, theta, False)
+            for block, error in [(with_kernels(X), 1e-12), (rounded, 2e-5)]:
+                found = loss_sums(Chunk(block, response), loss, theta, False)
+                assert found.value == pytest.approx(wanted.value, rel=10 * error)
+                assert_allclose(found.gradient, wanted.gradient, atol=spread * error * np.sqrt(rows))
 
 
 def test_rows_out_of_range_never_reach_a_kernel():

@@ -8,7 +8,8 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 import separatrix as sx
-from separatrix.optimize.newton import cg_step, direct_step, plan
+from separatrix.optimize.newton import costs, direct_step, plan
+from separatrix.training import problem
 from tests.hard_cases import cases
 from tests.reference import reference_fit
 
@@ -111,41 +112,33 @@ def test_tuned_path(name, C, classes):
 
 
 @pytest.mark.parametrize(("at", "name"), list(enumerate(SMALL)))
-@pytest.mark.usefixtures("tuned")
-def test_quasi_newton_and_rough_conjugate_gradients(at, name, monkeypatch):
+def test_quasi_newton(at, name, monkeypatch):
     """Each row comes with columns of noise and again with their negative, so the optimum stays the same."""
     X, y, weights = SMALL[name]
     X = X.toarray() if sp.issparse(X) else X
     y = three_classes(y) if at % 3 == 0 and name != "rare_level" else y
-    copies = np.where(
-        np.abs(X - np.median(X, axis=0)).max(axis=1) > 1e3 * np.percentile(np.abs(X), 99), 1, 11
-    )
-    rows = np.repeat(np.arange(len(y)), copies)
-    noise = np.random.default_rng(at).standard_normal((len(rows), 295), np.float32)
-    large = np.asarray(np.block([[X[rows], noise], [X[rows], -noise]]), order="F" if at % 4 == 1 else "C")
-    drawn, sizes = [], cg_step.relative_sizes
-    monkeypatch.setattr(cg_step, "relative_sizes", lambda *given: drawn.append(given) or sizes(*given))
-    twice = np.tile(rows, 2)
-    data = large, y[twice], None if weights is None else weights[twice]
-    by_rough_steps = sx.LogisticRegression().fit(*data)
-    assert drawn or name == "extreme_units"  # these overflow single precision, which ends rough steps at once
-    reference = reference_for(name, X, y, 2 * copies * (1 if weights is None else weights), 1.0)
-    monkeypatch.setattr(plan, "_takes_rough_steps", lambda objective: False)
-    for model in (by_rough_steps, sx.LogisticRegression().fit(*data)):
-        assert_optimal(model, np.pad(X, ((0, 0), (0, 295))), y, weights, reference, 1e-7)
+    noise = np.random.default_rng(at).standard_normal((len(y), 60))
+    large = np.asarray(np.block([[X, noise], [X, -noise]]), order="F" if at % 4 == 1 else "C")
+    data = large, np.tile(y, 2), None if weights is None else np.tile(weights, 2)
+    reference = reference_for(name, X, y, 2 * (np.ones(len(y)) if weights is None else weights), 1.0)
+    monkeypatch.setattr(problem, "COMPILE_ABOVE", 0)
+    monkeypatch.setattr(plan, "newton_steps", lambda *_: 200)
+    for steps_before_blocks in (np.inf, 2):
+        monkeypatch.setattr(costs, "block_steps", lambda _, steps=steps_before_blocks: steps)
+        model = sx.LogisticRegression().fit(*data)
+        assert_optimal(model, np.pad(X, ((0, 0), (0, 60))), y, weights, reference, 1e-7)
 
 
 @pytest.mark.parametrize("model", [sx.LogisticRegression(), sx.ProbitRegression(C=100)], ids=repr)
 @pytest.mark.usefixtures("tuned")
-def test_rough_steps_are_few_on_separable_data_in_large_units(model):
+def test_separable_data_in_large_units(model):
     rng = np.random.default_rng(0)
-    X = 100 * rng.standard_normal((25_000, 400))
-    y = X @ rng.standard_normal(400) > 0
-    rough = clone(model).fit(X, y).result_
+    X = 100 * rng.standard_normal((8_000, 200))
+    y = X @ rng.standard_normal(200) > 0
+    default = clone(model).fit(X, y).result_
     exact = clone(model).set_params(solver="newton-cholesky").fit(X, y).result_
-    assert rough.solver == "newton-cg"
-    assert rough.objective == pytest.approx(exact.objective, rel=1e-7)
-    assert rough.iterations <= exact.iterations + 12
+    assert default.objective == pytest.approx(exact.objective, rel=1e-7)
+    assert default.iterations <= exact.iterations + 25
 
 
 @pytest.mark.usefixtures("tuned")

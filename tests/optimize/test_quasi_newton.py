@@ -1,4 +1,4 @@
-"""Dense problems with many parameters, which start from L-BFGS."""
+"""Dense problems with many parameters, which L-BFGS fits."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ from scipy.special import softmax
 
 import separatrix as sx
 from separatrix.optimize.newton import plan
+from separatrix.training import problem
 
 
 def with_factors(rows, width, classes, seed=0):
@@ -15,10 +16,11 @@ def with_factors(rows, width, classes, seed=0):
     return X, (2 * scores / scores.std() + rng.gumbel(size=scores.shape)).argmax(axis=1)
 
 
-@pytest.fixture
-def starts(monkeypatch):
-    found, start = [], plan.quasi_newton_start
-    monkeypatch.setattr(plan, "quasi_newton_start", lambda *a, **k: found.append(start(*a, **k)) or found[-1])
+@pytest.fixture(params=["NumPy", "kernels"])
+def descents(request, monkeypatch):
+    monkeypatch.setattr(problem, "COMPILE_ABOVE", 0 if request.param == "kernels" else np.inf)
+    found, descend = [], plan.quasi_newton
+    monkeypatch.setattr(plan, "quasi_newton", lambda *given: found.append(descend(*given)) or found[-1])
     return found
 
 
@@ -36,20 +38,20 @@ def proved_gap(model, X, y, weights):
 
 @pytest.mark.parametrize("shape", [(200, 180, 12), (1200, 50, 12), (200, 800, 2)])
 @pytest.mark.parametrize("form", ["plain", "float32", "far", "weighted", "no intercept", "constant"])
-def test_the_optimum_is_reached_in_few_passes(shape, form, starts):
+def test_the_optimum_is_reached_in_few_passes(shape, form, descents):
     X, y = with_factors(*shape)
     weights = np.random.default_rng(1).integers(0, 4, len(y)) if form == "weighted" else np.ones(len(y))
     X = {"float32": X.astype(np.float32), "far": X + 1e4, "constant": X * (np.arange(shape[1]) % 7 > 0)}.get(
         form, X
     )
     model = sx.LogisticRegression(fit_intercept=form != "no intercept").fit(X, y, weights)
-    assert starts[0].is_near
-    assert model.result_.passes < 200
+    assert descents[0].result.converged
+    assert model.result_.passes < 100
     assert proved_gap(model, X.astype(float), y, weights) < 1e-7
 
 
 @pytest.mark.parametrize("fault", ["units", "wild cell", "beyond float32", "heavy tails"])
-def test_hard_columns_reach_the_optimum_of_whole_hessians(fault, starts):
+def test_hard_columns_reach_the_optimum_of_whole_hessians(fault, descents):
     X, y = with_factors(800, 50, 10)
     rng = np.random.default_rng(2)
     if fault == "units":
@@ -61,7 +63,7 @@ def test_hard_columns_reach_the_optimum_of_whole_hessians(fault, starts):
     else:
         X[:, 5] *= 1e40
     found = sx.LogisticRegression().fit(X, y)
-    assert len(starts) == 1
+    assert len(descents) == 1
     exact = sx.LogisticRegression(solver="newton-cholesky").fit(X, y)
     assert found.result_.objective == pytest.approx(exact.result_.objective, rel=1e-8)
 

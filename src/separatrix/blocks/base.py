@@ -128,12 +128,8 @@ class Block(ABC):
         total[-1, -1] = row_weights.sum()
         return total
 
-    def rough(self, rows: Ints, outputs: int) -> "Block":
-        """The given rows, for products with so many columns that may be single precision: curvature only."""
-        return self.take(rows)
-
-    def in_single_precision(self) -> "Block":
-        """The same rows, whose products may be single precision: for finding a start only."""
+    def rounded(self, outputs: int) -> "Block":
+        """The same rows, if need be with only three digits, for many quick products with so many columns."""
         return self
 
     def rough_gram(self, rows: Ints, row_weights: Floats) -> Floats:

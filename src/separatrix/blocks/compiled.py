@@ -8,7 +8,7 @@ from separatrix.blocks.base import Block
 from separatrix.blocks.categorical import CategoricalBlock
 from separatrix.blocks.categorical_kernels import CompiledCategoricalBlock
 from separatrix.blocks.dense import DenseBlock
-from separatrix.blocks.dense_kernels import CompiledDenseBlock
+from separatrix.blocks.dense_kernels import CompiledDenseBlock, RoundedBlock
 from separatrix.blocks.jit import packed
 from separatrix.blocks.lanes import WIDTH
 from separatrix.blocks.line_kernels import padded
@@ -45,6 +45,11 @@ def can_fuse(X: Block) -> bool:
     kinds = {type(part) for part in parts}
     is_strided = any(isinstance(part, CompiledDenseBlock) and part.lines is None for part in parts)
     return len(kinds) == len(parts) and kinds <= set(_KINDS) and not is_strided
+
+
+def can_tile(X: Block, exactly: bool) -> bool:
+    """Whether X is rounded or, if that will do, can be cut into tiles ``exactly``."""
+    return isinstance(X, CompiledDenseBlock if exactly else RoundedBlock) and X.lines is not None
 
 
 class Operands:

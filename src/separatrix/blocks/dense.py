@@ -6,7 +6,6 @@ import numpy as np
 
 from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.core.arrays import Array, Floats, Ints
-from separatrix.core.threads import share_rows
 
 _TILE_VALUES = 15_000  # a converted or scaled tile stays in cache, and malloc need not map it afresh
 _FAR = 4.0  # an offset under this many spreads costs about one digit of curvature
@@ -19,14 +18,6 @@ def far_medians(values: Floats) -> Floats:
     middle, spread = ordered[last // 2], ordered[last - last // 6] - ordered[last // 6]
     is_flag = (middle == 1) & (ordered[0] == 0)
     return np.where((np.abs(middle) > _FAR * spread) & np.isfinite(middle) & ~is_flag, middle, 0.0)
-
-
-def flushed(values: Floats, least: float) -> Array:
-    """In float32, with zero for values far under ``least``: denormal products are many times slower."""
-    single = values.astype(np.float32)
-    single += least
-    single -= least
-    return single
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,14 +102,6 @@ class DenseBlock(Block):
     def stored(self) -> Array:
         return self.values if self.centre is None else self.to_dense()
 
-    def in_single_precision(self) -> Block:
-        if self.centre is None and self.values.dtype == np.float32:
-            return SinglePrecisionBlock(self.values)
-        copy = np.empty(self.shape, np.float32)
-        centre = 0.0 if self.centre is None else self.centre
-        share_rows(lambda rows: np.subtract(self.values[rows], centre, out=copy[rows]), *self.shape)
-        return SinglePrecisionBlock(copy)
-
     @property
     def _is_plain(self) -> bool:
         return self.centre is None and self.values.dtype == np.float64
@@ -131,17 +114,3 @@ class DenseBlock(Block):
         if self.centre is None:
             return self.values[rows].astype(np.float64, copy=False)
         return np.asarray(self.values[rows] - self.centre)
-
-
-@dataclass(frozen=True, eq=False)
-class SinglePrecisionBlock(DenseBlock):
-    """Centred float32 values whose matrix products are also float32: half the traffic and time."""
-
-    def times(self, weights: Floats) -> Floats:
-        return np.asarray(self.values @ weights.astype(np.float32), dtype=np.float64)
-
-    def transpose_times(self, residuals: Floats) -> Floats:
-        return np.asarray(flushed(residuals, 1e-20).T @ self.values, dtype=np.float64).T
-
-    def squared(self) -> Block:
-        return SinglePrecisionBlock(np.square(self.values))

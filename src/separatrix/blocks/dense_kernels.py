@@ -5,16 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from separatrix.blocks import line_kernels
+from separatrix.blocks import line_kernels, tile_kernels
 from separatrix.blocks.base import Block, Rows
-from separatrix.blocks.dense import DenseBlock, SinglePrecisionBlock
+from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.jit import packed
-from separatrix.blocks.line_kernels import ByRows, Lines, gram, lines_of, padded
+from separatrix.blocks.line_kernels import Lines, gram, lines_of
 from separatrix.blocks.readiness import with_twins
-from separatrix.blocks.row_kernels import ChosenRows, has_kernels
-from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.blocks.tile_kernels import Tiles, tiles_for
+from separatrix.core.arrays import Floats, Ints
 
 _LONG_ROW = 128  # values; NumPy copies such rows as fast as a kernel that prefetches
+_MOST_OUTPUTS = 48  # beyond which BLAS is quicker
+_KEPT_SHARE, _ALWAYS_KEPT = 0.36, 4e6  # of the bytes of X, and in bytes, for its rounded copy
 
 
 @with_twins
@@ -32,40 +34,31 @@ class CompiledDenseBlock(DenseBlock):
         """The values as kernels take them; None if neither their rows nor their columns are contiguous."""
         return lines_of(self.values, np.zeros(self.shape[1]) if self.centre is None else self.centre)
 
-    @property
-    def reads_once(self) -> bool:
-        return isinstance(self.lines, ByRows)
+    def tiles(self, outputs: int) -> Tiles:
+        """Room for products with so many columns."""
+        assert self.lines is not None
+        return tiles_for(self.lines, outputs)
 
     def times(self, weights: Floats) -> Floats:
-        if weights.shape[1] > 1:
-            return self._best_for(weights.shape[1]).times(weights)
-        if self.lines is None or self._is_plain:  # BLAS is then as quick, and needs no compiling
+        if self.lines is None or self._suits_blas(outputs := weights.shape[1]):
             return super().times(weights)
-        out = padded(self.shape[0])
-        line_kernels.times(self.lines, self.shape[0], packed(weights[:, 0]), out)
-        return out[: self.shape[0], None]
+        return tile_kernels.times(self.lines, self.tiles(outputs), self.shape[0], weights)
 
     def transpose_times(self, residuals: Floats) -> Floats:
-        if residuals.shape[1] > 1:
-            return self._best_for(residuals.shape[1]).transpose_times(residuals)
-        if self.lines is None or self._is_plain:
+        if self.lines is None or self._suits_blas(outputs := residuals.shape[1]):
             return super().transpose_times(residuals)
-        out = padded(self.shape[1])
-        line_kernels.transpose_times(self.lines, packed(residuals[:, 0]), out)
-        return out[: self.shape[1], None]
+        return tile_kernels.transpose_times(self.lines, self.tiles(outputs), residuals)
 
     def square_times(self, weights: Floats) -> Floats:
-        return self._best_for(weights.shape[1]).square_times(weights)
-
-    def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:
-        if (every_row := self._in_place(1)) is None:
-            return super().gram_times(row_weights, vector, bias)
-        return every_row.gram_times(row_weights, vector, bias)
+        if self.lines is None:
+            return super().square_times(weights)
+        return tile_kernels.times(self.lines, self.tiles(weights.shape[1]), self.shape[0], weights, True)
 
     def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
-        if (every_row := self._in_place(residuals.shape[1])) is None:
+        if self.lines is None:
             return super().power_sums(residuals)
-        return every_row.power_sums(residuals)
+        squares = tile_kernels.transpose_times(self.lines, self.tiles(residuals.shape[1]), residuals, True)
+        return self.transpose_times(residuals), squares
 
     def gram(self, row_weights: Floats) -> Floats:
         if self.lines is None:
@@ -88,40 +81,40 @@ class CompiledDenseBlock(DenseBlock):
         if self.values.flags.c_contiguous and self.shape[1] > _LONG_ROW:
             return super().take(rows)
         uncentred = self.lines._replace(centre=packed(np.zeros(self.shape[1])))
-        return replace(self, values=_copy(uncentred, rows, self.values.dtype))
+        room = np.empty((len(rows), self.shape[1]), self.values.dtype)
+        return replace(self, values=line_kernels.gathered(uncentred, rows, np.ones(len(rows)), room))
 
-    def rough(self, rows: Ints, outputs: int) -> Block:
-        if (every_row := self._in_place(outputs)) is not None:
-            none = every_row.take(slice(0))  # chosen rows have no twins, so their kernels are tried first
-            none.power_sums(np.zeros((0, outputs)))
-            if outputs == 1:
-                none.gram_times(np.zeros(0), np.zeros((self.shape[1], 1)), 0.0)
-            else:
-                none.times(np.zeros((self.shape[1], outputs)))
-            return every_row.take(rows)
+    def rounded(self, outputs: int) -> Block:
         if self.lines is None:
-            return CompiledSinglePrecisionBlock(self.take(rows).to_dense().astype(np.float32))
-        return CompiledSinglePrecisionBlock(_copy(self.lines, rows, np.dtype(np.float32)))
+            return self
+        room = max(_KEPT_SHARE * self.values.nbytes, _ALWAYS_KEPT)
+        return RoundedBlock(self.values, self.centre, tiles_for(self.lines, outputs, (self.shape[0], room)))
 
-    def _best_for(self, outputs: int) -> Block:
-        """The same matrix, in the form that is quickest at products with so many columns."""
-        return self._in_place(outputs) or DenseBlock(self.values, self.centre)
-
-    def _in_place(self, outputs: int) -> ChosenRows | None:
-        if isinstance(self.lines, ByRows) and has_kernels(self.shape[1], outputs):
-            return ChosenRows(self, self.lines, np.arange(self.shape[0]))
-        return None
+    def _suits_blas(self, outputs: int) -> bool:
+        """With one column it is as quick, and needs no compiling."""
+        return outputs > _MOST_OUTPUTS or (outputs == 1 and self._is_plain)
 
 
 @dataclass(frozen=True, eq=False)
-class CompiledSinglePrecisionBlock(SinglePrecisionBlock, CompiledDenseBlock):
-    """Its Gram matrices come from kernels."""
+class RoundedBlock(CompiledDenseBlock):
+    """Its products round each centred value to eight binary digits. One thread may use it at a time."""
+
+    kept: Tiles | None = None
+
+    def tiles(self, outputs: int) -> Tiles:
+        assert self.kept is not None
+        return self.kept
+
+    def take(self, rows: Rows) -> Block:
+        return CompiledDenseBlock(self.values, self.centre).take(rows)
+
+    def shifted(self, centre: Floats) -> Block:
+        return CompiledDenseBlock(self.values, self.centre).shifted(centre)
+
+    def _suits_blas(self, outputs: int) -> bool:
+        return False
 
 
 def _are_positions(rows: Ints, count: int) -> bool:
     """Kernels check no bounds."""
     return bool(rows.dtype == np.intp and len(rows) and rows.min() >= 0 and rows.max() < count)
-
-
-def _copy(X: Lines, rows: Ints, dtype: np.dtype[np.floating]) -> Array:
-    return line_kernels.gathered(X, rows, np.ones(len(rows)), np.empty((len(rows), len(X.centre)), dtype))

@@ -40,7 +40,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
 
 
-def _vector_of(builder: Any, values: list[Any]) -> Any:
+def vector_of(builder: Any, values: list[Any]) -> Any:
     """The LLVM vector of these scalars."""
     vector = ir.Constant(ir.VectorType(values[0].type, len(values)), None)
     for lane, value in enumerate(values):
@@ -48,13 +48,13 @@ def _vector_of(builder: Any, values: list[Any]) -> Any:
     return vector
 
 
-def _first(builder: Any, count: Any) -> Any:
-    """A mask of the first ``count`` lanes. When that is a constant 4, masked access compiles to plain."""
-    positions = ir.Constant(ir.VectorType(count.type, WIDTH), list(range(WIDTH)))
-    return builder.icmp_signed("<", positions, _vector_of(builder, [count] * WIDTH))
+def first_lanes(builder: Any, count: Any, lanes: int = WIDTH) -> Any:
+    """A mask of the first ``count`` lanes. When that is all of them and constant, masked access is plain."""
+    positions = ir.Constant(ir.VectorType(count.type, lanes), list(range(lanes)))
+    return builder.icmp_signed("<", positions, vector_of(builder, [count] * lanes))
 
 
-def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+def call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
@@ -71,7 +71,7 @@ def load(typing: Any, array: Any, at: Any, count: Any) -> Any:
         stored = ir.VectorType(context.get_value_type(array.dtype), WIDTH)
         start = builder.bitcast(_address(context, builder, array, *arguments[:2]), stored.as_pointer())
         name = f"llvm.masked.load.v{WIDTH}f{array.dtype.bitwidth}.p0"
-        values = _call(builder, name, stored, [start, _INT(1), _first(builder, arguments[2]), stored(None)])
+        values = call(builder, name, stored, [start, _INT(1), first_lanes(builder, arguments[2]), stored(None)])
         return values if stored == _DOUBLES else builder.fpext(values, _DOUBLES)
 
     return (_LANES(array, types.intp, types.intp), generate) if _is_flat(array) else None
@@ -93,7 +93,7 @@ def add_at(typing: Any, array: Any, at: Any, values: Any) -> Any:
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """The same number in every lane."""
-    return _LANES(types.float64), lambda context, builder, _, values: _vector_of(builder, [*values] * WIDTH)
+    return _LANES(types.float64), lambda context, builder, _, values: vector_of(builder, [*values] * WIDTH)
 
 
 @intrinsic
@@ -123,7 +123,7 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [start, _INT(0), _INT(3), _INT(1)])
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), [start, _INT(0), _INT(3), _INT(1)])
 
     return types.void(array, types.intp), generate
 
@@ -154,7 +154,7 @@ def _add_vector(typing: Any, target: Any, into: Any, source: Any, row: Any, at: 
             start = cgutils.get_item_pointer(context, builder, kind, array, [line, arguments[4]])
             return builder.bitcast(start, vector.as_pointer())
 
-        factors = _vector_of(builder, [arguments[5]] * lanes)
+        factors = vector_of(builder, [arguments[5]] * lanes)
         written, read = address(target, *arguments[:2]), address(source, *arguments[2:4])
         product = builder.fmul(factors, builder.load(read, align=1, typ=vector), flags=("contract",))
         total = builder.fadd(builder.load(written, align=1, typ=vector), product, flags=("contract",))

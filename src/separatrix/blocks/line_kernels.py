@@ -168,20 +168,6 @@ sum_run = by_type({ByRows: _sum_rows, ByColumns: _sum_columns})
 """``out += X[first:stop].T @ residuals[: stop - first]``. Prefetches the other half."""
 
 
-@ordered_kernel
-def times(X: Lines, rows: int, vector: Floats, out: Floats) -> None:
-    """``out += X @ vector``."""
-    for first in range(0, rows, X.run):
-        score_run(X, first, min(first + X.run, rows), vector, out[first:])
-
-
-@ordered_kernel
-def transpose_times(X: Lines, residuals: Floats, out: Floats) -> None:
-    """``out += X.T @ residuals``."""
-    for first in range(0, len(residuals), X.run):
-        sum_run(X, first, min(first + X.run, len(residuals)), residuals[first:], out)
-
-
 def _gather_rows(X: ByRows, rows: Ints, factors: Floats, first: int, stop: int, out: Array) -> None:
     flat, stride, centre, _ = X
     ahead = max(1, 512 // len(centre))

@@ -104,9 +104,6 @@ class StackedBlock(Block):
     def take(self, rows: Rows) -> Block:
         return replace(self, parts=tuple(part.take(rows) for part in self.parts))
 
-    def rough(self, rows: Ints, outputs: int) -> Block:
-        return replace(self, parts=tuple(part.rough(rows, outputs) for part in self.parts))
-
     def shifted(self, centre: Floats) -> Block:
         return replace(self, parts=tuple(part.shifted(centre[terms]) for part, terms in self.spans))
 

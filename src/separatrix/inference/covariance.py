@@ -14,9 +14,9 @@ from separatrix.inference.summary_table import standard_errors
 from separatrix.model.inference import ErrorKind, Likelihood
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.newton.costs import MOST_FACTORISED, hessian_cost, pass_cost
 from separatrix.optimize.newton.direct_step import HessianFactor
 from separatrix.optimize.newton.loop import Solution
-from separatrix.optimize.newton.plan import MOST_FACTORISED, hessian_cost, pass_cost
 from separatrix.optimize.objective import Objective
 
 MOST_KEPT = 1000

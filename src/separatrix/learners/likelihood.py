@@ -109,7 +109,7 @@ class LikelihoodLearner(SmoothLearner, ShapedLearner):
         """The estimate of a finished fit. ``findings`` are fields of its ``Likelihood``."""
         theta, result = solution.theta, solution.result
         scorer = self.scorer(objective, theta)
-        if result.objective is None or method == "firth" or not result.solver.startswith("newton"):
+        if result.objective is None or method == "firth" or self.is_first_order:
             value = objective.evaluate(theta).value
         else:
             value = result.objective / objective.unit

@@ -28,8 +28,9 @@ from separatrix.learners.base import (
 )
 from separatrix.model.scorers import LinearScorer, Link
 from separatrix.optimize.losses.base import Loss
+from separatrix.optimize.newton.costs import MOST_FACTORISED
 from separatrix.optimize.newton.loop import Solution, Stopping
-from separatrix.optimize.newton.plan import MOST_FACTORISED, NotFiniteError, default_tolerance, minimise
+from separatrix.optimize.newton.plan import NotFiniteError, default_tolerance, minimise
 from separatrix.optimize.objective import Objective
 from separatrix.training.checkpoint import resumed
 from separatrix.training.problem import Training

@@ -41,6 +41,11 @@ class Factor:
         return len(self._strong) == len(self._scale)
 
     @property
+    def weak(self) -> int:
+        """How many directions were not."""
+        return len(self._scale) - len(self._strong)
+
+    @property
     def null_space(self) -> Floats:
         """Columns that span the skipped directions."""
         return self._null * self._scale[:, None]

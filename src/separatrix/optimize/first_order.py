@@ -18,8 +18,9 @@ from separatrix.datasets import Chunk
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.line_search import line_search
 from separatrix.optimize.losses.base import Loss
+from separatrix.optimize.newton.costs import pass_cost
 from separatrix.optimize.newton.loop import Solution, Stopping
-from separatrix.optimize.newton.plan import NotFiniteError, default_tolerance, minimise, pass_cost
+from separatrix.optimize.newton.plan import NotFiniteError, default_tolerance, minimise
 from separatrix.optimize.newton.preconditioners import Diagonal
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import ChunkHessian, loss_sums, loss_terms

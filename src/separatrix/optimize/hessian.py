@@ -2,7 +2,6 @@
 
 import operator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,33 +15,16 @@ from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import ChunkHessian, RowValues, bordered_gram, curvature_at
 
 
-class Rough(NamedTuple):
-    """A cheaper Hessian, which may pick a direction but proves nothing.
-
-    It has a ``share`` of the rows, chosen by curvature times ``sizes``, perhaps in single precision.
-    ``damping`` adds so many more times the penalty. ``effort`` scales that share and a block's sample.
-    """
-
-    share: float
-    effort: float
-    damping: float
-    sizes: RowValues | None
-
-
 class Hessian:
     """Products with the Hessian of the loss and the L2 penalty at θ. ``kept`` scores at θ save a read."""
 
-    def __init__(
-        self, objective: Objective, theta: Floats, rough: Rough | None = None, kept: RowValues | None = None
-    ) -> None:
-        self.objective, self.damping = objective, 0.0 if rough is None else rough.damping
-        self.ridge = objective.penalty.l2 * (1 + self.damping)
+    def __init__(self, objective: Objective, theta: Floats, kept: RowValues | None = None) -> None:
+        self.objective, self.entries = objective, objective.census.entries
         self.rows = objective.rows.coarse().derive(
-            partial(_chunk_hessian, loss=objective.loss, theta=theta, rough=rough, kept=kept)
+            partial(_chunk_hessian, loss=objective.loss, theta=theta, kept=kept)
         )
-        self.entries = objective.census.entries if rough is None else self.rows.reduce(_entries)
         if not objective.rows.out_of_core and kept is None:
-            objective.meter.charge(objective.census.entries)
+            objective.meter.charge(self.entries)
 
     def times(self, vector: Floats) -> Floats:
         """H·v, for v shaped like θ."""
@@ -53,7 +35,7 @@ class Hessian:
         self.objective.meter.charge(self.entries)
         task = partial(ChunkHessian.times, vectors=vectors)
         product: Floats = self.rows.reduce(task, operator.iadd, result_bytes=vectors.nbytes)
-        product += self.ridge[:, :, None] * vectors
+        product += self.objective.penalty.l2[:, :, None] * vectors
         return product
 
     def diagonal_and_border(self) -> Floats:
@@ -79,22 +61,9 @@ class Hessian:
         return np.sort(np.argsort(-self.rows.reduce(_term_counts), kind="stable")[:count])
 
 
-def _chunk_hessian(
-    chunk: Chunk, loss: Loss, theta: Floats, rough: Rough | None, kept: RowValues | None
-) -> ChunkHessian:
+def _chunk_hessian(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None) -> ChunkHessian:
     curvature = curvature_at(chunk, loss, theta, kept)
-    intercept = len(theta) > chunk.X.shape[1]
-    if rough is None or not len(chunk):
-        return ChunkHessian(chunk.X, curvature, intercept, chunk.start)
-    sizes = np.ones(len(chunk)) if rough.sizes is None else rough.sizes.of(chunk)
-    importance, draws = curvature.diagonal().sum(axis=1) * sizes, uniforms(len(chunk), chunk.start)
-    rows, factors = sample_by_importance(importance, rough.effort * rough.share * len(chunk), draws)
-    X = chunk.X.rough(rows, loss.outputs)
-    return ChunkHessian(X, curvature.take(rows, factors), intercept, chunk.start, sizes[rows])
-
-
-def _entries(part: ChunkHessian) -> int:
-    return part.X.entries
+    return ChunkHessian(chunk.X, curvature, len(theta) > chunk.X.shape[1], chunk.start)
 
 
 def _term_counts(part: ChunkHessian) -> Ints:
@@ -106,7 +75,7 @@ def _term_counts(part: ChunkHessian) -> Ints:
 def _class_block(part: ChunkHessian, output: int, per_entry: float, terms: Ints | None) -> Floats:
     curvatures = np.ascontiguousarray(part.row_diagonals[:, output])
     draws = uniforms(len(curvatures), part.start + 1 + output)
-    rows, factors = sample_by_importance(curvatures * part.sizes, max(per_entry * part.X.entries, 1.0), draws)
+    rows, factors = sample_by_importance(curvatures, max(per_entry * part.X.entries, 1.0), draws)
     if terms is None:
         size = part.X.shape[1] + part.intercept
         return part.X.rough_gram(rows, curvatures[rows] * factors)[:size, :size]

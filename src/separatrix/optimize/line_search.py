@@ -1,5 +1,7 @@
 """Choosing how far to go along a descent direction."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,6 @@ from separatrix.optimize.objective import Objective, Point
 
 _SUFFICIENT = 1e-4
 _FLAT = 1 / 3  # just under 1/e, so that steps lengthen along an exponential tail
-_FLAT_ENOUGH = 0.9  # a quasi-Newton method learns more from a new step than from a longer one
 _ROUNDING = 1e-9
 _MOST_TRIALS = 40
 
@@ -23,42 +24,44 @@ class Trial(NamedTuple):
     slope: float
 
 
-def line_search(
-    objective: Objective,
+def line_search(objective: Objective, start: Point, direction: Floats, *, with_hessian: bool = False) -> Trial:
+    """Along a Newton direction. The Hessian comes only with the first trial."""
+    chord = objective.penalty.l1_change(start.theta, direction)
+    slope, length = float(np.vdot(start.gradient, direction)) + chord, 1.0
+    is_smooth = objective.penalty.l1 is None
+    if is_smooth and start.value > 0 and isinstance(objective.loss, LogisticLoss | SoftmaxLoss):
+        # Their curvature falls as the fit improves, so a step that promises much is too short.
+        length += min(-slope / start.value, 0.8)
+
+    def evaluate(theta: Floats, is_first: bool) -> Point:
+        return objective.evaluate(theta, with_hessian=with_hessian and is_first)
+
+    return search_along(evaluate, start, direction, slope, length, _FLAT, _ROUNDING, None if is_smooth else chord)
+
+
+def search_along(
+    evaluate: Callable[[Floats, bool], Point],
     start: Point,
     direction: Floats,
-    *,
-    with_hessian: bool = False,
-    rounding: float = _ROUNDING,
-    is_newton: bool = True,
+    slope: float,
+    length: float,
+    flat: float,
+    rounding: float,
+    chord: float | None = None,
 ) -> Trial:
-    """A step that lowers the objective and flattens its slope; of length zero if there is none.
+    """A step that lowers the objective and leaves at most ``flat`` of its slope; of length zero if none does.
 
-    Near the optimum, values differ by less than their rounding, so a flat slope also counts as progress.
+    Near the optimum, values differ by less than their ``rounding``, so a flat slope also counts as progress.
+    ``chord`` is an L1 penalty's part of the slope. A longer step would then overshoot the exact zeros.
     """
-    chord = objective.penalty.l1_change(start.theta, direction)
-    may_extend = objective.penalty.l1 is None  # a longer step would overshoot the exact zeros
-    origin = Trial(0.0, start, float(np.vdot(start.gradient, direction)) + chord)
-    if not origin.slope < 0:
-        return origin
-    short, long, length = origin, None, 1.0
-    if (
-        is_newton
-        and may_extend
-        and start.value > 0
-        and isinstance(objective.loss, LogisticLoss | SoftmaxLoss)
-    ):
-        # Their curvature falls as the fit improves, so a step that promises much is too short.
-        length += min(-origin.slope / start.value, 0.8)
-    flat = _FLAT if is_newton else _FLAT_ENOUGH
-    for attempt in range(_MOST_TRIALS):
-        point = objective.evaluate(
-            start.theta + length * direction, with_hessian=with_hessian and not attempt
-        )
-        trial = Trial(length, point, float(np.vdot(point.gradient, direction)) + chord)
+    short = origin = Trial(0.0, start, slope)
+    long = None
+    for attempt in range(_MOST_TRIALS if slope < 0 else 0):
+        point = evaluate(start.theta + (direction if length == 1 else length * direction), not attempt)
+        trial = Trial(length, point, float(np.vdot(point.gradient, direction)) + (chord or 0.0))
         if not _descends(origin, trial, rounding):
             long = trial
-        elif trial.slope >= flat * origin.slope or not (attempt or may_extend):
+        elif trial.slope >= flat * slope or not (attempt or chord is None):
             return trial
         else:
             short = trial
@@ -69,7 +72,7 @@ def line_search(
 
 
 def _descends(origin: Trial, trial: Trial, rounding: float) -> bool:
-    if not trial.point.is_finite:
+    if not math.isfinite(trial.point.value + trial.slope):
         return False
     change, noise = trial.point.value - origin.point.value, rounding * abs(origin.point.value)
     if -origin.slope * trial.length < noise:

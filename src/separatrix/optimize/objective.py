@@ -176,16 +176,33 @@ class Objective:
 
     def evaluate(self, theta: Floats, *, with_hessian: bool = False) -> Point:
         """One pass over the rows."""
-        self.meter.charge(self.census.entries)
-        rows, whole, kept = self.rows, self.rows.in_memory(), None
-        if whole is not None and passes.is_fused(whole.X, self.loss):
-            rows = rows.coarse()
-        if whole is not None and self.keeps_scores:
+        kept = None
+        if self.keeps_scores and (whole := self.rows.in_memory()) is not None:
             kept = passes.RowValues(np.empty((len(whole), self.loss.outputs)), whole.start)
-        task = partial(passes.loss_sums, loss=self.loss, theta=theta, with_hessian=with_hessian, kept=kept)
-        sums = rows.reduce(task, result_bytes=8 * self.size ** (1 + with_hessian))
-        gradient = sums.gradient + self.penalty.l2 * theta
+        sums = self.loss_sums(theta, with_hessian, kept)
+        gradient = self.penalty.l2 * theta
+        gradient += sums.gradient
         return Point(theta, sums.value + self.penalty.value(theta), gradient, sums.hessian, kept)
+
+    def loss_sums(
+        self, theta: Floats, with_hessian: bool = False, kept: passes.RowValues | None = None
+    ) -> passes.Sums:
+        """The loss's part of that."""
+        self.meter.charge(self.census.entries)
+        rows, whole, is_plain = self.rows, self.rows.in_memory(), not with_hessian and kept is None
+        if whole is not None and (
+            passes.is_fused(whole.X, self.loss) or (is_plain and passes.is_tiled(whole, self.loss))
+        ):
+            rows = rows.coarse()
+        task = partial(passes.loss_sums, loss=self.loss, theta=theta, with_hessian=with_hessian, kept=kept)
+        return rows.reduce(task, result_bytes=8 * self.size ** (1 + with_hessian))
+
+    def rounded(self) -> "Objective":
+        """Nearly the same function, at a fraction of the cost of a pass; or itself, where there is none."""
+        whole = self.rows.in_memory()
+        if whole is None or not passes.is_tiled(whole, self.loss, rounded=True):
+            return self
+        return replace(self, rows=self.rows.coarse().derive(partial(_rounded, outputs=self.loss.outputs)))
 
     def largest_moves(self, theta: Floats, steps: list[Floats]) -> Floats:
         """For each step, the most that it changes a score in which the loss has curvature at θ."""
@@ -225,6 +242,10 @@ def _require_room(census: Census, outputs: int, out_of_core: bool) -> None:
             f"{size / 1e9:,.1f} GB, and {available_bytes() / 1e9:,.1f} GB is free. Use fewer of them.",
             kind="too-large",
         )
+
+
+def _rounded(chunk: Chunk, outputs: int) -> Chunk:
+    return replace(chunk, X=chunk.X.rounded(outputs))
 
 
 def _shifted(chunk: Chunk, centre: Floats) -> Chunk:

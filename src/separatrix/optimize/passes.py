@@ -16,7 +16,7 @@ from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Floats
 from separatrix.datasets import Chunk
 from separatrix.datasets.memory import cache_sized_runs
-from separatrix.optimize.losses.base import Loss, LossTerms, MarginLoss
+from separatrix.optimize.losses.base import Loss, LossTerms, MarginLoss, SoftmaxLoss
 from separatrix.optimize.losses.row_curvature import RowCurvature, ScalarCurvature
 
 _SLIGHT_MOVE = 1e-3
@@ -110,6 +110,16 @@ def is_fused(X: Block, loss: Loss) -> bool:
     return isinstance(loss, MarginLoss) and loss.compiled and _can_fuse(X)
 
 
+def is_tiled(chunk: Chunk, loss: Loss, rounded: bool = False) -> bool:
+    """Likewise, for a pass that gives only the loss and its gradient; or whether it would, once ``rounded``."""
+    has_kernel = isinstance(loss, MarginLoss) or (isinstance(loss, SoftmaxLoss) and chunk.response.offset is None)
+    if not (has_kernel and chunk.X.is_compiled):
+        return False
+    from separatrix.blocks.compiled import can_tile
+
+    return can_tile(chunk.X, rounded or loss.outputs > 1)
+
+
 def _can_fuse(X: Block) -> bool:
     if not X.is_compiled:
         return False
@@ -123,16 +133,22 @@ def loss_sums(
 ) -> Sums:
     """Scores, loss and derivatives while the chunk is in cache."""
     intercept = len(theta) > chunk.X.shape[1]
-    if isinstance(loss, MarginLoss) and is_fused(chunk.X, loss):
+    if not with_hessian and kept is None and is_tiled(chunk, loss):
+        from separatrix.optimize.tiled_kernels import tiled_sums
+
+        if (sums := if_ready(tiled_sums, chunk, loss, theta)) is not None:
+            return Sums(*sums, None)
+    elif isinstance(loss, MarginLoss) and is_fused(chunk.X, loss):
         from separatrix.optimize.fused_kernels import RowOutputs, fused_sums
 
         curvatures = np.empty(len(chunk) * with_hessian)
         outputs = RowOutputs(np.empty(0) if kept is None else kept.of(chunk)[:, 0], curvatures)
         if (sums := if_ready(fused_sums, chunk, loss.kernel, theta, outputs)) is not None:
             return Sums(*sums, bordered_gram(chunk.X, curvatures, intercept) if with_hessian else None)
-        parts = map(chunk.take, cache_sized_runs(chunk.X))
-        return reduce(add, (_composed_sums(part, loss, theta, with_hessian, kept) for part in parts))
-    return _composed_sums(chunk, loss, theta, with_hessian, kept)
+    else:
+        return _composed_sums(chunk, loss, theta, with_hessian, kept)
+    parts = map(chunk.take, cache_sized_runs(chunk.X))
+    return reduce(add, (_composed_sums(part, loss, theta, with_hessian, kept) for part in parts))
 
 
 def _composed_sums(
@@ -142,6 +158,12 @@ def _composed_sums(
     value, slopes, curvature = loss_terms(chunk, loss, theta, kept)
     hessian = ChunkHessian(chunk.X, curvature, intercept).matrix(loss.outputs) if with_hessian else None
     return Sums(value, sum_rows(chunk.X, slopes, intercept), hessian)
+
+
+def largest_change(chunk: Chunk, step: Floats) -> float:
+    """A bound on the most that a step changes any score. Softmax feels differences between scores."""
+    change = scores(chunk.X, step)
+    return float(max(change.max(initial=0), -change.min(initial=0))) * min(step.shape[1], 2)
 
 
 def largest_moves(chunk: Chunk, loss: Loss, theta: Floats, steps: list[Floats]) -> Floats:
@@ -157,13 +179,12 @@ def largest_moves(chunk: Chunk, loss: Loss, theta: Floats, steps: list[Floats]) 
 
 @dataclass(frozen=True, eq=False)
 class ChunkHessian:
-    """The Hessian of some rows' loss at one point, unformed. A sample of the rows favours large ``sizes``."""
+    """The Hessian of some rows' loss at one point, unformed."""
 
     X: Block
     curvature: RowCurvature
     intercept: bool
     start: int = 0
-    sizes: Floats | float = 1.0
 
     @cached_property
     def row_diagonals(self) -> Floats:

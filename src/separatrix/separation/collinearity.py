@@ -14,7 +14,7 @@ from separatrix.core.spelling import listing
 from separatrix.datasets import Census, Chunk, Dataset
 from separatrix.encoding import Encoding
 from separatrix.optimize.factor import Factor
-from separatrix.optimize.newton.plan import MOST_FACTORISED
+from separatrix.optimize.newton.costs import MOST_FACTORISED
 from separatrix.optimize.passes import bordered_gram, scores, sum_rows
 from separatrix.separation.pairs import Gathered, gather_sample, present
 

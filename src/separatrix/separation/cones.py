@@ -19,8 +19,9 @@ from separatrix.core.threads import thread_count
 from separatrix.datasets import Census, Chunk, Response, RowsInMemory
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.losses.base import LogisticLoss
+from separatrix.optimize.newton.costs import MOST_FACTORISED
 from separatrix.optimize.newton.loop import Stopping
-from separatrix.optimize.newton.plan import MOST_FACTORISED, minimise
+from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
 from separatrix.separation.collinearity import NullSpace, cancelled
 

@@ -11,8 +11,8 @@ from separatrix.core.result import Status
 from separatrix.core.spelling import listing
 from separatrix.datasets.sampling import uniforms
 from separatrix.encoding import Encoding
+from separatrix.optimize.newton.costs import MOST_FACTORISED, hessian_cost
 from separatrix.optimize.newton.loop import Solution
-from separatrix.optimize.newton.plan import MOST_FACTORISED, hessian_cost
 from separatrix.optimize.objective import Objective
 from separatrix.separation.collinearity import NOISE, Aliasing, cancelled, dependency_phrase, find_aliasing
 from separatrix.separation.cones import FEW_PARAMETERS

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.factor import Factor
+from separatrix.optimize.newton.costs import MOST_FACTORISED
 from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
-from separatrix.optimize.newton.plan import MOST_FACTORISED
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import chunk_scores
 from separatrix.separation import cones

@@ -17,14 +17,9 @@ from separatrix.datasets.sampling import uniforms
 from separatrix.learners.additive.layout import Layout, Prior
 from separatrix.optimize.lasso.proximal import proximal_newton
 from separatrix.optimize.losses.base import cross_entropy
+from separatrix.optimize.newton.costs import MOST_FACTORISED, hessian_cost
 from separatrix.optimize.newton.loop import Solution, Stopping, newton
-from separatrix.optimize.newton.plan import (
-    MOST_FACTORISED,
-    default_tolerance,
-    first_point,
-    hessian_cost,
-    minimise,
-)
+from separatrix.optimize.newton.plan import default_tolerance, first_point, minimise
 from separatrix.optimize.newton.truncated_step import TruncatedStep
 from separatrix.optimize.objective import Objective
 from separatrix.training.problem import Training

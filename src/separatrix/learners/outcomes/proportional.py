@@ -16,7 +16,7 @@ from separatrix.learners.outcomes.ordinal import OrdinalLearner, OrdinalObjectiv
 from separatrix.model.model import Model
 from separatrix.model.ordinal import OrdinalScorer, density, log_between
 from separatrix.optimize.factor import Factor
-from separatrix.optimize.newton.plan import MOST_FACTORISED
+from separatrix.optimize.newton.costs import MOST_FACTORISED
 from separatrix.training.study import Study
 
 _NOTE = "A small p says that the effect differs from cut to cut, which a multinomial model would allow."

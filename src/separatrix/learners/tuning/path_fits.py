@@ -8,9 +8,10 @@ import numpy as np
 
 from separatrix.core.arrays import Floats
 from separatrix.learners.smooth import SmoothLearner
+from separatrix.optimize.newton.costs import hessian_cost, pass_cost
 from separatrix.optimize.newton.direct_step import HessianFactor
 from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
-from separatrix.optimize.newton.plan import default_tolerance, hessian_cost, pass_cost
+from separatrix.optimize.newton.plan import default_tolerance
 from separatrix.optimize.objective import Objective, Point
 from separatrix.training.problem import Training
 

@@ -16,7 +16,7 @@ from separatrix.optimize.hinge.problem import HingeProblem
 from separatrix.optimize.passes import bordered_gram, scores, sum_rows
 
 _MOST_FACTORISED = 3000
-_CHEAP = 3e7  # in stored values read, as in newton/plan.py
+_CHEAP = 3e7  # in stored values read, as in newton/costs.py
 _MOST_HEAVY = 1000
 _MOST_PRODUCTS = 500
 _FORCING = 1e-5

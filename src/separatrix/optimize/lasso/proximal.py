@@ -13,8 +13,9 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.datasets import Chunk
 from separatrix.optimize.lasso.working_set import GramQuadratic, Quadratic, minimise_model
+from separatrix.optimize.newton.costs import hessian_cost, pass_cost
 from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
-from separatrix.optimize.newton.plan import first_point, hessian_cost, pass_cost
+from separatrix.optimize.newton.plan import first_point
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import ChunkHessian, curvature_at, place_of
 

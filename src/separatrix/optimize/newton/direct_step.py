@@ -77,7 +77,7 @@ class DirectStep:
         self._lagged, self._source = lagged, sample or objective
         self._factor: HessianFactor | None = None
         self._diagonal: Floats | None = None
-        self._even_sample = sample
+        self._even_sample, self._aliased = sample, 0
         self._gap, self._is_near, self._setbacks = math.inf, False, 0
 
     @property
@@ -128,7 +128,11 @@ class DirectStep:
             return None
         if self._is_even:
             self._diagonal = matrix.diagonal().reshape(self.objective.shape, order="F").copy()
-        factor = HessianFactor(self._source, point.theta, matrix, refine=is_exact)
+        factor = HessianFactor(self._source, point.theta, matrix, refine=is_exact and not self._aliased)
+        if is_exact and self._aliased not in (0, factor.factor.weak):
+            factor = HessianFactor(self._source, point.theta, matrix)
+        if is_exact:  # directions found empty through X are so at any θ, and need not be measured again
+            self._aliased = factor.factor.weak * (factor.factor.weak == factor.factor.null_space.shape[1])
         if is_exact or factor.factor.is_well_conditioned:
             return factor
         self._improve_source(point.theta)  # the sample may have missed a rare term altogether

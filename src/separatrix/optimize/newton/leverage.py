@@ -12,24 +12,10 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.core.arrays import Floats
 from separatrix.datasets import Chunk, RowsInMemory
-from separatrix.datasets.memory import cache_sized_runs
 from separatrix.datasets.sampling import sample_by_importance, uniforms
 from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.passes import RowValues, loss_terms
-
-_LEAST_SIZE = 0.3  # in case the curvatures were misjudged
-
-
-def relative_sizes(objective: Objective, diagonal: Floats) -> RowValues | None:
-    """Each row's size over the median, given the Hessian's diagonal. None outside memory."""
-    if (whole := objective.rows.in_memory()) is None:
-        return None
-    objective.meter.charge(objective.census.entries)
-    task = partial(_sizes, scales=_scales(objective, diagonal))
-    return RowValues(
-        _evened(np.concatenate(objective.rows.coarse().reduce(task, operator.iadd))), whole.start
-    )
+from separatrix.optimize.passes import loss_terms
 
 
 def resample(objective: Objective, theta: Floats, diagonal: Floats, count: int) -> Objective | None:
@@ -50,16 +36,6 @@ def resample(objective: Objective, theta: Floats, diagonal: Floats, count: int) 
 def _scales(objective: Objective, diagonal: Floats) -> Floats:
     """A term that seems to have no curvature at all must be rare, and makes its rows very large."""
     return np.asarray(1 / np.maximum(diagonal.sum(axis=1) + objective.penalty.l2[:, 0], 1e-100))
-
-
-def _evened(sizes: Floats) -> Floats:
-    typical = np.median(sizes[:: 1 + len(sizes) // 1000])
-    relative = np.nan_to_num(sizes / typical) if typical > 0 else np.ones(len(sizes))
-    return np.asarray(_LEAST_SIZE + np.minimum(relative, 1e4))
-
-
-def _sizes(chunk: Chunk, scales: Floats) -> list[Floats]:
-    return [_squared_lengths(chunk.X.take(run), scales) for run in cache_sized_runs(chunk.X)]
 
 
 def _squared_lengths(X: Block, scales: Floats) -> Floats:

@@ -8,37 +8,25 @@ from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Floats
 from separatrix.optimize.losses.base import MarginLoss, SoftmaxLoss
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
+from separatrix.optimize.newton.costs import (
+    MOST_FACTORISED,
+    NEGLIGIBLE,
+    block_cost,
+    hessian_cost,
+    newton_steps,
+    pass_cost,
+)
 from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.loop import Solution, Stepper, Stopping, newton
-from separatrix.optimize.newton.quasi_newton import Start, quasi_newton_start
-from separatrix.optimize.newton.shared_gram import SharedGram
+from separatrix.optimize.newton.quasi_newton import quasi_newton
 from separatrix.optimize.newton.small_start import small_start
 from separatrix.optimize.objective import Objective, Point
 
-# Costs are in stored values read, about a nanosecond each.
-_NEGLIGIBLE = 2e7
-_CALL = 3e4
-_ROUGH_SHARE = 0.6
-_GRAM_PACE = 80  # single-precision multiplications in the time of one value read
-MOST_FACTORISED = 6000
-"""Parameters; the Hessian of so many takes 288 MB."""
+_USUAL_STEPS = 25  # of L-BFGS, its preparation included
 
 
 class NotFiniteError(ArithmeticError):
     """The first pass met NaN or infinity, which can only have come from X."""
-
-
-def pass_cost(objective: Objective) -> float:
-    """The cost of one gradient or Hessian-vector product."""
-    census, outputs = objective.census, objective.loss.outputs
-    return census.entries * (1 + outputs / 5) + 5 * outputs * census.rows + 10 * objective.size + _CALL
-
-
-def hessian_cost(objective: Objective) -> float:
-    """The cost of forming and factorising the whole Hessian."""
-    outputs = objective.loss.outputs
-    grams = max(1, outputs * (outputs - 1) // 2)
-    return grams * (objective.census.gram_cost + _CALL) + objective.size**3 / 60 + 10 * objective.size**2
 
 
 def default_tolerance(objective: Objective) -> float:
@@ -65,20 +53,20 @@ def minimise(
             point = first_point(objective, small[0], with_hessian=True, keep_start=True)
             return newton(objective, point, DirectStep(objective), stopping, small[1])
         sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
-        found = _quasi_newton_start(objective, sample, stopping) if start is None and step == "auto" else None
-        start = start if found is None else found.theta
+        found = _by_quasi_newton(objective, sample, stopping, start) if step == "auto" else None
+        if found is not None and found.result.converged:
+            return found
+        start, earlier = (start, ()) if found is None else (found.theta, found.result.history)
         if start is None and sample is not None:
             start = _start_from(sample, objective, step)
         if start is None and not _is_dense(objective) and not _prefers_direct(objective, None):
             start = _dual_start(objective, stopping.tol)
-        stepper = _stepper(objective, sample, step, found)
+        stepper = _stepper(objective, sample, step)
         if isinstance(stepper, ConjugateGradientStep):
             is_slight = 8 * objective.loss.outputs * objective.census.rows <= objective.census.entries
             objective = replace(objective, keeps_scores=is_slight)
         point = first_point(objective, start, stepper.wants_hessian, keep_start)
-        if found is None:
-            return newton(objective, point, stepper, stopping)
-        return newton(objective, point, stepper, stopping, found.history)
+        return newton(objective, point, stepper, stopping, earlier)
 
 
 def _sample(objective: Objective, stopping: Stopping) -> Objective | None:
@@ -102,39 +90,18 @@ def _start_from(sample: Objective, objective: Objective, step: str) -> Floats:
     return minimise(damped, stopping, step=step).theta
 
 
-def _quasi_newton_start(objective: Objective, sample: Objective | None, stopping: Stopping) -> Start | None:
-    """Only for dense rows in memory, a penalty on every term, and a Hessian that costs many passes."""
-    census, one_pass, whole = objective.census, pass_cost(objective), hessian_cost(sample or objective)
-    if whole < max(8 * one_pass, _NEGLIGIBLE / 4) or not isinstance(objective.loss, MarginLoss | SoftmaxLoss):
+def _by_quasi_newton(
+    objective: Objective, sample: Objective | None, stopping: Stopping, start: Floats | None
+) -> Solution | None:
+    """Only for dense rows in memory and a penalty on every term, and where Hessians would cost more."""
+    census, rows = objective.census, objective.rows.in_memory()
+    if rows is None or not (rows.X.is_dense and census.width and objective.penalty.l2[: census.width].all()):
         return None
-    rows = objective.rows.in_memory()
-    if rows is None or not (rows.X.is_dense and objective.penalty.l2[: census.width].all()):
+    if not isinstance(objective.loss, MarginLoss | SoftmaxLoss):
         return None
-    if _takes_rough_steps(objective):  # blocks follow each class's own rows, as on images they must
+    if (patience := newton_steps(objective, sample or objective)) < _USUAL_STEPS:
         return None
-    is_direct = objective.size <= MOST_FACTORISED and _prefers_direct(objective, sample)
-    return quasi_newton_start(
-        objective,
-        rows,
-        replace(stopping, tol=max(stopping.tol, 1e-9)) if is_direct else stopping,
-        gram_cost=SharedGram.whole_cost(census) / _GRAM_PACE / one_pass,
-        patience=min(4 * whole / one_pass, 40 + 4 * _block_cost(objective), 400),
-        proved=not is_direct,
-    )
-
-
-def _takes_rough_steps(objective: Objective) -> bool:
-    """Whether there are rows enough for Hessians and blocks from a share of them."""
-    is_tall = pass_cost(objective) > _NEGLIGIBLE / 2 and objective.census.rows > 20 * objective.shape[0]
-    is_provable = not objective.penalty.is_zero  # only a penalty makes the last gradient a proof
-    return _is_dense(objective) and is_tall and is_provable and _block_cost(objective) < np.inf
-
-
-def _block_cost(objective: Objective) -> float:
-    """The price in passes of a dense block for each class; infinite if they are out of the question."""
-    census, (size, outputs) = objective.census, objective.shape
-    cost = outputs * (4 * size * census.gram_cost / census.rows + size**3 / 100) / pass_cost(objective)
-    return cost if cost < 200 and outputs * size**2 <= max(census.entries / 2, 4e6) else np.inf
+    return quasi_newton(objective, stopping, objective.null_parameters() if start is None else start, patience)
 
 
 def _dual_start(objective: Objective, tol: float) -> Floats | None:
@@ -166,7 +133,7 @@ def _is_dense(objective: Objective) -> bool:
     return objective.census.entries > objective.census.rows * objective.census.width / 2
 
 
-def _stepper(objective: Objective, sample: Objective | None, step: str, found: Start | None) -> Stepper:
+def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepper:
     one_pass, whole = pass_cost(objective), hessian_cost(objective)
     fits = objective.size <= MOST_FACTORISED
     # A sample of sparse rows says little about rare terms, and their whole Hessian is cheap anyway.
@@ -181,13 +148,9 @@ def _stepper(objective: Objective, sample: Objective | None, step: str, found: S
         lagged = sample is not None if objective.rows.out_of_core else whole > 1e6
         return DirectStep(objective, sample if lagged else None, lagged=lagged)
     patience = int(np.clip(whole / one_pass, 50, 1000)) if step == "auto" and fits else None
-    block_cost = _block_cost(objective)
-    if objective.rows.out_of_core or block_cost == np.inf or (found is not None and found.is_near):
-        return ConjugateGradientStep(objective, patience=patience, shared=found.gram if found else None)
-    if not _takes_rough_steps(objective):
-        return ConjugateGradientStep(objective, block_cost=block_cost, patience=patience)
-    # Rough products cost about a quarter of the estimate for a pass.
-    return ConjugateGradientStep(objective, block_cost=4 * block_cost, share=_ROUGH_SHARE, patience=patience)
+    blocks = block_cost(objective) / one_pass
+    is_blocked = blocks < 200 and not objective.rows.out_of_core
+    return ConjugateGradientStep(objective, block_cost=blocks if is_blocked else None, patience=patience)
 
 
 def _prefers_direct(objective: Objective, sample: Objective | None) -> bool:
@@ -196,4 +159,4 @@ def _prefers_direct(objective: Objective, sample: Objective | None) -> bool:
     is_worth_more = objective.rows.out_of_core or (
         objective.penalty.is_zero and objective.census.rows > objective.size
     )
-    return whole < _NEGLIGIBLE or whole < (300 if is_worth_more else 15) * pass_cost(objective)
+    return whole < NEGLIGIBLE or whole < (300 if is_worth_more else 15) * pass_cost(objective)

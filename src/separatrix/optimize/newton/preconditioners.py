@@ -91,20 +91,20 @@ class ClassBlocks:
     """One dense block for each class, from rows sampled by that class's curvature.
 
     With ``core`` the blocks cover only that many of the commonest terms, which is where sparse data
-    holds its correlations. The other terms get their diagonal. ``effort`` scales the sample.
+    holds its correlations. The other terms get their diagonal.
     """
 
     def __init__(
-        self, hessian: Hessian, diagonal: Diagonal, core: int | None = None, effort: float = 1.0
+        self, hessian: Hessian, diagonal: Diagonal, core: int | None = None
     ) -> None:
         objective = hessian.objective
         self._project = objective.without_free_direction
-        (size, outputs), strengths = objective.shape, hessian.ridge
+        (size, outputs), strengths = objective.shape, objective.penalty.l2
         terms = None if core is None else hessian.commonest_terms(core)
         self._core = np.arange(size)
         if terms is not None:
             self._core = np.append(terms, self._core[objective.census.width :])
-        rows = int(effort * len(self._core) * (_ROWS_PER_TERM if core is None else _ROWS_PER_SPARSE_TERM))
+        rows = len(self._core) * (_ROWS_PER_TERM if core is None else _ROWS_PER_SPARSE_TERM)
         self._outside = _reciprocal(diagonal.raw + strengths)
         self._scales = np.empty((outputs, len(self._core)))
         self._factors: list[Array] = []
@@ -122,10 +122,18 @@ class ClassBlocks:
         size = np.abs(scaled).max() or 1.0  # keeps a tiny residual within single precision's range
         inside = (scaled / size).astype(np.float32, order="C")
         for lower, line in zip(self._factors, inside, strict=True):
-            line[:] = blas.strsv(lower, blas.strsv(lower, line, lower=True), lower=True, trans=True)
+            line[:] = solve_with(lower, line[:, None])[:, 0]
         solution = residual * self._outside
         solution[self._core] = (inside * self._scales * size).T
         return self._project(solution)
+
+
+def solve_with(lower: Array, right: Array) -> Array:
+    """Solve with a single-precision Cholesky factor. LAPACK would repack it even for one column."""
+    if right.shape[1] > 1:
+        return np.asarray(lapack.spotrs(lower, right, lower=True)[0])
+    half = blas.strsv(lower, right[:, 0], lower=True)
+    return np.asarray(blas.strsv(lower, half, lower=True, trans=True))[:, None]
 
 
 def lower_factor(block: Floats) -> Array:

@@ -1,115 +1,242 @@
-"""A starting point for dense penalised problems with many parameters, by preconditioned L-BFGS.
+"""Preconditioned L-BFGS, for dense rows with a penalty on every term.
 
-Each step costs one pass, in single precision where that pays. Newton's method then checks the result on
-the exact rows, and goes on from it if it must.
+Most passes read a rounded copy of the rows. Now and then an exact pass tilts the rounded objective to agree
+with the true one, and only an exact gradient can end the fit, by a duality gap.
+θ is transposed here, with a line for each score: NumPy is slow along a short last axis.
 """
 
 import math
-from collections import deque
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.linalg import blas
 
-from separatrix.core.arrays import Floats
-from separatrix.core.result import Iteration
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.datasets import Chunk
-from separatrix.optimize.line_search import line_search
-from separatrix.optimize.newton.loop import Stopping
+from separatrix.optimize import passes
+from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.line_search import search_along
+from separatrix.optimize.newton import costs
+from separatrix.optimize.newton.loop import Solution, Stopping
+from separatrix.optimize.newton.preconditioners import ClassBlocks, Diagonal
 from separatrix.optimize.newton.shared_gram import SharedGram
-from separatrix.optimize.objective import Objective
+from separatrix.optimize.objective import Objective, Point
 
-_MEMORY = 8
+NAME = "l-bfgs"
+
 _ITERATION = 4  # steps that count as one iteration, being about the work of a Newton step
-_SETTLED = 1e-3  # a gap from which the curvature hardly changes
-_WINDOW = 6  # steps over which the pace is judged
+_WINDOW = 5  # steps over which the pace is judged
+_FLAT = 0.9  # the method learns more from a new step than from a longer one
 _ROUNDING = 1e-6  # of a value from single-precision scores
-_FINEST = 1e-4  # of the tolerance: a gap this small is not worth more steps, proved or not
-_LEAST_OUTPUTS_FOR_SINGLE = 3  # fewer are bound by the read of X, which a copy would not repay
-
-_Pair = tuple[Floats, Floats, float]
-
-
-class Start(NamedTuple):
-    """θ, the preconditioner as it was left, and whether θ seems to meet the tolerance."""
-
-    theta: Floats
-    gram: SharedGram
-    is_near: bool
-    history: tuple[Iteration, ...]
+_FIRST_TILT, _NEXT_TILT = 2e-6, 1e-4  # the gap at the first exact pass, and its fall between two
+_SETTLED = 1e-3  # a gap from which the curvature hardly changes
+_FINEST = 1e-20  # one beyond which steps find only noise
 
 
-def quasi_newton_start(
-    objective: Objective, rows: Chunk, stopping: Stopping, *, gram_cost: float, patience: float, proved: bool
-) -> Start | None:
-    """Step until the gap seems within the tolerance and, if it is to be ``proved``, the gradient shows that.
+@dataclass(frozen=True, eq=False)
+class _Tilted:
+    """An objective plus the plane ``level + slope·θ``."""
 
-    ``gram_cost`` is the price of a whole Gram matrix, in passes, and ``patience`` that of Newton's method.
-    It gives up once the steps so far have cost a third of that and promise to cost more. None if the cells
-    are beyond single precision.
-    """
-    rough, tol, history = objective, stopping.tol, list[Iteration]()
-    if objective.loss.outputs >= _LEAST_OUTPUTS_FOR_SINGLE:
-        rough = replace(objective, rows=objective.rows.remake(_in_single_precision))
-    point, pairs = rough.evaluate(objective.null_parameters()), deque[_Pair](maxlen=_MEMORY)
-    gaps: list[float] = []
+    objective: Objective
+    level: float = 0.0
+    slope: Floats | None = None
+
+    def evaluate(self, theta: Floats) -> Point:
+        sums = self.objective.loss_sums(theta.T)
+        gradient = self.objective.penalty.l2.T * theta
+        value = sums.value + float(np.vdot(gradient, theta)) / 2
+        gradient += sums.gradient.T
+        if self.slope is not None:
+            value += self.level + float(np.vdot(self.slope, theta))
+            gradient += self.slope
+        return Point(theta, value, gradient)
+
+    def raised(self, value: float, gradient: Floats, theta: Floats) -> "_Tilted":
+        """With so much more value and gradient at θ."""
+        level = self.level + value - float(np.vdot(gradient, theta))
+        return _Tilted(self.objective, level, gradient if self.slope is None else self.slope + gradient)
+
+
+class _Memory:
+    """The last moves and the changes of gradient that they brought, in single precision."""
+
+    def __init__(self, shape: tuple[int, int], most: int) -> None:
+        self._pairs = np.empty((2, most, *shape), np.float32)
+        self._moves, self._changes = self._pairs.reshape(2, most, -1)
+        self._products, self._order = np.zeros((most, most)), np.zeros(0, np.intp)
+        self.scale = 1.0
+
+    def add(self, old: Point, new: Point) -> None:
+        """Keep a pair in place of the oldest."""
+        is_full = len(self._order) == len(self._moves)
+        slot = self._order[0] if is_full else len(self._order)
+        self._order = np.append(self._order[int(is_full) :], slot)
+        np.subtract(new.theta, old.theta, out=self._pairs[0, slot])
+        np.subtract(new.gradient, old.gradient, out=self._pairs[1, slot])
+        self._products[: len(self._order), slot] = self._moves[: len(self._order)] @ self._changes[slot]
+
+    def direction(self, gradient: Floats, solve: Callable[[Array], Array]) -> Floats:
+        """Nocedal's two loops around the preconditioner, each as two products and a triangular solve."""
+        order, descent = self._order, np.negative(gradient, dtype=np.float32)
+        if not len(order):
+            return solve(descent).astype(np.float64)
+        moves, changes = self._moves[: len(order)], self._changes[: len(order)]
+        upper, shares = self._products[order[:, None], order], np.empty(len(order), np.float32)
+        shares[order] = first = blas.dtrsv(upper, (moves @ descent.ravel())[order])
+        descent -= (shares @ changes).reshape(descent.shape)
+        direction = solve(descent)
+        direction *= self.scale
+        right = upper.diagonal() * first - (changes @ direction.ravel())[order]
+        shares[order] = blas.dtrsv(upper, right, trans=1)
+        return np.add(direction, (shares @ moves).reshape(descent.shape), dtype=np.float64)
+
+
+class _Descent:
+    """The state of one fit. ``gaps`` are the steps' own estimates, relative to the objective."""
+
+    def __init__(self, objective: Objective, whole: Chunk, stopping: Stopping) -> None:
+        rough = objective.rounded()
+        self.objective, self.stopping, self.gram = objective, stopping, SharedGram(rough, whole)
+        self.exact = _Tilted(objective)
+        self.function = self.exact if rough is objective else _Tilted(rough)
+        self.memory = _Memory(objective.shape[::-1], costs.pairs_kept(objective))
+        self.blocks: ClassBlocks | None = None
+        self.gaps: list[float] = []
+        self.history: list[Iteration] = []
+        self._tilt_at, self._enough, self._calibrate_at = _FIRST_TILT, math.inf, 2.0
+        self._blocks_at = self._block_steps = costs.block_steps(objective)
+
+    def run(self, start: Floats, patience: float) -> tuple[Point, float | None]:
+        """The last point, and its gap if that was proved."""
+        stopping, point = self.stopping, self.function.evaluate(start)
+        is_exact = self.function is self.exact
+        self.gram.calibrate(start)
+        while point.value > 0:
+            direction = self.memory.direction(point.gradient, self._solve)
+            gap = -float(np.vdot(point.gradient, direction)) / 2 / point.value
+            is_near = gap <= min(stopping.tol, self._enough)
+            proved = self.gram.bound(point.gradient) / point.value if is_near else math.inf
+            if not is_exact and (proved <= stopping.tol or gap < self._tilt_at):
+                point, is_exact = self._tilt(point, gap), True
+                continue
+            if not gap >= 0:
+                break
+            self._note(point, gap)
+            if proved <= stopping.tol and math.isinf(stopping.score_tol):
+                return point, proved
+            if proved <= stopping.tol or (is_exact and math.isinf(self._enough) and gap < 10 * _FIRST_TILT):
+                if self._leaves_scores_near(direction, gap) and proved <= stopping.tol:
+                    return replace(point, theta=point.theta + direction, value=point.value * (1 - gap)), proved
+            if gap < _FINEST or self._is_too_slow(patience) or not (moved := self._step(point, direction)):
+                break
+            point, is_exact = moved, self.function is self.exact
+            self._refresh(point.theta, gap)
+        return point, None
+
+    def _solve(self, residual: Array) -> Array:
+        if self.blocks is None:
+            solution = self.gram.solve(residual)
+        else:
+            solution = self._by_blocks(residual) if len(residual) == 1 else self.gram.solve(residual, self._by_blocks)
+        if len(solution) > 1:
+            solution -= np.full(len(solution), 1 / len(solution), np.float32) @ solution
+        return solution
+
+    def _by_blocks(self, residual: Array) -> Array:
+        assert self.blocks is not None
+        return self.blocks.solve(residual.T).T.astype(np.float32, order="C")
+
+    def _step(self, point: Point, direction: Floats) -> Point | None:
+        slope = -2 * self.gaps[-1] * point.value
+        first = min(1.0, 1 / self.gaps[-1])  # the objective cannot fall below zero, whatever the model says
+        trial = search_along(lambda theta, _: self.function.evaluate(theta), point, direction, slope, first, _FLAT, _ROUNDING)
+        if not (trial.length and trial.slope > slope):
+            return None
+        self.memory.add(point, trial.point)
+        self.memory.scale *= math.sqrt(min(max(trial.length * slope / (slope - trial.slope), 0.1), 4))
+        return trial.point
+
+    def _tilt(self, point: Point, gap: float) -> Point:
+        """The point with its exact gradient. Rounding ends once it hides more than it lets the steps gain."""
+        exact = self.exact.evaluate(point.theta)
+        error = exact.gradient - point.gradient
+        hidden = -float(np.vdot(error, self.memory.direction(error, self._solve))) / 2 / point.value
+        floor, last = 10 * self.gram.rounding(point.theta) / point.value, self._tilt_at / _NEXT_TILT
+        self._tilt_at = max(_NEXT_TILT * max(gap, hidden), floor)
+        if hidden < last / 20 and max(gap, hidden) > 3 * floor:
+            self.function = self.function.raised(exact.value - point.value, error, point.theta)
+        else:
+            self.function = self.exact
+        return exact
+
+    def _note(self, point: Point, gap: float) -> None:
+        self.gaps.append(gap)
+        if len(self.gaps) % _ITERATION == 1:
+            self.record(point, gap)
+
+    def record(self, point: Point, gap: float) -> None:
+        """Add an iteration to the history."""
+        meter = self.objective.meter
+        self.history.append(Iteration(self.objective.unit * point.value, gap, meter.passes, meter.seconds))
+        if self.stopping.observer is not None:
+            self.stopping.observer(self.history[-1], point.theta.T)
+
+    def _pace(self) -> float:
+        """What a step multiplies the gap by. Its estimate jumps about, so each window counts by its least."""
+        if not (window := min(_WINDOW, len(self.gaps) // 2)):
+            return 0.5
+        return float(min(min(self.gaps[-window:]) / min(self.gaps[:-window]), 0.9) ** (1 / window))
+
+    def _steps_left(self) -> float:
+        wanted = max(self.stopping.tol / 1000, _FINEST)
+        return math.log(min(wanted / min(self.gaps), 1)) / math.log(self._pace())
+
+    def _is_too_slow(self, patience: float) -> bool:
+        steps = len(self.gaps)
+        is_slow = steps > max(patience / 2, 2 * _WINDOW) and self._steps_left() > patience
+        return is_slow or steps > min(2 * patience, (_ITERATION - 1) * self.stopping.max_iter)
+
+    def _leaves_scores_near(self, direction: Floats, gap: float) -> bool:
+        """Whether the steps after this one would move no score by more than the tolerance, at this pace."""
+        if math.isinf(tol := self.stopping.score_tol):
+            return True
+        self.objective.meter.charge(self.objective.census.entries)
+        move = self.function.objective.rows.reduce(partial(passes.largest_change, step=direction.T), max)
+        pace = min(self._pace(), 0.9)
+        left = move * max(0.7 * pace / (1 - pace), 0.45)
+        self._enough = gap * (0.8 * tol / left) ** 2 if left > 0 else gap
+        return left <= tol
+
+    def _refresh(self, theta: Floats, gap: float) -> None:
+        """Measure the curvature while it changes, and buy blocks whenever the steps have cost as much."""
+        steps = len(self.gaps)
+        if steps >= self._blocks_at and self._steps_left() > 2 * self._block_steps:
+            hessian, self.blocks = Hessian(self.objective, theta.T), None
+            self.blocks = ClassBlocks(hessian, Diagonal(self.objective, hessian.diagonal_and_border()))
+            self._blocks_at, self.memory.scale = steps + self._block_steps, 1.0
+        elif steps < self._calibrate_at:
+            return
+        self._calibrate_at = 2.5 * steps if gap > _SETTLED else math.inf
+        self.gram.calibrate(theta)
+        self.memory.scale = math.sqrt(self.memory.scale)
+
+
+def quasi_newton(objective: Objective, stopping: Stopping, start: Floats, patience: float) -> Solution | None:
+    """Descend from ``start``, for about ``patience`` steps at most. None if the cells are out of range."""
+    whole = objective.rows.in_memory()
+    assert whole is not None
     try:
-        gram = SharedGram(objective, rows, gram_cost)
-        while point.is_finite:
-            gradient = objective.without_free_direction(point.gradient)
-            direction = -_inverse_times(gradient, pairs, gram)
-            gaps.append(gap := -float(np.vdot(gradient, direction)) / 2 / point.value)
-            if gap <= tol and (
-                not proved or gap <= _FINEST * tol or 2 * gram.bound(gradient) <= tol * point.value
-            ):
-                return Start(point.theta, gram, True, tuple(history))
-            is_slow = len(gaps) > patience / 3 and _steps_left(gaps, tol / 100) > patience
-            if is_slow or len(gaps) > min(patience, (_ITERATION - 1) * stopping.max_iter):
-                break
-            if len(gaps) % _ITERATION == 1:
-                meter = objective.meter
-                history.append(Iteration(objective.unit * point.value, gap, meter.passes, meter.seconds))
-                if stopping.observer is not None:
-                    stopping.observer(history[-1], point.theta)
-            trial = line_search(rough, point, direction, rounding=_ROUNDING, is_newton=False)
-            move, change = trial.length * direction, trial.point.gradient - point.gradient
-            if not (curvature := float(np.vdot(move, change))) > 0:
-                break
-            pairs.append((move, change, curvature))
-            point = trial.point
-            if gap > _SETTLED:
-                gram.calibrate(point.theta)
+        descent = _Descent(objective, whole, stopping)
+        point, gap = descent.run(np.ascontiguousarray(objective.without_free_direction(start).T), patience)
     except (FloatingPointError, np.linalg.LinAlgError):
         return None
-    return (
-        Start(point.theta, gram, bool(gaps) and gaps[-1] <= tol, tuple(history)) if point.is_finite else None
-    )
-
-
-def _in_single_precision(chunk: Chunk) -> Chunk:
-    return replace(chunk, X=chunk.X.in_single_precision())
-
-
-def _inverse_times(gradient: Floats, pairs: deque[_Pair], gram: SharedGram) -> Floats:
-    """Nocedal's two loops, around the preconditioner."""
-    result, shares = gradient.copy(), []
-    for move, change, curvature in reversed(pairs):
-        shares.append(float(np.vdot(move, result)) / curvature)
-        result -= shares[-1] * change
-    result = gram.solve(result)
-    if pairs:  # the usual scaling, by the last step
-        _, change, curvature = pairs[-1]
-        result *= curvature / (float(np.vdot(change, gram.solve(change))) or curvature)
-    for (move, change, curvature), share in zip(pairs, reversed(shares), strict=True):
-        result += (share - float(np.vdot(change, result)) / curvature) * move
-    return result
-
-
-def _steps_left(gaps: list[float], tol: float) -> float:
-    """At the recent pace. The gap's estimate jumps about, so each window counts by its least."""
-    if len(gaps) < 2 * _WINDOW:
-        return 0.0
-    now, before = min(gaps[-_WINDOW:]), min(gaps[:-_WINDOW])
-    if not 0 < now < before:
-        return math.inf
-    return _WINDOW * math.log(max(now / tol, 2)) / math.log(before / now)
+    if not point.is_finite:
+        return None
+    if gap is not None:
+        descent.record(point, gap)
+    status, history = Status.STALLED if gap is None else Status.CONVERGED, tuple(descent.history)
+    result = FitResult(status, objective.unit * point.value, gap, objective.meter.passes, NAME, "", history)
+    return Solution(objective.without_free_direction(np.ascontiguousarray(point.theta.T)), result)

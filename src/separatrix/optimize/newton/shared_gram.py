@@ -1,212 +1,188 @@
 """A preconditioner for dense rows that serves all classes from one Gram matrix.
 
-Each class gets ``a·G + penalty``, where G is the centred Gram matrix of a sample and a is the class's mean
-curvature. That is poor along strong factors common to the columns, where the classes' curvatures differ
-and interact. So in those few directions and the intercept's, the Hessian itself is used.
+Each class gets a multiple of M = ``a·G + penalty``, where G is the centred Gram matrix and a the mean
+curvature. That is poor along the intercept, along the class's own coefficients, where its probability
+saturates, and along strong factors common to the columns. In those few directions the Hessian itself is used.
+Parameters have a line for each class, as in ``quasi_newton``.
 """
 
 import math
+import operator
 from collections.abc import Callable
-from functools import reduce
-from operator import iadd
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from separatrix.blocks.dense import flushed
 from separatrix.core.arrays import Array, Floats
-from separatrix.core.threads import share_rows
-from separatrix.datasets import Census, Chunk
+from separatrix.datasets import Chunk
 from separatrix.optimize.losses.row_curvature import RowCurvature, SoftmaxCurvature
-from separatrix.optimize.newton.preconditioners import lower_factor
+from separatrix.optimize.newton import costs
+from separatrix.optimize.newton.correlations import Correlations, spaced_rows
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.passes import loss_terms
 
-_ROWS_PER_TERM = 16
-_RANK, _RANK_ROWS = 48, 1000
-_STRONG = 4.0  # a direction's variance over a column's, and over that of the median direction found
-_MOST_COARSE = 400  # parameters
-_ROWS_PER_COARSE, _LEAST_PROBES = 12, 256
-_FREE_GRAM = 3  # passes
-_STEPS = 30  # about what L-BFGS takes on independent columns
-_STRIDE = 2.0  # between the curvatures for which G is factorised
+_MOST_COARSE = 500  # parameters
+_STALE = 2.5  # how far out a factor of M may be, between its strong and weak directions
 
 
-class _CoarseSpace(NamedTuple):
-    """A basis V over the scaled terms. With the intercept last: Vᵀ·G·V, the penalty, and the probes' X·V."""
+class _Coarse(NamedTuple):
+    """Each class's own direction and multiple of M, and the Hessian's factor over all the few directions."""
 
-    basis: Floats
-    gram: Floats
-    ridge: Floats
-    places: Floats
+    own: Array
+    multiples: Array
+    factor: Floats | None
 
 
 class SharedGram:
-    """G is its strongest directions plus a diagonal, or whole where that repays ``gram_cost`` passes.
+    """For a ``rounded`` objective, whose rows are ``whole``. It must be calibrated before it solves."""
 
-    It works on terms that are centred and scaled to give G a unit diagonal.
-    """
-
-    def __init__(self, objective: Objective, rows: Chunk, gram_cost: float) -> None:
-        census, outputs = objective.census, objective.loss.outputs
-        self._objective, self._width = objective, census.width
-        self._weight = float(census.class_weights.sum())
-        self.is_whole = gram_cost <= _FREE_GRAM
-        if not self.is_whole:
-            dispersion = _dispersion(self._measure(_some_rows(rows, _RANK_ROWS)), self._factors)
-            self.is_whole = gram_cost < _STEPS * (math.sqrt(dispersion) - 1.1)  # the steps that it would save
-        if self.is_whole:
-            sample = self._measure(_some_rows(rows, max(_ROWS_PER_TERM * census.width, _RANK_ROWS)))
-            self._gram = reduce(iadd, share_rows(lambda at: sample[at].T @ sample[at], *sample.shape))
-        self._ridge = objective.penalty.l2[: census.width] * self._scales**2
-        shares = census.prior[-outputs:]
-        self._curvatures = shares * (1 - shares)
-        self._solvers: dict[float, Callable[[Array], Array]] = {}
-        strengths = np.square(self._factors).sum(axis=0)
-        strong = int((strengths > _STRONG * max(1.0, float(np.median(strengths)))).sum())
-        count = min(strong, _MOST_COARSE // outputs - 1) if outputs > 1 else 0
-        self._probes = _some_rows(rows, max(_ROWS_PER_COARSE * outputs * count, _LEAST_PROBES))
-        self._space = (
-            self._coarse_space(self._factors[:, :count] / np.sqrt(strengths[:count])) if count > 0 else None
-        )
-        self._correction: tuple[Array, Array] | None = None
-
-    @staticmethod
-    def whole_cost(census: Census) -> float:
-        """The multiplications that a whole G and its factors take; infinite if it would swell the fit."""
-        if census.width**2 > max(census.entries / 2, 4e6):
-            return math.inf
-        return census.width**2 * (min(census.rows, _ROWS_PER_TERM * census.width) + 2.0 * census.width)
-
-    def _measure(self, rows: Chunk) -> Array:
-        """Take the means, scales and factors from these rows, and give the rows so standardised."""
-        weights = rows.row_weights / (rows.row_weights.sum() or 1.0)
-        self._means = rows.X.transpose_times(weights[:, None]) * self._objective.intercept
-        centred = rows.X.shifted(self._means[:, 0]).in_single_precision().stored()
-        sample: Array = centred * np.sqrt(weights, dtype=np.float32)[:, None]
-        squares = np.einsum("ij,ij->j", sample, sample).astype(np.float64)[:, None]
-        if not np.isfinite(squares).all():
-            raise FloatingPointError
-        self._varies = squares > 1e-30
-        self._scales = 1 / np.sqrt(np.where(self._varies, squares, 1.0) * self._weight)
-        sample *= (self._scales[:, 0] * math.sqrt(self._weight)).astype(np.float32)
-        self._factors = _strongest_directions(sample[:: max(len(sample) // _RANK_ROWS, 1)])
-        self._rest = np.maximum(1 - np.square(self._factors).sum(axis=1, keepdims=True), 1e-4) * self._varies
-        return sample
-
-    def _coarse_space(self, basis: Floats) -> _CoarseSpace:
-        factors, count = self._factors, basis.shape[1]
-        image = self._gram @ basis if self.is_whole else factors @ (factors.T @ basis) + self._rest * basis
-        size, directions = count + self._objective.intercept, basis * self._scales
-        gram, ridge = np.eye(size), np.zeros((size, size))
-        gram[:count, :count], ridge[:count, :count] = basis.T @ image, basis.T @ (self._ridge * basis)
-        places = np.full((len(self._probes), size), 1 / math.sqrt(self._weight))
-        places[:, :count] = self._probes.X.times(directions) - self._means.T @ directions
-        return _CoarseSpace(basis.astype(np.float64), gram, ridge, places)
+    def __init__(self, rough: Objective, whole: Chunk) -> None:
+        self._objective, self._width = rough, rough.census.width
+        self._terms = terms = Correlations(rough, whole)
+        self._weight, self._strengths = terms.weight, rough.penalty.l2[: self._width, 0]
+        self._scales, self._means = terms.scales.astype(np.float32), terms.means.astype(np.float32)
+        self._ridge = (self._strengths * terms.scales**2).astype(np.float32)
+        self._typical_ridge = float(np.median(self._ridge / (terms.rest + 1e-6)))
+        self._spread = float((terms.variances / self._strengths).sum())
+        self._curvature = math.nan
+        self._count = max(min(len(terms.factors), _MOST_COARSE // rough.loss.outputs - 2), 0)
+        self._probes, self._probe_rows = spaced_rows(rough, whole, costs.probe_rows(rough, self._count + 2))
 
     def calibrate(self, theta: Floats) -> None:
         """Measure the curvature at θ, on a few rows."""
-        curvature = loss_terms(self._probes, self._objective.loss, theta).curvature
-        total, weight = float(curvature.diagonal().sum()), float(self._probes.row_weights.sum())
-        if not 0 < total < math.inf:
+        probes, terms = self._probes, theta[:, : self._width]
+        own = self._at_probes(terms)
+        scores = own + (theta[:, self._width :].sum(axis=1) + terms @ self._terms.means)
+        if probes.response.offset is not None:
+            scores += probes.response.offset[:, None]
+        curvature = self._objective.loss.evaluate(scores, probes.labels, probes.weights).curvature
+        weight = float(probes.row_weights.sum()) or 1.0
+        if not self._take_level(curvature.diagonal() / weight):
             return
-        change = total / weight / self._curvatures.sum()
-        self._curvatures *= _STRIDE ** int(math.log(change, _STRIDE))  # small changes keep the factors
-        if (space := self._space) is not None:
-            modelled = self._stepped[:, None, None] * space.gram + space.ridge
-            hessian = _coarse_hessian(curvature, space.places * math.sqrt(self._weight / weight))
-            classes = np.arange(len(modelled))
-            # A little of the model keeps it invertible along softmax's free direction.
-            hessian[classes, :, classes] += space.ridge + modelled / 50
-            factor, failed = lapack.dpotrf(hessian.reshape(len(classes) * modelled.shape[1], -1))
-            self._correction = None if failed else (factor, np.linalg.inv(modelled))
+        multiples = (self._curvatures + self._typical_ridge) / (self._curvature + self._typical_ridge)
 
-    def solve(self, residual: Floats) -> Floats:
-        """M⁻¹·r, without softmax's free direction."""
-        scaled = self._centred(residual) * self._scales
-        bias = residual[self._width :] / math.sqrt(self._weight)
-        size = np.abs(scaled).max() or 1.0  # keeps a tiny residual within single precision's range
-        inside, levels = (scaled / size).astype(np.float32), self._stepped
-        self._solvers = {at: self._solvers.get(at) or self._solver(at) for at in set(levels.tolist())}
-        for level, solver in self._solvers.items():
-            classes = slice(None) if len(self._solvers) == 1 else levels == level
-            inside[:, classes] = solver(inside[:, classes])
-        terms, intercepts = inside * size, bias / levels
-        if self._correction is not None and self._space is not None:
-            basis = self._space.basis
-            (factor, inverses), coarse = self._correction, np.vstack([basis.T @ scaled, bias]).T
-            exact = lapack.dpotrs(factor, coarse.ravel())[0].reshape(coarse.shape)
-            change = (exact - np.einsum("kij,kj->ki", inverses, coarse)).T
-            terms += basis @ change[: basis.shape[1]]
-            intercepts += change[basis.shape[1] :]
-        terms *= self._scales
-        intercepts = intercepts / math.sqrt(self._weight) - self._means.T @ terms
-        return self._objective.without_free_direction(np.vstack([terms, intercepts]))
+        # Each class's coefficients, less what the factors span, and of unit length under M.
+        direction = (terms / self._terms.scales).astype(np.float32)
+        before, along = np.vecdot(direction, image := self._times(direction)), image @ self._basis.T
+        left = before - np.square(along).sum(axis=1)
+        unit = np.divide(1, np.sqrt(np.abs(left)), out=np.zeros_like(left), where=left > 1e-3 * before)
+        if self._count:
+            direction -= along @ self._basis
+            own -= self._places[:, : self._count] @ along.T
+        direction *= unit[:, None]
+        scale = math.sqrt(self._weight / weight)
+        hessian = _coarse_hessian(curvature, self._places * scale, own * (unit * scale))
+
+        # A little of the model keeps it invertible: few rows measured it, and softmax has a free direction.
+        size, classes, ridged = hessian.shape[1], np.arange(len(theta)), self._ridge * direction
+        blocks = np.eye(size) * multiples[:, None, None] / 200
+        blocks[:, : self._count, : self._count] += (self._ridge * self._basis) @ self._basis.T
+        blocks[:, : self._count, -1] = blocks[:, -1, : self._count] = ridged @ self._basis.T
+        blocks[:, -1, -1] += np.vecdot(ridged, direction) + (unit == 0)
+        hessian[classes, :, classes] += blocks
+        factor, failed = lapack.dpotrf(hessian.reshape(len(theta) * size, -1).T, overwrite_a=True, clean=False)
+        is_sound = not failed and np.isfinite(factor.diagonal()).all()
+        self._coarse = _Coarse(direction, multiples.astype(np.float32)[:, None], factor if is_sound else None)
+
+    def _at_probes(self, terms: Floats) -> Floats:
+        parts = self._probe_rows.reduce(partial(_scores, terms=terms.T), operator.iadd)
+        return np.asarray(np.concatenate(parts) - terms @ self._terms.means)
+
+    def _take_level(self, diagonal: Floats) -> bool:
+        """Set each class's curvature from the probes' shares of it. False if they show none."""
+        shares = self._objective.census.prior[-diagonal.shape[1] :]
+        found, expected = np.ones(len(diagonal)) @ diagonal, shares * (1 - shares)
+        if not 1e-30 < found.sum() < math.inf:
+            if math.isnan(self._curvature):
+                raise FloatingPointError
+            return False
+        self._curvatures = 0.8 * found + 0.2 * expected * found.sum() / expected.sum()  # a class may be rare
+        # Gradients lie among the rows that have curvature. The fewer those are, the stiffer that space is.
+        unevenness = len(diagonal) * float(np.vdot(diagonal, diagonal) / (found @ found))
+        crowding = max(unevenness - self._terms.is_whole, 0) * self._width / self._objective.census.rows
+        self._least_curvatures, self._curvatures = self._curvatures, self._curvatures * (1 + crowding)
+        level, weak = float(self._curvatures.mean()), 10 * self._typical_ridge
+        if not 1 / _STALE < level / self._curvature * (self._curvature + weak) / (level + weak) < _STALE:
+            self._factorise(level)
+        return True
+
+    def _factorise(self, curvature: float) -> None:
+        """Make M for this curvature, and a basis of the factors that is orthonormal under it."""
+        self._curvature, self._inverse = curvature, self._terms.solver(curvature, self._ridge)
+        self._bias_scale = 1 / math.sqrt(curvature * self._weight)
+        self._places = np.full((len(self._probes), self._count + self._objective.intercept), self._bias_scale)
+        self._basis = self._terms.factors[: self._count] / (curvature * (self._terms.rest + 0.01) + self._ridge)
+        if self._count:
+            values, vectors = np.linalg.eigh(self._times(self._basis).astype(np.float64) @ self._basis.T)
+            self._basis = (vectors / np.sqrt(np.abs(values))).T.astype(np.float32) @ self._basis
+            self._places[:, : self._count] = self._at_probes(self._basis * self._terms.scales)
+
+    def _times(self, vectors: Array) -> Array:
+        return np.asarray(self._curvature * self._terms.times(vectors) + self._ridge * vectors)
+
+    def solve(self, residual: Array, inner: Callable[[Array], Array] | None = None) -> Array:
+        """M⁻¹·r in single precision. A better ``inner`` solve only has the few directions' added to it."""
+        (own, multiples, factor), count, width = self._coarse, self._count, self._width
+        bias = residual[:, width:]
+        scaled = residual[:, :width] - bias * self._means if bias.size else residual.copy()
+        scaled *= self._scales
+        coarse = np.empty((len(residual), count + bias.shape[1] + 1), np.float32)
+        coarse[:, count:-1], coarse[:, -1] = bias * self._bias_scale, np.vecdot(own, scaled)
+        if count:
+            coarse[:, :count] = scaled @ self._basis.T
+        change = modelled = coarse / multiples
+        if factor is not None:
+            change = lapack.dpotrs(factor, coarse.ravel())[0].reshape(coarse.shape).astype(np.float32)
+        solution = np.empty_like(residual)
+        solution[:, width:] = change[:, count:-1] * self._bias_scale
+        if inner is None:
+            terms, change = self._inverse(scaled), change - modelled
+            terms /= multiples
+            terms += own * change[:, -1:]
+        else:
+            terms = own * change[:, -1:]
+        if count:
+            terms += change[:, :count] @ self._basis
+        np.multiply(terms, self._scales, out=solution[:, :width])
+        solution[:, width:] -= solution[:, :width] @ self._means[:, None]
+        return solution if inner is None else solution + inner(residual)
+
+    def rounding(self, theta: Floats) -> float:
+        """About what holding θ in single precision adds to the objective."""
+        terms, bias = theta[:, : self._width] / self._terms.scales, theta[:, self._width :].sum(axis=1)
+        return 1e-15 * float((np.vecdot(terms, terms) + self._weight * bias**2) @ self._least_curvatures)
 
     def bound(self, gradient: Floats) -> float:
-        """About what ``Diagonal.proof`` will say of this gradient."""
-        own = np.square(gradient[self._width :]) / (self._weight * self._curvatures)
-        terms = np.square(self._centred(gradient)) / self._objective.penalty.l2[: self._width]
-        return float(terms.sum() + own.sum()) / 2
+        """The most that a gradient is worth, from the penalty's curvature alone: a duality gap.
 
-    @property
-    def _stepped(self) -> Floats:
-        """The curvatures, rounded so that classes and steps can share factors."""
-        return np.asarray(_STRIDE ** np.round(np.log(self._curvatures) / math.log(_STRIDE)))
-
-    def _centred(self, residual: Floats) -> Floats:
-        return residual[:-1] - self._means * residual[-1] if self._objective.intercept else residual
-
-    def _solver(self, curvature: float) -> Callable[[Array], Array]:
-        """Solves with ``curvature·G + penalty``."""
-        if self.is_whole:
-            scales = (1 / np.sqrt(curvature * self._varies + self._ridge)).astype(np.float32)
-            lower = lower_factor(np.float32(curvature) * self._gram * scales * scales.T)
-            return lambda right: scales * lapack.spotrs(lower, scales * right, lower=True)[0]
-        inverse = (1 / (curvature * self._rest + self._ridge)).astype(np.float32)  # Woodbury's identity
-        spread = self._factors * inverse
-        core = np.linalg.inv(self._factors.T @ spread + np.eye(spread.shape[1]) / curvature)
-        return lambda right: inverse * right - spread @ (core @ (spread.T @ right)).astype(np.float32)
+        The intercept has no penalty. Solving for it moves each term's gradient by that term's mean under the
+        class's curvature, which is allowed to lie a standard deviation from the plain one.
+        """
+        bias = gradient[:, self._width :].sum(axis=1)
+        terms = gradient[:, : self._width] - bias[:, None] * self._terms.means
+        own = np.square(bias) @ (self._spread + 1 / (self._weight * self._least_curvatures))
+        return float(np.vdot(terms, terms / self._strengths) + own) / 2
 
 
-def _some_rows(whole: Chunk, count: int) -> Chunk:
-    if count >= len(whole):
-        return whole
-    return whole.take(np.sort(np.random.default_rng(0).choice(len(whole), count, replace=False)))
+def _scores(chunk: Chunk, terms: Floats) -> list[Floats]:
+    return [chunk.X.times(terms)]
 
 
-def _strongest_directions(sample: Array) -> Array:
-    """F, strongest first, such that F·Fᵀ is what stands above the bulk of the rows' correlations."""
-    rank = min(_RANK, *sample.shape)
-    basis = np.linalg.qr(sample @ sample[:: len(sample) // rank][:rank].T)[0]  # a randomised SVD
-    image = basis.T @ sample
-    values, vectors = np.linalg.eigh((image @ image.T).astype(np.float64))
-    above = 1 - max(values[0], 0) / np.maximum(values, 1e-30)
-    above *= np.count_nonzero(sample.any(axis=0)) / (np.vdot(sample, sample) or 1.0)
-    return np.asarray(image.T @ (vectors * np.sqrt(np.maximum(above, 0)))[:, ::-1].astype(np.float32))
-
-
-def _dispersion(sample: Array, factors: Array) -> float:
-    """The mean squared eigenvalue of the correlations that the factors leave: 1 for independent columns."""
-    rows, directions = (
-        sample[1 :: max(len(sample) // 200, 1)],
-        factors / (np.linalg.norm(factors, axis=0) + 1e-30),
-    )
-    rows = rows - rows @ directions @ directions.T
-    rows /= np.linalg.norm(rows, axis=0) + 1e-30
-    products = np.square(rows @ rows.T)
-    return float((products.sum() - products.trace()) / rows.shape[1])
-
-
-def _coarse_hessian(curvature: RowCurvature, places: Floats) -> Floats:
-    """Softmax's Hessian for rows at these places, of shape (K, R, K, R)."""
-    assert isinstance(curvature, SoftmaxCurvature)
-    (rows, size), classes = places.shape, np.arange(curvature.probabilities.shape[1])
-    weighted = (places * np.sqrt(curvature.weights)[:, None]).astype(np.float32)
-    spread = (flushed(curvature.probabilities, 1e-4)[:, :, None] * weighted[:, None]).reshape(rows, -1)
-    hessian = -(spread.T @ spread).astype(np.float64).reshape(len(classes), size, len(classes), size)
-    hessian[classes, :, classes] = 0
-    # Rows of the matrix sum to zero over the classes, which gives the diagonal blocks without cancelling.
-    hessian[classes, :, classes] = -hessian.sum(axis=2)
+def _coarse_hessian(curvature: RowCurvature, shared: Floats, own: Floats) -> Floats:
+    """The loss's Hessian, of shape (K, R, K, R), over places that classes share and one of each's own."""
+    (rows, outputs), size = own.shape, shared.shape[1] + 1
+    if not isinstance(curvature, SoftmaxCurvature):
+        places = np.hstack([shared, own])
+        return np.asarray((places * curvature.diagonal()).T @ places).reshape(1, size, 1, size)
+    roots, classes = np.sqrt(curvature.weights), np.arange(outputs)
+    places = np.empty((outputs, size, rows), np.float32)
+    places[:, :-1], places[:, -1] = shared.T * roots, own.T * roots
+    chances = curvature.probabilities.T.astype(np.float32, order="C")[:, None]
+    chances *= chances > 1e-10  # denormal products are many times slower
+    spread = places * chances
+    flat = spread.reshape(-1, rows)
+    hessian = np.negative(flat @ flat.T, dtype=np.float64).reshape(outputs, size, outputs, size)
+    spread *= 1 - chances
+    hessian[classes, :, classes] = spread @ places.transpose(0, 2, 1)
     return hessian

@@ -1,0 +1,150 @@
+"""The correlations of dense terms, known only as well as repays the cost: for preconditioning."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from separatrix.core.arrays import Array, Floats
+from separatrix.datasets import Chunk, Dataset, RowsInMemory
+from separatrix.optimize.newton import costs
+from separatrix.optimize.newton.preconditioners import lower_factor, solve_with
+from separatrix.optimize.objective import Objective
+
+_FEW = 64  # rows, from whose products with each other the dispersion is judged
+_RANK = 24
+_STRONG = 3.0  # a factor's variance, over that which chance gives to the directions left
+_INDEPENDENT = 1.2  # a dispersion under which there is nothing to gain from looking for factors
+_STEPS = 8  # that L-BFGS needs for each further unit of dispersion
+_CHEAP = 2  # steps
+
+
+class Correlations:
+    """G, the Gram matrix of the terms less their ``means`` and times their ``scales``. Its diagonal is one.
+
+    It is held whole, or as ``factors.T @ factors`` plus the diagonal ``rest``. Vectors are lines of float32.
+    FloatingPointError means that the cells are beyond single precision.
+    """
+
+    def __init__(self, rough: Objective, whole: Chunk) -> None:
+        self._objective, self._width = rough, rough.census.width
+        self.weight = float(rough.census.class_weights.sum())
+        self._part, self._rows = spaced_rows(rough, whole, max(20 * self._width, 4000))
+        weight, totals, squares = self._reduce(_moments)
+        self._stands_for, self.means = self.weight / weight[0], totals / weight * rough.intercept
+        self.variances = np.maximum(squares / weight - self.means**2, 1e-5 * squares / weight)
+        if not np.isfinite(self.variances).all():
+            raise FloatingPointError
+        self._varies = self.variances > 1e-30
+        self.scales = 1 / np.sqrt(np.where(self._varies, self.variances, 1.0) * self.weight)
+        self._gram: Array | None = None
+        self.factors = self._explore(whole)
+        rest = np.maximum(1 - np.square(self.factors).sum(axis=0), 1e-4)
+        self.rest = (rest * self._varies).astype(np.float32)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every correlation is known."""
+        return self._gram is not None
+
+    def times(self, vectors: Array) -> Array:
+        """These times G."""
+        if self._gram is not None:
+            return np.asarray(vectors @ self._gram)
+        product: Array = self.rest * vectors
+        return product + vectors @ self.factors.T @ self.factors if len(self.factors) else product
+
+    def solver(self, curvature: float, ridge: Array) -> Callable[[Array], Array]:
+        """Solves with ``curvature·G + diag(ridge)``."""
+        if self._gram is not None:
+            scales = 1 / np.sqrt(curvature * self._gram.diagonal() + ridge)
+            lower = lower_factor(self._gram * (curvature * scales) * scales[:, None])
+            return lambda right: solve_with(lower, (right * scales).T).T * scales
+        inverse = 1 / (curvature * self.rest + ridge)
+        if not len(self.factors):
+            return partial(np.multiply, inverse)
+        spread = self.factors * inverse  # Woodbury's identity
+        core = np.linalg.inv(spread.astype(np.float64) @ self.factors.T + np.eye(len(spread)) / curvature)
+        return lambda right: inverse * right - (right @ spread.T @ core).astype(np.float32) @ spread
+
+    def _reduce(self, task: Callable[[Chunk], Floats]) -> Floats:
+        self._objective.meter.charge(self._part.X.entries)
+        return self._rows.reduce(task, operator.iadd)
+
+    def _explore(self, whole: Chunk) -> Array:
+        """The factors. The whole matrix is formed if it would save more steps than it costs."""
+        stride = max(len(whole) // _FEW, 1)
+        few = whole.X.take(slice(0, _FEW * stride, stride)).to_dense() - self.means
+        few = np.multiply(few, self.scales, dtype=np.float32)
+        few /= np.sqrt(np.vecdot(few, few))[:, None] + 1e-30
+        factors, (rows, cost) = few[:0], costs.gram_plan(self._objective)
+        if cost > _CHEAP:
+            if (dispersion := _dispersion(few)) > _INDEPENDENT:
+                factors = self._strongest(few, self._times_by_rows)
+                directions = factors / np.sqrt(np.vecdot(factors, factors))[:, None]
+                dispersion = _dispersion(few - few @ directions.T @ directions)
+            if not cost <= _STEPS * (dispersion - 1) * min(len(whole) / self._width / 4, 1):
+                return factors
+        self._gram = self._whole(*spaced_rows(self._objective, whole, rows))
+        return self._strongest(few, self.times)
+
+    def _times_by_rows(self, vectors: Array) -> Array:
+        product = self._reduce(partial(_centred_product, terms=vectors * self.scales, means=self.means))
+        return np.multiply(product, self.scales * self._stands_for, dtype=np.float32)
+
+    def _whole(self, part: Chunk, rows: Dataset[Chunk]) -> Array:
+        self._objective.meter.charge(part.X.entries)
+        bordered = rows.reduce(_bordered_gram, operator.iadd)
+        gram, totals, weight = bordered[:-1, :-1], bordered[-1, :-1], bordered[-1, -1]
+        if self._objective.intercept:
+            gram -= totals[:, None] / weight * totals
+        gram *= self.scales * (self.weight / weight)
+        single: Array = np.multiply(gram, self.scales[:, None], dtype=np.float32)
+        np.fill_diagonal(single, np.maximum(single.diagonal(), self._varies / 2))  # rare terms may be missed
+        return single
+
+    def _strongest(self, few: Array, times: Callable[[Array], Array]) -> Array:
+        """What stands above the bulk of G, strongest first, by Nyström's method."""
+        probes, count = few[: min(_RANK, self._width)], int(self._varies.sum())
+        image = times(probes)
+        values, vectors = np.linalg.eigh((image @ probes.T).astype(np.float64))
+        kept = values > 1e-5 * values[-1]
+        root = (vectors[:, kept] / np.sqrt(values[kept])).T.astype(np.float32) @ image
+        values, vectors = (each[..., ::-1] for each in np.linalg.eigh(root @ root.T))
+        left = np.maximum(count - values.cumsum(), 0) / np.maximum(count - 1 - np.arange(len(values)), 1)
+        is_strong = values > _STRONG * (1 + self._width / len(self._part)) * left
+        strong = int(np.flatnonzero(is_strong[: self._width // 2]).max(initial=-1)) + 1
+        return np.asarray(vectors[:, :strong].T @ root)
+
+
+def spaced_rows(rough: Objective, whole: Chunk, count: int) -> tuple[Chunk, Dataset[Chunk]]:
+    """About so many rows, as a view and ready for passes; or all, if leaving some out would save little."""
+    stride = (len(whole) // count - 1) | 1  # odd, in case rows alternate
+    if stride < 3:
+        return whole, rough.rows.coarse()
+    part = whole.take(slice(0, None, stride))
+    return part, RowsInMemory(part, rough.rows.threads).coarse()
+
+
+def _moments(chunk: Chunk) -> Floats:
+    sums, squares = chunk.X.power_sums(chunk.row_weights[:, None])
+    return np.array([np.full(len(sums), chunk.row_weights.sum()), sums[:, 0], squares[:, 0]])
+
+
+def _centred_product(chunk: Chunk, terms: Floats, means: Floats) -> Floats:
+    changes = chunk.X.times(terms.T)
+    changes -= terms @ means
+    changes *= chunk.row_weights[:, None]
+    return np.asarray(chunk.X.transpose_times(changes).T - np.outer(np.ones(len(chunk)) @ changes, means))
+
+
+def _bordered_gram(chunk: Chunk) -> Floats:
+    return chunk.X.rough_gram(np.arange(len(chunk)), chunk.row_weights)
+
+
+def _dispersion(rows: Array) -> float:
+    """The mean squared eigenvalue of the correlations, from products of rows: 1 for independent columns."""
+    products = np.square(rows @ rows.T)
+    expected = (np.sqrt(products.diagonal()).sum() ** 2 - products.trace()) / rows.shape[1]
+    return float((products.sum() - products.trace()) / (expected or 1.0))

@@ -1,0 +1,77 @@
+"""What each way of fitting costs. The unit is the read of one stored value, about a nanosecond."""
+
+import math
+
+from separatrix.optimize.objective import Objective
+
+NEGLIGIBLE = 2e7
+MOST_FACTORISED = 6000
+"""Parameters; the Hessian of so many takes 288 MB."""
+
+_CALL = 3e4
+_STEP = 3e5  # the Python around a step, and waking the other threads
+_PRODUCTS = 25  # single-precision multiplications in a unit
+
+
+def pass_cost(objective: Objective) -> float:
+    """One gradient or Hessian-vector product."""
+    census, outputs = objective.census, objective.loss.outputs
+    return census.entries * (1 + outputs / 5) + 5 * outputs * census.rows + 10 * objective.size + _CALL
+
+
+def hessian_cost(objective: Objective) -> float:
+    """Forming and factorising the whole Hessian."""
+    outputs = objective.loss.outputs
+    grams = max(1, outputs * (outputs - 1) // 2)
+    return grams * (objective.census.gram_cost + _CALL) + objective.size**3 / 60 + 10 * objective.size**2
+
+
+def step_cost(objective: Objective) -> float:
+    """One step of L-BFGS on dense rows: a rounded pass on all threads, and the rest on one."""
+    census, outputs = objective.census, objective.loss.outputs
+    one_pass = census.entries * max(0.3, 2 * outputs / _PRODUCTS) + (15 + 4 * outputs) * census.rows
+    return one_pass / objective.rows.threads + 30 * objective.size + _STEP
+
+
+def newton_steps(objective: Objective, sample: Objective) -> float:
+    """A fit that factorises Hessians of the ``sample``, in those steps."""
+    one = hessian_cost(sample) + pass_cost(objective)
+    return 6 * one / objective.rows.threads / step_cost(objective)
+
+
+def gram_plan(objective: Objective) -> tuple[int, float]:
+    """Of how many rows to form a whole Gram matrix, and what it and its use cost, in steps."""
+    census, step = objective.census, step_cost(objective)
+    width, per_row = census.width, census.width * (2 + census.width / (2 * _PRODUCTS)) / objective.rows.threads
+    rows = int(min(max(step / per_row, 12 * width), census.rows))
+    if 8 * (objective.rows.threads + 1) * width**2 > max(census.entries, 3e7):  # it would swell the fit
+        return rows, math.inf
+    solves = 25 * width**2 * max(0.5, 2 * objective.loss.outputs / _PRODUCTS)
+    return rows, (rows * per_row + width**3 / (2 * _PRODUCTS) + 30 * width**2 + solves) / step
+
+
+def probe_rows(objective: Objective, directions: int) -> int:
+    """How many rows should measure the Hessian over so many directions for each score."""
+    outputs = objective.loss.outputs
+    size = outputs * directions
+    per_row = objective.census.width * (1 + outputs / 8) + 40 * outputs + 6 * size + size**2 / (2 * _PRODUCTS)
+    return int(min(max(step_cost(objective) / per_row, 5 * size, 200), 100 * size + 1000))
+
+
+def block_cost(objective: Objective) -> float:
+    """A dense block of the Hessian for each class; infinite if they would swell the fit."""
+    census, (size, outputs) = objective.census, objective.shape
+    if outputs * size**2 > max(census.entries / 2, 4e6):
+        return math.inf
+    return outputs * (4 * size * census.gram_cost / census.rows + size**3 / 100)
+
+
+def block_steps(objective: Objective) -> float:
+    """The same in steps of L-BFGS, with the exact passes that measure the curvature for them."""
+    around = 3 * pass_cost(objective) + objective.loss.outputs * (50 * objective.census.rows + _STEP)
+    return (block_cost(objective) + around) / objective.rows.threads / step_cost(objective)
+
+
+def pairs_kept(objective: Objective) -> int:
+    """How much L-BFGS remembers. Beyond five pairs it gains little, so they must cost little."""
+    return min(max(int(step_cost(objective) / (20 * objective.size)), 5), 10)
