@@ -52,6 +52,9 @@ def names_in(code):
 def compiled_into(value, found):
     """Follow the bytecode as Numba does, and collect the names that ``jit.ingredients`` must have."""
     function = getattr(value, "py_func", getattr(value, "_defn", value))
+    for writer in inspect.getclosurevars(function).nonlocals.values() if hasattr(value, "_defn") else ():
+        if inspect.isfunction(writer):
+            compiled_into(writer, found)
     if hasattr(function, "versions"):
         for version in function.versions.values():
             compiled_into(version, found)
@@ -67,8 +70,10 @@ def compiled_into(value, found):
         elif inspect.isroutine(used) or hasattr(used, "py_func") or hasattr(used, "_defn"):
             if used.__module__.startswith("separatrix."):
                 compiled_into(used, found)
-        else:
-            assert module == "separatrix.blocks.lanes", f"The cache key cannot see {name} in {module}."
+        elif inspect.isclass(used) and used.__module__.startswith("separatrix."):
+            found.add(used.__module__)
+        else:  # what writes LLVM runs as plain Python, and is covered by its source
+            assert "intrinsic" in function.__globals__, f"The cache key cannot see {name} in {module}."
 
 
 @pytest.mark.parametrize("module", KERNEL_MODULES)

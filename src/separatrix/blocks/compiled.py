@@ -11,13 +11,14 @@ from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.dense_kernels import CompiledDenseBlock, RoundedBlock
 from separatrix.blocks.jit import packed
 from separatrix.blocks.lanes import WIDTH
-from separatrix.blocks.line_kernels import padded
+from separatrix.blocks.line_kernels import Lines, padded
 from separatrix.blocks.mapped import LookupBlock
 from separatrix.blocks.mapped_kernels import CompiledLookupBlock
 from separatrix.blocks.sparse import SparseBlock
 from separatrix.blocks.sparse_kernels import CompiledSparseBlock, unsigned
 from separatrix.blocks.stacked import StackedBlock
 from separatrix.blocks.stacked_kernels import CompiledStackedBlock
+from separatrix.blocks.tile_kernels import Tiles
 from separatrix.core.arrays import Floats
 
 _KINDS = (CompiledDenseBlock, CompiledCategoricalBlock, CompiledSparseBlock)
@@ -50,6 +51,13 @@ def can_fuse(X: Block) -> bool:
 def can_tile(X: Block, exactly: bool) -> bool:
     """Whether X is rounded or, if that will do, can be cut into tiles ``exactly``."""
     return isinstance(X, CompiledDenseBlock if exactly else RoundedBlock) and X.lines is not None
+
+
+def tiled(X: Block, outputs: int) -> tuple[Lines, Tiles]:
+    """Such a block as kernels take it, with room for products with so many columns."""
+    assert isinstance(X, CompiledDenseBlock)
+    assert X.lines is not None
+    return X.lines, X.tiles(outputs)
 
 
 class Operands:

@@ -98,7 +98,7 @@ def ingredients(module: str) -> dict[str, bytes]:
                 found[f"{name}:{key}"] = np.asarray(value).tobytes()
             elif isinstance(value, ModuleType):
                 waiting.append(value.__name__)
-            elif callable(value) and not isinstance(value, type):
+            elif callable(value) and (not isinstance(value, type) or hasattr(value, "writes_llvm")):
                 waiting.append(getattr(value, "__module__", None) or "")
     return found
 

@@ -71,7 +71,9 @@ def load(typing: Any, array: Any, at: Any, count: Any) -> Any:
         stored = ir.VectorType(context.get_value_type(array.dtype), WIDTH)
         start = builder.bitcast(_address(context, builder, array, *arguments[:2]), stored.as_pointer())
         name = f"llvm.masked.load.v{WIDTH}f{array.dtype.bitwidth}.p0"
-        values = call(builder, name, stored, [start, _INT(1), first_lanes(builder, arguments[2]), stored(None)])
+        values = call(
+            builder, name, stored, [start, _INT(1), first_lanes(builder, arguments[2]), stored(None)]
+        )
         return values if stored == _DOUBLES else builder.fpext(values, _DOUBLES)
 
     return (_LANES(array, types.intp, types.intp), generate) if _is_flat(array) else None

@@ -62,7 +62,7 @@ def _aligned(lines: int, length: int, dtype: Any, make: Any = np.zeros) -> Array
 
 
 def tiles_for(X: Lines, outputs: int, rounded: tuple[int, float] | None = None) -> Tiles:
-    """Room that suits products with so many columns. ``rounded`` is the rows, and the bytes to keep them in."""
+    """For products with so many columns. ``rounded`` is the rows, and the bytes to keep them in."""
     width, size = len(X.centre), 8 if rounded is None else 2
     span = _up(width + 1, VECTOR_BYTES // (4 if rounded is None else 2))
     centre = np.zeros((1, span), np.float64 if rounded is None else X.flat.dtype)
@@ -75,7 +75,9 @@ def tiles_for(X: Lines, outputs: int, rounded: tuple[int, float] | None = None) 
         run = height = min(_up(max(fitting, (16 if rounded else 8) * min(outputs, 4)), 16), 128)
         length = span
     if rounded is None:
-        return Tiles(_aligned(height, length, np.float64, np.empty), centre, np.zeros(1, np.intp), run, height, length)
+        return Tiles(
+            _aligned(height, length, np.float64, np.empty), centre, np.zeros(1, np.intp), run, height, length
+        )
     kept = min(-(-rounded[0] // run), int(rounded[1] / (height * length * size)))
     lines = _aligned((kept + 1) * height, length // 2, np.uint32, np.empty)
     return Tiles(lines, centre, np.zeros(1, np.intp), run, height, length)
@@ -200,7 +202,9 @@ def score_tile(X: Lines, tiles: Tiles, tile: Tile, work: Work, squared: bool) ->
 
 
 @inlined
-def sum_tile(X: Lines, tiles: Tiles, tile: Tile, work: Work, squared: bool, rows_left: int, out: Floats) -> None:
+def sum_tile(
+    X: Lines, tiles: Tiles, tile: Tile, work: Work, squared: bool, rows_left: int, out: Floats
+) -> None:
     """Add the tile's rows, each times what ``work.scores`` now holds for it. It is in ``out`` by the end."""
     if tile.count < tiles.run:
         _clear(work.scores, tile.count)

@@ -128,7 +128,9 @@ def copy_line(
         line, start, count, length = arguments[3:]
         in_tile = write.places(tile, arguments[0])
         source = builder.gep(context.make_array(flat)(context, builder, arguments[1]).data, [start])
-        stored, widened = (ir.VectorType(context.get_value_type(each), write.lanes) for each in (flat.dtype, wide))
+        stored, widened = (
+            ir.VectorType(context.get_value_type(each), write.lanes) for each in (flat.dtype, wide)
+        )
 
         def centred(at: Any, is_whole: bool) -> Vector:
             address = builder.bitcast(builder.gep(source, [at]), stored.as_pointer())

@@ -87,6 +87,8 @@ class Register:
 class Writer:
     """Writes the body of an intrinsic, with vectors of one type."""
 
+    writes_llvm = True  # so this file is among a kernel's ``ingredients``
+
     def __init__(self, context: Any, builder: Any, dtype: Any) -> None:
         self.context, self.builder, self.lanes = context, builder, 8 * VECTOR_BYTES // dtype.bitwidth
         self.kind = ir.VectorType(context.get_value_type(dtype), self.lanes)
@@ -122,7 +124,9 @@ class Writer:
 
     def store(self, address: Any, values: Vector) -> None:
         """Overwrite memory."""
-        self.builder.store(values.value, self.builder.bitcast(address, values.value.type.as_pointer()), align=1)
+        self.builder.store(
+            values.value, self.builder.bitcast(address, values.value.type.as_pointer()), align=1
+        )
 
     def add_to(self, address: Any, values: Vector) -> None:
         """Add to memory."""

@@ -24,7 +24,9 @@ class Trial(NamedTuple):
     slope: float
 
 
-def line_search(objective: Objective, start: Point, direction: Floats, *, with_hessian: bool = False) -> Trial:
+def line_search(
+    objective: Objective, start: Point, direction: Floats, *, with_hessian: bool = False
+) -> Trial:
     """Along a Newton direction. The Hessian comes only with the first trial."""
     chord = objective.penalty.l1_change(start.theta, direction)
     slope, length = float(np.vdot(start.gradient, direction)) + chord, 1.0
@@ -36,7 +38,9 @@ def line_search(objective: Objective, start: Point, direction: Floats, *, with_h
     def evaluate(theta: Floats, is_first: bool) -> Point:
         return objective.evaluate(theta, with_hessian=with_hessian and is_first)
 
-    return search_along(evaluate, start, direction, slope, length, _FLAT, _ROUNDING, None if is_smooth else chord)
+    return search_along(
+        evaluate, start, direction, slope, length, _FLAT, _ROUNDING, None if is_smooth else chord
+    )
 
 
 def search_along(

@@ -111,8 +111,10 @@ def is_fused(X: Block, loss: Loss) -> bool:
 
 
 def is_tiled(chunk: Chunk, loss: Loss, rounded: bool = False) -> bool:
-    """Likewise, for a pass that gives only the loss and its gradient; or whether it would, once ``rounded``."""
-    has_kernel = isinstance(loss, MarginLoss) or (isinstance(loss, SoftmaxLoss) and chunk.response.offset is None)
+    """Likewise, for a pass without curvature: of these rows, or of these once ``rounded``."""
+    has_kernel = isinstance(loss, MarginLoss) or (
+        isinstance(loss, SoftmaxLoss) and chunk.response.offset is None
+    )
     if not (has_kernel and chunk.X.is_compiled):
         return False
     from separatrix.blocks.compiled import can_tile

@@ -1,4 +1,4 @@
-"""A pass over tiles of dense rows in one compiled call: exact for softmax, and rounded for any compiled loss."""
+"""A pass over tiles of dense rows in one call: exact for softmax, and rounded for any compiled loss."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from separatrix.blocks.dense_kernels import CompiledDenseBlock
+from separatrix.blocks.compiled import tiled
 from separatrix.blocks.jit import as_codes, by_type, ordered_kernel, packed
 from separatrix.blocks.lanes import intrinsic
 from separatrix.blocks.line_kernels import Lines
@@ -45,7 +45,9 @@ def _exp(x: Vector, form: _Format) -> Vector:
 
 def _log1p(x: Vector, form: _Format) -> Vector:
     """For x ≥ 0."""
-    power = ((x + 1) * math.sqrt(2)).on_bits("lshr", form.mantissa).on_bits("shl", form.mantissa)  # the nearest, of two
+    power = (
+        ((x + 1) * math.sqrt(2)).on_bits("lshr", form.mantissa).on_bits("shl", form.mantissa)
+    )  # the nearest, of two
     ratio = (x - (power - 1)) / (x + (power + 1))
     series = (ratio * ratio).polynomial(ATANH_SERIES[2 - form.terms :].tolist())
     return series * ratio + (power.bits() * 2.0**-form.mantissa - form.bias) * LN2
@@ -127,7 +129,13 @@ _slopes = by_type({_Softmax: _softmax_slopes, _Margin: _margin_slopes})
 
 @ordered_kernel
 def _pass(
-    X: Lines, tiles: Tiles, work: Work, room: _Softmax | _Margin, labels: Ints, weights: Floats, gradient: Floats
+    X: Lines,
+    tiles: Tiles,
+    work: Work,
+    room: _Softmax | _Margin,
+    labels: Ints,
+    weights: Floats,
+    gradient: Floats,
 ) -> float:
     value, squared = 0.0, np.bool_(False)
     for first in range(0, len(labels), tiles.run):
@@ -140,13 +148,14 @@ def _pass(
 
 def tiled_sums(chunk: Chunk, loss: Loss, theta: Floats) -> tuple[float, Floats]:
     """The loss and its gradient, for rows that ``can_tile``."""
-    assert isinstance(X := chunk.X, CompiledDenseBlock)
-    tiles, gradient = X.tiles(loss.outputs), np.zeros(theta.shape[::-1])
+    (lines, tiles), gradient = tiled(chunk.X, loss.outputs), np.zeros(theta.shape[::-1])
     work = work_for(tiles, loss.outputs, theta, 2)
-    weights, offset = (_NONE if each is None else packed(each) for each in (chunk.weights, chunk.response.offset))
+    weights, offset = (
+        _NONE if each is None else packed(each) for each in (chunk.weights, chunk.response.offset)
+    )
     room: _Softmax | _Margin
     if isinstance(loss, MarginLoss):
         room = _Margin(TAGS[loss.kernel], offset, np.empty(tiles.run), np.empty((3, tiles.run)))
     else:
         room = _Softmax(np.zeros((3, tiles.run), work.scores.dtype), loss.outputs)
-    return _pass(X.lines, tiles, work, room, as_codes(chunk.labels), weights, gradient), gradient.T
+    return _pass(lines, tiles, work, room, as_codes(chunk.labels), weights, gradient), gradient.T

@@ -42,7 +42,10 @@ def newton_steps(objective: Objective, sample: Objective) -> float:
 def gram_plan(objective: Objective) -> tuple[int, float]:
     """Of how many rows to form a whole Gram matrix, and what it and its use cost, in steps."""
     census, step = objective.census, step_cost(objective)
-    width, per_row = census.width, census.width * (2 + census.width / (2 * _PRODUCTS)) / objective.rows.threads
+    width, per_row = (
+        census.width,
+        census.width * (2 + census.width / (2 * _PRODUCTS)) / objective.rows.threads,
+    )
     rows = int(min(max(step / per_row, 12 * width), census.rows))
     if 8 * (objective.rows.threads + 1) * width**2 > max(census.entries, 3e7):  # it would swell the fit
         return rows, math.inf

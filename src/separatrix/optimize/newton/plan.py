@@ -101,7 +101,9 @@ def _by_quasi_newton(
         return None
     if (patience := newton_steps(objective, sample or objective)) < _USUAL_STEPS:
         return None
-    return quasi_newton(objective, stopping, objective.null_parameters() if start is None else start, patience)
+    return quasi_newton(
+        objective, stopping, objective.null_parameters() if start is None else start, patience
+    )
 
 
 def _dual_start(objective: Objective, tol: float) -> Floats | None:

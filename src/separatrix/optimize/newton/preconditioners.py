@@ -94,9 +94,7 @@ class ClassBlocks:
     holds its correlations. The other terms get their diagonal.
     """
 
-    def __init__(
-        self, hessian: Hessian, diagonal: Diagonal, core: int | None = None
-    ) -> None:
+    def __init__(self, hessian: Hessian, diagonal: Diagonal, core: int | None = None) -> None:
         objective = hessian.objective
         self._project = objective.without_free_direction
         (size, outputs), strengths = objective.shape, objective.penalty.l2

@@ -127,9 +127,10 @@ class _Descent:
             self._note(point, gap)
             if proved <= stopping.tol and math.isinf(stopping.score_tol):
                 return point, proved
-            if proved <= stopping.tol or (is_exact and math.isinf(self._enough) and gap < 10 * _FIRST_TILT):
-                if self._leaves_scores_near(direction, gap) and proved <= stopping.tol:
-                    return replace(point, theta=point.theta + direction, value=point.value * (1 - gap)), proved
+            if proved <= stopping.tol and self._leaves_scores_near(direction, gap):
+                return replace(point, theta=point.theta + direction, value=point.value * (1 - gap)), proved
+            if is_exact and math.isinf(self._enough) and gap < 10 * _FIRST_TILT:
+                self._leaves_scores_near(direction, gap)  # to learn what gap to aim for
             if gap < _FINEST or self._is_too_slow(patience) or not (moved := self._step(point, direction)):
                 break
             point, is_exact = moved, self.function is self.exact
@@ -140,7 +141,11 @@ class _Descent:
         if self.blocks is None:
             solution = self.gram.solve(residual)
         else:
-            solution = self._by_blocks(residual) if len(residual) == 1 else self.gram.solve(residual, self._by_blocks)
+            solution = (
+                self._by_blocks(residual)
+                if len(residual) == 1
+                else self.gram.solve(residual, self._by_blocks)
+            )
         if len(solution) > 1:
             solution -= np.full(len(solution), 1 / len(solution), np.float32) @ solution
         return solution
@@ -152,7 +157,9 @@ class _Descent:
     def _step(self, point: Point, direction: Floats) -> Point | None:
         slope = -2 * self.gaps[-1] * point.value
         first = min(1.0, 1 / self.gaps[-1])  # the objective cannot fall below zero, whatever the model says
-        trial = search_along(lambda theta, _: self.function.evaluate(theta), point, direction, slope, first, _FLAT, _ROUNDING)
+        trial = search_along(
+            lambda theta, _: self.function.evaluate(theta), point, direction, slope, first, _FLAT, _ROUNDING
+        )
         if not (trial.length and trial.slope > slope):
             return None
         self.memory.add(point, trial.point)

@@ -81,7 +81,9 @@ class SharedGram:
         blocks[:, : self._count, -1] = blocks[:, -1, : self._count] = ridged @ self._basis.T
         blocks[:, -1, -1] += np.vecdot(ridged, direction) + (unit == 0)
         hessian[classes, :, classes] += blocks
-        factor, failed = lapack.dpotrf(hessian.reshape(len(theta) * size, -1).T, overwrite_a=True, clean=False)
+        factor, failed = lapack.dpotrf(
+            hessian.reshape(len(theta) * size, -1).T, overwrite_a=True, clean=False
+        )
         is_sound = not failed and np.isfinite(factor.diagonal()).all()
         self._coarse = _Coarse(direction, multiples.astype(np.float32)[:, None], factor if is_sound else None)
 
@@ -112,7 +114,9 @@ class SharedGram:
         self._curvature, self._inverse = curvature, self._terms.solver(curvature, self._ridge)
         self._bias_scale = 1 / math.sqrt(curvature * self._weight)
         self._places = np.full((len(self._probes), self._count + self._objective.intercept), self._bias_scale)
-        self._basis = self._terms.factors[: self._count] / (curvature * (self._terms.rest + 0.01) + self._ridge)
+        self._basis = self._terms.factors[: self._count] / (
+            curvature * (self._terms.rest + 0.01) + self._ridge
+        )
         if self._count:
             values, vectors = np.linalg.eigh(self._times(self._basis).astype(np.float64) @ self._basis.T)
             self._basis = (vectors / np.sqrt(np.abs(values))).T.astype(np.float32) @ self._basis
