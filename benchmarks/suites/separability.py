@@ -5,9 +5,11 @@ from functools import partial
 import numpy as np
 
 import separatrix as sx
-from benchmarks import problems
+from benchmarks import problems, workloads
 from benchmarks.measure import best_of, isolated
 from benchmarks.results import OURS, Result, Target, Timing
+from separatrix.encoding import EncodingOptions
+from separatrix.separation.findings import examine
 
 ORDER = 30
 
@@ -61,5 +63,25 @@ def against_fit(options):
     return Result("separability of tall", ours, targets=[Target("time over a fit's", ours.seconds / fit, 3)])
 
 
+def _time_text(rows):
+    """The whole of ``separatrix check``, from raw texts, of which three come again with the other label."""
+    texts, classes = workloads.gloss_texts()
+    order = np.random.default_rng(0).permutation(len(classes))[:rows]
+    X, y = {"text": [texts[at] for at in (*order, *order[:3])]}, (classes >= 3) & (classes <= 28)
+    y = np.append(y[order], ~y[order[:3]])
+    seconds, memory, found = best_of(partial(examine, X, y, options=EncodingOptions(text=("text",))))
+    if found.separation != "quasi" or not sx.separability(X, y, text=["text"]).verify(X, y):
+        raise AssertionError(f"the texts were found to be {found.separation}")
+    fit = best_of(partial(sx.LogisticRegression(text=["text"]).fit, X, y), always_warm=True)[0]
+    return Timing(OURS, seconds, memory=memory), fit
+
+
+def on_text(rows, options):
+    ours, fit = isolated(_time_text, rows)
+    targets = [Target("time over a fit's", ours.seconds / fit, 3)]
+    return Result(f"checking {rows:,} glosses for separation", ours, targets=targets)
+
+
 WORKLOADS = {f"separability-{kind}": partial(against_lp, kind) for kind in ("overlap", "complete", "quasi")}
 WORKLOADS["separability-tall"] = against_fit
+WORKLOADS |= {f"check-text-{rows}": partial(on_text, rows) for rows in (600, 20_000)}

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -100,8 +102,7 @@ def test_units_offsets_and_aliased_columns_change_nothing():
 @pytest.mark.parametrize(
     ("name", "X", "y", "weights"), [pytest.param(*case, id=case[0]) for case in cases(n=600)]
 )
-def test_hard_cases_converge(name, X, y, weights, monkeypatch):
-    monkeypatch.setattr(profile, "affordable_profile", lambda problem: None)
+def test_hard_cases_converge(name, X, y, weights):
     model = firth().fit(X, y, weights)
     assert model.result_.converged
     if not name.startswith(("separated", "duplicate", "constant", "one_huge")):
@@ -144,7 +145,6 @@ def test_other_levels_and_references():
 def test_a_large_fit_leaves_its_profile_until_asked(monkeypatch):
     X, y = small(2, True)
     expected = figures(firth().fit(X, y).summary(), *PROFILE)
-    monkeypatch.setattr(profile, "_GENEROUS", 0)
     monkeypatch.setattr(profile, "_MOST", 0)
     model = firth().fit(X, y)
     assert model.summary().interval == "wald"
@@ -168,3 +168,21 @@ def test_a_profile_that_overruns_its_budget_waits_for_the_summary(monkeypatch):
     model = sx.LogisticRegression(firth=True).fit(X, y)
     assert "keeps no profile" in str(model.summary())
     assert_allclose(figures(model.summary(X, y), *PROFILE), expected, rtol=1e-4)
+
+
+def test_the_profile_waits_until_it_is_wanted_and_the_rows_are_never_pickled(monkeypatch):
+    X, y = small(2, False)
+    with monkeypatch.context() as patch:
+        patch.delattr(profile, "firth_profile")
+        model = firth().fit(X, y)
+    expected, X[:] = figures(firth().fit(X, y).summary(), *PROFILE), 0
+    pickled = pickle.dumps(model)
+    assert b"FirthProblem" not in pickled
+    assert_allclose(figures(pickle.loads(pickled).summary(), *PROFILE), expected)
+
+
+def test_many_rows_give_the_same_steps_pair_by_pair(monkeypatch):
+    X, y = small(3, True)
+    expected = firth().fit(X, y).coef_
+    monkeypatch.setattr("separatrix.inference.firth._IN_CACHE", 60)
+    assert_allclose(firth().fit(X, y).coef_, expected, rtol=1e-6)

@@ -87,3 +87,12 @@ def test_raw_adult(public_data):
     levels = {name.partition("=")[2].partition("(")[0] for name in result.columns}
     assert levels == {"Never-worked", "Without-pay", "Preschool", "Holand-Netherlands", "Outlying-US"}
     assert len(result.columns) == 5
+
+
+def test_a_wide_table_is_checked_without_searching_for_dependencies(monkeypatch):
+    monkeypatch.delattr("separatrix.separation.separability.find_aliasing")
+    texts = [" ".join(f"w{word}" for word in range(10 * at, 10 * at + 12)) for at in range(30)]
+    X, y = {"text": [*texts, texts[0]], "site": [7] * 31}, [0, 1] * 15 + [1]
+    found = examine(X, y, options=EncodingOptions(text=("text",)))
+    assert [finding.kind for finding in found.findings] == ["separation", "constant", "collinear"]
+    assert "in 29 rows" in found.findings[0].message

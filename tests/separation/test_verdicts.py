@@ -172,3 +172,15 @@ def test_a_proof_fails_on_other_data():
 def test_bad_cells_are_named():
     with pytest.raises(sx.InputError, match=r"'x1'.*row 2"):
         sx.separability(np.array([[0, 0], [0, 1], [1, np.nan]]), [0, 1, 1])
+
+
+@pytest.mark.parametrize(("seed", "classes"), [(0, 2), (1, 2), (2, 2), (3, 3)])
+def test_rare_words_are_peeled_and_far_ties_found_as_a_plain_lp_finds_them(seed, classes, monkeypatch):
+    monkeypatch.setattr(cones, "suits_newton", lambda A: True)
+    monkeypatch.setattr(cones, "_SATURATED", [8.0, 1.5][seed % 2])  # many tied rows then look separated
+    rng = np.random.default_rng(seed)
+    X = (rng.random((120, 40)) < 0.7 / np.arange(1, 41)) * rng.uniform(0.5, 1, (120, 40))
+    y = (2 * X @ rng.standard_normal((40, classes)) + rng.gumbel(size=(120, classes))).argmax(axis=1)
+    monkeypatch.setattr(cones, "_balancing_weights", None)  # the other method is not needed
+    answer, (kind, rows, _) = sx.separability(X, y), verdict(X, y)
+    assert (answer.kind, answer.rows.tolist(), answer.verify(X, y)) == (kind, list(rows), True)

@@ -181,7 +181,7 @@ def _without_miscounted_errors(fit: Likelihood) -> Likelihood:
     if fit.root is None and fit.errors is None:
         return fit
     absent = "those in the model file count class weights as evidence"
-    return replace(fit, root=None, errors=None, profile=None, absent=absent, recoverable=fit.profile is None)
+    return replace(fit, root=None, errors=None, profiled=None, absent=absent, recoverable=fit.profile is None)
 
 
 def _parts_of(model: Model, inference: Inference) -> list[Part]:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -19,6 +18,7 @@ from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import scores
 
 _BEYOND_DOUBT = -700.0  # a log-probability
+_IN_CACHE = 1 << 17  # values
 _MEMORY = 12
 _NEAR = 0.5  # a gap under which curvature is steady enough to learn from past steps
 _ROUNDING = 1e-13
@@ -96,25 +96,24 @@ class FirthProblem:
         return self.objective.without_free_direction(theta)
 
     def evaluate(self, phi: Floats) -> FirthPoint:
-        """Value, gradient and curvature."""
-        logs = _log_probabilities(self.Z @ phi.reshape(self.classes - 1, -1).T, self.response)
-        probabilities, true = np.exp(logs), (np.arange(len(logs)), self.response.labels)
-        weights = self.response.row_weights
-        loss = -float(weights @ logs[true])
+        """Value, gradient and curvature. Arrays have a row for each class, or for each pair of them."""
+        logs = _log_probabilities((phi.reshape(self.classes - 1, -1) @ self.Z.T).T, self.response).T
+        probabilities, weights = np.exp(logs), self._weights
+        loss = -float(weights @ logs.take(self._true))
         lower, failed = lapack.dpotrf(self._information(probabilities, weights), lower=True)
         if failed or not math.isfinite(loss) or not lower.diagonal().min() > 1e-140:
             return FirthPoint(phi, math.inf, loss, phi, lower)
         inverse = lapack.dtrtri(lower, lower=True)[0]
         spreads = self._spreads(probabilities, inverse.T @ inverse)
-        twice_leverage = np.einsum("ik,ik->i", probabilities, spreads)
-        slopes = probabilities * (1 - (spreads - twice_leverage[:, None]) / 2)
-        slopes[true] -= 1
-        gradient = ((slopes[:, 1:] * weights[:, None]).T @ self.Z).ravel()
+        twice_leverage = (probabilities * spreads).sum(axis=0)
+        slopes = probabilities * (1 - (spreads - twice_leverage) / 2)
+        slopes.reshape(-1)[self._true] -= 1
+        gradient = ((slopes[1:] * weights) @ self.Z).ravel()
         # The prior acts like half a row of each class added to each cell of a saturated model.
         padded = weights * (1 + twice_leverage * (self.classes / (4 * (self.classes - 1))))
         curvature, failed = lapack.dpotrf(self._information(probabilities, padded), lower=True)
         value = loss - float(np.log(lower.diagonal()).sum()) - self._log_scale
-        is_usable = not failed and np.isfinite(gradient).all()
+        is_usable = not failed and math.isfinite(gradient.sum())
         return FirthPoint(phi, value if is_usable else math.inf, loss, gradient, curvature)
 
     @cached_property
@@ -122,35 +121,67 @@ class FirthProblem:
         """What the change of columns took from half the log-determinant."""
         return (self.classes - 1) * float(np.log(np.abs(self.triangle.diagonal())).sum())
 
+    @cached_property
+    def _weights(self) -> Floats:
+        return self.response.row_weights
+
+    @cached_property
+    def _true(self) -> Ints:
+        """The flat position of each row's own class."""
+        return self.response.labels.astype(np.intp) * len(self.Z) + np.arange(len(self.Z))
+
+    @cached_property
+    def _pairs(self) -> list[tuple[Ints, Ints, Floats]]:
+        """Every pair of classes, in batches: the first of each, the second, and both as unit columns."""
+        pairs, step = np.array(np.triu_indices(self.classes, 1)), max(_IN_CACHE // len(self.Z), 1)
+        batches = np.split(pairs, range(step, pairs.shape[1], step), axis=1)
+        return [(first, second, np.eye(self.classes)[:, [*first, *second]]) for first, second in batches]
+
+    @cached_property
+    def _squares(self) -> Floats | None:
+        """Each row's products of two cells, if they are few. One product then serves all pairs of classes."""
+        rows, width = self.Z.shape
+        is_small = rows * width**2 <= _IN_CACHE
+        return (self.Z[:, :, None] * self.Z[:, None]).reshape(rows, -1) if is_small else None
+
     def _information(self, probabilities: Floats, weights: Floats) -> Floats:
         """Summed over pairs of classes, so that nothing cancels when a probability rounds to 1."""
-        rows, width = DenseBlock(self.Z), len(self.kept)
-        total = np.zeros((self.classes, width, self.classes, width))
-        for first, second in combinations(range(self.classes), 2):
-            gram = rows.gram(weights * probabilities[:, first] * probabilities[:, second])
-            total[first, :, first] += gram
-            total[second, :, second] += gram
-            total[first, :, second] = total[second, :, first] = -gram
-        return total[1:, :, 1:].reshape(self.size, self.size)
+        count, width = self.classes, len(self.kept)
+        total = np.zeros((count, count, width * width))
+        for first, second, _ in self._pairs:
+            shares = probabilities.take(first, axis=0) * probabilities.take(second, axis=0) * weights
+            if self._squares is None:
+                total[first, second] = [DenseBlock(self.Z).gram(each).ravel() for each in shares]
+            else:
+                total[first, second] = shares @ self._squares
+        total = -total - total.transpose(1, 0, 2)
+        total.reshape(count * count, -1)[:: count + 1] -= total.sum(axis=1)
+        return total[1:, 1:].reshape(count - 1, -1, width, width).transpose(0, 2, 1, 3).reshape(self.size, -1)
 
     def _spreads(self, probabilities: Floats, covariance: Floats) -> Floats:
-        """For each row and class, the variance of its score less another's, averaged over the others."""
-        width = len(self.kept)
-        blocks = np.zeros((self.classes, width, self.classes, width))
-        blocks[1:, :, 1:] = covariance.reshape(self.classes - 1, width, self.classes - 1, width)
-        spreads = np.zeros(probabilities.shape)
-        for first, second in combinations(range(self.classes), 2):
-            block = blocks[first, :, first] + blocks[second, :, second] - 2 * blocks[first, :, second]
-            variances = np.einsum("ij,ij->i", self.Z @ block, self.Z)
-            spreads[:, first] += probabilities[:, second] * variances
-            spreads[:, second] += probabilities[:, first] * variances
+        """For each class and row, the variance of its score less another's, averaged over the others."""
+        count, width = self.classes, len(self.kept)
+        blocks = np.zeros((count, count, width, width))
+        blocks[1:, 1:] = covariance.reshape(count - 1, width, -1, width).transpose(0, 2, 1, 3)
+        own, spreads = blocks.reshape(-1, width, width)[:: count + 1], np.zeros(probabilities.shape)
+        blocks = own + own[:, None] - 2 * blocks
+        for first, second, both in self._pairs:
+            if self._squares is None:
+                variances = np.array(
+                    [np.einsum("ij,ij->i", self.Z @ b, self.Z) for b in blocks[first, second]]
+                )
+            else:
+                variances = blocks[first, second].reshape(len(first), -1) @ self._squares.T
+            others = probabilities.take((second, first), axis=0) * variances
+            spreads += both @ others.reshape(-1, len(self.Z))
         return spreads
 
 
 def _log_probabilities(contrasts: Floats, response: Response) -> Floats:
+    """Column by column in memory."""
     by_class = np.zeros((len(contrasts), contrasts.shape[1] + 1), order="F")
     by_class[:, 1:] = contrasts if response.offset is None else contrasts + response.offset[:, None]
-    return normalised(by_class)
+    return np.asfortranarray(normalised(by_class))
 
 
 class Descent(NamedTuple):
@@ -197,16 +228,22 @@ def descend(
 
 
 def _corrected_step(point: FirthPoint, memory: list[tuple[Floats, Floats]], fixed: Floats | None) -> Floats:
-    residual, shares = point.gradient, []
-    for step, change in reversed(memory):
-        shares.append(step @ residual / (step @ change))
-        residual = residual - shares[-1] * change
-    result = point.solve(residual)
+    """L-BFGS's two loops, each as one triangular solve."""
+    if not memory:
+        return _scoring_step(point, point.gradient, fixed)
+    steps, changes = np.array(memory).transpose(1, 0, 2)
+    products = steps @ changes.T
+    shares = lapack.dtrtrs(products, steps @ point.gradient)[0]
+    result = _scoring_step(point, point.gradient - shares @ changes, fixed)
+    lengths = lapack.dtrtrs(products, products.diagonal() * shares - changes @ result, trans=1)[0]
+    return np.asarray(result + lengths @ steps)
+
+
+def _scoring_step(point: FirthPoint, gradient: Floats, fixed: Floats | None) -> Floats:
+    result = point.solve(gradient)
     if fixed is not None:
         along = point.solve(fixed)
         result -= along * (fixed @ result / (fixed @ along))
-    for (step, change), share in zip(memory, reversed(shares), strict=True):
-        result += step * (share - change @ result / (step @ change))
     return result
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -13,7 +13,9 @@ from scipy.linalg import solve_triangular
 
 from separatrix.core import progress
 from separatrix.core.arrays import Floats
+from separatrix.core.later import Later
 from separatrix.core.result import Status
+from separatrix.core.threads import serial_blas
 from separatrix.inference.evidence import in_user_units, infinite_signs
 from separatrix.inference.firth import FirthPoint, FirthProblem, Surface, descend
 from separatrix.inference.summary_table import critical_value, standard_errors
@@ -26,7 +28,7 @@ _GAP = 1e-8
 _MOST_STEPS = 200
 _MOST_BRANCHES = 8
 _PARABOLIC = 0.15  # the relative difference from Wald's height within which one branch is assumed
-# Estimated nanoseconds that a fit may spend on every level and reference, and on the default ones alone.
+# Estimated nanoseconds that may be spent on every level and reference, and on the default ones alone.
 _GENEROUS, _MOST = 5e8, 3e9
 _OVERRUN = 1.5
 
@@ -52,23 +54,27 @@ class _Budgeted(FirthProblem):
         return super().evaluate(phi)
 
 
-def affordable_profile(problem: FirthProblem) -> Profile | None:
-    """As much of the profile as a fit can compute without a long wait."""
+def affordable_profile(problem: FirthProblem) -> Later[Profile | None] | None:
+    """As much of the profile as needs no long wait, to be computed when it is first shown or saved."""
     rows, width = problem.Z.shape
-    every = tuple((second, first) for first, second in combinations(range(problem.classes), 2))
-    evaluation = 1e5 + len(every) * (3e4 + rows * width * (10 + width / 6)) + 60 * rows * problem.classes
+    pairs = problem.classes * (problem.classes - 1) // 2
+    evaluation = 1e5 + pairs * (3e3 + rows * width * (10 + width / 6)) + 60 * rows * problem.classes
     evaluation += problem.size**3 / 10
-    for pairs, levels, budget in [
-        (every, LEVELS, _GENEROUS),
-        (every[: problem.classes - 1], (0.95,), _MOST),
-    ]:
-        if len(pairs) * width * (6 + 14 * len(levels)) * evaluation < budget:
-            # Separated classes make branching profiles, which cost many times that estimate.
-            with suppress(_OverBudgetError):
-                return firth_profile(
-                    _Budgeted.to(problem, int(_OVERRUN * budget / evaluation)), pairs, levels
-                )
-    return None
+    return (
+        Later(partial(_affordable, problem, evaluation)) if 20 * problem.size * evaluation < _MOST else None
+    )
+
+
+def _affordable(problem: FirthProblem, cost: float) -> Profile | None:
+    """The usual level against the first class, and the others if that shows them to be cheap."""
+    every = tuple((second, first) for first, second in combinations(range(problem.classes), 2))
+    budgeted, found = _Budgeted.to(problem, allowed := int(_OVERRUN * _MOST / cost)), None
+    # Separated classes make branching profiles, which cost many times the usual.
+    with suppress(_OverBudgetError), serial_blas():
+        found = firth_profile(budgeted, every[: problem.classes - 1], (0.95,))
+        if next(budgeted.budget, allowed) * cost * problem.classes < _GENEROUS:
+            found = firth_profile(budgeted, every, LEVELS)
+    return found
 
 
 def firth_profile(problem: FirthProblem, pairs: Pairs, levels: tuple[float, ...]) -> Profile:

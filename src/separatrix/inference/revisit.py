@@ -126,7 +126,7 @@ def _under(evidence: Evidence, objectives: list[Objective], design: Design) -> E
     parts = []
     for part, objective in zip(evidence.parts, objectives, strict=True):
         if part.fit.root is not None or part.fit.recoverable:
-            fit = part.fit if design.errors.cov == "model" else replace(part.fit, profile=None)
+            fit = part.fit if design.errors.cov == "model" else replace(part.fit, profiled=None)
             part = replace(part, fit=with_covariance(fit, objective, part.fitted_theta, design))
         parts.append(part)
     sampling = evidence.inference.weighted and not design.is_counted
@@ -283,6 +283,6 @@ def _profiled(
             else:
                 whole = with_covariance(fit, objective, theta, MODEL_BASED) if fit.root is None else fit
                 found = likelihood_profile(objective, theta, whole, pairs, levels)
-            part = replace(part, fit=replace(fit, profile=found))
+            part = replace(part, fit=replace(fit, profiled=found))
         parts.append(part)
     return replace(evidence, parts=parts)

@@ -56,7 +56,7 @@ def fit_firth(
     profile = None
     if solution.result.converged and design_of_weights(objective).errors.cov == "model":
         profile = affordable_profile(FirthProblem.of(objective, aliased, solution.theta))
-    return solution, {"aliased": aliased, "held": np.flatnonzero(held.ravel("F")), "profile": profile}
+    return solution, {"aliased": aliased, "held": np.flatnonzero(held.ravel("F")), "profiled": profile}
 
 
 def _require_room(objective: Objective) -> None:

@@ -238,7 +238,7 @@ def fit_study(learner: GlmLearner, study: Study) -> Model:
 def _with_intervals(model: Model, study: Study, interval: str | None) -> Model:
     assert model.inference is not None
     if interval == "wald":
-        fits = tuple(replace(part, profile=None) for part in model.inference.fits)
+        fits = tuple(replace(part, profiled=None) for part in model.inference.fits)
         return replace(model, inference=replace(model.inference, fits=fits))
     return _profiled(model, study, LEVELS) if interval == "profile" else model
 

@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
+from separatrix.core.later import Later
 
 Method: TypeAlias = Literal["likelihood", "firth", "ridge", "lasso"]
 COVARIANCES = ("model", "HC0", "HC1", "HC2", "HC3", "cluster", "survey")
@@ -111,9 +112,14 @@ class Likelihood:
     held: Ints | None = None
     directions: Floats | None = None
     is_undetermined: bool = False
-    profile: Profile | None = None
+    profiled: Profile | Later[Profile | None] | None = None
     unsigned: Ints | None = None
     df: Floats | None = None
+
+    @property
+    def profile(self) -> Profile | None:
+        """The profile likelihood, which Firth's fit leaves until now."""
+        return self.profiled.get() if isinstance(self.profiled, Later) else self.profiled
 
     def covariance_root(self) -> Floats | None:
         """R of shape (rows of θ, scores, M), such that ``θ + R @ z`` is a draw when z is standard normal."""
@@ -135,7 +141,7 @@ class Likelihood:
             and (self.errors is None or self.errors.shape == contrasts)
             and (self.df is None or (self.df.shape == contrasts and bool((self.df >= 0).all())))
             and (self.directions is None or self.directions.shape[1:] == (size, outputs))
-            and (self.profile is None or self.profile.p_values.shape[1] == size)
+            and (not isinstance(self.profiled, Profile) or self.profiled.p_values.shape[1] == size)
             and all(at is None or ((at >= 0) & (at < limit)).all() for at, limit in bounded)
         )
 

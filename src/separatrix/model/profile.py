@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
+from separatrix.core.later import Later
 from separatrix.encoding import Column, Encoding
 
 
@@ -84,23 +85,14 @@ class TrainingProfile:
         )
 
 
-class PendingProfile:
-    """A profile that is worked out when first wanted, since most fits are never saved or watched.
+class PendingProfile(Later[TrainingProfile | None]):
+    """Most fits are never saved or watched. It is None if the rows could not give one.
 
-    Until then ``make`` holds a few training rows. They are never pickled or saved: the profile is.
-    Nor is the ``sample`` that a further call to ``partial_fit`` adds to.
+    The ``sample`` that a further call to ``partial_fit`` adds to is never pickled or saved.
     """
 
     def __init__(
         self, make: "Callable[[], TrainingProfile | None] | TrainingProfile | None", sample: Any = None
     ) -> None:
-        self._state, self.sample = make, sample
-
-    def get(self) -> TrainingProfile | None:
-        """The profile; None if the rows could not give one."""
-        if callable(state := self._state):
-            state = self._state = state()
-        return state
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PendingProfile, (self.get(),)
+        super().__init__(make)
+        self.sample = sample

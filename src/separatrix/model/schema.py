@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from separatrix.core.column_format import ColumnFormat, FileFormat
+from separatrix.core.later import Later
 from separatrix.core.messages import Either, Message, Option, Row
 from separatrix.core.result import FitResult, Iteration
 from separatrix.encoding import (
@@ -239,6 +240,9 @@ SCORER = Kinds(
     ),
 )
 
+_PROFILED = Record(
+    Profile, levels=ListOf(NUMBER), pairs=ListOf(ListOf(INTEGER)), p_values=FLOATS, bounds=FLOATS
+)
 LIKELIHOOD = Record(
     Likelihood,
     log_likelihood=NUMBER,
@@ -254,8 +258,13 @@ LIKELIHOOD = Record(
     unsigned=optional(INTEGERS),
     is_undetermined=BOOLEAN,
     df=optional(FLOATS),
-    profile=Nullable(
-        Record(Profile, levels=ListOf(NUMBER), pairs=ListOf(ListOf(INTEGER)), p_values=FLOATS, bounds=FLOATS)
+    profile=Key(
+        Converted(
+            Nullable(_PROFILED),
+            lambda kept: kept.get() if isinstance(kept, Later) else kept,
+            lambda found: found,
+        ),
+        "profiled",
     ),
 )
 INFERENCE = Record(

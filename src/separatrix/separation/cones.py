@@ -23,7 +23,8 @@ from separatrix.optimize.newton.costs import MOST_FACTORISED
 from separatrix.optimize.newton.loop import Stopping
 from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
-from separatrix.separation.collinearity import NullSpace, cancelled
+from separatrix.separation.collinearity import NOISE, NullSpace, cancelled
+from separatrix.separation.peeling import Peeling
 
 TIE = 1e-12
 """A sum counts as zero when it is under this share of the summed sizes of its terms."""
@@ -83,6 +84,13 @@ class Freedom:
             is_loose |= cancelled(A @ probe, sizes @ np.abs(probe)) != 0
         return is_loose
 
+    def reduced(self, A: Csr) -> Csr:
+        """The rows of A in the coordinates of ``basis``, with zeros where only rounding is left."""
+        reduced = A @ self.basis
+        reduced = sp.csr_array(reduced.multiply(abs(reduced) > NOISE * (abs(A) @ abs(self.basis))))
+        reduced.eliminate_zeros()
+        return reduced
+
     def strict_on(self, A: Csr) -> Floats | None:
         """A member that makes every row of A positive; None if none was found."""
         rest = unit_rows(A @ self.basis)[0]
@@ -111,6 +119,26 @@ def suits_newton(A: Csr) -> bool:
 
 def split(A: Csr, *, by_newton: bool) -> Split | None:
     """Split rows of about unit length. None if rounding or size defeats the method."""
+    if by_newton and (peeling := Peeling.of(A)).rounds and (found := _split_peeled(A, peeling)):
+        return found
+    return _split(A, by_newton)
+
+
+def _split_peeled(A: Csr, peeling: Peeling) -> Split | None:
+    direction, rest = np.zeros(A.shape[1]), A[peeling.left]
+    if not len(peeling.left):
+        return Split(peeling.completed(direction), peeling.left, np.zeros(0), None)
+    if not len(used := np.flatnonzero(_used_columns(rest))):
+        return None
+    if (found := _split(rest := rest[:, used], suits_newton(rest))) is None:
+        return None
+    direction[used], core = found.direction, peeling.left[found.core]
+    if (freedom := found.freedom and Freedom.of(A[core])) is None and len(core):
+        return None
+    return Split(peeling.completed(direction), core, found.weights, freedom)
+
+
+def _split(A: Csr, by_newton: bool) -> Split | None:
     direction = _newton_direction(A) if by_newton else _widest_direction(A.toarray())
     if _is_strict(A, direction):
         return Split(direction, np.zeros(0, np.intp), np.zeros(0), None)
@@ -124,7 +152,28 @@ def split(A: Csr, *, by_newton: bool) -> Split | None:
         return None
     core, weights, freedom, is_loose = found
     within = freedom.strict_on(A[is_loose]) if is_loose.any() else np.zeros(A.shape[1])
-    return None if within is None else Split(within, core, weights, freedom)
+    if within is None:
+        return _with_far_ties(A, core, weights, freedom, np.flatnonzero(is_loose)) if by_newton else None
+    return Split(within, core, weights, freedom)
+
+
+def _with_far_ties(A: Csr, core: Ints, weights: Floats, freedom: Freedom, loose: Ints) -> Split | None:
+    """The split, where some rows that a fit left far behind balance each other outside the core's span.
+
+    They join it with weights so small that the core can take up what they leave within its span.
+    """
+    rest, divisors = unit_rows(freedom.reduced(A[loose]))
+    if (inner := split(rest, by_newton=suits_newton(rest))) is None or not len(inner.core):
+        return None
+    added, theirs = loose[inner.core], inner.weights / divisors[inner.core]
+    changes = rebalanced(A[core], weights, A[added].T @ theirs) - weights
+    share = 0.5 / max(float(np.abs(changes / weights).max()), 1.0)
+    core = np.append(core, added)
+    weights = rebalanced(A[core], np.append(weights + share * changes, share * theirs))
+    if (less := Freedom.of(A[core])) is None or not is_balanced(A[core], weights):
+        return None
+    within = less.strict_on(A[is_loose]) if (is_loose := less.moves(A)).any() else np.zeros(A.shape[1])
+    return None if within is None else Split(within, core, weights, less)
 
 
 def _settled_core(A: Csr, is_tied: Bools, weights: Floats) -> tuple[Ints, Floats, Freedom, Bools] | None:
@@ -165,16 +214,16 @@ def is_balanced(A: Csr, weights: Floats) -> bool:
     return bool((np.abs(A.T @ weights) <= TIE * (abs(A).T @ weights)).all())
 
 
-def rebalanced(A: Csr, weights: Floats) -> Floats:
-    """The nearest weights, in relative terms, that cancel the rows. Some may not be positive."""
+def rebalanced(A: Csr, weights: Floats, besides: Floats | None = None) -> Floats:
+    """The nearest weights, in relative terms, that cancel the rows and ``besides``. Some may be negative."""
     used = np.flatnonzero(_used_columns(A))
     if not 0 < len(used) <= MOST_FACTORISED:
         return weights
     X, column = _block(A[:, used]), weights[:, None]
     factor = Factor(X.gram(weights), lambda v: X.transpose_times(column * X.times(v)))
-    result = column
+    result, others = column, 0.0 if besides is None else besides[used, None]
     for _ in range(3):
-        result = result - column * X.times(factor.solve(X.transpose_times(result)))
+        result = result - column * X.times(factor.solve(X.transpose_times(result) + others))
     return result[:, 0]
 
 

@@ -87,7 +87,7 @@ def examine(
         groups = [list(group) for group in problem.aliasing.groups(training.encoding)]
         findings = [
             *_separation(answer),
-            *_numeric_findings(training, whole),
+            *_numeric_findings(training, whole, problem.aliasing),
             *(found for column, counts in levels for found in _level_findings(column, counts, training)),
             *_dependencies(problem.aliasing, training, identifiers),
             *_balance(training),
@@ -105,13 +105,15 @@ def _separation(answer: Separability) -> Iterator[Finding]:
         yield Finding("separation", tuple(answer.columns), f"{answer.message}: " + remedy + ".")
 
 
-def _numeric_findings(training: Training, whole: Chunk) -> Iterator[Finding]:
+def _numeric_findings(training: Training, whole: Chunk, aliasing: Aliasing) -> Iterator[Finding]:
     encoding, census = training.encoding, training.census
     rows = np.flatnonzero(present(whole))
     labels = whole.labels[rows]
     terms = np.concatenate([encoding.term_map.numbers, encoding.term_map.indicators])
     for j, column in enumerate(_columns(whole.X, terms)):
         name, values = encoding.terms[terms[j]].name, column[rows]
+        if not (aliasing.is_known or np.ptp(values)):
+            yield _constant(name)
         if _leaks(errors := _threshold_errors(values, labels, census.classes), census.class_rows):
             yield _leak(name, errors, len(rows))
         is_real = np.ones(len(values), bool)  # an extreme cell drags the filled-in ones out with it
@@ -183,10 +185,6 @@ def _constant(name: str) -> Finding:
 
 def _dependencies(aliasing: Aliasing, training: Training, identifiers: list[str]) -> Iterator[Finding]:
     census, encoding = training.census, training.encoding
-    if not aliasing.is_known:
-        message = f"{census.width:,} terms are too many to search for collinear columns: fit with a penalty."
-        yield Finding("unchecked", (), message)
-        return
     is_wide = census.class_rows.sum() <= census.width
     if is_wide and not identifiers:
         message = (
@@ -194,6 +192,9 @@ def _dependencies(aliasing: Aliasing, training: Training, identifiers: list[str]
             "bound to be collinear: fit with a penalty."
         )
         yield Finding("collinear", (), message)
+    elif not aliasing.is_known:
+        message = f"{census.width:,} terms are too many to search for collinear columns: fit with a penalty."
+        yield Finding("unchecked", (), message)
     several = {column.name for column in encoding.source_columns} - {
         column.name for column in encoding.numeric_columns
     }

@@ -18,7 +18,7 @@ from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.losses.base import cross_entropy
 from separatrix.optimize.objective import Objective
 from separatrix.separation import cones
-from separatrix.separation.collinearity import find_aliasing
+from separatrix.separation.collinearity import Aliasing, find_aliasing
 from separatrix.separation.culprits import find_culprits
 from separatrix.separation.pairs import gather_positions, present
 from separatrix.separation.row_generation import Cone, Core, Problem, find_cone
@@ -227,9 +227,12 @@ def prepare_in_place(X: Any, y: Any, sample_weight: Any, options: EncodingOption
 
 
 def centred_problem(training: Training, centre: Floats) -> Problem:
-    """The rows less ``centre``, with their dependencies."""
+    """The rows less ``centre``, with their dependencies, unless those are bound to be many and idle."""
     census = training.census
     rows = Objective.over(training.rows, census, cross_entropy(census.classes, False), centre=centre).rows
+    words = sum(column.width for column in training.encoding.columns or () if column.holds == "text")
+    if (census.width if census.class_rows.sum() <= census.width else words) > cones.FEW_PARAMETERS:
+        return Problem(rows, census, Aliasing.none(census.width, True, is_known=False))
     return Problem(rows, census, find_aliasing(rows, census, True))
 
 

@@ -14,7 +14,6 @@ import scipy.sparse as sp
 from separatrix.blocks.base import Csr
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.separation import cones
-from separatrix.separation.collinearity import NOISE
 from separatrix.separation.pairs import Gathered, rivals_of
 from separatrix.separation.row_generation import Cone, Problem
 
@@ -112,7 +111,4 @@ class _Prover:
 
     def _reduced(self, A: Csr) -> Csr:
         A = A[:, np.flatnonzero(self.problem.free.T)] @ sp.diags_array(1 / self.units)
-        reduced = A @ self.freedom.basis
-        reduced = sp.csr_array(reduced.multiply(abs(reduced) > NOISE * (abs(A) @ abs(self.freedom.basis))))
-        reduced.eliminate_zeros()
-        return cones.unit_rows(reduced)[0]
+        return cones.unit_rows(self.freedom.reduced(A))[0]

@@ -249,7 +249,7 @@ class JointLearner(TermLearner):
             return point.value, point.gradient[:, 0] @ inverse
 
         p_values, bounds = profile_of(function, part.theta[:, 0], part.fit.root[:, 0], levels)
-        fit = replace(part.fit, profile=Profile(levels, ((1, 0),), p_values[None], bounds[None]))
+        fit = replace(part.fit, profiled=Profile(levels, ((1, 0),), p_values[None], bounds[None]))
         return replace(model, inference=replace(evidence.inference, fits=(fit,)))
 
 
