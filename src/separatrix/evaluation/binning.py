@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from separatrix.blocks import Block, DenseBlock
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.core.threads import share_rows
 from separatrix.encoding import CategoricalColumn, Column, Encoding, Imputation, TextColumn
 from separatrix.encoding.column import LocatedFrame
 from separatrix.encoding.inputs import Matrix
@@ -41,7 +42,10 @@ def column_values(model: Model, rows: Matrix | LocatedFrame, positions: Sequence
     """
     if isinstance(rows, LocatedFrame):
         return [_values(model, model.encoding.source_columns[at], rows) for at in positions]
-    taken = rows[:, list(positions)]
+    is_by_rows = (
+        isinstance(rows, np.ndarray) and rows.flags.c_contiguous
+    )  # indexing would go down the columns
+    taken = rows.take(np.array(positions, np.intp), axis=1) if is_by_rows else rows[:, list(positions)]
     return list(np.array((taken.toarray() if sp.issparse(taken) else taken).T, np.float64, order="C"))
 
 
@@ -71,10 +75,14 @@ def scored(model: Model, rows: Matrix | LocatedFrame, *, check: bool = True) -> 
             raise
         lenient = rows._replace(strict=False) if isinstance(rows, LocatedFrame) else rows
         block, offset = _filling_gaps(model).encode_with_offsets(lenient)
-    scores, means = model.encoded_scores(block, offset), model.term_means
-    if means is None or not isinstance(model.scorer, LinearScorer):
-        return block, scores
-    return block, scores - model.scorer.scores(DenseBlock(means[None]))
+    scorer, means = model.scorer, model.term_means
+    if means is None or not isinstance(scorer, LinearScorer):
+        return block, model.encoded_scores(block, offset)
+    if offset is None and block.is_dense:
+        scores = np.vstack(share_rows(lambda run: scorer.scores(block.take(run)), *block.shape))
+    else:
+        scores = model.encoded_scores(block, offset)
+    return block, scores - scorer.scores(DenseBlock(means[None]))
 
 
 def _filling_gaps(model: Model) -> Encoding:
@@ -84,13 +92,17 @@ def _filling_gaps(model: Model) -> Encoding:
 
 
 def column_effects(model: Model, block: Block | None, weights: Floats, positions: Sequence[int]) -> Floats:
-    """The weighted sum of what each of these columns adds to each linear score: shape (columns, outputs)."""
+    """The weighted sum of what each of these columns adds to each linear score: shape (columns, outputs).
+
+    Of plain numbers, ``block`` may hold just these columns.
+    """
     encoding, means, chosen = model.encoding, model.term_means, np.array(positions, np.intp)
     if block is None or means is None or not isinstance(model.scorer, LinearScorer):
         return np.zeros((len(positions), 0))
     is_plain = encoding.width == encoding.n_columns == encoding.n_numeric
     terms: Any = chosen if is_plain and len(chosen) < encoding.width else slice(None)
-    sums = (block.take_terms(chosen) if terms is chosen else block).transpose_times(weights[:, None])[:, 0]
+    is_wider = terms is chosen and block.shape[1] > len(chosen)
+    sums = (block.take_terms(chosen) if is_wider else block).transpose_times(weights[:, None])[:, 0]
     effects = model.scorer.coefficients[:, terms] * (sums - weights.sum() * means[terms])
     return np.asarray((effects if is_plain else (effects @ encoding.term_map.shares)[:, chosen]).T)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.blocks import Block
+from separatrix.blocks import Block, DenseBlock
 from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError, silently
@@ -90,9 +90,15 @@ def _measured(model: Model, rows: LabelledRows, *, check: bool = False) -> _Meas
             values = column_values(model, source, positions)
     except InputError:
         return None
-    effects = column_effects(model, block, weights, positions)
     terms = _measurements(model, positions) if len(weights) >= 2 * LEAST_ROWS else np.zeros(0, np.intp)
-    spreads = Moments.of(block.take_terms(terms), weights).deviations if len(terms) else np.zeros(0)
+    encoding = model.encoding
+    if encoding.columns is None and encoding.imputation is None and encoding.basis is None and len(terms):
+        chosen: Block = DenseBlock(np.array(values).T)  # gathering from wide rows is too slow to repeat
+        block = chosen
+    else:
+        chosen = block.take_terms(terms) if len(terms) else block
+    effects = column_effects(model, block, weights, positions)
+    spreads = Moments.of(chosen, weights).deviations if len(terms) else np.zeros(0)
     return _Measured(Response(labels, weights), positions, values, effects, scores, terms, spreads)
 
 

@@ -62,7 +62,7 @@ class Factor:
     def inverse_root(self) -> Floats:
         """R such that ``R @ R.T`` is what ``solve`` multiplies by."""
         if self._is_in_order and len(self._scale):
-            return np.multiply(lapack.dtrtri(self._lower, 1)[0].T, self._scale[:, None], order="C")
+            return np.ascontiguousarray(lapack.dtrtri(self._lower, 1)[0].T * self._scale[:, None])
         root = np.zeros((len(self._scale), len(self._strong)))
         if root.size:
             root[self._strong] = lapack.dtrtri(self._lower, lower=True)[0].T

@@ -248,7 +248,7 @@ def sampled_means(chunk: Chunk) -> Floats:
     shares = np.full((count, 1), 1 / count) if weights is None else (weights / weights.sum())[:, None]
     if X.entries <= 4 * _EXACT_ENTRIES:
         return X.transpose_times(shares)[:, 0]
-    return np.add.reduce(share_rows(lambda run: X.take(run).transpose_times(shares[run])[:, 0], *X.shape))
+    return np.asarray(sum(share_rows(lambda run: X.take(run).transpose_times(shares[run])[:, 0], *X.shape)))
 
 
 def _against_rest(chunk: Chunk, position: int) -> Chunk:
