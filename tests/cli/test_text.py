@@ -29,7 +29,7 @@ def table(outcome):
 
 def test_flags_and_streams_give_the_librarys_model(run, art):
     flags = ["--ngrams", 3, "--char-ngrams", "2-3", "--no-punctuation", "--min-count", 3, "--max-words", 90]
-    words = {"ngrams": 3, "char_ngrams": (2, 3), "min_count": 3, "max_words": 90}
+    words = {"ngrams": 3, "sublinear_tf": True, "char_ngrams": (2, 3), "min_count": 3, "max_words": 90}
     expected = (
         sx.LogisticRegression(C=2, **words).fit(art["title"], art["medium"]).predict_proba(art["title"])
     )

@@ -32,7 +32,7 @@ ODD = [
     "*",
     "\x1f",
 ]
-RICH = {"ngrams": 2, "char_ngrams": (3, 4), "punctuation": True, "min_count": 2}
+RICH = {"ngrams": 2, "char_ngrams": (3, 4), "punctuation": True, "sublinear_tf": True, "min_count": 2}
 
 
 def corpus(rows, words=PLAIN, gaps=(" ",)):
@@ -48,8 +48,8 @@ def corpus(rows, words=PLAIN, gaps=(" ",)):
 @pytest.mark.parametrize("ngrams", [1, 2, 3])
 def test_runs_of_words_equal_scikit_learns(ngrams, punctuation):
     texts, pattern = corpus(60), r"\w+|[^\w\s]" if punctuation else r"\w\w+"
-    peer = TfidfVectorizer(ngram_range=(1, ngrams), min_df=2, token_pattern=pattern)
-    options = EncodingOptions(ngrams=ngrams, min_count=2, punctuation=punctuation)
+    peer = TfidfVectorizer(ngram_range=(1, ngrams), min_df=2, token_pattern=pattern, sublinear_tf=ngrams == 2)
+    options = EncodingOptions(ngrams=ngrams, min_count=2, punctuation=punctuation, sublinear_tf=ngrams == 2)
     encoding, block = learn_encoding(texts, None, options)
     np.testing.assert_allclose(block.to_dense(), peer.fit_transform(texts).toarray(), atol=1e-14)
     assert list(encoding.columns[0].vocabulary) == list(peer.get_feature_names_out())

@@ -193,7 +193,7 @@ def test_text_with_repeated_unknown_and_no_words(engine, once):
     fresh = pl.DataFrame(
         {"a": ["pay pay pay now", "", "zebra", None], "b": ["CAFÉ", "世界", None, "you"], "x": 1.0}
     )
-    runs = {"ngrams": 2, "char_ngrams": (2, 4), "punctuation": True}
+    runs = {"ngrams": 2, "char_ngrams": (2, 4), "punctuation": True, "sublinear_tf": True}
     for missing, words in ("indicate", runs), ("error", {}):
         model = once(
             sx.LogisticRegression(text=["a", "b"], missing=missing, **words), frame, np.arange(12) % 3

@@ -29,7 +29,13 @@ from separatrix.learners.wrappers import BalancedLearner, CalibratedLearner
 
 _FOLDS = 5
 _DEFAULTS = {"standardize": True, "seed": 0}
-_WORDS: dict[str, Any] = {"ngrams": 2, "char_ngrams": (3, 5), "punctuation": True, "max_words": 100_000}
+_WORDS: dict[str, Any] = {
+    "ngrams": 2,
+    "char_ngrams": (3, 5),
+    "punctuation": True,
+    "sublinear_tf": True,
+    "max_words": 100_000,
+}
 # A text's terms have length 1 together, so each is small and a likelihood needs a weak penalty.
 _FOR_TEXT = {
     "logistic": _WORDS | {"C": 30.0},

@@ -131,6 +131,10 @@ class ColumnFlags:
         bool | None,
         _text("--punctuation/--no-punctuation", "Signs and single letters are words. In fit: yes."),
     ] = None
+    sublinear_tf: Annotated[
+        bool | None,
+        _text("--sublinear-tf/--no-sublinear-tf", "Count n repeats of a term as 1 + ln n. In fit: yes."),
+    ] = None
     min_count: Annotated[
         int | None, _text("--min-count", "The fewest rows that a term must be in. Default: 1.", "COUNT")
     ] = None

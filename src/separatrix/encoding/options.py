@@ -26,6 +26,7 @@ class WordOptions:
     ngrams : the longest run of words that is a term.
     char_ngrams : the shortest and longest run of a word's letters that is a term, or None.
     punctuation : whether signs, and words of one letter, count as words.
+    sublinear_tf : whether a term that a text has n times counts as 1 + ln n.
     min_count : the fewest rows that a term must be in.
     max_words : the most terms of a column, or None. Those in the most rows are kept.
     """
@@ -33,6 +34,7 @@ class WordOptions:
     ngrams: int = 1
     char_ngrams: tuple[int, ...] | None = None
     punctuation: bool = False
+    sublinear_tf: bool = False
     min_count: int = 1
     max_words: int | None = None
 
@@ -48,8 +50,9 @@ class WordOptions:
                     option("char_ngrams") + f" must be the shortest and longest run, from 1 to {MAX_NGRAM}, "
                     "as in " + option("char_ngrams", (3, 5)) + f", not {sizes!r}."
                 )
-        if self.punctuation not in (True, False):
-            raise InputError(option("punctuation") + f" must be True or False, not {self.punctuation!r}.")
+        for name in ("punctuation", "sublinear_tf"):
+            if (value := getattr(self, name)) not in (True, False):
+                raise InputError(option(name) + f" must be True or False, not {value!r}.")
 
     @property
     def word_options(self) -> dict[str, Any]:

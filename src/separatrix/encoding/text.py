@@ -41,6 +41,7 @@ class TextColumn(Column):
     ngrams: int = 1
     char_ngrams: tuple[int, ...] = ()
     punctuation: bool = False
+    sublinear_tf: bool = False
 
     def __post_init__(self) -> None:
         WordOptions(ngrams=self.ngrams, char_ngrams=self.char_ngrams or None)
@@ -95,7 +96,7 @@ class TextColumn(Column):
             tokens, counts = self.tokenizer.count(_texts(cells))
             positions = np.fromiter(map(self._positions.get, tokens, repeat(-1)), np.int32, len(tokens))
             counts = _renumbered(counts, positions, self.width)
-        counts.data *= self.idf[counts.indices]
+        counts.data = self._counted(counts.data) * self.idf[counts.indices]
         squares = csr_view(np.square(counts.data), counts.indices, counts.indptr, self.width)
         counts.data /= np.repeat(np.sqrt(squares @ np.ones(self.width)), np.diff(counts.indptr))
         return counts[cells.codes.astype(np.intp)]
@@ -106,9 +107,12 @@ class TextColumn(Column):
         counts.pop(-1, None)
         known = sorted(counts)
         words = np.array(known, np.int32)
-        values = self.idf.take(words) * list(map(counts.__getitem__, known))
+        values = self.idf.take(words) * self._counted(np.array(list(map(counts.__getitem__, known)), float))
         values /= np.sqrt(np.square(values).cumsum()[-1:])
         return words, values
+
+    def _counted(self, times: Floats) -> Floats:
+        return 1 + np.log(times) if self.sublinear_tf else times
 
     def squared_sizes(self, coefficients: Floats) -> Floats:
         """Each word counts by its part of a typical row, whose squares add up to one."""
@@ -222,7 +226,8 @@ class WordCounts:
         idf = np.log((1 + self.rows) / (1 + kept.weights)) + 1
         if options.char_ngrams:
             idf[_are_fragments(vocabulary)] *= _FRAGMENT_WEIGHT
-        return TextColumn(self.name, vocabulary, idf, **vars(_tokenizer(options)))
+        rules = vars(_tokenizer(options))
+        return TextColumn(self.name, vocabulary, idf, **rules, sublinear_tf=bool(options.sublinear_tf))
 
 
 def _tokenizer(options: WordOptions) -> Tokenizer:

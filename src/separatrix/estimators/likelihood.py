@@ -163,6 +163,7 @@ class LogisticRegression(SmoothModel, LikelihoodModel):
     categorical, text : columns to read as categories, or as tf-idf of their words.
     ngrams, char_ngrams : for text, the longest run of words, and the (shortest, longest) run of letters.
     punctuation : for text, whether signs and single letters count as words.
+    sublinear_tf : for text, whether n repeats of a term count as 1 + ln n.
     min_count, max_words : the fewest rows that a text's term must be in, and the most terms to keep.
     basis : "products", "poly:3", "rbf:20" or "spline:5".
     offset : the name or position of a column of X that is added to the score as it is, here and in

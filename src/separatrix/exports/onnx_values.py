@@ -114,7 +114,10 @@ class Writer:
         known = {MISSING: unknown + 1} | {word: at for at, word in enumerate(column.vocabulary)}
         words = self._positions(self._names[column.name], known, unknown)
         idf = graph("Gather", np.append(column.idf, [0, np.nan]), words)
-        squares = graph("Mul", graph("Mul", idf, idf), self._repeats(words, unknown + 2))
+        repeats = self._repeats(words, unknown + 2)
+        if column.sublinear_tf:
+            idf = graph("Mul", idf, graph("Div", graph("Add", graph("Log", repeats), 1.0), repeats))
+        squares = graph("Mul", graph("Mul", idf, idf), repeats)
         length = graph("Sqrt", graph("ReduceSum", squares, [1]))
         rows = graph("Gather", np.pad(weights, ((0, 2), (0, 0))), words)
         sums = graph("ReduceSum", graph("Mul", rows, graph("Unsqueeze", idf, [2])), [1], keepdims=0)

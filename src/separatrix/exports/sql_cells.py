@@ -75,7 +75,10 @@ def word_cells(
         ["texts.digest", f"{token} AS word", "COUNT(*) AS times"],
         f"{texts} AS texts{dialect.tokens} GROUP BY texts.digest, {token}",
     )
-    size, names = "counts.times * vocabulary.column2", [f"sum{at}" for at in range(weights.shape[1])]
+    times = "counts.times"
+    if column.sublinear_tf:
+        times = dialect.spelled("(1 + LN(CAST({0} AS DOUBLE)))").format(times)
+    size, names = f"{times} * vocabulary.column2", [f"sum{at}" for at in range(weights.shape[1])]
     length = f"SQRT(SUM({size} * ({size})))"
     items = [f"SUM({size} * vocabulary.column{at}) / {length} AS {name}" for at, name in enumerate(names, 3)]
     means = [ranking.means[column.name]] if ranking else []

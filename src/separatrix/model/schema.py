@@ -69,7 +69,7 @@ from separatrix.model.sample import MatchedSets, Sample
 from separatrix.model.scorers import LdaScorer, LinearScorer, MatchedScorer, QdaScorer, VotingScorer
 from separatrix.model.settings import setting_from_json, setting_to_json
 
-_COLUMNS = "missing categorical text basis ngrams char_ngrams punctuation min_count max_words"
+_COLUMNS = "missing categorical text basis ngrams char_ngrams punctuation sublinear_tf min_count max_words"
 _PENALISED = f"{_COLUMNS} tol fit_intercept class_weight standardize solver max_iter random_state n_jobs"
 _SMOOTH = f"{_PENALISED} C learning_rate batch_size warm_start verbose"
 _BY_TERM = "penalty_factor bounds"
@@ -161,6 +161,7 @@ COLUMN = Kinds(
         ngrams=optional(INTEGER, 1),
         char_ngrams=optional(ListOf(INTEGER), ()),
         punctuation=optional(BOOLEAN, False),
+        sublinear_tf=optional(BOOLEAN, False),
     ),
     offset=Record(OffsetColumn, name=TEXT, is_negated=optional(BOOLEAN, False)),
     input=Record(InputColumn, name=TEXT, unit=TEXT, levels=optional(ListOf(TEXT), ())),
