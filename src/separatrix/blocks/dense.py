@@ -1,6 +1,7 @@
 """Features held as a two-dimensional array."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,16 +9,24 @@ from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.core.arrays import Array, Floats, Ints
 
 _TILE_VALUES = 15_000  # a converted or scaled tile stays in cache, and malloc need not map it afresh
+_COPIED_VALUES = 120_000  # a copy of so few is quicker to multiply, and too small to matter
 _FAR = 4.0  # an offset under this many spreads costs about one digit of curvature
 
 
 def far_medians(values: Floats) -> Floats:
     """Each column's median where it dwarfs the column's spread, else zero. Outliers move neither."""
-    ordered = np.sort(values, axis=0)
-    last = len(ordered) - 1
-    middle, spread = ordered[last // 2], ordered[last - last // 6] - ordered[last // 6]
-    is_flag = (middle == 1) & (ordered[0] == 0)
-    return np.where((np.abs(middle) > _FAR * spread) & np.isfinite(middle) & ~is_flag, middle, 0.0)
+    last, medians = len(values) - 1, np.zeros(values.shape[1])
+    # Only a column that keeps its sign from the first sixth to the last can be far, and sorting is dear.
+    signs = np.add.reduce((values > 0).view(np.int8) - (values < 0).view(np.int8), dtype=np.int32)
+    [possible] = (np.abs(signs) > last - 2 * (last // 6)).nonzero()
+    if len(possible):
+        ordered = values.T[possible]
+        ordered.sort()
+        middle, spread = ordered[:, last // 2], ordered[:, last - last // 6] - ordered[:, last // 6]
+        is_flag = (middle == 1) & (ordered[:, 0] == 0)
+        is_far = (np.abs(middle) > _FAR * spread) & np.isfinite(middle) & ~is_flag
+        medians[possible] = np.where(is_far, middle, 0.0)
+    return medians
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +73,20 @@ class DenseBlock(Block):
             scaled = self._tile(rows) * roots[rows]
             total += scaled.T @ scaled
         return total
+
+    def bordered_gram(self, row_weights: Floats) -> Floats:
+        rows, width = self.values.shape
+        if rows * (width + 1) > _COPIED_VALUES:
+            return super().bordered_gram(row_weights)
+        scaled = self._bordered_columns * np.sqrt(row_weights)
+        return np.asarray(scaled.dot(scaled.T))
+
+    @cached_property
+    def _bordered_columns(self) -> Floats:
+        """NumPy scales long columns several times faster than short rows."""
+        columns = np.empty((self.shape[1] + 1, self.shape[0]))
+        columns[:-1], columns[-1] = self.to_dense().T, 1.0
+        return columns
 
     def squared(self) -> Block:
         return replace(self, values=np.square(self.to_dense()), centre=None)

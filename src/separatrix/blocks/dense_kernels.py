@@ -8,8 +8,9 @@ import numpy as np
 from separatrix.blocks import line_kernels, tile_kernels
 from separatrix.blocks.base import Block, Rows
 from separatrix.blocks.dense import DenseBlock
+from separatrix.blocks.gram_kernels import MOST_TERMS, narrow_gram
 from separatrix.blocks.jit import packed
-from separatrix.blocks.line_kernels import Lines, gram, lines_of
+from separatrix.blocks.line_kernels import ByRows, Lines, gram, lines_of
 from separatrix.blocks.readiness import with_twins
 from separatrix.blocks.tile_kernels import Tiles, tiles_for
 from separatrix.core.arrays import Floats, Ints
@@ -63,11 +64,15 @@ class CompiledDenseBlock(DenseBlock):
     def gram(self, row_weights: Floats) -> Floats:
         if self.lines is None:
             return super().gram(row_weights)
+        if isinstance(self.lines, ByRows) and self.shape[1] <= MOST_TERMS:
+            return narrow_gram(self.lines, row_weights)[:-1, :-1].copy()
         return gram(self.lines, np.arange(self.shape[0]), row_weights, self.shape[1], np.float64)
 
     def bordered_gram(self, row_weights: Floats) -> Floats:
         if self.lines is None:
             return super().bordered_gram(row_weights)
+        if isinstance(self.lines, ByRows) and self.shape[1] <= MOST_TERMS:
+            return narrow_gram(self.lines, row_weights)
         return gram(self.lines, np.arange(self.shape[0]), row_weights, self.shape[1] + 1, np.float64)
 
     def rough_gram(self, rows: Ints, row_weights: Floats) -> Floats:

@@ -52,7 +52,7 @@ def _up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def _aligned(lines: int, length: int, dtype: Any, make: Any = np.zeros) -> Array:
+def aligned(lines: int, length: int, dtype: Any, make: Any = np.zeros) -> Array:
     """A matrix whose lines start on cache lines, and do not all fall on the same few sets of the cache."""
     width = _up(length * np.dtype(dtype).itemsize, _CACHE_LINE)
     width += _CACHE_LINE * (width % 512 == 0)
@@ -76,10 +76,10 @@ def tiles_for(X: Lines, outputs: int, rounded: tuple[int, float] | None = None) 
         length = span
     if rounded is None:
         return Tiles(
-            _aligned(height, length, np.float64, np.empty), centre, np.zeros(1, np.intp), run, height, length
+            aligned(height, length, np.float64, np.empty), centre, np.zeros(1, np.intp), run, height, length
         )
     kept = min(-(-rounded[0] // run), int(rounded[1] / (height * length * size)))
-    lines = _aligned((kept + 1) * height, length // 2, np.uint32, np.empty)
+    lines = aligned((kept + 1) * height, length // 2, np.uint32, np.empty)
     return Tiles(lines, centre, np.zeros(1, np.intp), run, height, length)
 
 
@@ -87,12 +87,12 @@ def work_for(tiles: Tiles, outputs: int, theta: Floats | None, products: int) ->
     """Room for one or both ``products``, with θ as the coefficients."""
     lines = outputs + (outputs % GROUP == GROUP - 1)
     dtype = np.float32 if tiles.lines.dtype == np.uint32 else np.float64
-    both = _aligned(2 * lines, tiles.centre.shape[1], dtype)
+    both = aligned(2 * lines, tiles.centre.shape[1], dtype)
     if theta is not None:
         both[:outputs, : len(theta)] = theta.T
     prefetches = (lines // GROUP + lines % GROUP) * PREFETCHES * products / 2
     pace = min(int(2 * VECTOR_BYTES / prefetches) + 1, _CACHE_LINE)
-    return Work(_aligned(lines, tiles.run, dtype), both[:lines], both[lines:], pace)
+    return Work(aligned(lines, tiles.run, dtype), both[:lines], both[lines:], pace)
 
 
 def _copy_rows(X: ByRows, first: int, count: int, tiles: Tiles, line: int) -> int:

@@ -15,6 +15,7 @@ from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import LogisticLoss, MarginLoss
 from separatrix.optimize.newton.loop import Stopping
 from separatrix.optimize.objective import Objective
+from separatrix.optimize.passes import bordered_gram
 
 _MOST_VALUES = 250_000
 _MOST_TERMS = 64
@@ -37,7 +38,7 @@ def small_start(objective: Objective, stopping: Stopping) -> tuple[Floats, tuple
     stride = len(rows) // (_ROWS_A_TERM * size)
     l2, history = objective.penalty.l2[:, 0], list[Iteration]()
     theta = best = objective.null_parameters()[:, 0]
-    least, gap, lower = math.inf, math.inf, None
+    least, gap, ridge_matrix = math.inf, math.inf, np.diag(l2)
     while True:
         meter.passes += 1
         values, residuals, curvatures = loss.of_margins(theta.dot(columns))
@@ -50,8 +51,13 @@ def small_start(objective: Objective, stopping: Stopping) -> tuple[Floats, tuple
         best, least, descent = theta, value, columns.dot(residuals) - ridge
         every = stride if gap > _FAR and stride > 2 else 1
         if is_fresh := gap > _SETTLED:
-            lower = _cholesky(columns[:, ::every], curvatures[::every] * every, l2)
-        if lower is None or len(history) == min(stopping.max_iter, _MOST_STEPS):
+            if every == 1 and rows.X.is_compiled:
+                hessian = bordered_gram(rows.X, curvatures, objective.intercept)
+            else:
+                scaled = columns[:, ::every] * np.sqrt(curvatures[::every] * every)
+                hessian = scaled.dot(scaled.T)
+            lower, failed = lapack.dpotrf(hessian + ridge_matrix, 1)
+        if failed or len(history) == min(stopping.max_iter, _MOST_STEPS):
             break
         step = lapack.dpotrs(lower, descent, 1)[0]
         gap = float(descent.dot(step)) / 2 / value
@@ -68,15 +74,6 @@ def small_start(objective: Objective, stopping: Stopping) -> tuple[Floats, tuple
 def _signed_columns(rows: Chunk, size: int) -> Floats:
     """A line for each parameter, such that θ times them is each row's margin."""
     columns, signs = np.empty((size, len(rows))), 2.0 * rows.labels - 1.0
-    columns[-1] = 1.0
-    columns[: rows.X.shape[1]] = rows.X.to_dense().T
-    columns *= signs
+    columns[-1] = signs
+    np.multiply(rows.X.to_dense().T, signs, out=columns[: rows.X.shape[1]], order="C")
     return columns
-
-
-def _cholesky(columns: Floats, curvatures: Floats, l2: Floats) -> Floats | None:
-    scaled = columns * np.sqrt(curvatures)
-    hessian = scaled.dot(scaled.T)
-    hessian.ravel()[:: len(l2) + 1] += l2
-    lower, failed = lapack.dpotrf(hessian, 1)
-    return None if failed else lower
