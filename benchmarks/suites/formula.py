@@ -52,7 +52,7 @@ def _time(who, step):
     for name in data.select_dtypes("category"):
         data[name] = data[name].cat.remove_unused_categories()
     warnings.simplefilter("ignore")
-    seconds, memory, (_, fitted) = best_of(partial(_CONTENDERS[who], data), always_warm=who == OURS)
+    seconds, memory, (_, fitted) = best_of(partial(_CONTENDERS[who], data), always_warm=who != "statsmodels")
     loss = -np.log(np.where(data["y"], chances := fitted(), 1 - chances)).mean()
     return Timing(who, seconds, memory=memory), loss
 

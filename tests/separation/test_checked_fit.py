@@ -166,7 +166,7 @@ def test_endometrial_limits(public_data):
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
 @pytest.mark.parametrize("seed", range(4))
-def test_the_proof_read_from_a_fit_is_that_of_the_search(link, seed, monkeypatch):
+def test_the_proofs_from_levels_and_from_a_fit_are_that_of_the_search(link, seed, monkeypatch):
     rng = np.random.default_rng(seed)
     data = {
         "a": rng.choice(list("pqr"), 90),
@@ -177,14 +177,15 @@ def test_the_proof_read_from_a_fit_is_that_of_the_search(link, seed, monkeypatch
         (data["a"] == "pq"[seed % 2]) & (data["b"] == "st"[seed % 2]), seed // 2, rng.random(90) < 0.5
     )
     found = []
-    for absent in ("find_cone", "read_from_fit"):
+    for absent in (["find_cone"], ["find_cone", "proved_limit"], ["read_from_fit", "proved_limit"]):
         monkeypatch.undo()
-        monkeypatch.setattr(diagnosis, absent, lambda *_: None)
+        for name in absent:
+            monkeypatch.setattr(diagnosis, name, lambda *_: None)
         with pytest.warns(sx.SeparationWarning) as caught:
             rows = sx.glm("y ~ a * b + x", data, link=link).summary().to_dicts()
         found.append(([str(warning.message) for warning in caught], rows))
-    assert found[0][0] == found[1][0]
-    for ours, theirs in zip(found[0][1], found[1][1], strict=True):
+    assert found[0][0] == found[1][0] == found[2][0]
+    for ours, theirs in zip(found[0][1] + found[1][1], found[2][1] * 2, strict=True):
         assert ours["note"] == theirs["note"]
         for key in ("estimate", "std_error"):
             assert ours[key] == (theirs[key] and pytest.approx(theirs[key], rel=1e-6))

@@ -36,8 +36,7 @@ from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.penalty import Penalty
-from separatrix.separation.diagnosis import CheckedFit, diagnose
-from separatrix.separation.limit import start_at_limit
+from separatrix.separation.diagnosis import CheckedFit, diagnose, fit_past_sparse_levels
 from separatrix.separation.unpenalised import diagnose_unpenalised
 from separatrix.training.problem import Training
 
@@ -58,16 +57,18 @@ class LikelihoodLearner(SmoothLearner, ShapedLearner):
 
     def train(self, training: Training, start: LinearScorer | None = None) -> Estimate:
         objective = self.objective(training)
-        theta = self.start_from(start, objective)
-        if theta is None and training.encoding.formula and objective.loss.outputs == 1:
-            levels = [terms for group, terms in training.encoding.term_map.groups if group.storage == "codes"]
-            theta = start_at_limit(objective, np.concatenate(levels), self.link) if levels else None
-        solution = self.solve(training, objective, theta)
         C, l1_ratio = self.strength
         method: Method = "likelihood" if math.isinf(C) else "lasso" if l1_ratio else "ridge"
-        if not objective.may_run_away:
-            return self.conclude(training, objective, solution, method)
-        checked = self.diagnose(training, objective, solution)
+        checked = None
+        if training.encoding.formula is not None:
+            checked = fit_past_sparse_levels(
+                objective, training.encoding, self.link, self.stopping(objective)
+            )
+        if checked is None:
+            solution = self.solve(training, objective, self.start_from(start, objective))
+            if not objective.may_run_away:
+                return self.conclude(training, objective, solution, method)
+            checked = self.diagnose(training, objective, solution)
         if checked.notice:
             warn(checked.notice)
         if checked.warning:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,12 +13,12 @@ from separatrix.core.spelling import listing
 from separatrix.datasets.sampling import uniforms
 from separatrix.encoding import Encoding
 from separatrix.optimize.newton.costs import MOST_FACTORISED, hessian_cost
-from separatrix.optimize.newton.loop import Solution
+from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 from separatrix.separation.collinearity import NOISE, Aliasing, cancelled, dependency_phrase, find_aliasing
 from separatrix.separation.cones import FEW_PARAMETERS
-from separatrix.separation.culprits import find_culprits
-from separatrix.separation.limit import HeldStep, at_the_limit, read_from_fit
+from separatrix.separation.culprits import class_sums, find_culprits
+from separatrix.separation.limit import HeldStep, at_the_limit, cone_of_levels, proved_limit, read_from_fit
 from separatrix.separation.row_generation import Cone, Problem, find_cone
 from separatrix.separation.signs import unsigned_estimates
 
@@ -101,6 +102,29 @@ def diagnose(
         elif solution.result.status == Status.SEPARATED:
             solution = _without_aliased(resume(solution), problem)
     return _report(encoding, objective, problem, solution, cone)
+
+
+def fit_past_sparse_levels(
+    objective: Objective, encoding: Encoding, link: str, stopping: Stopping
+) -> CheckedFit | None:
+    """The fit and its proof at once, if levels that lack one of two classes, or both, are all that is amiss.
+
+    Otherwise None. Newton's method would take a step for each unit that such a level runs away.
+    """
+    levels = [terms for group, terms in encoding.term_map.groups if group.storage == "codes"]
+    census, terms = objective.census, np.concatenate([np.zeros(0, np.intp), *levels])
+    if not len(terms) or census.classes > 2 or objective.size > MOST_FACTORISED:
+        return None
+    if (has_rows := objective.rows.reduce(partial(class_sums, classes=2))[terms] > 0).all():
+        return None
+    problem = Problem(objective.rows, census, find_aliasing(objective.rows, census, objective.intercept))
+    signs = np.zeros(objective.shape)
+    signs[terms] = np.diff(has_rows.astype(np.float64))
+    if signs[~problem.free].any():
+        return None
+    cone = cone_of_levels(problem, signs)
+    limit = proved_limit(objective, objective.null_parameters(), problem, cone, link, stopping)
+    return None if limit is None else _report(encoding, objective, problem, limit, cone)
 
 
 def _newton_certificate(objective: Objective, solution: Solution, free: Bools) -> tuple[Solution, bool]:

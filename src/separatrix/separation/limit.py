@@ -15,13 +15,13 @@ from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import chunk_scores
 from separatrix.separation import cones
 from separatrix.separation.collinearity import null_space
-from separatrix.separation.culprits import class_sums
-from separatrix.separation.pairs import Gathered, margins_of, present
+from separatrix.separation.pairs import Gathered, margins, margins_of, present
 from separatrix.separation.row_generation import Cone, Problem
 
 _SATURATED = {"logit": 36.0, "probit": 8.5, "cloglog": 36.0}  # margins at which a slope is under 1e-15
 _FAR = {"logit": 8.0, "probit": 3.0, "cloglog": 2.0}  # a fit leaves every separated row beyond these
 _MOST_ENTRIES = 5e6  # in the rows that are so far
+_MOST_STEPS = 12  # more, and some other row is separated too
 _EXACT = Stopping(1e-15, stop_on_runaway=False)
 
 
@@ -33,11 +33,19 @@ class HeldStep:
 
     def __init__(self, objective: Objective, free: Bools) -> None:
         self.objective, self.free = objective, free
+        self._last: tuple[Floats, Factor] | None = None
 
     def factor(self, hessian: Floats) -> Factor:
         """Of the free part of the Hessian."""
         places = np.flatnonzero(self.free.T)
-        return Factor(hessian if self.free.all() else hessian[np.ix_(places, places)])
+        if self._last is None or self._last[0] is not hessian:
+            part = hessian if self.free.all() else hessian.take(places, axis=0).take(places, axis=1)
+            self._last = hessian, Factor(part)
+        return self._last[1]
+
+    def is_clear(self, hessian: Floats | None) -> bool:
+        """Whether the free part of the Hessian plainly has full rank."""
+        return hessian is not None and bool(self.free.any()) and self.factor(hessian).is_well_conditioned
 
     def step(self, point: Point, factor: Factor) -> Step:
         """Newton's, from that factor."""
@@ -58,19 +66,6 @@ class HeldStep:
 
     def escalate(self) -> bool:
         return False
-
-
-def start_at_limit(objective: Objective, levels: Ints, link: str) -> Floats | None:
-    """A start for two classes at which those ``levels`` that only one class has are far out already.
-
-    Newton's method would take a step for each unit of the way there. None if there is no such level.
-    """
-    has_rows = objective.rows.reduce(partial(class_sums, classes=2))[levels] > 0
-    if not (signs := np.diff(has_rows.astype(np.float64))[:, 0]).any():
-        return None
-    theta, far = objective.null_parameters(), _SATURATED[link]
-    theta[levels, 0] = np.minimum(far * signs, np.log(far) if link == "cloglog" else far)
-    return theta
 
 
 def at_the_limit(
@@ -106,24 +101,42 @@ def read_from_fit(
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         reached = margins_of(chunk_scores(whole, solution.theta), whole.labels)[:, 0]
         cone = _cone_of_far_rows(objective, problem, whole, (reached > _FAR[link]) & present(whole))
-        if cone is None or len(problem.objections(cone)):
+    if cone is None or len(problem.objections(cone)):
+        return None
+    if (limit := proved_limit(objective, solution.theta, problem, cone, link, _EXACT)) is None:
+        return None
+    result = replace(solution.result, objective=limit.result.objective, passes=limit.result.passes)
+    return limit._replace(result=result), cone
+
+
+def proved_limit(
+    objective: Objective, start: Floats, problem: Problem, cone: Cone, link: str, stopping: Stopping
+) -> Solution | None:
+    """The fit without the cone's ``rows``, moved out along it. None unless that fit proves the rest tied."""
+    whole = objective.rows.in_memory()
+    assert whole is not None and cone.rows is not None and cone.pivots is not None  # noqa: PT018
+    separated = cone.rows.positions - whole.start
+    tied = _without(objective, separated)
+    stepper = HeldStep(tied, problem.free & ~cone.pivots)
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        point = tied.evaluate(start, with_hessian=True)
+        if not (point.is_finite and stepper.is_clear(point.loss_hessian)):
             return None
-        assert cone.rows is not None
-        assert cone.pivots is not None
-        separated = cone.rows.positions - whole.start
-        tied = _without(objective, separated)
-        stepper, point = (
-            HeldStep(tied, problem.free & ~cone.pivots),
-            tied.evaluate(solution.theta, with_hessian=True),
-        )
-        if not (point.is_finite and stepper.free.any()):
-            return None
-        theta, settled, hessian = newton(tied, point, stepper, replace(_EXACT, max_iter=10))
-        if not (settled.converged and hessian is not None and stepper.factor(hessian).is_well_conditioned):
-            return None
-    theta = theta + _distance(whole.take(separated), cone, theta, _SATURATED[link]) * cone.direction
-    result = replace(solution.result, objective=settled.objective, passes=objective.meter.passes)
-    return Solution(theta, result, hessian), cone
+        fit = newton(tied, point, stepper, replace(stopping, max_iter=min(stopping.max_iter, _MOST_STEPS)))
+    if not (fit.result.converged and stepper.is_clear(fit.loss_hessian)):
+        return None
+    distance = _distance(whole.take(separated), cone, fit.theta, _SATURATED[link]) if len(separated) else 0.0
+    return fit._replace(theta=fit.theta + distance * cone.direction)
+
+
+def cone_of_levels(problem: Problem, signs: Floats) -> Cone:
+    """That of the levels that only one of two classes has, whose ``signs`` are shaped like θ."""
+    whole, free = problem.rows.in_memory(), problem.free
+    assert whole is not None
+    pivots, count = np.flatnonzero(signs[free]), int(free.sum())
+    freedom = cones.Freedom(sp.eye_array(count, format="csr")[:, pivots], pivots)
+    rows = Gathered.of(whole, np.flatnonzero((margins(whole, signs)[:, 0] > 0) & present(whole)))
+    return replace(problem.cone(signs, freedom, np.ones(count)), rows=rows)
 
 
 def _cone_of_far_rows(objective: Objective, problem: Problem, whole: Chunk, is_far: Bools) -> Cone | None:

@@ -13,7 +13,7 @@ from separatrix.core.arrays import Array, Bools, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import Fact, Option, Row
 from separatrix.datasets import Response
-from separatrix.encoding.cells import Numbers, spell
+from separatrix.encoding.cells import Cells, Numbers, spell
 from separatrix.encoding.column import LocatedFrame
 from separatrix.encoding.inputs import Frame, read_input
 from separatrix.model.left_out import LeftOut
@@ -112,7 +112,8 @@ class Observed:
         if self.patterns is None:
             return self.cases.rows, self.response
         first = self.patterns.first // (1 if self.response.trials is None else 2)
-        return named_frame(take_rows(self.cases.X, first))[1], self.patterns.merged(self.response)
+        rows = self.cases.rows
+        return rows._replace(frame=_SomeRows(rows.frame, first)), self.patterns.merged(self.response)
 
     @cached_property
     def sample(self) -> Sample:
@@ -151,6 +152,26 @@ class Observed:
             )
             digests[name] = (mixed(keys, own) * times).sum()
         return tuple((name, f"{int(digest):016x}") for name, digest in digests.items())
+
+
+class _SomeRows(Frame):
+    """Rows of a frame, of which only the columns that are read are copied, and none is coded again."""
+
+    def __init__(self, whole: Frame, rows: Ints) -> None:
+        super().__init__(None, (len(rows), whole.shape[1]), whole.names)
+        self._whole, self._rows = whole, rows
+
+    def series(self, position: int) -> Any:
+        return take_rows(self._whole.series(position), self._rows)
+
+    def cells(self, position: int) -> Cells:
+        if position not in self._cells:
+            cells = self._whole.cells(position)
+            if isinstance(cells, Numbers):
+                self._cells[position] = replace(cells, values=cells.values.take(self._rows))
+            else:
+                self._cells[position] = replace(cells, codes=cells.codes.take(self._rows))
+        return self._cells[position]
 
 
 def _number_keys(values: Array) -> Array:
