@@ -1,17 +1,17 @@
-"""Fits so small that checks and set-up are much of their time."""
+"""Fits so small that checks and set-up are much of their time, beside scikit-learn's estimator."""
 
 from functools import partial
 
 from benchmarks import workloads
 from benchmarks.problem import Problem
-from benchmarks.problems import CG, CHOLESKY, LBFGS, SAG, SAGA
+from benchmarks.problems import CG, CHOLESKY, LBFGS
 from benchmarks.race import race
 
 ORDER = 11
 WORKLOADS = {
     name: partial(
         race,
-        Problem(name, partial(workloads.tall, rows, columns), (CHOLESKY, LBFGS, CG, SAG, SAGA)),
+        Problem(name, partial(workloads.tall, rows, columns), (CHOLESKY, LBFGS, CG)),
         f"{rows:,} × {columns}",
         ratio=ratio,
     )
