@@ -8,8 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.blocks.base import Block, Csr, Rows
+from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.sparse import SparseBlock, csr_view, stored_csr
 from separatrix.core.arrays import Array, Floats, Ints
+
+_MOST_WRITTEN = 4_000_000  # cells
 
 
 class _ImplicitBlock(Block):
@@ -153,8 +156,10 @@ class MappedBlock(_ImplicitBlock):
         return np.asarray(self.mapping.T @ self.inner.transpose_times(residuals))
 
     def gram(self, row_weights: Floats) -> Floats:
+        rows, (count, width) = stored_csr(self.inner), self.shape
+        if count * width <= 20 * self.entries and max(rows.shape) * width <= _MOST_WRITTEN:
+            return DenseBlock(rows @ self.mapping.toarray()).gram(row_weights)
         # The inner block may be far wider than this one, so its own Gram matrix stays sparse.
-        rows = stored_csr(self.inner)
         inner = rows.T.tocsr() @ rows.multiply(row_weights[:, None]).tocsr()
         return np.asarray(self.mapping.T @ (inner @ self.mapping).toarray())
 

@@ -33,12 +33,12 @@ class _NumberColumn(Column):
     def holds(self) -> str:
         return self.unit
 
-    def spelled(self, value: float) -> str:
-        """A value as the user would write it."""
+    def spelled(self, value: float, digits: int = 17) -> str:
+        """A value as the user would write it. Only a fraction is cut to ``digits``."""
         if self.unit == "date" and abs(value) < 2e6:
             moment = np.datetime64(round(value * 86400), "s")
             return str(moment).removesuffix("T00:00:00").replace("T", " ")
-        return spell(float(f"{value:.12g}"))
+        return spell(float(value if value % 1 == 0 else f"{value:.{digits}g}"))
 
     def _require_rising(self, values: Floats) -> None:
         NumericColumn(self.name, self.unit)
@@ -80,7 +80,8 @@ class CurveColumn(_NumberColumn):
 
     def terms(self) -> list[Term]:
         at = [
-            Term(f"{self.name}={self.spelled(knot)}", self.sources, "basis") for knot in self.knots.tolist()
+            Term(f"{self.name}={self.spelled(knot, 12)}", self.sources, "basis")
+            for knot in self.knots.tolist()
         ]
         return [*at, Term(f"{self.name}={MISSING}", self.sources, "indicator")]
 

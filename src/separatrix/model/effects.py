@@ -48,7 +48,8 @@ class Effect:
         """Each value in words."""
         group = self.group
         if isinstance(group, CurveColumn):
-            return [*map(group.spelled, group.knots.tolist()), MISSING]
+            digits = _digits(group.knots)
+            return [*(group.spelled(knot, digits) for knot in group.knots.tolist()), MISSING]
         if isinstance(group, CategoricalColumn):
             return [*group.levels, *[MISSING] * group.has_missing_level]
         if isinstance(group, Pair):
@@ -138,6 +139,11 @@ class Effects:
 
     def _repr_html_(self) -> str:
         return self.table().html()
+
+
+def _digits(knots: Floats) -> int:
+    """Enough to place a value within a ten-thousandth of the range."""
+    return 6 if len(knots) < 2 else 5 + max(int(np.log10(np.abs(knots).max() / np.ptp(knots))), 0)
 
 
 def _few(term: Effect) -> list[int]:

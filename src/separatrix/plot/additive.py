@@ -145,7 +145,7 @@ def _density(knots: Floats, shares: Floats) -> tuple[Floats, Floats]:
     if len(knots) < 2:
         return np.ones(1), knots[0] + np.array([-0.5, 0.5])
     ends = np.r_[knots[0], (knots[1:] + knots[:-1]) / 2, knots[-1]]
-    if len(knots) < 5:
+    if len(knots) < 5 or (len(knots) < 60 and (np.diff(knots) == 1).all()):  # a bar for each value
         return shares / max(shares.max(), 1e-300), ends
     edges = np.linspace(knots[0], knots[-1], 31)
     heights = np.diff(np.interp(edges, ends, np.r_[0, np.cumsum(shares)]))

@@ -181,6 +181,23 @@ def test_weights_are_copies_and_row_order_is_nothing():
     assert_allclose(weighted.decision_function(X), copied.decision_function(X), atol=1e-4)
 
 
+@pytest.mark.parametrize("most", [60_000, 400])
+def test_survey_weights_are_not_taken_for_evidence(most, monkeypatch):
+    monkeypatch.setattr("separatrix.learners.additive.sample._SEARCHED_ROWS", most)
+    (X, y), (new, later) = table(800), table(4000, 1)
+    weights = np.random.default_rng(0).integers(500, 3000, 800)
+    large, small = (sx.AdditiveClassifier().fit(X, y, each) for each in (weights, weights / weights.sum()))
+    assert_allclose(large.decision_function(new), small.decision_function(new), atol=1e-3)
+    assert log_loss(later, large.predict_proba(new)) < 1.15 * log_loss(later, expit(truth(new)))
+
+
+def test_a_table_of_counts_is_believed():
+    shares = np.array([0.3, 0.36, 0.3, 0.4, 0.33, 0.3])
+    counts = np.rint(50_000 * np.r_[1 - shares, shares])
+    model = sx.AdditiveClassifier().fit({"dose": [*range(6)] * 2}, np.arange(12) > 5, counts)
+    assert_allclose(model.predict_proba({"dose": range(6)})[:, 1], shares, atol=0.005)
+
+
 def test_class_weights_are_not_taken_for_evidence():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(3000, 4)), rng.random(3000) < 0.02
@@ -199,7 +216,7 @@ def test_a_stream_gives_the_model_of_memory(tmp_path):
 
 def test_terms_chosen_on_a_sample_are_fitted_to_all_rows(monkeypatch):
     dd = pytest.importorskip("dask.dataframe")
-    monkeypatch.setattr("separatrix.learners.additive.learner._SEARCHED_ROWS", 1500)
+    monkeypatch.setattr("separatrix.learners.additive.sample._SEARCHED_ROWS", 1500)
     X, y = table(6000)
     monkeypatch.setattr("separatrix.training.problem._ROWS_HELD", 1500)
     frame = dd.from_pandas(X.with_columns(y=y).to_pandas(), npartitions=3)
@@ -270,6 +287,7 @@ def test_a_scorecard_keeps_its_scale(fitted, tmp_path, positive, pdo):
     assert_allclose((1 - chances) / chances, 10 * 2 ** ((points - 500) / pdo))
     assert_allclose(chances.mean(), (y == positive).mean(), atol=0.005 if pdo > 1 else 0.06)
     bins = pl.DataFrame(card.to_dicts())
+    assert len(bins.filter(column="noise")) == 1
     assert bins["share"].min() >= 0.01
     assert bins["column"].value_counts()["count"].max() <= 11
     assert_allclose((bins["points"] * bins["share"]).sum(), points.mean())

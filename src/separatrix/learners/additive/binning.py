@@ -34,11 +34,20 @@ class Binned(NamedTuple):
     shares: Floats
 
 
-def binning_of(search: Search, rows: Ints) -> Binning:
-    """Bin the columns' effects before any pair takes a part of them, and judge them on these rows."""
-    columns = [
+def binned_columns(search: Search) -> list[Binned]:
+    """The columns' effects as they now stand, which should be before any pair takes a part of them."""
+    return [
         _binned(feature, term.values[0], search.sums(term)[0][0])
         for feature, term in zip(search.features, search.mains, strict=True)
+    ]
+
+
+def finished(columns: list[Binned], search: Search, rows: Ints) -> Binning:
+    """Flatten the columns that the search has since dropped, and scale the others anew on these rows."""
+    paired = {axis.feature for *axes, _ in search.pairs for axis in axes}
+    columns = [
+        binned if term.active or feature in paired else _binned(feature, 0 * feature.shares, feature.shares)
+        for binned, feature, term in zip(columns, search.features, search.mains, strict=True)
     ]
     response = Response(search.labels[rows], search.weights[rows])
     parts = np.column_stack(

@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.blocks import one_above_another
 from separatrix.core import progress
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
-from separatrix.datasets import Chunk, Response
-from separatrix.datasets.sampling import class_rates, uniforms
+from separatrix.datasets import Chunk
+from separatrix.datasets.sampling import uniforms
 from separatrix.encoding import CategoricalColumn, Encoding
 from separatrix.encoding.additive import COEFFICIENT_UNIT
 from separatrix.learners.additive import binning
 from separatrix.learners.additive.features import Feature, column_cells
 from separatrix.learners.additive.layout import Layout, Prior, laid_out
+from separatrix.learners.additive.sample import sample_of
 from separatrix.learners.additive.search import Search
-from separatrix.learners.additive.solving import fitted, listed
+from separatrix.learners.additive.solving import fitted
 from separatrix.learners.base import Estimate, Needs, TermLearner
 from separatrix.model.additive import Additive, Binning
 from separatrix.model.scorers import LinearScorer
@@ -29,7 +29,7 @@ from separatrix.training.problem import Training
 
 MAX_COLUMNS, MAX_CLASSES = 2000, 100
 _MOST_PAIRS = 20
-_SEARCHED_ROWS, _SEARCHED_CELLS, _CARD_ROWS = 60_000, 4_000_000, 30_000
+_CARD_ROWS = 30_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,51 +164,6 @@ def _require_within_limits(encoding: Encoding, classes: int) -> None:
             )
 
 
-def _sample(training: Training) -> tuple[Chunk, float]:
-    """Rows that have weight, few enough to search, and how many of all the rows each stands for."""
-    census, rows = training.census, training.rows
-    present = int(census.class_rows.sum())
-    # How far rare levels should shrink shows only where levels come more than once.
-    levels = max((column.width for column, _ in training.encoding.term_map.levels()), default=0)
-    most = min(
-        max(_SEARCHED_ROWS, 5 * levels), _SEARCHED_CELLS // max(training.encoding.n_columns, census.classes)
-    )
-    if present > most or rows.in_memory() is None:
-        rates = class_rates(census, most) if present > most else np.full(census.classes, 2 / census.lightest)
-        rows = rows.sample(rates)
-    parts = [whole] if (whole := rows.in_memory()) is not None else rows.coarse().reduce(listed)
-    if training.encoding.n_numeric and not parts[0].X.spans[0][0].is_dense:
-        raise InputError(
-            "An additive model draws a curve for each column, so it takes no sparse X. Use "
-            + either("X.toarray(), or LogisticRegression.", "--model logistic."),
-            kind="sparse",
-        )
-    sample = parts[0] if len(parts) == 1 else _joined(parts)
-    if sample.weights is not None and not sample.weights.all():
-        sample = sample.take(np.flatnonzero(sample.weights))
-    return sample, present / len(sample)
-
-
-def _joined(parts: list[Chunk]) -> Chunk:
-    return Chunk(
-        one_above_another([part.X for part in parts]), Response.joined([part.response for part in parts])
-    )
-
-
-def _overstatement(response: Response, classes: int, *, is_sampled: bool) -> float:
-    """How many times more the weights claim than the observations behind them can tell.
-
-    Class weights and sampling make one observation stand for several, which must not pass for evidence.
-    """
-    if response.given_weights is None and not is_sampled:
-        return 1.0
-    weights, totals = response.row_weights, response.totals(classes)
-    claimed = weights * np.square(1 - totals / totals.sum())[response.labels]
-    return max(
-        float(claimed @ (weights if is_sampled else weights / response.own_weights) / claimed.sum()), 1.0
-    )
-
-
 class _Chosen(NamedTuple):
     """All that outlives the search. ``card`` comes with rows on which to judge the whole model beside it."""
 
@@ -222,21 +177,17 @@ def _chosen(
     training: Training, directions: dict[int, int], most: int, named: list[tuple[int, int]] | None
 ) -> _Chosen:
     plain, classes = training.encoding, len(training.classes)
-    sample, scale = _sample(training)
-    doubt = _overstatement(sample.response, classes, is_sampled=scale > 1)
+    sample, weights, scale, doubt = sample_of(training)
     progress.report(f"binning {len(sample):,} rows")
-    weights = sample.row_weights / doubt
     features = [
         Feature.of(column, column_cells(sample.X, plain, at), weights, directions.get(at, 0))
         for at, column in enumerate(plain.source_columns)
     ]
     search = Search(features, sample.labels, weights, classes)
-    if len(sample) > _CARD_ROWS:
-        sample = sample.take(judged := np.flatnonzero(uniforms(len(sample), 0) * len(sample) < _CARD_ROWS))
-    else:
-        judged = np.arange(len(sample))
+    judged = np.flatnonzero(uniforms(len(sample), 0) * len(sample) < _CARD_ROWS)
+    sample = sample.take(judged)
     search.settle(4)
-    binned = binning.binning_of(search, judged) if classes == 2 else None
+    binned = binning.binned_columns(search) if classes == 2 else None
     if most:
         search.add_pairs(most, named)
     search.settle(1)
@@ -244,8 +195,12 @@ def _chosen(
     search.settle(1)
     encoding, prior = laid_out(search, plain, scale)
     layout = Layout(plain, encoding)
-    card = None if binned is None else (binned, replace(sample, X=layout.block(sample.X)))
-    return _Chosen(layout, prior, 1.0 if scale > 1 else doubt, card)
+    card = (
+        None
+        if binned is None
+        else (binning.finished(binned, search, judged), replace(sample, X=layout.block(sample.X)))
+    )
+    return _Chosen(layout, prior, doubt, card)
 
 
 def _scorer(encoding: Encoding, prior: Prior, theta: Floats, means: Floats) -> LinearScorer:

@@ -15,6 +15,7 @@ from separatrix.core.result import Iteration
 from separatrix.datasets import Census, Chunk, MemoryDataset
 from separatrix.datasets.sampling import uniforms
 from separatrix.learners.additive.layout import Layout, Prior
+from separatrix.learners.additive.sample import listed
 from separatrix.optimize.lasso.proximal import proximal_newton
 from separatrix.optimize.losses.base import cross_entropy
 from separatrix.optimize.newton.costs import MOST_FACTORISED, hessian_cost
@@ -37,7 +38,9 @@ def fitted(training: Training, layout: Layout, prior: Prior, doubt: float) -> tu
         partial(_expanded, layout=layout, mapping=prior.mapping, compiled=training.compiled)
     )
     rows = rows.coarse()  # a product takes a call for each column of each part
-    is_checked = census.class_weights.sum() >= _FEWEST_CHECKED and census.class_rows.sum() <= _MOST_CHECKED
+    is_checked = (
+        census.class_weights.sum() >= _FEWEST_CHECKED * doubt and census.class_rows.sum() <= _MOST_CHECKED
+    )
     if is_checked and rows.out_of_core:
         rows = MemoryDataset(rows.reduce(listed))
     sums, seen = rows.reduce(partial(_counted, classes=census.classes), _added)
@@ -117,11 +120,6 @@ def _minimised(objective: Objective, prior: Prior, *, rough: bool = False) -> So
 def _expanded(chunk: Chunk, layout: Layout, mapping: Csr, compiled: bool) -> Chunk:
     X = layout.block(chunk.X)
     return replace(chunk, X=MappedBlock(with_kernels(X) if compiled else X, mapping))
-
-
-def listed(chunk: Chunk) -> list[Chunk]:
-    """Reduced with this, a dataset gives its parts."""
-    return [chunk]
 
 
 def _counted(chunk: Chunk, classes: int) -> tuple[Floats, Census]:
