@@ -7,12 +7,11 @@ import numpy as np
 
 from separatrix.blocks.jit import frozen
 from separatrix.blocks.sparse_kernels import buffers_of
-from separatrix.optimize.hinge.hinge_kernels import ALPHA, COST, NORM, SIGN, Settings, descend, squared_norms
+from separatrix.optimize.hinge.hinge_kernels import ALPHA, COST, NORM, SIGN, descend
 from separatrix.optimize.hinge.problem import Bracket
 
 _TRIAL_ROUNDS = 16
 _ENTRIES_A_CALL = 2_000_000  # times rounds, between one proof of the gap and the next
-_AUGMENTATION = 0.05
 
 
 def dual_descent(bracket: Bracket, cut: float = 2.0) -> Bracket:
@@ -26,14 +25,13 @@ def dual_descent(bracket: Bracket, cut: float = 2.0) -> Bracket:
         X = frozen(X[0] * units[X[1]]), X[1], X[2]
     rows, weights = np.zeros((len(problem.signs), NORM + 1)), np.zeros((3, width + 1))
     rows[:, SIGN], rows[:, COST], rows[:, NORM] = problem.signs, problem.costs / scale, 1e-300
-    squared_norms(X, rows)
     weights[:, -1] = problem.intercept * (problem.signs @ problem.costs) / problem.costs.sum()
-    settings = Settings(0.5 * problem.squared, _AUGMENTATION * rows[:, NORM].mean() * problem.intercept)
+    kind = problem.squared, problem.intercept
     rounds = min(_ENTRIES_A_CALL // max(problem.X.entries, 1) + 1, _TRIAL_ROUNDS)
     pressures, sweeps, gaps = np.zeros(len(rows)), 0, [np.inf] * (_TRIAL_ROUNDS // rounds)
     while not bracket.is_done and bracket.gap < gaps.pop(0) / cut:
         gaps.append(bracket.gap)
-        sweeps, reads = descend(X, rows, weights, pressures, settings, sweeps, rounds, bracket.tol / 2)
+        sweeps, reads = descend(X, rows, weights, pressures, kind, sweeps, rounds, bracket.tol / 2)
         problem.meter.charge(reads * problem.X.entries)
         theta = weights[2, : len(units)] * units
         bracket.offer(theta, problem.margins(theta), problem.dual(rows[:, ALPHA] * scale))

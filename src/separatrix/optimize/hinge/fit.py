@@ -157,7 +157,10 @@ def _minimise(bracket: Bracket, *, compiled: bool) -> None:
         if is_plain and is_sparse and compiled and (width > _LEAST_WIDE or not is_narrow(problem)):
             from separatrix.optimize.hinge.dual_descent import dual_descent
 
-            dual_descent(bracket)
+            if problem.X.entries > _SMALL_TEXT:  # interior point would take longer than the compiler
+                dual_descent(bracket)
+            else:
+                if_ready(dual_descent, bracket)
         is_tall = rows > max(_LEAST_TALL, 100 * width * rows * width / max(problem.X.entries, 1))
         if not bracket.is_done and is_plain and is_tall and is_narrow(problem):
             bracket.solver = "interior-point"

@@ -19,9 +19,10 @@ _READS_A_ROUND = 3
 _MOST_SWEEPS_A_ROUND = 40
 _LAG = 20  # sweeps over which momentum builds up: a well-conditioned fit is over before it could hinder
 _MOST_MOMENTUM = 0.95
+_AUGMENTATION = 0.05  # of a mean squared norm
 
 
-class Settings(NamedTuple):
+class _Settings(NamedTuple):
     """``give`` is ½ for the squared hinge, else 0. ``augmentation`` is 0 without an intercept."""
 
     give: float
@@ -46,7 +47,7 @@ def _shuffle(order: Array, seed: int) -> None:
 
 
 @inlined
-def _sweep(X: Buffers, order: Array, rows: Floats, weights: Floats, settings: Settings) -> float:
+def _sweep(X: Buffers, order: Array, rows: Floats, weights: Floats, settings: _Settings) -> float:
     """Maximise the dual over each row in turn. Returns the change in ``Σ sign·α``."""
     last, change, bias = len(order) - 1, 0.0, weights[-1]
     for now in range(len(order)):
@@ -108,12 +109,16 @@ def _check(X: Buffers, rows: Floats, weights: Floats, give: float, pressures: Fl
     return value, gap
 
 
-@kernel
-def squared_norms(X: Buffers, rows: Floats) -> None:
-    """Fill in each row's."""
+@inlined
+def _mean_norm(X: Buffers, rows: Floats, is_new: bool) -> float:
+    """That of the rows' squared norms, which are first filled in for a new descent."""
+    total = 0.0
     for row in range(len(rows)):
-        for at in stored(X, row):
-            rows[row, NORM] += X[0][at] * X[0][at]
+        if is_new:
+            for at in stored(X, row):
+                rows[row, NORM] += X[0][at] * X[0][at]
+        total += rows[row, NORM]
+    return total / len(rows)
 
 
 @kernel
@@ -122,7 +127,7 @@ def descend(
     rows: Floats,
     weights: Floats,
     pressures: Floats,
-    settings: Settings,
+    kind: tuple[bool, bool],
     sweeps: int,
     rounds: int,
     tol: float,
@@ -130,8 +135,10 @@ def descend(
     """Go on after so many ``sweeps`` for so many ``rounds``, or until the gap seems under ``tol``.
 
     ``pressures`` say how hard each α is held at a bound or, if negative, how far it is out of place.
+    ``kind`` says whether the hinge is squared, and whether there is an intercept.
     Returns the sweeps so far, and the reads of X that these rounds took.
     """
+    settings = _Settings(0.5 * kind[0], _AUGMENTATION * _mean_norm(X, rows, sweeps == 0) * kind[1])
     room, reads = np.empty((2, len(rows)), np.uint32), 0.0
     for _ in range(rounds):
         count, imbalance, misplaced, squares = 0, 0.0, 1e-300, 0.0
