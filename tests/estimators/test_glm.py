@@ -215,7 +215,7 @@ def test_the_data_shows_that_one_column_is_nested_in_another(data, tmp_path):
 
 def test_any_reference_level_counts_as_zero_in_a_contrast(data):
     fit = sx.glm("y ~ g * x + I(z > 1)", data)
-    assert fit.contrast({"g=b:x": 1, "g=a:x": -1, "I(z > 1)=False": 2}) == fit.contrast({"g=b:x": 1})
+    assert fit.contrast({"x:g=b": 1, "g=a:x": -1, "I(z > 1)=False": 2}) == fit.contrast({"g=b:x": 1})
     with pytest.raises(sx.InputError, match="not a term"):
         fit.contrast({"g=b:x": 1, "g=d:x": -1})
 
@@ -225,6 +225,38 @@ def test_weights_repeat_rows_of_trials_in_every_statistic(data):
     repeated = sx.glm("s ~ x", data.loc[data.index.repeat(data["w"])], trials="n").summary().statistics
     for name in ("aic", "bic", "deviance"):
         assert weighted[name] == pytest.approx(repeated[name])
+
+
+def test_overdispersed_trials_are_remarked_on():
+    rng = np.random.default_rng(0)
+    rows = {
+        "even": rng.binomial(30, 0.4, 40),
+        "clumped": rng.binomial(30, rng.beta(2, 3, 40)),
+        "n": [30] * 40,
+    }
+    notes = [
+        sx.glm(f"{outcome} ~ 1", rows, trials="n", cov=cov).summary().notes[-1]
+        for outcome, cov in (("clumped", None), ("even", None), ("clumped", "HC1"))
+    ]
+    assert ["times its 39 degrees" in note for note in notes] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("term", "values"),
+    [
+        ("I(day >= '2024-01-04')", lambda rows: rows["n"] >= 4),
+        ("I(day < as.Date('2024-01-04'))", lambda rows: rows["n"] < 4),
+        ("I(n %in% c(1:3, 7))", lambda rows: rows["n"].isin([1, 2, 3, 7])),
+        ("scale(z, scale=FALSE)", lambda rows: rows["z"] - rows["z"].mean()),
+        (
+            "I(z / IQR(z) - quantile(z, 0.9))",
+            lambda rows: rows["z"] / stats.iqr(rows["z"]) - rows["z"].quantile(0.9),
+        ),
+    ],
+)
+def test_idioms_of_r_are_the_columns_that_they_stand_for(data, term, values):
+    rows = data.assign(day=pd.Timestamp("2023-12-31") + pd.to_timedelta(data["n"], "D"), made=values)
+    assert_allclose(figures(sx.glm(f"y ~ {term}", rows)), figures(sx.glm("y ~ made", rows)))
 
 
 def test_a_record_may_hold_the_outcome_and_the_design(data):
@@ -415,6 +447,10 @@ def test_an_empty_cell_of_an_interaction_is_aliased(data):
         ("y ~ cut(n, c(1, 4, 8))", {}, r"row \d+ and \d+ more: 1 lies in no bin"),
         ("y ~ cut(n, c(1, 1, 8))", {}, "different numbers"),
         ("y ~ factor(w, levels=c(0, 1), labels=c('a', 'b'))", {}, "also has '2' and '3'|also has '2', '3'"),
+        ("y ~ x + strata(site)", {}, "Name the column in matched"),
+        ("y ~ I(x > '2021-01-01')", {}, "only a column of dates"),
+        ("cut(n, 2, c('a', 'b')) ~ x", {}, "counts its bins"),
+        ("y ~ x", {"link": "log"}, "risk ratios"),
         ("y ~ x + is.na(x)", {}, r"ifelse\(is.na"),
     ],
 )

@@ -123,3 +123,14 @@ def test_a_gap_in_an_identifier_that_is_left_out_costs_no_row(name, data):
     assert_allclose(model.coef_, MODELS[name](missing="drop").fit(X, y).coef_)
     assert model.marginal_effects(named).statistics["rows"] == 75
     assert MODELS[name](missing="drop", categorical=["id"]).fit(named, y).left_out_.rows == 70
+
+
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_a_stream_treats_an_identifier_alike(has_gaps, data, tmp_path):
+    X, y = data
+    ids = [f"id{at}" if at % 3 or not has_gaps else None for at in range(len(X))]
+    X.assign(id=ids, y=y).to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.warns(sx.DataWarning, match="identifiers"):
+        model = sx.LogisticRegression(missing="drop").fit(sx.scan(tmp_path / "rows.csv", target="y"))
+    assert model.left_out_.note == NOTE
+    assert_allclose(model.coef_, sx.LogisticRegression(missing="drop").fit(X, y).coef_, atol=1e-6)

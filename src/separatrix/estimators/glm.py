@@ -28,7 +28,11 @@ from separatrix.training.study_source import opened
 
 _IN_R = {
     "family": "The outcome decides between binomial and multinomial, and no other family is fitted. Leave it "
-    "out, and for another link than the logit give " + option("link", "probit") + " or 'cloglog'.",
+    "out, and for another link than the logit give "
+    + option("link", "probit")
+    + " or 'cloglog'. For quasibinomial errors, give "
+    + option("cov", "HC1")
+    + ".",
     "offset": "Write it in the formula, as in 'ill ~ age + offset(log(years))'.",
     "subset": "Select the rows of the data first.",
     "contrasts": "Levels are set against a reference, which " + option("baseline") + " chooses.",

@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from separatrix.core.messages import option
 from separatrix.encoding.formula import Formula
 from separatrix.inference.summary_table import Summary
 from separatrix.model.model import Model
 from separatrix.model.ordinal import OrdinalScorer
 from separatrix.model.sample import Sample
 
+_FEWEST_TRIALS = 5
 _NAMES = {"logit": "Logistic", "probit": "Probit", "cloglog": "Complementary log-log"}
 
 
@@ -24,7 +26,11 @@ def with_formula(summary: Summary, model: Model) -> Summary:
         name = "Conditional logistic"
     method = " with Firth's penalty" * bool(model.settings.get("firth"))
     statistics = _statistics(summary.statistics, sample, 1 if is_ordinal else len(model.classes) - 1)
-    notes = (*_notes(summary, model, formula, sample), *summary.notes)
+    notes = (
+        *_notes(summary, model, formula, sample),
+        *summary.notes,
+        *_dispersion_notes(summary, statistics),
+    )
     title = f"{name} regression{method}: {' '.join(formula.text.split())}"
     reference = None if is_ordinal else summary.reference
     return replace(summary, reference=reference, title=title, statistics=statistics, notes=notes)
@@ -48,8 +54,26 @@ def _statistics(statistics: dict[str, float], sample: Sample, scores: int) -> di
         if count := statistics.get("left_out", 0) + sample.sets.uniform_rows:
             statistics["left_out"] = count
     elif "parameters" in statistics:
-        statistics["residual_df"] = scores * statistics["rows"] - statistics["parameters"]
+        statistics["residual_df"] = (
+            scores * (sample.observations or statistics["rows"]) - statistics["parameters"]
+        )
     return statistics
+
+
+def _dispersion_notes(summary: Summary, statistics: dict[str, float]) -> Iterator[str]:
+    """The deviance is near its degrees of freedom only if each row has several trials."""
+    df, deviance = statistics.get("residual_df", 0), statistics.get("deviance", 0)
+    if summary.interval not in ("wald", "profile") or not 0 < _FEWEST_TRIALS * df <= statistics.get(
+        "trials", 0
+    ):
+        return
+    if deviance > max(1.5 * df, df + 4 * math.sqrt(2 * df)):
+        yield (
+            f"The deviance is {deviance / df:,.1f} times its {df:,.0f} degrees of freedom: a term is "
+            "lacking, or the trials of a row are not independent and these errors are too small. "
+            + option("cov", "HC1")
+            + " allows for that."
+        )
 
 
 def _notes(summary: Summary, model: Model, formula: Formula, sample: Sample) -> Iterator[str]:

@@ -103,11 +103,13 @@ def _reading(model: Model, weights: Mapping[Any, float], shape: tuple[int, ...])
                 f"Each class has its own coefficients, so name a class and a term, as in {example!r}."
             )
         name, k = (key[1], class_position(key[0], model.classes, "contrast")) if is_pair else (key, 1)
+        if name not in places:  # an interaction may be written either way round
+            name = next((known for known in places if _parts(known) == _parts(name)), name)
         if names[: shape[0]].count(name) > 1:
             raise InputError(f"Two coefficients are called {name!r}. Rename the column, and fit again.")
         if name in places:
             reading[places[name], min(k, shape[1])] += weight
-        elif name not in _with_references(model):
+        elif _parts(name) not in map(_parts, _with_references(model)):
             raise InputError(
                 f"{name!r} is not a term. {suggestion(str(name), list(places))}"
                 f"The terms are {listing(list(places), 20)}.",
@@ -116,6 +118,10 @@ def _reading(model: Model, weights: Mapping[Any, float], shape: tuple[int, ...])
     if not reading[:, 1:].any():
         raise InputError("The contrast is zero whatever the estimates are. Give some term a weight.")
     return reading[:, 1:]
+
+
+def _parts(name: Any) -> list[str]:
+    return sorted(str(name).split(":"))
 
 
 def _with_references(model: Model) -> Iterator[str]:

@@ -89,6 +89,11 @@ class GlmLearner(Roles, TermLearner):
     max_iter: int | None = None
 
     def __post_init__(self) -> None:
+        if self.link in ("log", "identity"):
+            raise InputError(
+                f"There is no {self.link} link. Fit the logit, whose marginal_effects are risk differences, "
+                "or with scale='ratio' risk ratios."
+            )
         require_choice("link", self.link, ("logit", "probit", "cloglog"))
         require_choice("interval", self.interval, ("wald", "profile", None))
         require_flag("firth", self.firth)

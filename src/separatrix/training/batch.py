@@ -15,6 +15,7 @@ from separatrix.core.messages import Row
 from separatrix.datasets import Chunk, Dataset, Response
 from separatrix.datasets.stream import Reads
 from separatrix.encoding import Encoding, EncodingOptions, match_labels
+from separatrix.encoding.inputs import read_input
 from separatrix.encoding.series import is_from
 from separatrix.model.left_out import LeftOut
 from separatrix.training.gaps import zero_at_gaps
@@ -52,12 +53,13 @@ class Batch:
         """The response, with each label's position among the classes."""
         return replace(self.response, labels=match_labels(self.y, classes, self.response.weights))
 
-    def complete(self) -> "Batch":
-        """With no weight on the rows that have a gap."""
+    def complete(self, spared: frozenset[str] = frozenset()) -> "Batch":
+        """With no weight on the rows that have a gap, outside the ``spared`` columns."""
         if not len(self):
             return self
         with placing(self.place, self.index):
-            weights, left_out = zero_at_gaps(self.X, self.response.weights)
+            needed = {*read_input(self.X).names} - spared if spared else None
+            weights, left_out = zero_at_gaps(self.X, self.response.weights, needed)
         return replace(self, response=replace(self.response, weights=weights), left_out=left_out)
 
     def class_weighted(self, classes: Array, factors: Floats) -> "Batch":

@@ -1,6 +1,6 @@
 """The first pass over data in parts. Surveys of the parts add up to that of the whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -23,6 +23,7 @@ from separatrix.encoding import (
     count_labels,
     profile_columns,
 )
+from separatrix.encoding.levels import LevelCounts
 from separatrix.model.left_out import LeftOut
 from separatrix.training.batch import Batch, Encoder, Parts, counting_rows, placing
 from separatrix.training.gaps import require_complete_rows
@@ -79,6 +80,17 @@ class Survey:
         findings = Findings(batch.name, profile, labels, present, lightest, sample, batch.left_out)
         return cls([len(batch)], [batch.unlabelled], findings)
 
+    def identifiers(self, names: Iterable[str]) -> frozenset[str]:
+        """Those of these columns that the complete rows show to be such."""
+        if (found := self.findings) is None:
+            return frozenset()
+        counts, rows = found.profile.counts, found.profile.rows - found.left_out.rows
+        return frozenset(
+            name
+            for name in found.profile.presumed.intersection(names)
+            if isinstance(levels := counts[name], LevelCounts) and levels.is_identifier(rows)
+        )
+
     def __add__(self, other: "Survey") -> "Survey":
         first, second = self.findings, other.findings
         findings = first + second if first and second else first or second
@@ -110,21 +122,32 @@ def surveyed(
     parts: Parts, options: EncodingOptions, class_weight: Any, threads: int, *, measure: bool
 ) -> Training:
     """Survey and encode. ``measure`` finds the terms' moments in the same pass where it can."""
-    options, batches = parts.options(options), parts.batches(threads)
-    if is_dropping := options.missing == "drop":
-        batches = batches.remake(Batch.complete)  # type: ignore[arg-type,assignment]
-    if class_weight is not None:
-        batches = _class_weighted(batches, class_weight)
-    is_local = isinstance(batches, StreamDataset)  # no rows are ever sent from a cluster
+    options, given = parts.options(options), parts.batches(threads)
+    is_dropping, is_local = options.missing == "drop", isinstance(given, StreamDataset)
     measuring = replace(options, missing="indicate")  # under which a profile measures the numeric columns
-    survey = _first_pass(
-        batches, partial(Survey.of, options=measuring if measure else options, sampled=is_local)
-    )
+    # No rows are ever sent from a cluster.
+    task = partial(Survey.of, options=measuring if measure else options, sampled=is_local)
+
+    def surveying(spared: frozenset[str]) -> tuple[Any, Survey]:
+        batches: Any = given.remake(partial(Batch.complete, spared=spared)) if is_dropping else given  # type: ignore[arg-type]
+        batches = batches if class_weight is None else _class_weighted(batches, class_weight)
+        return batches, _first_pass(batches, task)
+
+    batches, survey = surveying(frozenset())
+    # A gap in an identifier, which will be left out, costs no row. More rows may show that it is none.
+    spared = survey.identifiers(dict(survey.findings.left_out.columns if survey.findings else ()))
+    while spared:
+        more = surveying(spared)
+        if spared == (spared := more[1].identifiers(spared)):
+            batches, survey = more
+            break
     parts.surveyed(sum(survey.sizes), sum(survey.unlabelled))
     found = survey.findings
     assert found is not None
     require_complete_rows(found.profile.rows, found.left_out)
-    encoding = replace(found.profile, options=options).encoding()
+    encoding = replace(
+        found.profile, options=options, rows=found.profile.rows - found.left_out.rows
+    ).encoding()
     encoder = Encoder(encoding, found.labels.classes(), np.cumsum([0, *survey.sizes]), survey.unlabelled)
     rows, sketch, compiled, raw = (_streamed if is_local else _distributed)(batches, encoder, found)
     means = sketch.sums / sketch.census.class_weights.sum()

@@ -13,7 +13,7 @@ import numpy as np
 from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
-from separatrix.encoding.cells import Numbers, spell
+from separatrix.encoding.cells import READERS, Numbers, spell
 from separatrix.encoding.column import LocatedFrame
 from separatrix.encoding.formula.expression import FUNCTIONS, Call, Expression, Name, values_or_nan
 from separatrix.encoding.limits import MAX_MAGNITUDE
@@ -24,8 +24,10 @@ CONSTANTS = {"pi": math.pi, "T": 1.0, "F": 0.0}
 """What these names mean unless they are columns."""
 
 _MOST_BINS = 1000
+_CUT = "x", "breaks", "labels", "include.lowest", "right"
 _SIDES = ("right", 1.0), ("include.lowest", 0.0)
 _STATISTICS: dict[str, Callable[[Floats], Any]] = {
+    "IQR": lambda values: np.ptp(np.quantile(values, [0.25, 0.75])),
     "max": np.max,
     "mean": np.mean,
     "median": np.median,
@@ -105,7 +107,9 @@ class Binder:
 
     def levels(self, tree: Tree) -> list[str]:
         """An argument that is a level, or several in ``c()``."""
-        parts = tree.arguments if isinstance(tree, Call) and tree.function == "c" else (tree,)
+        if isinstance(tree, Call) and tree.function == "c":
+            return [level for part in tree.arguments for level in self.levels(part)]
+        parts = self._series(tree) if isinstance(tree, Call) and tree.function == "seq" else [tree]
         if not all(isinstance(part, str | float) for part in parts):
             self.refuse("a level is a number, or text in quotation marks.")
         return [spell(part) for part in parts]
@@ -131,17 +135,26 @@ class Binder:
         function, parts = call.function, call.arguments
         if function == "%in%" or (function in ("==", "!=") and any(isinstance(part, str) for part in parts)):
             return self._membership(call)
-        if function in ("I", "as.numeric", "center", "scale", *_STATISTICS):
+        if function in ("<", "<=", ">", ">=", "as.Date") and any(isinstance(part, str) for part in parts):
+            call = Call(function, parts := self._with_days(parts))
+        if function in ("I", "as.Date", "as.numeric", "center", *_STATISTICS):
             return self._of_one(function, self.bound(self.arguments(call, "x", "na.rm")["x"]))
+        if function == "scale":
+            return self._scaled(call)
         if function == "log" and len(parts) == 2:
             given = self.arguments(call, "x", "base")
             return self.bound(Call("/", (Call("log", (given["x"],)), Call("log", (given["base"],)))))
         if function == "cut":
+            if "labels" in self.arguments(call, *_CUT):
+                self.refuse("here cut() counts its bins from 1. Leave out its labels.")
             return self.cut(call)[0]
         if function == "quantile" and len(values := self._series(call)) == 1:
             return values[0]
         if function == "is.na":
             return self._gap_test(self.arguments(call, "x")["x"])
+        return self._arithmetic(function, parts)
+
+    def _arithmetic(self, function: str, parts: Sequence[Tree]) -> Expression:
         if function not in FUNCTIONS:
             what = "a named argument" if function == "=" else f"{function}()"
             self.refuse(f"{what} cannot stand there, among arithmetic.")
@@ -158,7 +171,7 @@ class Binder:
 
     def cut(self, call: Call) -> tuple[Call, dict[str, str]]:
         """R's ``cut``, as the number of each row's bin; and what each number is called."""
-        given = self.arguments(call, "x", "breaks", "labels", "include.lowest", "right")
+        given = self.arguments(call, *_CUT)
         x, breaks = self.bound(given["x"]), self._series(given.get("breaks", 0.0))
         if len(breaks) == 1:  # so many of one width, of which the outer ones reach a little further
             values, count = (
@@ -189,9 +202,28 @@ class Binder:
         is_number = isinstance(self.whole.frame.cells(self.whole.positions[tree.column]), Numbers)
         return Call("is.na", (name if is_number else Call("in", (tree,)),))
 
+    def _with_days(self, parts: Sequence[Tree]) -> tuple[Tree, ...]:
+        """The sides of a comparison, with the days since 1970 in place of a date's text."""
+        for part in (self.bound(part) for part in parts if not isinstance(part, str)):
+            if not (isinstance(part, Name) and part.unit == "date"):
+                self.refuse(
+                    "only a column of dates can be above or below a text. Levels take ==, != or %in%."
+                )
+        try:
+            return tuple(READERS["date"][0](part) if isinstance(part, str) else part for part in parts)
+        except ValueError:
+            self.refuse("write a date as in '2024-12-31'.")
+
+    def _scaled(self, call: Call) -> Expression:
+        given = self.arguments(call, "x", "center", "scale")
+        is_centred, is_scaled = (self.count(given.get(key, 1.0), key, 0, 1) for key in ("center", "scale"))
+        if not is_centred:
+            self.refuse("scale() always centres here. Write I(x / sd(x)).")
+        return self._of_one("scale" if is_scaled else "center", self.bound(given["x"]))
+
     def _of_one(self, function: str, x: Expression) -> Expression:
-        if function in ("I", "as.numeric"):
-            return x if function == "I" or isinstance(x, float) else Call("*", (x, 1.0))
+        if function in ("I", "as.Date", "as.numeric"):
+            return x if function != "as.numeric" or isinstance(x, float) else Call("*", (x, 1.0))
         values = self.observed(x)
         if function in _STATISTICS:
             return float(_STATISTICS[function](values))

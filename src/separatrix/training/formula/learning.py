@@ -84,11 +84,9 @@ class FormulaLearning:
         if isinstance(tree, Call) and tree.function in ("bs", "ns", "poly"):
             return self._curve(binder, tree)
         expression: Expression
-        given = (
-            binder.arguments(tree, "x", "ref", "levels", "labels")
-            if variable.function == "C"
-            else {"x": tree}
-        )  # type: ignore[arg-type]
+        given = {"x": tree}
+        if isinstance(tree, Call) and tree.function == "C":
+            given = binder.arguments(tree, "x", "ref", "levels", "labels")
         inner, labels = given.pop("x"), _labels(binder, given)
         if isinstance(inner, Call) and inner.function == "cut":
             expression, labels = binder.cut(inner)

@@ -64,7 +64,12 @@ class Syntax:
         if len(sides) != 2:
             refuse(text, 0, f"it needs an outcome, then ~, then the terms, as in {_EXAMPLE}.")
         if (start := getattr(sides[0], "source_start", None)) not in variables:
-            refuse(text, 0, "the left side must be one outcome. Quote a name with spaces in `backticks`.")
+            refuse(
+                text,
+                0,
+                "the left side must be one outcome. Quote a name with spaces in `backticks`, "
+                "and put arithmetic in I().",
+            )
         response = variables.pop(start)
         response = read_variable(text, 0, end) if end else response
         return cls(text, response, sides[1], variables, any(map(_is_dot, tokens)))

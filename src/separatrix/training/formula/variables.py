@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn, TypeAlias
 
 from separatrix.core.errors import InputError
+from separatrix.core.messages import option
 from separatrix.core.spelling import nearest
 from separatrix.encoding.formula.expression import FUNCTIONS, Call, Expression, Name
 
@@ -19,10 +20,10 @@ Tree: TypeAlias = Expression | str
 """Until it meets the data it may also hold text, named arguments as calls of "=", and any of ``CALLS``."""
 
 MAX_NESTING = 28  # within what a model file may hold
-STATISTICS = ("max", "mean", "median", "min", "sd")
+STATISTICS = ("IQR", "max", "mean", "median", "min", "sd")
 CALLS = frozenset(
     {name for name in FUNCTIONS if name[0].isalpha() and name != "neg"}
-    | {*STATISTICS, "C", "I", "Q", "Treatment", "as.numeric", "bs", "c", "cbind", "center", "ns"}
+    | {*STATISTICS, "C", "I", "Q", "Treatment", "as.Date", "as.numeric", "bs", "c", "cbind", "center", "ns"}
     | {"offset", "poly", "quantile", "scale", "seq"}
 )
 _SYNONYMS = {
@@ -31,12 +32,19 @@ _SYNONYMS = {
     **dict.fromkeys(("isnan", "isna", "is_na"), "is.na"),
     **{"**": "^", "&&": "&", "||": "|", "and": "&", "or": "|", "not": "!", "//": "%/%", "in": "%in%"},
 }
+_INSTEAD = {
+    "strata": "Name the column in " + option("matched") + ", or for a survey in " + option("strata") + ".",
+    "cluster": "Name the column in " + option("cluster") + ".",
+    "ordered": "Use factor(), and for an outcome list its classes in " + option("order") + ".",
+    "interaction": "Write a:b.",
+    **dict.fromkeys(("rcs", "s", "cr", "pspline"), "For a restricted cubic spline, write ns(x, df=3)."),
+}
 _WORDS = {"Inf": math.inf, "TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0}
 _PRECEDENCE = {
-    **{"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%%": 7, "%/%": 7, "%in%": 7, "^": 9},
+    **{"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, "%%": 7, "%/%": 7, "%in%": 7, ":": 8, "^": 10},
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 4),
 }
-_NOT, _SIGN = 3, 8
+_NOT, _SIGN = 3, 9
 _TOKEN = re.compile(
     r"""(?P<quoted>`[^`]*`)|(?P<text>"[^"]*"|'[^']*')|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.]))"""
     r"|(?P<name>(?:splines::)?[\w.]+)|(?P<sign>%in%|%/%|%%|\*\*|//|[=!<>]=|&&|\|\||\S)"
@@ -50,7 +58,7 @@ def refuse(formula: str, at: int, problem: str, kind: str = "formula") -> NoRetu
     shown = " ".join(
         f"{'...' * (at > _CONTEXT)}{before}--> {after}{'...' * (len(formula) > at + _CONTEXT)}".split()
     )
-    raise InputError(f"In the formula, at character {at + 1} ({shown}): {problem}", kind=kind)
+    raise InputError(f"In the formula, at character {at + 1} ({shown}): " + problem, kind=kind)
 
 
 @dataclass(frozen=True)
@@ -104,7 +112,9 @@ class _Reader:
         tree = self._operand(depth + 1)
         while (rank := _PRECEDENCE.get(sign := self._sign(), -1)) >= least:
             self.left.pop()
-            tree = Call(sign, (tree, self.expression(rank + (sign != "^"), depth + 1)))
+            tree = Call(
+                "seq" if sign == ":" else sign, (tree, self.expression(rank + (sign != "^"), depth + 1))
+            )
             if depth + _height(tree) > MAX_NESTING:
                 self._too_deep(at)
         return tree
@@ -144,6 +154,9 @@ class _Reader:
     def _call(self, typed: str, at: int, depth: int) -> Tree:
         plain = typed.removeprefix("np.").removeprefix("splines::")
         if (function := _SYNONYMS.get(plain, plain)) not in CALLS:
+            if plain in _INSTEAD:
+                problem = f"{typed}() is not a function that a formula may use. " + _INSTEAD[plain]
+                refuse(self.formula, at, problem, "unknown-function")
             hint = "".join(f" The nearest is {close}()." for close in nearest(plain, CALLS) if len(plain) > 2)
             problem = (
                 f"{typed}() is not a function that a formula may use.{hint} It runs no code, and knows only "
