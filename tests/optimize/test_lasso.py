@@ -1,5 +1,7 @@
 """L1 and elastic-net fits against peers and against their optimality conditions."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
+from sklearn.metrics import log_loss
 
 import separatrix as sx
+from separatrix.optimize.lasso import class_blocks, proximal, screening
+from separatrix.optimize.lasso.gram import Gram
 from tests.estimators.test_logistic import data
 from tests.hard_cases import cases
 
@@ -104,3 +109,79 @@ def test_a_support_too_large_for_its_hessian(classes):
     model = sx.LogisticRegression(l1_ratio=1).fit(X, y)
     assert 1000 < np.count_nonzero(model.coef_) < model.coef_.size
     assert_optimality_conditions(model, X, y, tolerance=1e-2)
+
+
+def wide(classes, rows=60, width=1200, seed=0):
+    """Blocks of ten correlated columns, in units that differ, and more of them than are ever copied."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, width)) + rng.normal(size=(rows, width // 10)).repeat(10, axis=1)
+    y = (X[:, ::150] @ rng.normal(size=(len(X.T[::150]), classes)) + rng.gumbel(size=(rows, classes))).argmax(
+        1
+    )
+    return X * rng.uniform(0.7, 1.4, width) + 20 * (np.arange(width) % 7 == 0), y
+
+
+@pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 1.0), (3, 1.0), (2, 0.2), (2, 0.002)])
+def test_wide_rows_are_optimal_in_the_columns_that_were_left_out(classes, l1_ratio):
+    X, y = wide(classes)
+    weights = np.arange(len(y)) % 4.0
+    model = sx.LogisticRegression(C=0.5, l1_ratio=l1_ratio, tol=1e-11).fit(X, y, weights)
+    assert_optimality_conditions(model, X, y, weights, 1e-5)
+
+
+@pytest.mark.parametrize("likely", [0.85, 1.3])
+def test_a_path_equals_its_own_fits_even_where_screening_misses_terms(likely, monkeypatch):
+    X, y = wide(2)
+    Cs, folds = np.geomspace(0.03, 0.3, 20), [(np.arange(45), np.arange(45, 60))]
+    fits = [sx.LogisticRegression(C=C, l1_ratio=1).fit(X[:45], y[:45]) for C in Cs[::6]]
+    monkeypatch.setattr(screening, "_LIKELY", likely)
+    path = sx.LogisticRegressionCV(Cs=Cs, cv=folds, l1_ratios=[1], scoring="neg_log_loss").fit(X, y)
+    plain = sx.LogisticRegressionCV(Cs=Cs, cv=folds, l1_ratios=[1], one_standard_error=True)
+    with warnings.catch_warnings(action="ignore", category=sx.DataWarning):
+        assert_allclose(plain.fit(X, y).scores_, path.scores_, atol=1e-9)
+    expected = [-log_loss(y[45:], each.predict_proba(X[45:])) for each in fits]
+    assert_allclose(path.scores_.ravel()[::6], expected, atol=1e-5)
+
+
+def test_a_gap_in_a_column_that_is_never_copied_is_named():
+    X, y = wide(2)
+    X[3, 777] = np.inf
+    with pytest.raises(sx.InputError, match="x777"):
+        sx.LogisticRegression(l1_ratio=1).fit(X, y)
+
+
+@pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 1.0), (4, 1.0), (4, 0.5)])
+@pytest.mark.parametrize("case", list(cases(n=600)), ids=lambda case: case[0])
+def test_hard_cases_with_sampled_blocks_in_single_precision(case, classes, l1_ratio, monkeypatch):
+    _, X, y, weights = case
+    y = np.where((classes == 4) & (np.arange(len(y)) % 3 == 0), y + 2, y)
+    monkeypatch.setattr(screening, "is_small", lambda _: False)
+    monkeypatch.setattr(class_blocks, "_FEWEST_ROWS", 200)
+    monkeypatch.setattr(class_blocks, "_LEAST_SINGLE", 0)
+    model = sx.LogisticRegression(l1_ratio=l1_ratio).fit(X, y, weights)
+    assert_optimality_conditions(model, X, y, weights, 1e-5)
+
+
+def test_a_bordered_factor_solves_as_a_new_one_would():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(400, 200)) * 10 ** rng.uniform(-3, 3, 200)
+    gram, right = Gram(A.T @ A, 1e-13), A.T @ rng.normal(size=(400, 2))
+    for support in (np.arange(180), np.arange(5, 188), np.arange(2, 180), np.arange(183)):
+        expected = np.linalg.solve((A.T @ A)[np.ix_(support, support)], right[support])
+        assert_allclose(gram.solver(support)(right[support]), expected, rtol=1e-6)
+    assert len(gram._factorised) == 180
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("is_ready", [True, False])
+def test_nested_levels_by_sweeps_and_without_their_kernel(classes, is_ready, monkeypatch):
+    rng = np.random.default_rng(0)
+    inner = rng.integers(60, size=1500)
+    X = sp.csr_array(np.column_stack([np.eye(60)[inner], np.eye(4)[inner % 4], inner % 4 + inner / 99]))
+    y = (X @ rng.normal(size=(65, classes)) / 2 + rng.gumbel(size=(1500, classes))).argmax(axis=1)
+    monkeypatch.setattr(screening, "is_small", lambda _: False)
+    monkeypatch.setattr(proximal, "pass_cost", lambda _: 1e7)
+    monkeypatch.setattr(proximal, "_COMMONEST", 10)
+    if not is_ready:
+        monkeypatch.setattr(proximal, "if_ready", lambda *_: None)
+    assert_optimality_conditions(sx.LogisticRegression(l1_ratio=1).fit(X, y), X, y, None, 1e-4)

@@ -240,7 +240,7 @@ class SmoothLearner(TermLearner):
                 f"({8e-9 * objective.size**2:,.0f} GB). Use " + AUTO_SOLVER + "."
             )
         if objective.penalty.l1 is not None:
-            from separatrix.optimize.lasso.proximal import proximal_newton
+            from separatrix.optimize.lasso.screening import proximal_newton
 
             return proximal_newton(objective, stopping, start=start)
         # A warm start may come from quite other data, so it is dropped if it is worse than none.

@@ -64,6 +64,13 @@ class Penalty:
         bounds = None if self.bounds is None else (self.bounds[0][terms, 0], self.bounds[1][terms, 0])
         return Penalty(self.l2[terms, 0], self.l1[terms, 0], groups, bounds)
 
+    def take(self, rows: Ints) -> "Penalty":
+        """The penalty on these rows alone, which hold whole groups."""
+        assert self.l1 is not None
+        groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
+        bounds = None if self.bounds is None else (self.bounds[0][rows], self.bounds[1][rows])
+        return Penalty(self.l2[rows], self.l1[rows], groups, bounds)
+
     def clipped(self, theta: Floats) -> Floats:
         """The nearest parameters within the bounds."""
         return theta if self.bounds is None else np.clip(theta, *self.bounds)

@@ -16,7 +16,7 @@ from separatrix.datasets import Census, Chunk, MemoryDataset
 from separatrix.datasets.sampling import uniforms
 from separatrix.learners.additive.layout import Layout, Prior
 from separatrix.learners.additive.sample import listed
-from separatrix.optimize.lasso.proximal import proximal_newton
+from separatrix.optimize.lasso.screening import proximal_newton
 from separatrix.optimize.losses.base import cross_entropy
 from separatrix.optimize.newton.costs import MOST_FACTORISED, hessian_cost
 from separatrix.optimize.newton.loop import Solution, Stopping, newton

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -38,6 +39,7 @@ _NO_STREAMS = either(
     "--C auto needs all rows in memory. Choose C on a sample, then give it as a number.",
 )
 _MOST_VALUES = 40
+_SCORED_AT_ONCE = 16  # columns of scores, in one read of the held-out rows
 _MATTERS = 2e-3  # the relative fall in held-out loss, over a decade of C, that is worth a warning
 
 
@@ -133,15 +135,18 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
                 training, ratios, self.standardize, penalty_factors(self.penalty_factor, training.encoding)
             )
         losses, sizes = np.empty((len(folds), len(learners), len(Cs))), np.empty(len(folds))
+        # A lasso copies the few columns of a wide array that it needs, so its rows need no copy.
+        in_place = all(ratios) and isinstance(rows.X, np.ndarray) and rows.X.shape[1] > len(rows.X)
         for at, fold in enumerate(folds):
             progress.report(f"choosing C: fold {at + 1} of {len(folds)}")
-            part, held_out = self._encode(rows, fold)
+            part, held_out = self._encode(rows, fold, in_place)
             sizes[at] = held_out.row_weights.sum()
             if isinstance(self.scoring, Scoring):
                 score = partial(self._negated_score, rows.take(fold.test))
                 losses[at] = [[*map(score, _models(each, part, Cs, shortfalls))] for each in learners]
             else:
                 losses[at] = [_held_out_losses(each, part, held_out, Cs, shortfalls) for each in learners]
+            del part, held_out  # before the next fold's are made
         if not (is_scored := ~np.isnan(losses).any(axis=(1, 2))).any():  # a fold of one class has no AUC
             raise InputError(
                 option("scoring") + " is undefined on every fold. Use stratified or fewer folds."
@@ -164,9 +169,10 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
         with quiet_folds():
             return -float(self.scoring.score(model, rows))
 
-    def _encode(self, rows: LabelledRows, fold: Fold) -> tuple[Training, Chunk]:
+    def _encode(self, rows: LabelledRows, fold: Fold, in_place: bool) -> tuple[Training, Chunk]:
         """A fold's two sides, with encoding and class weights that were learned from the first alone."""
-        train, test = rows.take(fold.train), rows.take(fold.test)
+        counts = np.bincount(fold.train, minlength=len(rows.labels)).astype(np.float64)
+        train, test = rows.reweighted(counts) if in_place else rows.take(fold.train), rows.take(fold.test)
         factors = class_factors(self.class_weight, rows.classes, train.totals)
         codes = np.maximum(np.cumsum(factors > 0) - 1, 0).astype(np.int32)  # a class of no weight is left out
         response = replace(test.response.class_weighted(factors), labels=codes[test.labels])
@@ -235,9 +241,13 @@ def _held_out_losses(
     objective = learner.objective(training)
     if objective.centre.any():
         held_out = replace(held_out, X=held_out.X.shifted(objective.centre))
-    fits = _path(learner, training, objective, Cs, shortfalls)
-    sums = np.array([passes.loss_terms(held_out, objective.loss, theta).value for theta, _ in fits])
-    return np.asarray(sums / (held_out.row_weights.sum() or 1.0))
+    fits, sums = _path(learner, training, objective, Cs, shortfalls), []
+    is_weighted = held_out.row_weights[:, None] > 0  # whatever another row holds must not overflow
+    while thetas := [theta for theta, _ in islice(fits, max(_SCORED_AT_ONCE // objective.loss.outputs, 1))]:
+        for scores in np.hsplit(passes.chunk_scores(held_out, np.hstack(thetas)), len(thetas)):
+            scores = np.where(is_weighted, scores, 0.0)
+            sums.append(objective.loss.evaluate(scores, held_out.labels, held_out.weights).value)
+    return np.asarray(np.array(sums) / (held_out.row_weights.sum() or 1.0))
 
 
 def _largest_terms(coefficients: Floats, room: int) -> Ints:

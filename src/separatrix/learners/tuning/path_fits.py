@@ -8,6 +8,7 @@ import numpy as np
 
 from separatrix.core.arrays import Floats
 from separatrix.learners.smooth import SmoothLearner
+from separatrix.optimize.lasso.screening import proximal_path
 from separatrix.optimize.newton.costs import hessian_cost, pass_cost
 from separatrix.optimize.newton.direct_step import HessianFactor
 from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
@@ -26,6 +27,9 @@ def fit_path(
     tol = max(default_tolerance(objective), _FINEST) if learner.tol is None else learner.tol
     stopping = Stopping(tol, 100 if learner.max_iter is None else learner.max_iter)
     objectives = (replace(objective, penalty=objective.penalty.scaled(1 / C), unit=C) for C in Cs.tolist())
+    if objective.penalty.l1 is not None:
+        yield from proximal_path(list(objectives), stopping)
+        return
     if learner.solver != "newton-cg" and len(Cs) > 2 and _can_carry(objective) and _is_tame(training):
         listed = list(objectives)
         # A patched Hessian can understate the gap, so the default asks for a digit more.
@@ -45,8 +49,7 @@ def _can_carry(objective: Objective) -> bool:
     """Whether passes are worth saving, and a factor is cheap enough to make at every C."""
     one_pass = pass_cost(objective)
     return (
-        objective.penalty.l1 is None
-        and one_pass > 3e5
+        one_pass > 3e5
         and hessian_cost(objective) < 60 * one_pass
         and objective.size**3 / 60 + 10 * objective.size**2 < 5 * one_pass
     )

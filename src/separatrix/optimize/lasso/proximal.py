@@ -1,135 +1,178 @@
 """Proximal Newton steps over working sets, for lasso and group-lasso penalties and for bounds."""
 
-from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from separatrix.blocks import Block, SparseBlock
-from separatrix.blocks.base import Csr
-from separatrix.blocks.sparse import stored_csr
-from separatrix.core.arrays import Floats, Ints
+from separatrix.blocks.readiness import if_ready
+from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.datasets import Chunk
-from separatrix.optimize.lasso.working_set import GramQuadratic, Quadratic, minimise_model
+from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.lasso.class_blocks import ClassBlocks, Coordinates, coordinates, shifts_of
+from separatrix.optimize.lasso.gram import Blocks, GramModel
+from separatrix.optimize.lasso.products import ProductModel
+from separatrix.optimize.lasso.working_set import Model
+from separatrix.optimize.losses.row_curvature import RowCurvature
 from separatrix.optimize.newton.costs import hessian_cost, pass_cost
-from separatrix.optimize.newton.loop import Solution, Step, Stopping, newton
-from separatrix.optimize.newton.plan import first_point
+from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.objective import Objective, Point
-from separatrix.optimize.passes import ChunkHessian, curvature_at, place_of
+from separatrix.optimize.passes import curvature_at, place_of, scores
+from separatrix.optimize.penalty import Penalty
+
+if TYPE_CHECKING:
+    from separatrix.optimize.lasso.columns import Columns, ColumnSweeps
 
 _LEAST_ADDED = 500
+_NEAR = 0.9  # the pressure from which a term joins blocks that are to last
+_COMMONEST = 200  # sparse terms, that get a block where sweeps crawl
+_FAR = 1e-3  # a relative gap at which the model is too crude to be worth solving well
 
 
-def proximal_newton(
-    objective: Objective, stopping: Stopping, *, start: Floats | None = None, by_hessian: bool = False
-) -> Solution:
-    """Minimise an objective with an L1 part or bounds. Zeros and bounds are met exactly."""
-    start = None if start is None else objective.penalty.clipped(start)
-    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        stepper = ProximalStep(objective, by_hessian)
-        objective = replace(objective, keeps_scores=not stepper.wants_hessian and objective.loss.outputs == 1)
-        solution = newton(objective, first_point(objective, start, stepper.wants_hessian), stepper, stopping)
-    theta = objective.penalty.clipped(solution.theta).copy()  # a step to a bound may round past it
-    if objective.loss.outputs > 1:  # without a penalty, only differences between classes are determined
-        free = objective.penalty.unpenalised
-        theta[free] -= theta[free].mean(axis=1, keepdims=True)
-    return solution._replace(theta=theta)
+def is_small(objective: Objective) -> bool:
+    """Whether every pass may as well form the whole Hessian, or must since the rows are not in memory."""
+    is_cheap = hessian_cost(objective) < max(2e7, 15 * pass_cost(objective))
+    return objective.size <= 1500 and (is_cheap or objective.rows.in_memory() is None)
 
 
 class ProximalStep:
     """Minimises the quadratic model over the non-zero coefficients and those that want to leave zero.
 
-    The fit ends only when no coefficient outside that set violates its optimality condition.
+    The fit ends only when no coefficient outside that set violates its optimality condition. ``objective``
+    may be replaced by one that differs in its penalty's strength.
     """
 
     name = "proximal-newton"
 
-    def __init__(self, objective: Objective, by_hessian: bool = False) -> None:
-        """``by_hessian`` is for terms that are far dearer to read one by one than to multiply."""
-        self.objective = objective
-        self._whole = objective.rows.in_memory()
-        is_cheap = hessian_cost(objective) < max(2e7, 15 * pass_cost(objective))
-        self.wants_hessian = by_hessian or (objective.size <= 1500 and (is_cheap or self._whole is None))
-        if self._whole is None and not self.wants_hessian:
+    def __init__(self, objective: Objective, wants_hessian: bool) -> None:
+        self.objective, self.wants_hessian = objective, wants_hessian
+        if objective.rows.in_memory() is None and not wants_hessian:
             raise InputError(
                 "An L1 penalty or bounds on so many terms need all rows in memory. Use "
                 + option("l1_ratio", 0)
                 + " and no bounds instead."
             )
+        self._compiled = bool(getattr(objective.loss, "compiled", False))
+        self._curvature: RowCurvature | None = None
+        self._kept: ClassBlocks | None = None
+        self._allows_single, self._sweeps_crawl = True, False
 
     def propose(self, point: Point, target: float) -> Step:
-        penalty = self.objective.penalty
-        is_kept, pressure = penalty.is_active(point.theta), penalty.pressure(point.gradient)
-        wanting = np.flatnonzero(~is_kept & (pressure > 1))
-        room = max(_LEAST_ADDED, 4 * int(is_kept.sum()))
-        added = np.zeros(is_kept.shape)
-        added.flat[wanting[np.argsort(-pressure.flat[wanting], kind="stable")[:room]]] = 1
-        is_kept |= penalty.sizes(added) > 0
-        outputs, terms = np.nonzero(is_kept.T)
-        start = point.theta[terms, outputs]
-        direction = np.zeros_like(point.theta)
-        if not len(start):
+        penalty, census = self.objective.penalty, self.objective.census
+        is_wanted, pressure = penalty.is_active(point.theta), penalty.pressure(point.gradient)
+        wanting = pressure[~is_wanted & (pressure > 1)]
+        # Sparse terms come cheaply, and rarely stand in for each other.
+        sparsity = census.rows * census.width // max(census.entries, 1)
+        room = max(_LEAST_ADDED, 4 * int(np.count_nonzero(is_wanted)), min(4 * sparsity, census.rows // 8))
+        is_short = len(wanting) > room
+        is_wanted |= pressure >= np.partition(wanting, -room)[-room] if is_short else pressure > 1
+        if not is_wanted.any():
             return Step(None, 0.0)
-        model = self._model(point, terms, outputs)
-        values, decrease = minimise_model(model, start, penalty.of_terms(terms), target)
-        direction[terms, outputs] = values - start
+        if self.wants_hessian:
+            model, where = self._whole_model(point, is_wanted)
+        else:
+            model, where = self._model(point, is_wanted, is_wanted | ((pressure > _NEAR) & (not is_short)))
+        values, _, decrease = model.minimise(target)
+        if isinstance(model, ProductModel) and model.sweeps is not None:
+            self._sweeps_crawl |= model.sweeps.has_crawled
+        is_blurred = self._kept is not None and self._kept.is_single and not self._kept.blocks.is_clear
+        if is_blurred and not decrease > max(_FAR * point.value, target):
+            self._allows_single, self._kept = False, None
+            return self.propose(point, target)
+        direction = np.zeros_like(point.theta)
+        direction[where] = values - model.start
         return Step(
-            direction, decrease if len(wanting) <= room else max(decrease, 1e-6 * point.value, 2 * target)
+            direction, max(decrease, 1e-6 * point.value, 2 * target) if is_short else max(decrease, 0.0)
         )
 
     def largest_move(self, point: Point, direction: Floats) -> float:
-        return float(self.objective.largest_moves(point.theta, [direction])[0])
+        objective, curvature = self.objective, self._curvature
+        if curvature is None:
+            return float(objective.largest_moves(point.theta, [direction])[0])
+        objective.meter.charge(objective.census.entries)
+        start = self._whole.start
+        return objective.rows.coarse().reduce(
+            lambda chunk: curvature.take(place_of(chunk, start)).largest_move(scores(chunk.X, direction)), max
+        )
 
     def escalate(self) -> bool:
         return False
 
-    def _model(self, point: Point, terms: Ints, outputs: Ints) -> Quadratic:
+    def _whole_model(self, point: Point, is_wanted: Bools) -> tuple[Model, Coordinates]:
+        hessian = point.loss_hessian
+        if hessian is None:
+            hessian = self.objective.evaluate(point.theta, with_hessian=True).loss_hessian
+        assert hessian is not None
+        where = coordinates(is_wanted)
+        places, parts = where[1] * len(point.theta) + where[0], self._parts(point, where)
+        blocks = Blocks([hessian.take(places, axis=0).take(places, axis=1)], parts[2].l2, parts[3])
+        return GramModel(*parts, blocks, self._compiled), where
+
+    def _model(self, point: Point, is_wanted: Bools, is_near: Bools) -> tuple[Model, Coordinates]:
+        """The cheapest form of the model that memory allows, and where its coordinates lie in θ."""
+        objective, blocks, sweeps = self.objective, None, None
+        objective.meter.charge((point.scores is None) * objective.census.entries)
+        self._curvature = curvature = curvature_at(self._whole, objective.loss, point.theta, point.scores)
+        if self._affords_blocks(is_near.sum(axis=0).astype(np.float64)):
+            weights = curvature.diagonal()
+            if is_new := self._kept is None or not self._kept.suits(is_wanted, weights, objective.penalty.l2):
+                self._kept = None  # which frees their memory
+                is_near |= 2 * is_near.sum(axis=1, keepdims=True) > is_near.shape[1]  # for the coupling
+                self._kept = ClassBlocks(objective, is_near, weights, self._allows_single)
+            assert self._kept is not None
+            blocks, where = self._kept.blocks, self._kept.where
+            if is_new and self._kept.is_exact:
+                return GramModel(*self._parts(point, where), blocks, self._compiled), where
+        else:
+            self._kept, where = None, coordinates(is_wanted)
+            if self._sweeps_crawl and not self._whole.X.is_dense:
+                head = ClassBlocks(objective, is_wanted & self._is_common, curvature.diagonal(), False)
+                terms, classes = np.hstack([head.where, coordinates(is_wanted & ~self._is_common)])
+                blocks, where = head.blocks, (terms, classes)
+            if objective.penalty.groups is None:
+                sweeps = if_ready(self._sweeps, where, curvature, _FAR * point.value)
+        hessian = cache(partial(Hessian, objective, point.theta, kept=point.scores))
+        return ProductModel(*self._parts(point, where), hessian, where, blocks, sweeps, self._compiled), where
+
+    def _parts(self, point: Point, where: Coordinates) -> tuple[Floats, Floats, Penalty, Ints]:
+        penalty, shifts = self.objective.penalty.of_terms(where[0]), shifts_of(where, point.theta.shape[1])
+        return point.theta[where], point.gradient[where], penalty, shifts
+
+    def _affords_blocks(self, sizes: Floats) -> bool:
+        """Whether blocks of these sizes fit in memory, and cost less than the products that they save."""
+        objective, census, cells = self.objective, self.objective.census, float(sizes @ sizes)
+        is_grouped = objective.penalty.groups is not None
+        if 4 * census.entries < census.rows * census.width:
+            return cells <= 3000**2 and pass_cost(objective) < 1e6 and (is_grouped or not self._compiled)
+        most = census.rows / 10 if is_grouped and len(sizes) > 1 else 2 * census.rows
+        return cells <= max(objective.meter.entries / 12, 2e6) and sizes.max() <= max(most, 100)
+
+    def _sweeps(self, where: Coordinates, curvature: RowCurvature, ample: float) -> "ColumnSweeps":
+        from separatrix.optimize.lasso.columns import ColumnSweeps
+
         objective = self.objective
-        slope, l2 = point.gradient[terms, outputs], objective.penalty.l2[terms, 0]
-        if self.wants_hessian or self._whole is None:
-            hessian = point.loss_hessian
-            if hessian is None:
-                hessian = objective.evaluate(point.theta, with_hessian=True).loss_hessian
-            assert hessian is not None
-            return _gram_model(hessian, outputs * len(point.theta) + terms, slope, l2)
-        objective.meter.charge((1 + (point.scores is None)) * objective.census.entries)
-        curvature = curvature_at(self._whole, objective.loss, point.theta, point.scores)
-        used, places = np.unique(terms, return_inverse=True)
-        size, is_small = len(used) * objective.loss.outputs, pass_cost(objective) < 1e6
-        if size <= (3000 if is_small or self._whole.X.is_dense else 300):
-            part = ChunkHessian(
-                self._columns(used[used < objective.census.width]), curvature, objective.intercept
-            )
-            return _gram_model(part.matrix(objective.loss.outputs), outputs * len(used) + places, slope, l2)
-        from separatrix.optimize.lasso.lasso_kernels import ColumnQuadratic
-
-        start = self._whole.start
-
-        def diagonal(chunk: Chunk) -> Floats:
-            own = curvature.take(place_of(chunk, start))
-            return ChunkHessian(chunk.X, own, objective.intercept).diagonal_and_border()
-
-        diagonals = objective.rows.coarse().reduce(diagonal, result_bytes=16 * objective.size)[0]
-        where = np.ascontiguousarray(terms), np.ascontiguousarray(outputs)
-        return ColumnQuadratic(self._transposed, curvature, where, slope, diagonals[terms, outputs] + l2, l2)
-
-    def _columns(self, terms: Ints) -> Block:
-        assert self._whole is not None
-        X = self._whole.X
-        return X.take_terms(terms) if X.is_dense else SparseBlock(self._transposed[terms].T.tocsr())
+        objective.meter.charge(objective.census.entries)
+        ridge = objective.penalty.l2[where[0], 0]
+        return ColumnSweeps(self._columns, where, curvature, ridge, ample, objective.rows.threads)
 
     @cached_property
-    def _transposed(self) -> Csr:
-        """X̃ᵀ, for methods that work column by column."""
-        from scipy.sparse import csr_array, vstack
+    def _whole(self) -> Chunk:
+        whole = self.objective.rows.in_memory()
+        assert whole is not None
+        return whole
 
-        assert self._whole is not None
-        columns = stored_csr(self._whole.X).T.tocsr().astype(np.float64, copy=False)
-        columns.sum_duplicates()  # transposing has sorted them
-        return vstack([columns, csr_array(np.ones((1, len(self._whole))))], "csr")
+    @cached_property
+    def _columns(self) -> "Columns":
+        from separatrix.optimize.lasso.columns import Columns
 
+        return Columns.of(self._whole.X, self.objective.loss.outputs > 1)
 
-def _gram_model(hessian: Floats, places: Ints, slope: Floats, l2: Floats) -> GramQuadratic:
-    return GramQuadratic(hessian[np.ix_(places, places)] + np.diag(l2), slope)
+    @cached_property
+    def _is_common(self) -> Bools:
+        """The intercept and the terms that most rows have, as a column."""
+        lengths = np.diff(self._columns.pointers)[: self.objective.census.width].astype(np.intp)
+        is_common = np.ones((self.objective.shape[0], 1), bool)
+        is_common[np.argsort(-lengths, kind="stable")[_COMMONEST:]] = False
+        return is_common

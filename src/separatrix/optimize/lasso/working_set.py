@@ -1,16 +1,19 @@
 """The quadratic model plus an L1 penalty or group norms, over a working set, and how to minimise it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.optimize.penalty import Penalty
 
 _MOST_ROUNDS = 60
 _GROUP_STEPS = 4
+_SLIGHT = 1e-3  # of the decrease so far
 
 
 class NormCurvature(NamedTuple):
@@ -31,74 +34,154 @@ class NormCurvature(NamedTuple):
         return np.asarray(np.diag(self.diagonal) - within)
 
 
-class Quadratic(Protocol):
-    """The smooth part of the model: its Hessian H over the working set, with the slope at the start."""
+class Iterate(NamedTuple):
+    """Values of the working set, the slopes of the model's smooth part there, and the fall from the start."""
 
+    values: Floats
+    slopes: Floats
+    decrease: float
+
+
+@dataclass(frozen=True, eq=False)
+class Model(ABC):
+    """``slope·δ + ½ δ·H·δ``, for the change δ from ``start``, plus the L1 part of ``penalty``.
+
+    Its L2 part is in ``slope`` and H already. Each row of ``shifts`` holds one term's place in every class,
+    which softmax lets move together at no cost.
+    """
+
+    newton_steps: ClassVar[int]
+
+    start: Floats
     slope: Floats
-    diagonal: Floats
-    newton_steps: int
+    penalty: Penalty
+    shifts: Ints
 
+    @property
+    @abstractmethod
+    def diagonal(self) -> Floats:
+        """That of H."""
+
+    @abstractmethod
     def times(self, change: Floats) -> Floats:
         """H·change."""
 
-    def descend(self, values: Floats, change: Floats, penalty: Penalty, target: float) -> float | None:
-        """Sweep coordinate descent over ``values`` in place; ``change`` is how far they have come.
+    @abstractmethod
+    def descend(self, current: Iterate, target: float) -> tuple[Iterate, bool]:
+        """A step that may change the support, and whether it is so thorough that no other is needed."""
 
-        Returns their gain if more sweeps would add little to it, or to ``target`` if that is larger.
+    @abstractmethod
+    def solve(self, support: Ints, right: Floats, norms: NormCurvature | None, slight: float) -> Floats:
+        """(H + norms)⁻¹·right within ``support``. A ``slight`` fall of the model may be left undone."""
+
+    @property
+    def solves_closely(self) -> bool:
+        """Whether ``solve`` leaves little undone."""
+        return True
+
+    def minimise(self, target: float) -> Iterate:
+        """The minimum, resolved finely only when its decrease is near ``target``.
+
+        Coordinate descent finds the support but crawls on correlated terms; Newton steps within the
+        support do the opposite. They take turns.
         """
+        current = Iterate(self.start, self.slope, 0.0)
+        if self.penalty.bounds is not None:
+            current = self.at(self.penalty.clipped(self.start))
+        for _ in range(_MOST_ROUNDS):
+            before = current.decrease
+            current, is_done = self.descend(current, target)
+            current = self._shifted(current)
+            if not is_done:
+                current, is_done = self._polish(current, target)
+            decrease = current.decrease
+            if is_done or not decrease - before > max(0.1 * decrease * (decrease > target), 0.01 * target):
+                break
+        return current
 
-    def solve(self, support: Ints, right: Floats, norms: NormCurvature | None) -> Floats:
-        """Roughly (H + norms)⁻¹·right, within ``support``."""
+    def at(self, values: Floats, slopes: Floats | None = None) -> Iterate:
+        """The model at these values, which takes a product unless the ``slopes`` there are known."""
+        change = values - self.start
+        if slopes is None:
+            slopes = self.slope + self.times(change) if change.any() else self.slope
+        rise = float(change @ (self.slope + slopes)) / 2 + self.penalty.l1_change(self.start, change)
+        return Iterate(values, slopes, -rise)
 
+    @cached_property
+    def limits(self) -> Floats:
+        """What coordinate descent needs of each parameter: its L1 strength, and its lower and upper bound."""
+        assert self.penalty.l1 is not None
+        unbounded = np.full(len(self.start), np.inf)
+        return np.array([self.penalty.l1, *(self.penalty.bounds or (-unbounded, unbounded))])
 
-def minimise_model(model: Quadratic, start: Floats, penalty: Penalty, target: float) -> tuple[Floats, float]:
-    """The minimiser and its decrease, resolved finely only when that decrease is near ``target``.
-
-    Coordinate descent finds the support but crawls on correlated terms; Newton steps within the
-    support do the opposite. They take turns. The L2 part of ``penalty`` is in ``model`` already.
-    """
-
-    def decrease_at(values: Floats) -> float:
-        change = values - start
-        smooth = change @ (model.slope + model.times(change) / 2)
-        return -float(smooth + penalty.l1_change(start, change))
-
-    def polish(values: Floats, decrease: float) -> tuple[Floats, float]:
-        """Newton steps, each on a smaller support, until one is not cut short by a zero or a bound."""
-        support = _support(penalty, values)
-        for _ in range(model.newton_steps):
-            slopes, norms = _derivatives(penalty, values, support)
-            slopes += model.slope + model.times(values - start)
-            step = np.zeros_like(values)
-            step[support] = -model.solve(support, slopes[support], norms)
-            for candidate in _orthant_path(values, step, penalty):
-                if (gain := decrease_at(candidate)) >= decrease - 1e-9 * abs(decrease):
-                    break
+    def descend_together(self, current: Iterate) -> Iterate:
+        """Proximal gradient steps on all terms at once: for groups, and while no kernel can sweep."""
+        l1, groups, diagonal = self.penalty.l1, self.penalty.groups, self.diagonal
+        assert l1 is not None
+        groups = np.arange(len(l1)) if groups is None else groups
+        stiffest = np.zeros(len(l1))
+        np.maximum.at(stiffest, groups, np.divide(diagonal, l1 * l1, out=np.zeros(len(l1)), where=l1 > 0))
+        stiffness = np.where(stiffest > 0, stiffest, 1.0)[groups]
+        metric = np.where(l1 > 0, stiffness * l1 * l1, np.where(diagonal > 0, diagonal, 1.0))
+        values, slopes, caution, steps = current.values, current.slopes, 1.0, 0
+        while steps < _GROUP_STEPS:
+            moved = self.penalty.shrunk(values - slopes / (caution * metric), caution * stiffness)
+            step = moved - values
+            image = self.times(step)
+            found, assumed = float(step @ image), float(step @ (metric * step))
+            if found > 1.5 * caution * assumed > 0:
+                caution = found / assumed
             else:
+                values, slopes, caution, steps = moved, slopes + image, max(caution / 2, 1.0), steps + 1
+        return self.at(values, slopes)
+
+    def _polish(self, current: Iterate, target: float) -> tuple[Iterate, bool]:
+        """Newton steps on ever smaller supports, until one is not cut short; and whether that is the end."""
+        penalty, support = self.penalty, _support(self.penalty, current.values)
+        for _ in range(self.newton_steps):
+            slopes, norms = _derivatives(penalty, current.values, support)
+            step, slight = np.zeros_like(slopes), _SLIGHT * max(current.decrease, _SLIGHT * target)
+            step[support] = -self.solve(support, (slopes + current.slopes)[support], norms, slight)
+            if not step.any():
+                return current, self._is_settled(current)
+            least = current.decrease - 1e-9 * abs(current.decrease)
+            trials = map(self.at, _orthant_path(current.values, step, penalty))
+            if (found := next((trial for trial in trials if trial.decrease >= least), None)) is None:
                 break
-            values, decrease, size = candidate, gain, len(support)
-            if len(support := _support(penalty, values)) >= size:
-                break
-        return values, decrease
+            current, size = found, len(support)
+            if len(support := _support(penalty, current.values)) >= size:
+                return current, self._is_settled(current)
+        return current, False
 
-    values, decrease = penalty.clipped(start).copy(), 0.0
-    for _ in range(_MOST_ROUNDS):
-        before = decrease
-        if penalty.groups is not None:
-            values = _descend_groups(model, values, values - start, penalty)
-        elif (gain := model.descend(values, values - start, penalty, target)) is not None:
-            return values, max(decrease + gain, 0.0)
-        values, decrease = polish(values, decrease_at(values))
-        if decrease - before <= max(0.1 * decrease if decrease > target else 0, 0.01 * target):
-            break
-    return values, max(decrease, 0.0)
+    def _is_settled(self, current: Iterate) -> bool:
+        """After a whole Newton step: whether it was exact, and nothing wants to leave a zero or a bound."""
+        if self.penalty.groups is not None or not self.solves_closely:
+            return False
+        (l1, lower, upper), (values, slopes, _) = self.limits, current
+        rises = (slopes + np.where(values < 0, -l1, l1) < 0) & (values < upper)
+        falls = (slopes - np.where(values > 0, -l1, l1) > 0) & (values > lower)
+        is_held = ((values == 0) & (l1 > 0)) | (values == lower) | (values == upper)
+        return not (is_held & (rises | falls)).any()
 
-
-def coordinate_terms(penalty: Penalty) -> list[Floats]:
-    """What coordinate descent needs of each parameter: its L1 strength, and its lower and upper bound."""
-    assert penalty.l1 is not None
-    unbounded = np.full(len(penalty.l1), np.inf)
-    return [penalty.l1, *(penalty.bounds or (-unbounded, unbounded))]
+    def _shifted(self, current: Iterate) -> Iterate:
+        """With each term's coefficients moved together to their least penalty: a lasso's median is 0."""
+        if not len(self.shifts) or self.penalty.groups is not None:
+            return current
+        own, (count, classes) = current.values[self.shifts], self.shifts.shape
+        (l1, lower, upper), l2 = self.limits[:, self.shifts[:, :1]], self.penalty.l2[self.shifts[:, :1]]
+        # Between two coefficients the penalty is a parabola. The best shift is the median of those and tips.
+        balance = np.linspace(1, -1, classes + 1) * l1
+        tips = np.where(balance == 0, 0.0, np.copysign(np.inf, balance))
+        np.divide(balance + l2 * own.mean(axis=1, keepdims=True), l2, out=tips, where=l2 > 0)
+        shift = np.sort(np.hstack([own, tips]), axis=1)[:, classes].reshape(count, 1)
+        ends = own.max(axis=1, keepdims=True) - upper, own.min(axis=1, keepdims=True) - lower
+        shift = np.where(l1 > 0, np.clip(shift, *ends), 0.0)
+        values, slopes = current.values.copy(), current.slopes.copy()
+        values[self.shifts] -= shift
+        slopes[self.shifts] -= l2 * shift
+        change = values - current.values
+        rise = float(change @ (current.slopes + slopes)) / 2 + self.penalty.l1_change(current.values, change)
+        return Iterate(self.penalty.clipped(values), slopes, current.decrease - rise)
 
 
 def _support(penalty: Penalty, values: Floats) -> Ints:
@@ -118,28 +201,6 @@ def _derivatives(penalty: Penalty, values: Floats, support: Ints) -> tuple[Float
     inverse[np.bincount(groups, l1 > 0)[groups] < 2] = 0  # the two parts would cancel, but for rounding
     parts = l1 * l1 * inverse, slopes * np.sqrt(inverse), groups
     return slopes, NormCurvature(parts[0][support], parts[1][support], parts[2][support])
-
-
-def _descend_groups(model: Quadratic, values: Floats, change: Floats, penalty: Penalty) -> Floats:
-    """Proximal gradient steps on all groups at once, in place of coordinate descent."""
-    l1, groups = penalty.l1, penalty.groups
-    assert l1 is not None
-    assert groups is not None
-    stiffest = np.zeros(len(l1))
-    np.maximum.at(stiffest, groups, np.divide(model.diagonal, l1 * l1, out=np.zeros(len(l1)), where=l1 > 0))
-    stiffness = np.where(stiffest > 0, stiffest, 1.0)[groups]
-    metric = np.where(l1 > 0, stiffness * l1 * l1, np.where(model.diagonal > 0, model.diagonal, 1.0))
-    slopes, caution, steps = model.slope + model.times(change), 1.0, 0
-    while steps < _GROUP_STEPS:
-        moved = penalty.shrunk(values - slopes / (caution * metric), caution * stiffness)
-        step = moved - values
-        image = model.times(step)
-        found, assumed = float(step @ image), float(step @ (metric * step))
-        if found > 1.5 * caution * assumed > 0:
-            caution = found / assumed
-        else:
-            values, slopes, caution, steps = moved, slopes + image, max(caution / 2, 1.0), steps + 1
-    return values
 
 
 def _orthant_path(values: Floats, step: Floats, penalty: Penalty) -> Iterator[Floats]:
@@ -165,47 +226,3 @@ def _orthant_path(values: Floats, step: Floats, penalty: Penalty) -> Iterator[Fl
         if penalty.bounds is not None:
             moved = np.where(to_end <= reached, ends, moved)
         yield penalty.clipped(np.where(to_zero <= reached, 0.0, moved))
-
-
-class GramQuadratic:
-    """A model whose Hessian is at hand."""
-
-    newton_steps = 100
-
-    def __init__(self, hessian: Floats, slope: Floats) -> None:
-        self.hessian, self.slope, self.diagonal = hessian, slope, hessian.diagonal()
-
-    def times(self, change: Floats) -> Floats:
-        return self.hessian @ change
-
-    def descend(self, values: Floats, change: Floats, penalty: Penalty, target: float) -> float | None:
-        slopes = self.slope + self.times(change)
-        constants = [each.tolist() for each in (self.diagonal, *coordinate_terms(penalty))]
-        coordinates = [row for row in zip(range(len(values)), *constants, strict=True) if row[1] > 0]
-        for _ in range(2):
-            for j, curvature, strength, lower, upper in coordinates:
-                old = values.item(j)
-                unshrunk = old * curvature - slopes.item(j)
-                new = (
-                    unshrunk - strength if unshrunk > strength else min(unshrunk + strength, 0.0)
-                ) / curvature
-                if not lower <= new <= upper:
-                    new = lower if new < lower else upper
-                if new != old:
-                    values[j] = new
-                    slopes += (new - old) * self.hessian[j]
-        return None  # a Newton step is always worth its cost here
-
-    def solve(self, support: Ints, right: Floats, norms: NormCurvature | None) -> Floats:
-        block = self.hessian[np.ix_(support, support)]
-        if norms is not None:
-            block += norms.matrix()
-        scale = 1 / np.sqrt(np.where(block.diagonal() > 0, block.diagonal(), 1.0))
-        block *= scale * scale[:, None]
-        # Damping turns a dependency within the support into a long step, which zeroes one of its terms.
-        for damping in (1e-13, 1e-10, 1e-6):
-            np.fill_diagonal(block, 1 + damping)
-            _, solution, failed = lapack.dposv(block, scale * right) if len(support) else (None, right, 0)
-            if not failed:
-                return np.asarray(scale * solution)
-        return np.zeros_like(right)

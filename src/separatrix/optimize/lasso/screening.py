@@ -1,0 +1,282 @@
+"""Fits with an L1 part or bounds, at one strength or along a path, on the few terms that can matter.
+
+Wide dense rows are solved on a copy of the likely terms. One product then checks all the others, at several
+strengths at once, and a solution stands only if none of them wants to leave zero.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from separatrix.blocks import DenseBlock
+from separatrix.core.arrays import Bools, Floats
+from separatrix.core.result import Iteration, Status
+from separatrix.datasets import Census, Chunk, RowsInMemory
+from separatrix.optimize.lasso.proximal import ProximalStep, is_small
+from separatrix.optimize.line_search import line_search
+from separatrix.optimize.newton.loop import Solution, Stopping, newton
+from separatrix.optimize.newton.plan import NotFiniteError, first_point
+from separatrix.optimize.objective import Objective
+from separatrix.optimize.passes import RowValues, loss_terms, sum_rows
+
+_FEWEST_ADDED, _GROWTH = 200, 0.6  # terms that may join the copy at once, and their share of the active ones
+_LIKELY = 0.85  # the pressure from which a term is copied
+_SPAN, _MOST_CHECKED = 1.35, 16  # the ratio of C, and the columns of scores, that one product checks
+_ROUGH_GAP = 0.1
+
+Trail = list[tuple[float, Floats]]
+"""The last two solutions, each with its C."""
+
+
+def proximal_newton(
+    objective: Objective, stopping: Stopping, *, start: Floats | None = None, by_hessian: bool = False
+) -> Solution:
+    """Minimise an objective with an L1 part or bounds. Zeros and bounds are met exactly."""
+    return next(proximal_path([objective], stopping, start=start, by_hessian=by_hessian))
+
+
+def proximal_path(
+    objectives: Sequence[Objective],
+    stopping: Stopping,
+    *,
+    start: Floats | None = None,
+    by_hessian: bool = False,
+) -> Iterator[Solution]:
+    """The same for objectives that differ only in their rising C, which is their ``unit``."""
+    path = _Path(objectives, stopping, start, by_hessian)
+    while path.solved < len(objectives):
+        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            solutions = path.advance()
+        yield from solutions
+
+
+class _Checked(NamedTuple):
+    """The gradient of the loss in every term, at a θ that is meant for this C."""
+
+    C: float
+    theta: Floats
+    gradient: Floats
+
+
+class _Subset:
+    """The objectives as functions of some ``rows`` of θ, with the others at zero. It copies X's columns."""
+
+    def __init__(self, objective: Objective, is_kept: Bools, earlier: "_Subset | None") -> None:
+        whole, census = objective.rows.in_memory(), objective.census
+        assert whole is not None
+        self.rows, self._shape, self._start = np.flatnonzero(is_kept), objective.shape, whole.start
+        self._terms = terms = self.rows[self.rows < census.width]
+        self._present = present = np.flatnonzero(whole.row_weights)
+        self._columns, is_new = np.empty((len(terms), len(present))), np.ones(len(terms), bool)
+        if earlier is not None:  # gathering a column from rows takes a cache line for each value
+            is_new = ~np.isin(terms, earlier._terms)
+            self._columns[~is_new] = earlier._columns[is_kept[earlier._terms]]
+        if len(new := terms[is_new]):
+            parts = objective.rows.coarse().reduce(lambda chunk: [chunk.X.take_terms(new).to_dense().T])
+            self._columns[is_new] = np.hstack(parts).take(present, axis=1)
+        self._chunk = Chunk(DenseBlock(self._columns.T), whole.response.take(present))
+        self._fields: dict[str, Any] = {
+            "rows": RowsInMemory(self._chunk, objective.rows.threads),
+            "census": Census.of(self._chunk, census.classes),
+            "centre": objective.centre[terms],
+        }
+
+    def of(self, objective: Objective) -> Objective:
+        """One of the objectives, over these terms."""
+        return replace(objective, penalty=objective.penalty.take(self.rows), **self._fields)
+
+    def widened(self, theta: Floats) -> Floats:
+        """θ over all terms."""
+        whole = np.zeros(self._shape)
+        whole[self.rows] = theta
+        return whole
+
+    def checked(self, objectives: list[Objective], thetas: list[Floats]) -> list[_Checked]:
+        """The gradients over all terms, in one read of X."""
+        front = objectives[0]
+        slopes = RowValues(np.zeros((front.census.rows, len(thetas) * front.loss.outputs)), self._start)
+        own = [loss_terms(self._chunk, front.loss, theta[self.rows]).slopes for theta in thetas]
+        slopes.values[self._present] = np.hstack(own)
+        front.meter.charge(front.census.entries)
+        gradients = front.rows.coarse().reduce(
+            lambda chunk: sum_rows(chunk.X, slopes.of(chunk), front.intercept)
+        )
+        parts = zip(objectives, thetas, np.hsplit(gradients, len(thetas)), strict=True)
+        return [_Checked(objective.unit, theta, gradient) for objective, theta, gradient in parts]
+
+
+class _Path:
+    """How far a path has come, and what it knows of the way ahead."""
+
+    def __init__(
+        self, objectives: Sequence[Objective], stopping: Stopping, start: Floats | None, by_hessian: bool
+    ) -> None:
+        self._objectives, self._stopping, first = objectives, stopping, objectives[0]
+        census, self._by_hessian = first.census, by_hessian or is_small(first)
+        self.solved = 0
+        self._history: tuple[Iteration, ...] = ()  # of the next solution, so far
+        self._start = None if start is None else first.penalty.clipped(start)
+        self._trail: Trail = []
+        self._stepper: ProximalStep | None = None
+        self._subset: _Subset | None = None
+        self._checked: list[_Checked] = []
+        self._is_missed = np.zeros(first.shape[0], bool)
+        self._most_terms = max(census.entries / 4, min(census.entries / 2, 2e6)) / max(census.rows, 1)
+        self._screens = (
+            self._most_terms > 2 * _FEWEST_ADDED
+            and 2 * census.entries > census.rows * census.width
+            and first.rows.in_memory() is not None
+            and not self._by_hessian
+        )
+
+    def advance(self) -> list[Solution]:
+        """The next solutions, if any are found this time."""
+        front = self._objectives[self.solved]
+        if self._screens and not self._checked:
+            self._begin(front)
+        return (
+            self._screened(front) if self._screens else [self._accept(self._solve(front, None, self._trail))]
+        )
+
+    def _begin(self, front: Objective) -> None:
+        """Find the gradient at the start, unless that has too many terms."""
+        theta = front.null_parameters() if self._start is None else self._start
+        if (subset := self._keep(front.penalty.is_active(theta).max(axis=1))) is None:
+            return
+        if self._start is not None:
+            theta = self._start = subset.widened(
+                first_point(subset.of(front), theta[subset.rows], False).theta
+            )
+        self._checked = subset.checked([front], [theta])
+        if not np.isfinite(self._checked[0].gradient).all():
+            raise NotFiniteError
+
+    def _screened(self, front: Objective) -> list[Solution]:
+        last, batch = self._checked[-1], [front]
+        is_active = front.penalty.is_active(last.theta).any(axis=1)
+        pressure = np.where(is_active, 0, front.penalty.pressure(last.gradient).max(axis=1))
+        active = int(np.count_nonzero(is_active))
+        is_far = 4 * np.count_nonzero(pressure > 1) > max(active, _FEWEST_ADDED) and self._has_steps_to_spare
+        if self.solved and not is_far:
+            ahead = self._objectives[
+                self.solved + 1 : self.solved + max(_MOST_CHECKED // front.loss.outputs, 2)
+            ]
+            batch += [each for each in ahead if each.unit <= _SPAN * last.C]
+        if len(batch) > 1:
+            later = batch[-1].penalty.pressure(self._expected(batch[-1].unit)).max(axis=1)
+            pressure = np.where(is_active, 0, np.maximum(pressure, later))
+        room = max(_FEWEST_ADDED, int(_GROWTH * active))
+        least = max(np.partition(pressure, -room)[-room], _LIKELY)
+        if (subset := self._keep(is_active | self._is_missed | (pressure >= least))) is None:
+            return []
+        if is_far:
+            self._start = self._approach(front, subset, last.theta)
+            self._checked = subset.checked([front], [self._start])
+            return []
+        solutions, trail = [], self._trail
+        for objective in batch:
+            solutions.append(self._solve(objective, subset, trail))
+            trail = [*trail[-1:], (objective.unit, solutions[-1].theta)]
+        return self._confirmed(batch, subset, solutions)
+
+    @property
+    def _has_steps_to_spare(self) -> bool:
+        return len(self._history) < self._stopping.max_iter // 2
+
+    def _confirmed(
+        self, batch: list[Objective], subset: _Subset, solutions: list[Solution]
+    ) -> list[Solution]:
+        """The solutions before the first that left out a term which wants to leave zero."""
+        checks, accepted = subset.checked(batch, [each.theta for each in solutions]), []
+        is_missed = np.array(
+            [o.penalty.pressure(c.gradient).max(axis=1) > 1 for o, c in zip(batch, checks, strict=True)]
+        )
+        is_missed[:, subset.rows] = False
+        for solution, check, missed in zip(solutions, checks, is_missed, strict=True):
+            self._checked = [*self._checked, check][-4:] if self._checked[-1].C < check.C else [check]
+            if missed.any() and solution.result.status is not Status.MAX_ITER:
+                self._start, self._history = solution.theta, solution.result.history
+                self._is_missed |= is_missed.any(axis=0)
+                break
+            accepted.append(self._accept(solution))
+            self._is_missed[:] = False
+        return accepted
+
+    def _accept(self, solution: Solution) -> Solution:
+        objective = self._objectives[self.solved]
+        self._trail = [*self._trail[-1:], (objective.unit, solution.theta)]
+        self.solved += 1
+        theta = solution.theta.copy()
+        if objective.loss.outputs > 1:  # without a penalty, only differences between classes are determined
+            free = objective.penalty.unpenalised
+            theta[free] -= theta[free].mean(axis=1, keepdims=True)
+        return solution._replace(theta=theta)
+
+    def _keep(self, is_kept: Bools) -> _Subset | None:
+        """Go on with these terms, or with all from now on if they are too many to copy."""
+        is_kept[0] |= not is_kept[:-1].any()
+        self._screens, self._stepper = bool(is_kept.sum() <= self._most_terms), None
+        self._subset = _Subset(self._objectives[0], is_kept, self._subset) if self._screens else None
+        return self._subset
+
+    def _expected(self, C: float) -> Floats:
+        """The gradient there, if it goes on changing in proportion to the penalty."""
+        old, new = self._checked[0], self._checked[-1]
+        if old is new:
+            return new.gradient
+        return new.gradient + (new.gradient - old.gradient) * (1 / C - 1 / new.C) / (1 / new.C - 1 / old.C)
+
+    def _stepper_for(self, objective: Objective) -> ProximalStep:
+        self._stepper = stepper = self._stepper or ProximalStep(objective, self._by_hessian)
+        keeps_scores = not stepper.wants_hessian and objective.loss.outputs == 1
+        stepper.objective = replace(objective, keeps_scores=keeps_scores)
+        return stepper
+
+    def _approach(self, objective: Objective, subset: _Subset, theta: Floats) -> Floats:
+        """A few steps, while so many terms are missing that more would be wasted."""
+        stepper = self._stepper_for(subset.of(objective))
+        part, meter, gap = stepper.objective, objective.meter, math.inf
+        point = first_point(part, theta[subset.rows], stepper.wants_hessian, keep_start=True)
+        while gap > _ROUGH_GAP and self._has_steps_to_spare:
+            step = stepper.propose(point, 1e-3 * point.value)
+            gap = step.gap / point.value
+            self._history += (Iteration(part.unit * point.value, gap, meter.passes, meter.seconds),)
+            if self._stopping.observer is not None:
+                self._stopping.observer(self._history[-1], subset.widened(point.theta))
+            if step.direction is not None:
+                point = line_search(part, point, step.direction, with_hessian=stepper.wants_hessian).point
+        return subset.widened(point.theta)
+
+    def _solve(self, objective: Objective, subset: _Subset | None, trail: Trail) -> Solution:
+        start, earlier, stopping = self._start, self._history, self._stopping
+        self._start, self._history = None, ()
+        trail = trail if subset is None else [(C, theta[subset.rows]) for C, theta in trail]
+        if subset is not None:
+            objective, start = subset.of(objective), None if start is None else start[subset.rows]
+            if (observe := stopping.observer) is not None:
+                stopping = replace(
+                    stopping, observer=lambda step, theta: observe(step, subset.widened(theta))
+                )
+        if start is None and trail:
+            start = objective.penalty.clipped(_continued(trail, objective.unit))
+        stepper = self._stepper_for(objective)
+        point = first_point(stepper.objective, start, stepper.wants_hessian)
+        solution = newton(stepper.objective, point, stepper, stopping, earlier)
+        theta = objective.penalty.clipped(solution.theta)  # a step to a bound may round past it
+        return (
+            solution._replace(theta=theta)
+            if subset is None
+            else Solution(subset.widened(theta), solution.result)
+        )
+
+
+def _continued(trail: Trail, C: float) -> Floats:
+    """The last solution, carried on in a straight line against log C if the path is fine. Zeros stop it."""
+    (old_C, old), (new_C, new) = trail[0], trail[-1]
+    if not (old_C < new_C and 2 * old_C > C):
+        return new
+    theta = new + (new - old) * math.log(C / new_C) / math.log(new_C / old_C)
+    return np.where(theta * new > 0, theta, 0.0)
