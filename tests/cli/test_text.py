@@ -95,6 +95,8 @@ def test_several_labels_a_row(run, refused, art):
     figures = run("evaluate", "model.json", "art.csv", "--json").json
     assert (figures["micro_f1"], figures["precision_at_1"], figures["training_data"]) == (1, 1, True)
     assert "precision at 3" in run("evaluate", "model.json", "art.csv").out
+    assert "canvas" in run("export", "model.json", "--format", "sql").out
+    assert run("drift", "model.json", "art.csv", "--json").json["moved"] == []
     for command in (
         ["summary"],
         ["predict", "art.csv", "--prior", "uniform"],

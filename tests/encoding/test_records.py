@@ -66,9 +66,10 @@ def test_every_form_of_one_row_agrees_with_the_batch(model):
     records = [record | {"grade": round(record["grade"], 1)} for record in X.to_dicts()]
     frame = pd.DataFrame(records).astype({"city": "category", "grade": np.float32})
     np.testing.assert_allclose(model.decision_function(records), expected, atol=1e-7)
+    named = list(pd.DataFrame(records).itertuples())
     for at in range(6):
         backwards = dict(reversed(records[at].items()))
-        for row in (records[at], [backwards], X[at], frame.iloc[at], frame.iloc[[at]]):
+        for row in (records[at], [backwards], X[at], frame.iloc[at], frame.iloc[[at]], named[at]):
             assert OneRow.of(row, X.columns)
             np.testing.assert_allclose(model.decision_function(row), expected[[at]], atol=1e-7)
 
@@ -117,6 +118,7 @@ def test_missing_and_unknown_keys_are_named():
         ({"dose": 1, "arn": "a"}, "lacks the column.* 'arm'.* is 'arn'"),
         (pd.Series({"dose": 1}), "lacks the column.* 'arm'"),
         ([records[0], {"dose": 1, "arn": "a"}], "row 1 lacks the key 'arm', but has 'arn'"),
+        ('{"dose": 1, "arm": "a"}', "json.loads"),
         ([records[0], 3], "row 1 is a int"),
         ({"dose": 1, "arm": ["a"]}, "'arm'.* holds a list"),
     ]:

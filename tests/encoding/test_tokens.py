@@ -151,3 +151,7 @@ def test_options_need_text_and_texts_need_a_text_model():
         sx.LogisticRegression().fit([[0], [1]], [0, 1]).predict(["pay now"])
     with pytest.raises(TypeError, match="ngram"):
         sx.LogisticRegression(ngram=2)
+    with pytest.raises(TypeError, match="Use min_count"):
+        sx.LogisticRegression(min_df=2)
+    with pytest.raises(sx.InputError, match="OneVsRest"):
+        sx.LogisticRegression().fit(["pay now", "see you"], pd.Series([["a"], ["a", "b"]]))

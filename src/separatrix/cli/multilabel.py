@@ -15,6 +15,7 @@ from separatrix.encoding.label_sets import LabelSets, from_cells, warn_unknown_l
 from separatrix.encoding.matching import Spellings
 from separatrix.encoding.series import read_codes
 from separatrix.evaluation.multilabel import LabelTally, label_text
+from separatrix.evaluation.watch import Watch
 from separatrix.model.model import Model
 from separatrix.model.words import shown_words
 from separatrix.tables import Fingerprint, Table
@@ -103,6 +104,8 @@ def evaluate_labels(model: Model, file: str, flags: LabelFlags, reading: Reading
     tables = model_tables(model, file, reading.options(), labels=words_format(target, known), numbers=besides)
     tally, seen, fingerprint, unlabelled = LabelTally(model.classes.tolist()), set(), Fingerprint(), []
 
+    watch = Watch(model)
+
     def labelled(whole: Table) -> Table:
         table, count = with_labels(whole)
         unlabelled.append(count)
@@ -115,10 +118,12 @@ def evaluate_labels(model: Model, file: str, flags: LabelFlags, reading: Reading
             with FileTerms(batch.table.place, target, weight).applied():
                 weights = row_weights(batch.table, weight, part=True)
             tally.add(batch.scores, sets.under(model.classes, quiet=True), weights)
+            watch.add(batch.X, weights)
             if model.source:
                 fingerprint.add(batch.table, model.encoding.column_names or ())
     figures, spellings = tally.figures(), Spellings(known)
     require_labelled(file, target, figures["rows"], sum(unlabelled))
+    watch.warn(model)
     if unknown := sorted(label for label in seen if spellings.find(label)[0] is None):
         warn_unknown_labels(unknown)
     if is_training_data := model.source and model.source.fingerprint == fingerprint.digest():

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
+from pathlib import PurePath
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -287,6 +288,11 @@ def require_real_matrix(X: Any) -> None:
             f"Expected a 2D array for X, got a 1D array of {X.shape[0]} values. Reshape your data with "
             "X.reshape(-1, 1) if it is one column (X.to_frame() for a series), "
             "or X.reshape(1, -1) if it is one row."
+        )
+    if X.ndim == 0 and isinstance(X.item(), str | bytes | PurePath):
+        raise InputError(
+            f"Expected a 2D array, a data frame or a record for X, got a {type(X.item()).__name__}. Read a "
+            "request with json.loads, and a file with separatrix.read_table."
         )
     if X.ndim != 2:
         got = f"an array of shape {X.shape}" if X.ndim else f"a {type(X.item()).__name__}"

@@ -10,7 +10,7 @@ from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import either, option, row
 from separatrix.core.spelling import listing, nearest
-from separatrix.encoding.cells import Coded, add_totals, one_of_each_type, spell, unit_of
+from separatrix.encoding.cells import CellTypeError, Coded, add_totals, one_of_each_type, spell, unit_of
 from separatrix.encoding.inputs import as_array, refuse_lazy
 from separatrix.encoding.limits import MAX_CLASSES, MAX_THIN_CLASSES
 from separatrix.encoding.matching import Spellings, warn_respelled
@@ -181,6 +181,11 @@ def _read_target(y: Any, weights: Floats | None, first_row: int) -> tuple[Coded,
     dtype = series.dtype if isinstance(series, np.ndarray) and series.dtype.kind in "biufU" else None
     cells = _narrow_integers(series) if dtype is not None and dtype.kind != "U" and len(series) else None
     if cells is None:
+        if isinstance(next(iter(series), None), list | set):
+            raise CellTypeError(
+                _Y + " holds several labels a row. For a multi-label model, put the estimator in OneVsRest.",
+                kind="wrong-type",
+            )
         cells = read_codes(series, _Y).used()
         if gaps := int((cells.codes < 0).sum()):
             more = f" and {gaps - 1:,} more" if gaps > 1 else ""

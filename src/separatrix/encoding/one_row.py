@@ -50,7 +50,9 @@ class OneRow(Frame):
 
     @staticmethod
     def of(X: Any, names: Sequence[str] | None) -> "OneRow | None":
-        """X if it is a record, a frame of one row, or a pandas row that has some of these column names."""
+        """X if it is a record, a frame of one row, or a named row that has some of these column names."""
+        if names and isinstance(X, tuple) and not isinstance(X, LocatedFrame) and hasattr(X, "_fields"):
+            return OneRow(X, X._fields)  # as from itertuples
         is_listed = isinstance(X, list) and len(X) == 1 and isinstance(X[0], Mapping)
         if is_listed or (isinstance(X, Mapping) and is_record(X)):
             record = X[0] if is_listed else X

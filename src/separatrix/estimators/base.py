@@ -30,6 +30,13 @@ from separatrix.model.settings import settings_from_json
 from separatrix.model.words import top_words
 from separatrix.training.inputs import is_dask
 
+_VECTORIZER_OPTIONS = {
+    "ngram_range": "ngrams=2",
+    "min_df": "min_count",
+    "max_features": "max_words",
+    "analyzer": "char_ngrams=(3, 5)",
+}
+
 
 def _has_probabilities(estimator: "Classifier") -> bool:
     model: Model | None = estimator.__dict__.get("_model")
@@ -57,9 +64,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Store ``__init__``'s ``locals()`` unchanged, as scikit-learn requires."""
         if (words := arguments.get("words")) is not None:
             if unknown := words.keys() - WORD_OPTIONS:
-                raise TypeError(
-                    f"{type(self).__name__}() got an unexpected keyword argument {min(unknown)!r}"
-                )
+                name = min(unknown)
+                hint = f". Use {_VECTORIZER_OPTIONS[name]}" if name in _VECTORIZER_OPTIONS else ""
+                raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {name!r}{hint}")
             self.__dict__.update(WORD_OPTIONS | words)
         self.__dict__.update(
             (name, value) for name, value in arguments.items() if name not in ("self", "__class__", "words")

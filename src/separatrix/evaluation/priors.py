@@ -103,7 +103,11 @@ def _misfits(model: Model, tally: Tally | None, prior: Floats) -> list[Shift]:
     if tally is None or not tally.rows or (profile := model.training_profile) is None:
         return []
     shifts = column_shifts(model, profile, tally, np.bincount(profile.groups, prior).astype(float))
-    return sorted((shift for shift in shifts if shift.exceeds(_MISFIT)), key=lambda shift: -shift.psi)
+    # One broken column distorts the shares, under which columns that never moved misfit too.
+    pairs = zip(shifts, column_shifts(model, profile, tally, profile.weights), strict=True)
+    misfits = [(shift, plain.exceeds(_MISFIT)) for shift, plain in pairs if shift.exceeds(_MISFIT)]
+    blamed = [shift for shift, has_moved in misfits if has_moved] or [shift for shift, _ in misfits]
+    return sorted(blamed, key=lambda shift: -shift.psi)
 
 
 class _Mixture:

@@ -1,6 +1,6 @@
 """Memory, streams and Dask give the same model."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -60,15 +60,20 @@ def errors(model):
     return [row["std_error"] for row in model.summary().to_dicts()]
 
 
+@cache
+def in_memory(name):
+    estimator, options, classes = MODELS[name]
+    frame, weighted = data.table(classes=classes), name not in ("logistic", "softmax")
+    frame = with_gaps(frame) if "missing" in options else frame
+    rows = data.in_memory(frame, None, weighted)
+    return frame, weighted, rows, getattr(sx, estimator)(**options).fit(*rows)
+
+
 @pytest.mark.parametrize(("name", "engine"), CASES)
 def test_every_engine_reaches_the_optimum_found_in_memory(name, engine, tmp_path, request):
     if engine not in ("parquet", "csv"):
         request.getfixturevalue("workers")
-    estimator, options, classes = MODELS[name]
-    frame, weighted = data.table(classes=classes), name not in ("logistic", "softmax")
-    frame = with_gaps(frame) if "missing" in options else frame
-    rows = data.in_memory(frame, tmp_path, weighted)
-    expected = getattr(sx, estimator)(**options).fit(*rows)
+    (estimator, options, _), (frame, weighted, rows, expected) = MODELS[name], in_memory(name)
 
     model = getattr(sx, estimator)(**options).fit(*ENGINES[engine](frame, tmp_path, weighted))
 
