@@ -32,7 +32,7 @@ from .estimators.svm import LinearSVC as LinearSVC
 from .estimators.wrappers import Balanced as Balanced
 from .estimators.wrappers import Calibrated as Calibrated
 from .evaluation.drift import drift as drift
-from .evaluation.metrics import evaluate as evaluate
+from .evaluation.evaluator import evaluate as evaluate
 from .evaluation.priors import estimate_prior as estimate_prior
 from .exports.onnx_export import to_onnx as to_onnx
 from .exports.sql_export import to_sql as to_sql

@@ -39,6 +39,14 @@ def test_the_card_scores_a_file(loans, tmp_path, capsys):
     np.testing.assert_allclose(rows["p_good"] / rows["p_bad"], 50 * 2 ** ((rows["points"] - 600) / 20))
 
 
+def test_the_summary_is_the_table_of_effects(loans, capsys):
+    effects = sx.load(loans[1]).effects(level=0.9)
+    assert main(["summary", loans[1], "--level", "0.9"]) == 0
+    assert capsys.readouterr().out == f"{effects}\n"
+    assert main(["summary", loans[1], "--level", "0.9", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["summary"] == effects.to_dicts()
+
+
 def test_the_report_draws_each_effect(loans, tmp_path):
     assert main(["report", loans[1], loans[0], "-o", str(tmp_path / "report.html")]) == 0
     html = (tmp_path / "report.html").read_text("utf-8")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from separatrix.evaluation.metrics import Evaluator
+from separatrix.evaluation.evaluator import Evaluator
 
 
 def interval(scores, truth, weights=None, batches=1, classes=2):

@@ -7,7 +7,7 @@ from sklearn.calibration import calibration_curve
 
 import separatrix as sx
 from separatrix.evaluation import metrics as curves
-from separatrix.evaluation.metrics import Evaluator
+from separatrix.evaluation.evaluator import Evaluator
 
 
 def predictions(classes, rows=600, seed=0):

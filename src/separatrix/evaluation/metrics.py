@@ -1,4 +1,4 @@
-"""Judging predictions against the truth, batch by batch, and the figures and curves that follow."""
+"""The figures and curves that say how well a model did."""
 
 import math
 from dataclasses import dataclass, fields
@@ -8,20 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.core.arrays import Array, Floats, Ints
-from separatrix.core.errors import InputError
-from separatrix.evaluation.ranking import Curve, Ranking, RankingTally
+from separatrix.evaluation.ranking import Curve, Ranking
 from separatrix.evaluation.text import evaluation_text
-from separatrix.model.by_class import class_position, read_costs
-from separatrix.model.model import Model, model_of
 
 RELIABILITY_BINS = 10
 _DECILES = 10
-EXACT_SCORES = 1_000_000
-"""Ranking metrics are exact up to so many distinct scores. More than four classes share four times this."""
 
 
 @dataclass(frozen=True, eq=False)
-class _ProbabilitySums:
+class ProbabilitySums:
     """Weighted sums that judge probabilities. ``bins`` has rows of weight, probability claimed, and hits."""
 
     log_loss: float
@@ -30,7 +25,7 @@ class _ProbabilitySums:
     bins: Floats
 
     @classmethod
-    def of(cls, logs: Floats, truth: Ints, weights: Floats, positive: int) -> "_ProbabilitySums":
+    def of(cls, logs: Floats, truth: Ints, weights: Floats, positive: int) -> "ProbabilitySums":
         """The sums of one batch. Bins hold the positive class of two, or else each row's likeliest."""
         rows, is_binary = np.arange(len(truth)), logs.shape[1] == 2
         probabilities = np.exp(logs)
@@ -43,8 +38,8 @@ class _ProbabilitySums:
         brier = float((weights @ np.square(probabilities)).sum()) / (2 if is_binary else 1)
         return cls(float(weights @ -logs[rows, truth]), brier, totals, np.array(bins))
 
-    def __add__(self, other: "_ProbabilitySums") -> "_ProbabilitySums":
-        return _ProbabilitySums(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+    def __add__(self, other: "ProbabilitySums") -> "ProbabilitySums":
+        return ProbabilitySums(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
 
 class Baseline(NamedTuple):
@@ -67,7 +62,7 @@ class Evaluation:
     confusion: Array
     costs: Floats | None
     _positive: int
-    _sums: _ProbabilitySums | None
+    _sums: ProbabilitySums | None
     _rankings: tuple[Ranking, ...]
     _sizes: Floats
 
@@ -79,12 +74,12 @@ class Evaluation:
     @property
     def precision(self) -> Floats:
         """For each class, the share of its predictions that were right; NaN if it was never predicted."""
-        return _ratio(np.diag(self.confusion), self.confusion.sum(axis=0))
+        return ratio(np.diag(self.confusion), self.confusion.sum(axis=0))
 
     @property
     def recall(self) -> Floats:
         """For each class, the share of its rows that were found; NaN if it has none."""
-        return _ratio(np.diag(self.confusion), self._support)
+        return ratio(np.diag(self.confusion), self._support)
 
     @property
     def balanced_accuracy(self) -> float:
@@ -245,8 +240,8 @@ class Evaluation:
             "support": self.confusion[k].sum().item(),
             "share": float(self.confusion[k].sum()) / self._weight,
             "mean_probability": self._sums and float(self._sums.probabilities[k]) / self._weight,
-            "precision": _finite(_ratio(self.confusion[k, k], self.confusion[:, k].sum())),
-            "recall": _finite(_ratio(self.confusion[k, k], self.confusion[k].sum())),
+            "precision": _finite(ratio(self.confusion[k, k], self.confusion[:, k].sum())),
+            "recall": _finite(ratio(self.confusion[k, k], self.confusion[k].sum())),
             "auc": ranking and ranking.auc,
             "average_precision": ranking and ranking.average_precision,
         }
@@ -266,7 +261,8 @@ class Evaluation:
         return float(self.confusion.sum())
 
 
-def _ratio(parts: Any, wholes: Any) -> Floats:
+def ratio(parts: Any, wholes: Any) -> Floats:
+    """NaN where the whole is nothing."""
     return np.asarray(np.divide(parts, wholes, out=np.full(np.shape(parts), np.nan), where=wholes > 0))
 
 
@@ -312,122 +308,3 @@ def _in_users_units(evaluation: Evaluation, curve: Curve) -> Curve:
         return curve
     logs = -np.logaddexp(0, -curve.at) if len(evaluation.classes) == 2 else np.minimum(curve.at, 0)
     return curve._replace(at=np.exp(logs))
-
-
-class Evaluator:
-    """Takes batches of rows in bounded memory, and gives their ``Evaluation``.
-
-    ``costs`` is a matrix from ``read_costs``; ``positive`` is the position of the class of interest.
-
-    >>> evaluator = Evaluator(np.array(["no", "yes"]))
-    >>> evaluator.add(np.array([0, 1, 1]), np.array([0, 1, 0]), scores=np.array([[-2.0], [1.0], [-1.0]]))
-    >>> evaluator.result().auc
-    1.0
-    """
-
-    def __init__(
-        self, classes: Array, *, costs: Floats | None = None, positive: int = 1, limit: int = EXACT_SCORES
-    ) -> None:
-        count = len(classes)
-        self._classes, self._costs, self._positive = classes, costs, positive
-        self._rows, self._is_weighted = 0, False
-        self._confusion = np.zeros(count * count)
-        self._sums: _ProbabilitySums | None = None
-        each = max(min(limit, 4 * limit // count), 64)
-        self._tallies = {k: RankingTally(each) for k in ([1] if count == 2 else range(count))}
-        self._is_ranked = False
-        self._squares, self._are_counts = np.zeros(count), True
-
-    @classmethod
-    def for_model(cls, model: Model, *, costs: Any = None, positive: Any = None) -> "Evaluator":
-        """With ``costs`` and ``positive`` as users give them. They default to the model's own."""
-        return cls(
-            model.classes,
-            costs=model.costs if costs is None else read_costs(costs, model.classes),
-            positive=model.positive
-            if positive is None
-            else class_position(positive, model.classes, "positive"),
-        )
-
-    def add_scores(self, model: Model, scores: Floats, truth: Ints, weights: Floats | None = None) -> None:
-        """Count rows from ``model.scores`` and ``match_labels``."""
-        logs = model.log_probabilities(scores) if model.has_probabilities else None
-        self.add(truth, model.decide(scores), log_probabilities=logs, scores=scores, weights=weights)
-
-    def add(
-        self,
-        truth: Ints,
-        predicted: Ints,
-        *,
-        log_probabilities: Floats | None = None,
-        scores: Floats | None = None,
-        weights: Floats | None = None,
-    ) -> None:
-        """Count rows. Classes are positions; ``scores`` rank the rows only if there are no probabilities."""
-        count = len(self._classes)
-        self._is_weighted |= weights is not None
-        kept: Any = slice(None) if weights is None or weights.all() else weights > 0
-        weights = np.ones(len(truth)) if weights is None else weights[kept]
-        truth = truth[kept].astype(np.intp)
-        if not len(truth):
-            return
-        self._rows += len(truth)
-        self._confusion += np.bincount(truth * count + predicted[kept], weights, count * count)
-        with np.errstate(over="ignore", under="ignore"):
-            self._squares += np.bincount(truth, weights * weights, count)
-        self._are_counts &= not self._is_weighted or bool((weights == np.rint(weights)).all())
-        if log_probabilities is not None:
-            logs = log_probabilities[kept]
-            sums = _ProbabilitySums.of(logs, truth, weights, self._positive)
-            self._sums = sums if self._sums is None else self._sums + sums
-            self._rank(logs[:, 1:] - logs[:, :1] if count == 2 else logs, truth, weights)
-        elif scores is not None:
-            self._rank(scores[kept], truth, weights)
-
-    def result(self) -> Evaluation:
-        """The evaluation of all rows so far."""
-        if not self._rows:
-            raise InputError("There are no rows to evaluate. Give at least one labelled row that has weight.")
-        count = len(self._classes)
-        rankings = [tally.result() for tally in self._tallies.values()] if self._is_ranked else []
-        if count == 2 and rankings:
-            rankings.insert(0, rankings[0].mirrored())
-        confusion = self._confusion.reshape(count, count).astype(float if self._is_weighted else np.int64)
-        totals = confusion.sum(axis=1, dtype=float)
-        sizes = totals if self._are_counts else np.nan_to_num(totals * _ratio(totals, self._squares))
-        parts = self._costs, self._positive, self._sums, tuple(rankings), sizes
-        return Evaluation(self._classes, self._rows, confusion, *parts)
-
-    def _rank(self, scores: Floats, truth: Ints, weights: Floats) -> None:
-        self._is_ranked = True
-        for column, (k, tally) in zip(scores.T, self._tallies.items(), strict=True):
-            hits = np.where(truth == k, weights, 0.0)
-            tally.add(column, hits, weights - hits)
-
-
-def evaluate(
-    model: Any, X: Any, y: Any, sample_weight: Any = None, *, costs: Any = None, positive: Any = None
-) -> Evaluation:
-    """Measure a fitted model on labelled rows, beside the baseline of always predicting the commonest class.
-
-    Parameters
-    ----------
-    costs : the cost of each outcome, as ``with_costs`` takes it. The default is the model's own, if any.
-    positive : which of two classes ``average_precision`` is for. The default is the model's ``positive_``.
-
-    The result prints as a report; ``to_dict()`` gives it as JSON values. Its attributes are ``rows``,
-    ``confusion``, ``accuracy``, ``balanced_accuracy``, ``precision``, ``recall``, ``auc``, ``auc_lower``,
-    ``auc_upper``, ``average_precision``, ``log_loss``, ``brier``, ``calibration_error``, ``expected_cost``,
-    ``gini``, ``ks``, ``lift``, ``baseline`` and ``beats_baseline``. What is undefined is None, or NaN within
-    an array.
-
-    >>> import separatrix as sx
-    >>> X, y = [[0], [1], [2], [3]], ["no", "no", "yes", "yes"]
-    >>> result = sx.evaluate(sx.LogisticRegression().fit(X, y), X, y)
-    >>> result.accuracy, result.auc, result.beats_baseline
-    (1.0, 1.0, True)
-    """
-    fitted = model_of(model)
-    evaluator = Evaluator.for_model(fitted, costs=costs, positive=positive)
-    evaluator.add_scores(fitted, *fitted.labelled_scores(X, y, sample_weight))
-    return evaluator.result()

@@ -1,5 +1,6 @@
 """An additive model at a glance: a panel for each column and pair, the most important first."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -73,8 +74,9 @@ def effects(
             (p for p, term in zip(panels, shown, strict=True) if not isinstance(term.group, Pair)), None
         )
         if first is not None:
+            inside = "best" if len(scores) <= 3 else None  # a longer one would hide a curve
             keys = [first.plot([], [], marker=marker(k), ms=4, **line_style(k))[0] for k in scores]
-            legend(first, list(zip(keys, map(name_of, found.labels), strict=True)), "best")
+            legend(first, list(zip(keys, map(name_of, found.labels), strict=True)), inside)
     return panels
 
 
@@ -169,7 +171,7 @@ def _levels(ax: Axes, term: Effect, scores: list[int]) -> None:
         ax.hlines(heights, values - margins, values + margins, colour(k), lw=1.4, gid="band")
         ax.plot(values, heights, marker(k), color=colour(k), ms=4.5, gid="curve")
     ax.axvline(0, color=FAINT, lw=0.8, zorder=1)
-    ax.set_yticks(rows, [_short(labels[at], _LONGEST_TICK) for at in shown])
+    ax.set_yticks(rows, [_tick(labels[at], 2 if len(shown) <= 7 else 1) for at in shown])
     as_typed(*ax.get_yticklabels())
     ax.set_ylim(len(shown) - 0.5, -0.5)
     open_frame(ax)
@@ -216,6 +218,11 @@ def _ticks(axis: Any, side: Bins, seen: Ints, shares: Floats) -> Floats:
     axis.set_ticks([place for place, _ in kept], [words for _, words in kept], rotation=90 * is_turned)
     as_typed(*axis.get_ticklabels())
     return np.asarray(edges)
+
+
+def _tick(text: str, lines: int) -> str:
+    wrapped = textwrap.wrap(name_of(text), _LONGEST_TICK)
+    return "\n".join(wrapped) if 0 < len(wrapped) <= lines else _short(text, _LONGEST_TICK)
 
 
 def _short(text: str, most: int) -> str:

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
+from separatrix.evaluation.evaluator import evaluate
 from separatrix.evaluation.metrics import (
     Evaluation,
     cost_curve,
-    evaluate,
     precision_recall_curve,
     reliability_curve,
     roc_curve,

@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import separatrix as sx
 from separatrix.cli.report.verdict import against_baseline
-from separatrix.evaluation.metrics import Evaluator
+from separatrix.evaluation.evaluator import Evaluator
 from separatrix.learners import LEARNERS
 from tests.cli.report.pages import ODD, Page, write_odd_table
 

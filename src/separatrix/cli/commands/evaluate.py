@@ -22,7 +22,7 @@ def evaluate(
     from separatrix.cli.decisions import Decisions
     from separatrix.cli.description import decision_facts, innermost
     from separatrix.cli.labelled import LabelledFile, Outcomes, adapted
-    from separatrix.evaluation.metrics import Evaluator
+    from separatrix.evaluation.evaluator import Evaluator
     from separatrix.model.file import load_model
 
     model, estimate = load_model(model_file, multilabel=True), None

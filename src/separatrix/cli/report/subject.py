@@ -16,7 +16,8 @@ from separatrix.cli.wording import FileTerms
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import silently
 from separatrix.evaluation.drift import Drift, drift
-from separatrix.evaluation.metrics import Evaluation, Evaluator
+from separatrix.evaluation.evaluator import Evaluator
+from separatrix.evaluation.metrics import Evaluation
 from separatrix.evaluation.within_sets import concordance, sets_in
 from separatrix.model.model import Model
 from separatrix.tables.table import Origin

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.errors import InputError
-from separatrix.evaluation.metrics import Evaluation, Evaluator, evaluate
+from separatrix.evaluation.evaluator import Evaluator, evaluate
+from separatrix.evaluation.metrics import Evaluation
 from separatrix.learners.base import (
     Learner,
     TermLearner,
