@@ -102,7 +102,7 @@ class Feature:
 def _numbered(column: CategoricalColumn, cells: Ints) -> tuple[CategoricalColumn, Floats]:
     """Levels as their places in the declared order. One that training lacks must keep its place too."""
     positions, count = positions_in(column.order, column), len(column.order)
-    shares = np.bincount(positions[: len(column.shares)], column.shares, count)
+    shares = np.bincount(positions[: len(column.shares)], column.shares, count).astype(np.float64)
     return replace(column, levels=column.order, shares=shares), np.r_[positions[:-1], np.nan][cells]
 
 
