@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import dask
 import numpy as np
@@ -102,11 +102,13 @@ class DaskDataset(Dataset[Part]):
     ) -> tuple["DaskDataset[Chunk]", "DaskDataset[Any]"]:
         """The ``rows`` of each part, ``kept``, and a small ``extract`` of it. A cluster reads once."""
         if not has_client():
-            remade = (replace(self, pipeline=self.pipeline.remade(step)) for step in (rows, extract))
-            return cast(Any, tuple(remade))
-        both: Any = replace(self, pipeline=self.pipeline.remade(partial(_both, rows, extract))).kept()
+            return self._remade(rows), self._remade(extract)
+        both = self._remade(partial(_both, rows, extract)).kept()
         first, second = (replace(both, pipeline=Pipeline((operator.itemgetter(at),))) for at in range(2))
         return first, replace(second, share=0.0)
+
+    def _remade(self, function: Callable[[Part], Any]) -> "DaskDataset[Any]":
+        return replace(self, pipeline=self.pipeline.remade(function))
 
     def kept(self, *, small: bool = False) -> "DaskDataset[Any]":
         """The same parts, made once and left on the workers, which can make them again if one is lost.

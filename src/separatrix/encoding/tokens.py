@@ -84,7 +84,8 @@ class Tokenizer:
             parts = [Counted([names[at] for at in np.flatnonzero(is_spaced).tolist()], counts[:, is_spaced])]
         joins = np.append((owners[1:] == owners[:-1]) & is_spaced[codes[1:]], False)
         starts = np.flatnonzero(is_spaced[codes])
-        shorter, spelled = codes[starts], names
+        shorter: Ints = codes[starts]
+        spelled = names
         for size in range(2, self.ngrams + 1):
             goes_on = joins[starts + size - 2]
             starts = starts[goes_on]

@@ -246,7 +246,7 @@ def partial_fit(
         model = build(learner, training, estimate)
     if model.result.status is Status.DIVERGED:
         warn_unconverged(f"{learner.estimator} diverged. " + model.result.message)
-    profile = _running_profile(model, earlier and earlier.profile, training.raw)
+    profile = _running_profile(model, earlier.profile if earlier else None, training.raw)
     if earlier is None:
         return _in_declared_order(replace(model, profile=profile), part[1])
     if earlier.prior is not None:
@@ -264,7 +264,7 @@ def _running_profile(model: Model, earlier: PendingProfile | None, rows: Any) ->
     """Of all the parts since the model was made, loaded or fitted all at once."""
     if not isinstance(rows, LabelledRows):
         return None
-    if (past := earlier and earlier.sample) is None:
+    if (past := earlier.sample if earlier else None) is None:
         sample = RunningSample.of(model.encoding, rows)
     else:
         weight = rows.response.own_weights.sum()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from separatrix.blocks import Block, SparseBlock
-from separatrix.blocks.sparse import csr_view
+from separatrix.blocks.sparse import csr_view, stored_csr
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.datasets import Chunk, RowsInMemory
@@ -41,7 +41,8 @@ def first_precision(learner: SmoothLearner, earlier: Model | None, training: Tra
     cells, means = _whole(training).X.to_sparse().data, np.abs(earlier.term_means)
     typical = np.square(cells).sum() / max(np.abs(cells).sum(), 1e-300)
     shares = earlier.training_prior[-len(precision) :, None]
-    return precision + earlier.rows * shares * (1 - shares) * np.append(means * np.maximum(means, typical), 1)
+    precision += earlier.rows * shares * (1 - shares) * np.append(means * np.maximum(means, typical), 1)
+    return precision
 
 
 def online_step(
@@ -85,7 +86,7 @@ def online_step(
 
 def _worth_of_a_row(training: Training, squares: Block) -> Floats:
     """The least precision of each term. Under a weak penalty, the first rows would else be fitted wildly."""
-    cells, weights = squares.stored(), _whole(training).row_weights
+    cells, weights = stored_csr(squares), _whole(training).row_weights
     sums, counts = (np.bincount(cells.indices, each, cells.shape[1]) for each in (cells.data, None))
     return np.asarray(weights.mean() / 4 * sums / np.maximum(counts, 1))
 

@@ -45,7 +45,7 @@ def updated(
     def with_curvature(terms: LossTerms) -> Floats:
         rows = terms.curvature.diagonal()
         sums, squared = sum_rows(X, rows, intercept), sum_rows(squares, rows, intercept)
-        return precision + np.maximum(squared - centre * (2 * sums - centre * sums[-1]), 0)
+        return np.asarray(precision + np.maximum(squared - centre * (2 * sums - centre * sums[-1]), 0))
 
     present = chunk_scores(chunk, theta)
     terms = loss.evaluate(present.copy(), chunk.labels, chunk.weights)
