@@ -13,7 +13,7 @@ from benchmarks.scoring import ACCURACY
 
 ORDER = 12
 PEER = "scikit-learn LinearSVC"
-_CAP_SECONDS = 20.0
+_CAP_SECONDS = 10.0
 
 
 def few_glosses(count=3000):

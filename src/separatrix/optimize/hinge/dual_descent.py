@@ -11,6 +11,7 @@ from separatrix.optimize.hinge.hinge_kernels import ALPHA, COST, NORM, SIGN, des
 from separatrix.optimize.hinge.problem import Bracket
 
 _TRIAL_ROUNDS = 16
+_NEAR, _LAST_PATIENCE = 100, 8  # times the tolerance, and times the rounds
 _ENTRIES_A_CALL = 2_000_000  # times rounds, between one proof of the gap and the next
 
 
@@ -28,11 +29,15 @@ def dual_descent(bracket: Bracket, cut: float = 2.0) -> Bracket:
     weights[:, -1] = problem.intercept * (problem.signs @ problem.costs) / problem.costs.sum()
     kind = problem.squared, problem.intercept
     rounds = min(_ENTRIES_A_CALL // max(problem.X.entries, 1) + 1, _TRIAL_ROUNDS)
-    pressures, sweeps, gaps = np.zeros(len(rows)), 0, [np.inf] * (_TRIAL_ROUNDS // rounds)
-    while not bracket.is_done and bracket.gap < gaps.pop(0) / cut:
-        gaps.append(bracket.gap)
+    pressures, sweeps, gaps = np.zeros(len(rows)), 0, [np.inf]
+    while not bracket.is_done:
+        # So near the end, any other method would have to start again.
+        trial = _TRIAL_ROUNDS // rounds * (_LAST_PATIENCE if bracket.gap < _NEAR * bracket.tol else 1)
+        if len(gaps) > trial and not gaps[-1] < gaps[-1 - trial] / cut:
+            break
         sweeps, reads = descend(X, rows, weights, pressures, kind, sweeps, rounds, bracket.tol / 2)
         problem.meter.charge(reads * problem.X.entries)
         theta = weights[2, : len(units)] * units
         bracket.offer(theta, problem.margins(theta), problem.dual(rows[:, ALPHA] * scale))
+        gaps.append(bracket.gap / max(1 - bracket.gap, 1e-300))  # unlike the gap, it has no ceiling
     return bracket

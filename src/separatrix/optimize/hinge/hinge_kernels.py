@@ -15,10 +15,10 @@ from separatrix.core.arrays import Array, Floats
 
 ALPHA, EARLIER, SIGN, COST, NORM = range(5)
 _AHEAD = 8  # rows
-_READS_A_ROUND = 3
-_MOST_SWEEPS_A_ROUND = 40
-_LAG = 20  # sweeps over which momentum builds up: a well-conditioned fit is over before it could hinder
-_MOST_MOMENTUM = 0.95
+# Sweeps over which momentum builds up. The square is better conditioned, and is over before it can hinder.
+_LAG, _SQUARED_LAG = 8, 30
+_MOST_MOMENTUM = 0.98  # more would cross flat valleys sooner, but amplifies the noise of shuffling
+_DOUBT = 3.0  # times the typical misplacement: a row held less hard than this may yet move
 _AUGMENTATION = 0.05  # of a mean squared norm
 
 
@@ -146,15 +146,16 @@ def descend(
             imbalance += rows[row, SIGN] * rows[row, ALPHA]
             misplaced += pressures[row] < 0
             squares += min(pressures[row], 0.0) * min(pressures[row], 0.0)
-        doubt = np.sqrt(squares / misplaced)
+        doubt = _DOUBT * np.sqrt(squares / misplaced)
         for row in range(len(rows)):
             room[0, count] = room[1, count] = row
             count += (pressures[row] <= doubt) | (rows[row, ALPHA] != rows[row, EARLIER])
-        order, most = room[1, :count], min(8 + sweeps // 4, _MOST_SWEEPS_A_ROUND)
-        length = min(_READS_A_ROUND * len(rows) // max(count, 1), most)
+        # Rounds lengthen, since a slow descent gains from a longer mean and seldom changes its rows.
+        order, allowed = room[1, :count], min(3 + sweeps // 60, 8) * len(rows)
+        length = min(allowed // max(count, 1), 8 + sweeps // 4)
         for at in range(length):
             weights[0, -1] += settings.augmentation * imbalance
-            momentum = min(sweeps / (sweeps + _LAG), _MOST_MOMENTUM)
+            momentum = min(sweeps / (sweeps + (_SQUARED_LAG if kind[0] else _LAG)), _MOST_MOMENTUM)
             change = _coast(room[0, :count], rows, weights, momentum, 1 / max(at - length // 2, 1))
             weights[0, -1] += settings.augmentation * change
             _shuffle(order, sweeps)
