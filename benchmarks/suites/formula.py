@@ -70,11 +70,17 @@ def formula_to_table(options, step=1):
     result = Result("flights, from a formula to its table", ours)
     if not options.ours_only:
         is_timed = options.calibrate or step > 1
-        runs = [isolated(_time, who, step) for who in ["statsmodels"] * is_timed + ["glum"]]
+        # Its own threads and those of BLAS can fight, so it gets the better of two settings.
+        tries = (isolated(_time, "glum", step, env=env) for env in ({}, {"OPENBLAS_NUM_THREADS": "1"}))
+        runs = [isolated(_time, "statsmodels", step)] if is_timed else []
+        runs.append(min(tries, key=lambda run: run[0].seconds))
         result.peers = [timing for timing, _ in runs]
         result.skipped = [] if is_timed else [_stored_statsmodels()]
         result.expect_ratio(10)
-        result.notes.append("glum is timed without standard errors, which it refuses for this formula.")
+        result.notes.append(
+            "glum is timed without standard errors, which it refuses for this formula, and with BLAS on one "
+            "thread if that is quicker. Only 30,265 rows are distinct, and Separatrix merges the others."
+        )
         least = min(theirs for _, theirs in runs)
         result.targets.append(
             Target("log loss above the best peer's", loss / least - 1, 1e-8, style="{:.0e}")

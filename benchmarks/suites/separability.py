@@ -69,7 +69,9 @@ def _time_text(rows):
     order = np.random.default_rng(0).permutation(len(classes))[:rows]
     X, y = {"text": [texts[at] for at in (*order, *order[:3])]}, (classes >= 3) & (classes <= 28)
     y = np.append(y[order], ~y[order[:3]])
-    seconds, memory, found = best_of(partial(examine, X, y, options=EncodingOptions(text=("text",))))
+    seconds, memory, found = best_of(
+        partial(examine, X, y, options=EncodingOptions(text=("text",))), always_warm=True
+    )
     if found.separation != "quasi" or not sx.separability(X, y, text=["text"]).verify(X, y):
         raise AssertionError(f"the texts were found to be {found.separation}")
     fit = best_of(partial(sx.LogisticRegression(text=["text"]).fit, X, y), always_warm=True)[0]
