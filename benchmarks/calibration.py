@@ -67,7 +67,7 @@ def settings(problem, *, calibrate=False, peers=True):
         known = entry["peers"].get(peer)
         if calibrate or known is None:
             try:
-                known = _calibrate(problem, peer, entry["optimum"], _cap(found), known or {})
+                known = calibrate_peer(problem, peer, entry["optimum"], _cap(found), known or {})
             except Unavailable:
                 continue  # said when the peer's turn comes to be timed
             print(f"  calibrated {peer}: {known}", flush=True)
@@ -131,7 +131,8 @@ def _cap(found):
     return float(f"{min(3 * best + 2, best + 10):.2g}")
 
 
-def _calibrate(problem, peer, optimum, cap, known):
+def calibrate_peer(problem, peer, optimum, cap, known):
+    """Its loosest sufficient tolerance and time, or how near it came with ``cap`` seconds for each fit."""
     start, step = (rung_of(known["tolerance"]), 1) if "tolerance" in known else (2 * DECADE, DECADE)
     trials = isolated(_climb, problem, peer, optimum, cap, start, step)
     hits = [trial for trial in trials if trial["gap"] <= ACCURACY]

@@ -5,6 +5,7 @@
 """
 
 import ctypes
+import os
 from functools import partial
 
 import numpy as np
@@ -63,6 +64,43 @@ def _liblinear(data):
     return fit, read
 
 
+def adelie_path(data, threads=1):
+    """``solve(Cs, tolerance, weights)``, which gives adelie's state at the end of a path of rising C."""
+    need_module("adelie", "--no-deps adelie")
+    import adelie
+
+    X, classes = data.matrix, data.coef_shape[0]
+    X = adelie.matrix.sparse(X.tocsc(), n_threads=threads) if sp.issparse(X) else np.asfortranarray(X)
+    family = adelie.glm.binomial if classes == 1 else adelie.glm.multinomial
+    y = data.y.astype(float) if classes == 1 else np.eye(classes)[data.y]
+    options = {
+        "penalty": np.ones(X.shape[1]),
+        "early_exit": False,
+        "progress_bar": False,
+        "n_threads": threads,
+    }
+
+    def solve(Cs, tol, weights=None):
+        total = len(y) if weights is None else weights.sum()
+        glm = family(y, weights=None if weights is None else weights / total)
+        strengths = 1 / (Cs * total * classes)  # it averages the loss over rows and classes
+        return adelie.grpnet(X, glm, lmda_path=strengths, tol=tol, irls_tol=tol, max_iters=10**7, **options)
+
+    return solve
+
+
+def adelie_answer(state):
+    """The coefficients and the intercept at the end of its path."""
+    intercept = np.atleast_1d(state.intercepts[-1])
+    return state.betas[-1].toarray().reshape(-1, len(intercept)).T, intercept
+
+
+def _adelie(steps, threads, data):
+    """It is several times quicker by way of a few stronger penalties than from a cold start."""
+    solve, Cs = adelie_path(data, threads), np.geomspace(data.emptiest_C, data.C, steps + 1)[1:]
+    return partial(solve, Cs), adelie_answer
+
+
 PEERS = {
     **{
         f"scikit-learn {solver}": partial(_scikit_learn, solver)
@@ -70,4 +108,6 @@ PEERS = {
     },
     **{f"glum {solver}": partial(_glum, solver) for solver in ("irls-ls", "irls-cd", "lbfgs")},
     "LIBLINEAR": _liblinear,
+    **{f"adelie in {steps} steps": partial(_adelie, steps, 1) for steps in (3, 8)},
+    "adelie on all cores": partial(_adelie, 3, os.cpu_count()),
 }

@@ -51,6 +51,13 @@ class Data:
         classes = int(self.y.max()) + 1
         return (classes if classes > 2 else 1, self.matrix.shape[1])
 
+    @property
+    def emptiest_C(self):
+        """The largest C at which a lasso selects nothing."""
+        truth = np.eye(int(self.y.max()) + 1)[self.y]
+        slopes = self.matrix.T @ (truth - truth.mean(axis=0))
+        return float(1 / (np.linalg.norm(slopes, axis=1) if self.kind == "group" else np.abs(slopes)).max())
+
     def coef_of(self, model):
         """The coefficients of our model, in the order of the columns of ``matrix``."""
         names = self._encoded[1]

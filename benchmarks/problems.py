@@ -64,7 +64,7 @@ PROBLEMS = {
         Problem("nouns", workloads.nouns, (LIBLINEAR, CG, LBFGS, SAG, SAGA, GLUM_LBFGS)),
         Problem("glosses", partial(cached, workloads.glosses), (SAG, SAGA, CG, LBFGS)),
         Problem("nouns-svm", workloads.nouns, (LIBLINEAR,), "svm"),
-        Problem("nouns-l1", workloads.nouns, (LIBLINEAR, SAGA), "l1"),
+        Problem("nouns-l1", workloads.nouns, (LIBLINEAR, "adelie in 3 steps", SAGA), "l1"),
         Problem("factors", workloads.factors, (CG, LBFGS, CHOLESKY)),
         Problem("genes", workloads.genes, (CG, LBFGS)),
         Problem(

@@ -16,7 +16,6 @@ WORKLOADS = {
         ("nouns", "117,659 sparse texts, two classes", {"ratio": 2}),
         ("glosses", "117,659 sparse texts, 45 classes", {"ratio": 2}),
         ("nouns-svm", "squared-hinge SVM", {"ratio": 2}),
-        ("nouns-l1", "L1 logistic", {"ratio": 1}),
         ("factors", "5,000 × 200 with common factors, ten classes", {"ratio": 5}),
         ("genes", "1,000 × 20,000, dense", {"ratio": 3}),
         ("flights-tailnum", "with about 4,000 more levels", {"ratio": 5}),

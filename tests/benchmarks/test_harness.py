@@ -63,7 +63,7 @@ def test_peers_solve_our_objective(name):
 
 def test_calibration_finds_the_loosest_rung_and_a_run_tightens_a_loose_one():
     peer, optimum = SMALL.peers[0], calibration._optimum(SMALL)["optimum"]
-    found = calibration._calibrate(SMALL, peer, optimum, 60, {})
+    found = calibration.calibrate_peer(SMALL, peer, optimum, 60, {})
     looser = calibration.rung_of(found["tolerance"]) - 1
     first, second = race._time_peer(SMALL, peer, optimum, looser, 60)
     assert first.over

@@ -16,7 +16,7 @@ from separatrix.blocks.tile_kernels import Tiles, tiles_for
 from separatrix.core.arrays import Floats, Ints
 
 _LONG_ROW = 128  # values; NumPy copies such rows as fast as a kernel that prefetches
-_MOST_OUTPUTS = 48  # beyond which BLAS is quicker
+_MOST_OUTPUTS, _MOST_TERMS = 48, 3000  # beyond which BLAS is quicker
 _KEPT_SHARE, _ALWAYS_KEPT = 0.36, 4e6  # of the bytes of X, and in bytes, for its rounded copy
 
 
@@ -96,8 +96,8 @@ class CompiledDenseBlock(DenseBlock):
         return RoundedBlock(self.values, self.centre, tiles_for(self.lines, outputs, (self.shape[0], room)))
 
     def _suits_blas(self, outputs: int) -> bool:
-        """With one column it is as quick, and needs no compiling."""
-        return outputs > _MOST_OUTPUTS or (outputs == 1 and self._is_plain)
+        """With one column it is as quick, and needs no compiling. With very long rows it is quicker."""
+        return outputs > _MOST_OUTPUTS or (self._is_plain and (outputs == 1 or self.shape[1] > _MOST_TERMS))
 
 
 @dataclass(frozen=True, eq=False)
