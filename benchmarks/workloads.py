@@ -109,3 +109,28 @@ def nouns():
     """``glosses``, nouns against the rest."""
     X, y = cached(glosses)
     return X, ((y >= 3) & (y <= 28)).astype(np.int64)
+
+
+def probe(n=50_000, d=512, classes=100, seed=0):
+    """Synthetic float32 embeddings with a decaying spectrum and many overlapping classes."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(classes, size=n)
+    spread = np.arange(1, d + 1) ** -0.5
+    X = (rng.standard_normal((n, d)) + 0.16 * rng.standard_normal((classes, d))[y]) * spread
+    return (X @ np.linalg.qr(rng.standard_normal((d, d)))[0]).astype(np.float32), y
+
+
+def clicks(n=2_000_000, seed=0):
+    """Synthetic click log: eight categoricals with Zipf-like shares, some nested, about 250,000 levels."""
+    rng = np.random.default_rng(seed)
+
+    def draw(levels):
+        share = 1 / np.arange(10, levels + 10)
+        return rng.choice(levels, n, p=share / share.sum())
+
+    ad, site = draw(30_000), draw(20_000)
+    codes = {"user": draw(200_000), "ad": ad, "campaign": ad % 2_000, "advertiser": ad % 200, "site": site}
+    codes |= {"topic": site % 50, "device": draw(500), "hour": rng.integers(24, size=n)}
+    z = sum(0.4 * rng.standard_normal(column.max() + 1)[column] for column in codes.values()) - 3
+    frame = pd.DataFrame({name: pd.Categorical(column) for name, column in codes.items()})
+    return frame, (rng.random(n) < expit(z)).astype(np.int64)

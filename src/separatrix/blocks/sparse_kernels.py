@@ -37,8 +37,12 @@ def prefetch_values(X: Buffers, row: int, ahead: int) -> None:
 @inlined
 def prefetch_line(matrix: Array, line: int) -> None:
     """Start loading one row of a C-ordered matrix."""
-    for at in range(0, matrix.shape[1] + 64 // matrix.itemsize - 1, 64 // matrix.itemsize):
-        prefetch(matrix, np.intp(line) * matrix.shape[1] + at)
+    at = np.intp(line) * matrix.shape[1]
+    last = at + matrix.shape[1] - 1
+    while at < last:  # a range would divide by its step, which takes longer than the rest
+        prefetch(matrix, at)
+        at += 16 if matrix.itemsize == 4 else 8
+    prefetch(matrix, last)
 
 
 @inlined

@@ -52,10 +52,11 @@ def _up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def aligned(lines: int, length: int, dtype: Any, make: Any = np.zeros) -> Array:
-    """A matrix whose lines start on cache lines, and do not all fall on the same few sets of the cache."""
-    width = _up(length * np.dtype(dtype).itemsize, _CACHE_LINE)
-    width += _CACHE_LINE * (width % 512 == 0)
+def aligned(lines: int, length: int, dtype: Any, make: Any = np.zeros, is_spaced: bool = True) -> Array:
+    """A matrix that starts on a cache line. So do spaced lines, which also avoid sharing a few sets of it."""
+    width = length * np.dtype(dtype).itemsize
+    if is_spaced:
+        width = (width := _up(width, _CACHE_LINE)) + _CACHE_LINE * (width % 512 == 0)
     room = make(lines * width + _CACHE_LINE, np.uint8)
     start = -room.__array_interface__["data"][0] % _CACHE_LINE
     return room[start : start + lines * width].view(dtype).reshape(lines, -1)
@@ -105,7 +106,7 @@ def _copy_rows(X: ByRows, first: int, count: int, tiles: Tiles, line: int) -> in
 def _copy_columns(X: ByColumns, first: int, count: int, tiles: Tiles, line: int) -> int:
     for j in range(tiles.height):
         start, stored = j * X.stride + first, count * (j < len(X.centre))
-        for at in range(0, count, _CACHE_LINE // X.flat.itemsize):
+        for at in range(0, count, _CACHE_LINE // 8):
             prefetch(X.flat, start + GROUP * X.stride + at)
         copy_line(tiles.lines, X.flat, tiles.centre[0, j], line + j, start, stored, tiles.length)
     return 0

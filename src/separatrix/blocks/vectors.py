@@ -44,10 +44,22 @@ class Vector:
         """These lanes where the mask is set."""
         return Vector(self.builder, self.builder.select(mask, self.value, self._of(otherwise)))
 
+    def maximum(self, other: "Vector") -> "Vector":
+        """The greater in each lane."""
+        return other.where(other > self, self)
+
+    def first(self) -> Any:
+        """The number in the first lane."""
+        return self.builder.extract_element(self.value, ir.IntType(32)(0))
+
+    @property
+    def is_single(self) -> bool:
+        """Whether the lanes are float32."""
+        return bool(self.value.type.element == ir.FloatType())
+
     def _as_integers(self) -> Any:
-        kind = self.value.type
-        whole = ir.IntType(64 if kind.element == ir.DoubleType() else 32)
-        return self.builder.bitcast(self.value, ir.VectorType(whole, kind.count))
+        whole = ir.VectorType(ir.IntType(32 if self.is_single else 64), self.value.type.count)
+        return self.builder.bitcast(self.value, whole)
 
     def bits(self) -> "Vector":
         """The whole number that each lane's bits spell."""
@@ -89,10 +101,16 @@ class Writer:
 
     writes_llvm = True  # so this file is among a kernel's ``ingredients``
 
-    def __init__(self, context: Any, builder: Any, dtype: Any) -> None:
-        self.context, self.builder, self.lanes = context, builder, 8 * VECTOR_BYTES // dtype.bitwidth
+    def __init__(self, context: Any, builder: Any, dtype: Any, lanes: int = 0) -> None:
+        self.context, self.builder, self.lanes = context, builder, lanes or 8 * VECTOR_BYTES // dtype.bitwidth
         self.kind = ir.VectorType(context.get_value_type(dtype), self.lanes)
         self.zeros = Vector(builder, self.kind(None))
+        self.counting = Vector(builder, self.kind([float(at) for at in range(self.lanes)]))
+
+    def shape(self, kind: Any, matrix: Any) -> list[Any]:
+        """An array's sizes."""
+        array = self.context.make_array(kind)(self.context, self.builder, matrix)
+        return list(cgutils.unpack_tuple(self.builder, array.shape))
 
     def places(self, kind: Any, matrix: Any) -> Callable[..., Any]:
         """A function from a line, a place on it and constants to add to each, to an address in the matrix."""
@@ -136,6 +154,12 @@ class Writer:
         """These lanes of the two vectors, end to end."""
         picks = ir.VectorType(ir.IntType(32), len(lanes))(lanes)
         return Vector(self.builder, self.builder.shuffle_vector(left.value, right.value, picks))
+
+    def across(self, values: Vector, combine: Callable[[Vector, Vector], Vector]) -> Vector:
+        """All lanes combined, in every lane."""
+        for bit in range(self.lanes.bit_length() - 1):
+            values = combine(values, self.pick(values, values, [at ^ 1 << bit for at in range(self.lanes)]))
+        return values
 
     def totals(self, vectors: list[Vector]) -> list[Vector]:
         """The sum of each vector's lanes, in order, packed into fewer vectors."""

@@ -11,46 +11,17 @@ from separatrix.blocks.jit import as_codes, by_type, ordered_kernel, packed
 from separatrix.blocks.lanes import intrinsic
 from separatrix.blocks.line_kernels import Lines
 from separatrix.blocks.tile_kernels import Tiles, Work, load_tile, score_tile, sum_tile, work_for
-from separatrix.blocks.vectors import Register, Vector, Writer
+from separatrix.blocks.vectors import Register, Writer
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import Loss, MarginLoss
 from separatrix.optimize.losses.loss_kernels import TAGS, Tag, weighted_terms
-from separatrix.optimize.losses.series_kernels import ATANH_SERIES, EXP_SERIES, LN2, LN2_HEAD, LN2_TAIL
+from separatrix.optimize.losses.series_kernels import LEAST_SINGLE_EXPONENT, exp_of_lanes, log1p_of_lanes
 
 _NONE = packed(np.zeros(0))
 
 
-class _Format(NamedTuple):
-    """A float's layout, the terms that its series need, and an exponent under which products are denormal."""
-
-    mantissa: int
-    bias: int
-    terms: int
-    least: float
-
-
-_FORMATS = {32: _Format(23, 127, 7, -50.0), 64: _Format(52, 1023, 14, -708.0)}
-_LEAST_SLOPE = math.exp(_FORMATS[32].least)
-
-
-def _exp(x: Vector, form: _Format) -> Vector:
-    """For x ≤ 0, as ``exp_of_negative``."""
-    rounder = 1.5 * 2**form.mantissa + form.bias
-    rounded = x * (1 / LN2) + rounder
-    power = rounded - rounder
-    series = (x - power * LN2_HEAD - power * LN2_TAIL).polynomial(EXP_SERIES[-form.terms :].tolist())
-    return (series * rounded.on_bits("shl", form.mantissa)).where(x > form.least, 0.0)
-
-
-def _log1p(x: Vector, form: _Format) -> Vector:
-    """For x ≥ 0."""
-    power = (
-        ((x + 1) * math.sqrt(2)).on_bits("lshr", form.mantissa).on_bits("shl", form.mantissa)
-    )  # the nearest, of two
-    ratio = (x - (power - 1)) / (x + (power + 1))
-    series = (ratio * ratio).polynomial(ATANH_SERIES[2 - form.terms :].tolist())
-    return series * ratio + (power.bits() * 2.0**-form.mantissa - form.bias) * LN2
+_LEAST_SLOPE = math.exp(LEAST_SINGLE_EXPONENT)
 
 
 @intrinsic
@@ -58,7 +29,7 @@ def _to_slopes(typing: Any, scores: Any, rows: Any, classes: Any, count: Any) ->
     """Replace each row's scores by its weighted slopes. ``rows`` has labels, weights and room for losses."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        write, form = Writer(context, builder, scores.dtype), _FORMATS[scores.dtype.bitwidth]
+        write = Writer(context, builder, scores.dtype)
         in_scores, in_rows = map(write.places, signature.args[:2], arguments[:2])
         classes, count = arguments[2:]
         first = classes.type(0)
@@ -71,13 +42,13 @@ def _to_slopes(typing: Any, scores: Any, rows: Any, classes: Any, count: Any) ->
             top, own, others = map(Register, (write.load(in_scores(first, at)), write.zeros, write.zeros))
             with write.loop(classes) as k:
                 score = write.load(in_scores(k, at))
-                top.now, own.now = score.where(score > top.now, top.now), score.where(is_true(k), own.now)
+                top.now, own.now = top.now.maximum(score), score.where(is_true(k), own.now)
             with write.loop(classes) as k:
-                odds = write.zeros.where(is_true(k), _exp(write.load(in_scores(k, at)) - top.now, form))
+                odds = write.zeros.where(is_true(k), exp_of_lanes(write.load(in_scores(k, at)) - top.now))
                 write.store(in_scores(k, at), odds)
                 others.now += odds  # summed apart, so that a tiny loss keeps its digits
-            rest, counts = _exp(own.now - top.now, form) - 1 + others.now, weights > 0
-            losses = weights * (top.now - own.now + _log1p(rest, form))
+            rest, counts = exp_of_lanes(own.now - top.now) - 1 + others.now, weights > 0
+            losses = weights * (top.now - own.now + log1p_of_lanes(rest))
             write.store(in_rows(first, at, 2), losses.where(counts, 0.0))  # other rows may hold anything
             shares, slope = (weights / (rest + 1)).where(counts, 0.0), write.zeros - others.now
             with write.loop(classes) as k:

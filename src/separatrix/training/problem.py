@@ -35,6 +35,7 @@ COMPILE_ABOVE = 1_000_000
 LEAST_COMPILED: float = 100_000
 """The same, for fits that gain from kernels once those are loaded."""
 _DENSE_DISCOUNT = 10  # BLAS is nearly as quick as a kernel
+_SPARSE_GAIN = 10  # from dual ascent, which has no NumPy twin
 _ONE_SHOT_RELUCTANCE = 30
 _SAMPLED_ROWS = 8192
 _ROWS_HELD = 60_000
@@ -52,10 +53,8 @@ def is_worth_compiling(entries: float, cells: float, classes: int) -> bool:
     global _work_in_numpy
     values = entries * (1 if classes == 2 else classes)
     work, price = values / (_DENSE_DISCOUNT if entries == cells else 1), COMPILE_ABOVE * _reluctance.get()
-    if (work <= price and values < LEAST_COMPILED) or os.environ.get("NUMBA_DISABLE_JIT", "0") not in (
-        "",
-        "0",
-    ):
+    is_slight = work <= price and values * (1 if entries == cells else _SPARSE_GAIN) < LEAST_COMPILED
+    if is_slight or os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
         return False
     if always_waits():  # earlier fits must then make no difference
         return work > price or _reluctance.get() == 1

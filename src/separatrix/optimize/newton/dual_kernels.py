@@ -1,16 +1,27 @@
-"""One epoch of dual coordinate descent on sparse rows.
+"""One epoch of dual coordinate ascent on sparse rows.
 
-Each row's dual moves towards the row's residual, and θ moves with it. ``inverse_l2`` is the inverse penalty
-of each row of θ, the intercept's last. An epoch returns the summed squared distance between the two.
+Each row's dual takes a Newton step towards the row's residual, and θ moves with it, by the inverse of a
+diagonal metric. The intercept is θ's last row. The step's curvature is midway between that of the dual and that
+of the residual, which keeps a row of high leverage from overshooting. If ``stiffness`` is not empty, it
+gains each term's curvature, as it is when the rest of the row is free to give way.
+An epoch returns the summed squared distance of the duals from the residuals, the sum of the residuals' sizes,
+and the most that a row moved its own score.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from numba import types
 
 from separatrix.blocks.jit import inlined, ordered_kernel
-from separatrix.blocks.lanes import add_row, prefetch
+from separatrix.blocks.lanes import intrinsic, prefetch
 from separatrix.blocks.sparse_kernels import Buffers, prefetch_line, prefetch_values, stored
+from separatrix.blocks.vectors import Register, Vector, Writer
 from separatrix.core.arrays import Array, Floats, Ints
-from separatrix.optimize.losses.series_kernels import exponentiate
+from separatrix.optimize.losses.series_kernels import exp_of_lanes
+
+Totals = tuple[float, float, float]
 
 _AHEAD = 8  # rows
 _STRETCH = 1.3  # of an exact hinge step: neighbours undo part of each
@@ -22,99 +33,187 @@ def _prefetch_visits(X: Buffers, rows: Array, order: Ints, now: int) -> None:
     far, near = order[min(now + 2 * _AHEAD, len(order) - 1)], order[min(now + _AHEAD, len(order) - 1)]
     prefetch(X[2], far)
     prefetch_line(rows, near)
-    prefetch_values(X, near, 0)
-    prefetch_values(X, near, 16)
+    for ahead in range(0, min(np.intp(X[2][near + 1] - X[2][near]) + 8, 128), 16):
+        prefetch_values(X, near, ahead)
 
 
 @ordered_kernel
-def margin_epoch(X: Buffers, rows: Array, order: Ints, state: Array, is_hinge: bool) -> float:
+def margin_epoch(
+    X: Buffers, order: Ints, rows: Array, state: Array, stiffness: Array, is_hinge: bool
+) -> Totals:
     """For the logistic loss or the squared hinge.
 
-    Each line of ``rows`` is (sign, weight, leverage, dual), and of ``state`` (θ, inverse_l2): what is read
-    together lies together.
+    Each line of ``rows`` is (sign, weight, dual), and of ``state`` (θ, inverse metric): what is read together
+    lies together.
     """
     data, indices, _ = X
-    intercept, discrepancy = np.float64(state[-1, 0]), 0.0
+    intercept, ease = state[-1, 0], state[-1, 1]
+    discrepancy = mass = move = total = 0.0
     for now, i in enumerate(order):
         _prefetch_visits(X, rows, order, now)
-        sign, weight, leverage, dual = rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3]
-        score = 0.0
+        sign, weight, dual = rows[i, 0], rows[i, 1], rows[i, 2]
+        score, leverage = 0.0, ease
         for at in stored(X, i):
             score += data[at] * state[indices[at], 0]
+            leverage += data[at] * data[at] * state[indices[at], 1]
         margin = sign * (score + intercept)
         if is_hinge:
-            change = max((2 * weight * (1 - margin) - dual) * (_STRETCH / (1 + 2 * weight * leverage)), -dual)
+            residual = 2 * weight * (1 - margin)
+            change = max((residual - dual) * (_STRETCH / (1 + 2 * weight * leverage)), -dual)
+            residual, curvature = max(residual, 0.0), 2.0 * weight * (dual + change > 0)
+            mass += residual * (1 - margin) / 2
         else:
-            odds = np.exp(np.float32(-abs(margin)))
-            lag = weight * (odds if margin > 0 else 1.0) - dual * (1 + odds)
-            change = lag / ((1 + odds) * (1 + weight * leverage * min(0.25, 0.03 + odds)))
+            residual = weight / (1 + np.exp(min(margin, 700.0)))
+            middle = (residual + dual) / 2
+            curvature = max(middle * (1 - middle / (weight + 1e-30)), 0.0)
+            change = (residual - dual) / (1 + leverage * curvature)
+            mass += residual
         if change != 0:
-            discrepancy += change * change
-            rows[i, 3] += change
-            change *= sign
-            intercept += change * state[-1, 1]
+            discrepancy, move = discrepancy + (residual - dual) ** 2, max(move, abs(change) * leverage)
+            rows[i, 2] += change
+            step = change * sign
+            intercept += step * ease
             for at in stored(X, i):
-                state[indices[at], 0] += change * (data[at] * state[indices[at], 1])
+                state[indices[at], 0] += step * (data[at] * state[indices[at], 1])
+        if len(stiffness):
+            felt = curvature / (1 + leverage * curvature)
+            total += felt
+            for at in stored(X, i):
+                stiffness[indices[at], 0] += felt * data[at] * data[at]
     state[-1, 0] = intercept
-    return discrepancy
+    if len(stiffness):
+        stiffness[-1, 0] += total
+    return discrepancy, mass, move
 
 
-@ordered_kernel
-def leverages(X: Buffers, inverse_l2: Floats, out: Floats) -> None:
-    """How far a unit of each row's dual moves its own score, the intercept aside."""
-    data, indices, _ = X
-    for i in range(len(out)):
-        total = 0.0
-        for at in stored(X, i):
-            total += data[at] * data[at] * inverse_l2[indices[at]]
-        out[i] = total
+@intrinsic
+def _visit(
+    typing: Any,
+    lanes: Any,
+    tables: Any,
+    cells: Any,
+    places: Any,
+    count: Any,
+    row: Any,
+    label: Any,
+    weight: Any,
+) -> Any:
+    """One row of softmax, over vectors of ``len(lanes)`` classes.
+
+    ``tables`` are θ, the inverses, the stiffness, the duals and room for four lines. For each of ``count``
+    cells, ``cells`` has its value and that times its scale, and ``places`` its term and its line of inverses.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        write, (count, row, label, weight) = (
+            Writer(context, builder, types.float32, len(lanes)),
+            arguments[4:],
+        )
+        matrices = [builder.extract_value(arguments[1], at) for at in range(len(tables))]
+        in_theta, in_inverses, in_stiffness, in_duals, in_room = (
+            write.places(tables[0], m) for m in matrices
+        )
+        in_cells, in_places = map(write.places, (cells, places), arguments[2:4])
+        zero, width = count.type(0), write.shape(tables[0], matrices[0])[1]
+        is_measured = builder.icmp_signed(">", write.shape(tables[0], matrices[2])[0], zero)
+        weight, label = write.splat(weight), write.splat(builder.sitofp(label, write.kind.element))
+
+        def for_cells(at: Any, body: Callable[[Vector, Vector, Any, Any], None]) -> None:
+            with write.loop(count) as cell:
+                value, scaled = (write.splat(builder.load(in_cells(cell, zero, 0, by))) for by in (0, 1))
+                term, line = (builder.load(in_places(cell, zero, 0, by)) for by in (0, 1))
+                body(value, scaled * write.load(in_inverses(line, at)), term, line)
+
+        def is_true(at: Any) -> Any:
+            return (write.splat(builder.sitofp(at, write.kind.element)) + write.counting).equals(label)
+
+        def room(at: Any) -> list[Any]:
+            return [in_room(zero, at, line) for line in range(4)]
+
+        top = Register(write.zeros - 1e30)
+        with write.loop(width, write.lanes) as at:
+            score, leverage = Register(write.zeros), Register(write.zeros)
+
+            def gather(value: Vector, ease: Vector, term: Any, line: Any) -> None:
+                score.now += value * write.load(in_theta(term, at))
+                leverage.now += value * ease
+
+            for_cells(at, gather)
+            write.store(room(at)[0], score.now)
+            write.store(room(at)[1], leverage.now)
+            top.now = top.now.maximum(score.now)
+        highest, total, others = write.across(top.now, Vector.maximum), *map(Register, [write.zeros] * 2)
+        with write.loop(width, write.lanes) as at:
+            odds = exp_of_lanes(write.load(room(at)[0]) - highest)
+            write.store(room(at)[0], odds)
+            total.now += odds
+            others.now += write.zeros.where(is_true(at), odds)
+        share = weight / write.across(total.now, Vector.__add__)
+        wrong = share * write.across(others.now, Vector.__add__)
+
+        # The step solves (I + (diag(q) − q·qᵀ/weight)·diag(leverage))·step = lag, and sums to zero.
+        excess, slack, discrepancy, move = map(Register, [write.zeros] * 4)
+        with write.loop(width, write.lanes) as at:
+            chance = share * write.load(room(at)[0])
+            lag = wrong.where(is_true(at), write.zeros - chance) - write.load(in_duals(row, at))
+            middle = (chance + lag * 0.5).maximum(write.zeros)
+            give = (write.zeros + 1) / (write.load(room(at)[1]) * middle + 1)
+            write.store(room(at)[2], give * lag)
+            write.store(room(at)[3], give * middle)
+            excess.now += give * lag
+            slack.now += give * middle
+            discrepancy.now += lag * lag
+        inverse = (write.zeros + 1) / (write.across(slack.now, Vector.__add__) + 1e-30)
+        pull = write.across(excess.now, Vector.__add__) * inverse
+        with write.loop(width, write.lanes) as at:
+            leverage, lag, felt = (write.load(place) for place in room(at)[1:])
+            step, felt = lag - felt * pull, felt - felt * felt * inverse
+            write.add_to(in_duals(row, at), step)
+            move.now = move.now.maximum(step * leverage).maximum(write.zeros - step * leverage)
+            for_cells(at, lambda value, ease, term, line: write.add_to(in_theta(term, at), ease * step))
+            with builder.if_then(is_measured):
+                for_cells(
+                    at,
+                    lambda value, _, term, line: write.add_to(in_stiffness(line, at), value * value * felt),
+                )
+        found = write.across(discrepancy.now, Vector.__add__), wrong, write.across(move.now, Vector.maximum)
+        return context.make_tuple(builder, signature.return_type, [each.first() for each in found])
+
+    index = types.intp
+    return types.UniTuple(types.float32, 3)(
+        lanes, tables, cells, places, index, index, index, types.float32
+    ), generate
 
 
 @ordered_kernel
 def softmax_epoch(
     X: Buffers,
+    order: Ints,
     labels: Ints,
     weights: Floats,
-    order: Ints,
-    inverse_l2: Floats,
-    classes: int,
-    duals: Array,
-    theta: Array,
-) -> float:
-    """For softmax. ``duals`` and ``theta`` are padded with zeros beyond ``classes``, to whole vectors."""
-    (data, indices, _), last = X, len(theta) - 1
-    work, shares = np.zeros((1, theta.shape[1]), theta.dtype), np.empty(theta.shape[1])
-    discrepancy = 0.0
+    terms: Array,
+    lanes: Any,
+    tables: Any,
+    longest: int,
+) -> Totals:
+    """For softmax, in single precision. ``tables`` are those of ``_visit``, padded to whole vectors.
+
+    A line of ``terms`` is (scale, line): the term's inverse metric is that line of the inverses, so scaled.
+    """
+    (data, indices, _), theta, last = X, tables[0], len(terms) - 1
+    cells, places = np.ones((longest + 1, 2), np.float32), np.empty((longest + 1, 2), np.intp)
+    cells[0, 1], places[0, 0], places[0, 1] = terms[last, 0], last, terms[last, 1]
+    discrepancy = mass = move = 0.0
     for now, i in enumerate(order):
-        _prefetch_visits(X, duals, order, now)
+        _prefetch_visits(X, tables[3], order, now)
         for at in stored(X, order[min(now + 1, len(order) - 1)]):
             prefetch_line(theta, indices[at])
-            prefetch(inverse_l2, indices[at])
-        for k in range(len(shares)):
-            work[0, k] = 0
-        add_row(work, 0, theta, last, 1.0)
-        leverage = inverse_l2[last]
+            prefetch(terms, 2 * np.intp(indices[at]))
+        count = np.uint64(1)
         for at in stored(X, i):
-            add_row(work, 0, theta, indices[at], data[at])
-            leverage += data[at] * data[at] * inverse_l2[indices[at]]
-        top = work[0, 0]
-        for k in range(classes):
-            top = work[0, k] if work[0, k] > top else top
-        for k in range(len(shares)):
-            shares[k] = work[0, k] - top
-        exponentiate(shares)
-        total = 0.0
-        for k in range(classes):
-            total += shares[k]
-        curvature = min(0.5, 0.05 + 1.5 * (total - 1) / (total * total))
-        rate = 1 / (1 + weights[i] * leverage * curvature)
-        shares[labels[i]] -= total
-        for k in range(classes):
-            lag = weights[i] / total * shares[k] - duals[i, k]
-            discrepancy += lag * lag
-            work[0, k] = rate * lag
-        add_row(duals, i, work, 0, 1.0)
-        add_row(theta, last, work, 0, -inverse_l2[last])
-        for at in stored(X, i):
-            add_row(theta, indices[at], work, 0, -data[at] * inverse_l2[indices[at]])
-    return discrepancy
+            cells[count, 0], cells[count, 1] = data[at], data[at] * terms[indices[at], 0]
+            places[count, 0], places[count, 1] = indices[at], terms[indices[at], 1]
+            count += np.uint64(1)
+        found = _visit(lanes, tables, cells, places, count, i, labels[i], weights[i])
+        discrepancy, mass, move = discrepancy + found[0], mass + found[1], max(move, found[2])
+    return discrepancy, mass, move

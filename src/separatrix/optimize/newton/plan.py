@@ -6,7 +6,7 @@ import numpy as np
 
 from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Floats
-from separatrix.optimize.losses.base import MarginLoss, SoftmaxLoss
+from separatrix.optimize.losses.base import LogisticLoss, MarginLoss, SoftmaxLoss, SquaredHingeLoss
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
 from separatrix.optimize.newton.costs import (
     MOST_FACTORISED,
@@ -53,14 +53,16 @@ def minimise(
             point = first_point(objective, small[0], with_hessian=True, keep_start=True)
             return newton(objective, point, DirectStep(objective), stopping, small[1])
         sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
-        found = _by_quasi_newton(objective, sample, stopping, start) if step == "auto" else None
+        found = None
+        if step == "auto" and _is_dense(objective):
+            found = _by_quasi_newton(objective, sample, stopping, start)
+        elif step == "auto" and start is None:
+            found = _by_dual_ascent(objective, stopping)
         if found is not None and found.result.converged:
             return found
         start, earlier = (start, ()) if found is None else (found.theta, found.result.history)
         if start is None and sample is not None:
             start = _start_from(sample, objective, step)
-        if start is None and not _is_dense(objective) and not _prefers_direct(objective, None):
-            start = _dual_start(objective, stopping.tol)
         stepper = _stepper(objective, sample, step)
         if isinstance(stepper, ConjugateGradientStep):
             is_slight = 8 * objective.loss.outputs * objective.census.rows <= objective.census.entries
@@ -106,13 +108,19 @@ def _by_quasi_newton(
     )
 
 
-def _dual_start(objective: Objective, tol: float) -> Floats | None:
-    """Only for rows that have loaded the compiler already."""
-    if (whole := objective.rows.in_memory()) is None or not whole.X.is_compiled:
+def _by_dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
+    """Only for sparse rows that have loaded the compiler already, and where Hessians would cost more."""
+    rows, loss = objective.rows.in_memory(), objective.loss
+    if rows is None or not rows.X.is_compiled or rows.response.offset is not None:
         return None
-    from separatrix.optimize.newton.dual_start import dual_start
+    has_kernel = isinstance(loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
+    if not (has_kernel and objective.penalty.l2[: objective.census.width].all()) or _prefers_direct(
+        objective, None
+    ):
+        return None
+    from separatrix.optimize.newton.dual_ascent import dual_ascent
 
-    return if_ready(dual_start, objective, tol)
+    return if_ready(dual_ascent, objective, stopping)
 
 
 def first_point(
@@ -140,7 +148,8 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
     fits = objective.size <= MOST_FACTORISED
     # A sample of sparse rows says little about rare terms, and their whole Hessian is cheap anyway.
     is_dense = _is_dense(objective)
-    if not is_dense or whole < 2 * one_pass:
+    is_thin = sample is not None and sample.census.rows < 200 * objective.size  # it would meet setbacks
+    if not is_dense or whole < (5 if is_thin else 2) * one_pass:
         sample = None
     if objective.rows.out_of_core and sample is not None:
         # Only a large sample needs no more passes than whole Hessians, which standard errors need anyway.

@@ -8,32 +8,25 @@ with the true one, and only an exact gradient can end the fit, by a duality gap.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.linalg import blas
 
 from separatrix.core.arrays import Array, Floats
-from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.datasets import Chunk
-from separatrix.optimize import passes
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.line_search import search_along
 from separatrix.optimize.newton import costs
+from separatrix.optimize.newton.certificate import FINEST, ITERATION, Progress
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.newton.preconditioners import ClassBlocks, Diagonal
 from separatrix.optimize.newton.shared_gram import SharedGram
 from separatrix.optimize.objective import Objective, Point
 
-NAME = "l-bfgs"
-
-_ITERATION = 4  # steps that count as one iteration, being about the work of a Newton step
-_WINDOW = 5  # steps over which the pace is judged
 _FLAT = 0.9  # the method learns more from a new step than from a longer one
 _ROUNDING = 1e-6  # of a value from single-precision scores
 _FIRST_TILT, _NEXT_TILT = 2e-6, 1e-4  # the gap at the first exact pass, and its fall between two
 _SETTLED = 1e-3  # a gap from which the curvature hardly changes
-_FINEST = 1e-20  # one beyond which steps find only noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +88,7 @@ class _Memory:
 
 
 class _Descent:
-    """The state of one fit. ``gaps`` are the steps' own estimates, relative to the objective."""
+    """The state of one fit."""
 
     def __init__(self, objective: Objective, whole: Chunk, stopping: Stopping) -> None:
         rough = objective.rounded()
@@ -104,8 +97,7 @@ class _Descent:
         self.function = self.exact if rough is objective else _Tilted(rough)
         self.memory = _Memory(objective.shape[::-1], costs.pairs_kept(objective))
         self.blocks: ClassBlocks | None = None
-        self.gaps: list[float] = []
-        self.history: list[Iteration] = []
+        self.progress = Progress(objective, stopping, "l-bfgs")
         self._tilt_at, self._enough, self._calibrate_at = _FIRST_TILT, math.inf, 2.0
         self._blocks_at = self._block_steps = costs.block_steps(objective)
 
@@ -124,14 +116,20 @@ class _Descent:
                 continue
             if not gap >= 0:
                 break
-            self._note(point, gap)
+            self.progress.gaps.append(gap)
+            if len(self.progress.gaps) % ITERATION == 1:
+                self.progress.record(point.theta.T, point.value, gap)
             if proved <= stopping.tol and math.isinf(stopping.score_tol):
                 return point, proved
             if proved <= stopping.tol and self._leaves_scores_near(direction, gap):
                 return replace(point, theta=point.theta + direction, value=point.value * (1 - gap)), proved
             if is_exact and math.isinf(self._enough) and gap < 10 * _FIRST_TILT:
                 self._leaves_scores_near(direction, gap)  # to learn what gap to aim for
-            if gap < _FINEST or self._is_too_slow(patience) or not (moved := self._step(point, direction)):
+            if (
+                gap < FINEST
+                or self.progress.is_too_slow(patience)
+                or not (moved := self._step(point, direction))
+            ):
                 break
             point, is_exact = moved, self.function is self.exact
             self._refresh(point.theta, gap)
@@ -155,8 +153,10 @@ class _Descent:
         return self.blocks.solve(residual.T).T.astype(np.float32, order="C")
 
     def _step(self, point: Point, direction: Floats) -> Point | None:
-        slope = -2 * self.gaps[-1] * point.value
-        first = min(1.0, 1 / self.gaps[-1])  # the objective cannot fall below zero, whatever the model says
+        slope = -2 * self.progress.gaps[-1] * point.value
+        first = min(
+            1.0, 1 / self.progress.gaps[-1]
+        )  # the objective cannot fall below zero, whatever the model says
         trial = search_along(
             lambda theta, _: self.function.evaluate(theta), point, direction, slope, first, _FLAT, _ROUNDING
         )
@@ -179,48 +179,18 @@ class _Descent:
             self.function = self.exact
         return exact
 
-    def _note(self, point: Point, gap: float) -> None:
-        self.gaps.append(gap)
-        if len(self.gaps) % _ITERATION == 1:
-            self.record(point, gap)
-
-    def record(self, point: Point, gap: float) -> None:
-        """Add an iteration to the history."""
-        meter = self.objective.meter
-        self.history.append(Iteration(self.objective.unit * point.value, gap, meter.passes, meter.seconds))
-        if self.stopping.observer is not None:
-            self.stopping.observer(self.history[-1], point.theta.T)
-
-    def _pace(self) -> float:
-        """What a step multiplies the gap by. Its estimate jumps about, so each window counts by its least."""
-        if not (window := min(_WINDOW, len(self.gaps) // 2)):
-            return 0.5
-        return float(min(min(self.gaps[-window:]) / min(self.gaps[:-window]), 0.9) ** (1 / window))
-
-    def _steps_left(self) -> float:
-        wanted = max(self.stopping.tol / 1000, _FINEST)
-        return math.log(min(wanted / min(self.gaps), 1)) / math.log(self._pace())
-
-    def _is_too_slow(self, patience: float) -> bool:
-        steps = len(self.gaps)
-        is_slow = steps > max(patience / 2, 2 * _WINDOW) and self._steps_left() > patience
-        return is_slow or steps > min(2 * patience, (_ITERATION - 1) * self.stopping.max_iter)
-
     def _leaves_scores_near(self, direction: Floats, gap: float) -> bool:
         """Whether the steps after this one would move no score by more than the tolerance, at this pace."""
         if math.isinf(tol := self.stopping.score_tol):
             return True
-        self.objective.meter.charge(self.objective.census.entries)
-        move = self.function.objective.rows.reduce(partial(passes.largest_change, step=direction.T), max)
-        pace = min(self._pace(), 0.9)
-        left = move * max(0.7 * pace / (1 - pace), 0.45)
+        left = self.progress.left(self.progress.largest_change(self.function.objective, direction.T))
         self._enough = gap * (0.8 * tol / left) ** 2 if left > 0 else gap
         return left <= tol
 
     def _refresh(self, theta: Floats, gap: float) -> None:
         """Measure the curvature while it changes, and buy blocks whenever the steps have cost as much."""
-        steps = len(self.gaps)
-        if steps >= self._blocks_at and self._steps_left() > 2 * self._block_steps:
+        steps = len(self.progress.gaps)
+        if steps >= self._blocks_at and self.progress.steps_left() > 2 * self._block_steps:
             hessian, self.blocks = Hessian(self.objective, theta.T), None
             self.blocks = ClassBlocks(hessian, Diagonal(self.objective, hessian.diagonal_and_border()))
             self._blocks_at, self.memory.scale = steps + self._block_steps, 1.0
@@ -240,10 +210,5 @@ def quasi_newton(objective: Objective, stopping: Stopping, start: Floats, patien
         point, gap = descent.run(np.ascontiguousarray(objective.without_free_direction(start).T), patience)
     except (FloatingPointError, np.linalg.LinAlgError):
         return None
-    if not point.is_finite:
-        return None
-    if gap is not None:
-        descent.record(point, gap)
-    status, history = Status.STALLED if gap is None else Status.CONVERGED, tuple(descent.history)
-    result = FitResult(status, objective.unit * point.value, gap, objective.meter.passes, NAME, "", history)
-    return Solution(objective.without_free_direction(np.ascontiguousarray(point.theta.T)), result)
+    theta = objective.without_free_direction(np.ascontiguousarray(point.theta.T))
+    return descent.progress.solution(theta, point.value, gap) if point.is_finite else None

@@ -19,6 +19,7 @@ from separatrix.core.arrays import Array, Floats
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.row_curvature import RowCurvature, SoftmaxCurvature
 from separatrix.optimize.newton import costs
+from separatrix.optimize.newton.certificate import GapBound
 from separatrix.optimize.newton.correlations import Correlations, spaced_rows
 from separatrix.optimize.objective import Objective
 
@@ -44,7 +45,7 @@ class SharedGram:
         self._scales, self._means = terms.scales.astype(np.float32), terms.means.astype(np.float32)
         self._ridge = (self._strengths * terms.scales**2).astype(np.float32)
         self._typical_ridge = float(np.median(self._ridge / (terms.rest + 1e-6)))
-        self._spread = float((terms.variances / self._strengths).sum())
+        self._bound = GapBound(self._strengths, terms.means, terms.variances)
         self._curvature = math.nan
         self._count = max(min(len(terms.factors), _MOST_COARSE // rough.loss.outputs - 2), 0)
         self._probes, self._probe_rows = spaced_rows(rough, whole, costs.probe_rows(rough, self._count + 2))
@@ -158,15 +159,8 @@ class SharedGram:
         return 1e-15 * float((np.vecdot(terms, terms) + self._weight * bias**2) @ self._least_curvatures)
 
     def bound(self, gradient: Floats) -> float:
-        """The most that a gradient is worth, from the penalty's curvature alone: a duality gap.
-
-        The intercept has no penalty. Solving for it moves each term's gradient by that term's mean under the
-        class's curvature, which is allowed to lie a standard deviation from the plain one.
-        """
-        bias = gradient[:, self._width :].sum(axis=1)
-        terms = gradient[:, : self._width] - bias[:, None] * self._terms.means
-        own = np.square(bias) @ (self._spread + 1 / (self._weight * self._least_curvatures))
-        return float(np.vdot(terms, terms / self._strengths) + own) / 2
+        """The most that a gradient is worth."""
+        return self._bound(gradient, self._weight * self._least_curvatures)
 
 
 def _scores(chunk: Chunk, terms: Floats) -> list[Floats]:

@@ -1,0 +1,133 @@
+"""Random problems, each raced against every solver of scikit-learn that could win it.
+
+``SWEEP_SEED`` in the environment draws others. Each peer is stopped from outside the moment that it is
+within 1e-6, which no setting of its tolerance could better.
+"""
+
+import os
+import statistics
+import time
+import warnings
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+import scipy.sparse as sp
+
+import separatrix as sx
+from benchmarks.draws import draw
+from benchmarks.measure import best_of, isolated
+from benchmarks.problem import Data
+from benchmarks.results import OURS, Result, Target, Timing
+from benchmarks.scoring import ACCURACY, lower_bound
+
+ORDER = 5
+DRAWS = 24
+HOPELESS = 20  # times our own time, at which a peer is stopped
+MOST_FACTORISED = 1000  # parameters; with more, one Hessian takes longer than the other solvers' fits
+
+
+class Stop(Exception):
+    """Ends a peer's fit, with its seconds and whether it had arrived."""
+
+
+def _watched(solver, data, optimum, cap):
+    """Seconds until the solver evaluates a point that the judge accepts. Judging is not timed."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.linear_model._linear_loss import LinearModelLoss
+
+    evaluate, clock = LinearModelLoss.loss_gradient, [time.perf_counter()]
+
+    def watch(self, coef, *given, **options):
+        value, gradient = evaluate(self, coef, *given, **options)
+        seconds = time.perf_counter() - clock[0]
+        if float(value) * len(data.y) <= optimum * (1 + 2 * ACCURACY):  # its own value may be float32
+            if data.score(*self.weight_intercept(coef)) <= optimum * (1 + ACCURACY):
+                raise Stop(seconds, True)
+            clock[0] = time.perf_counter() - seconds
+        if seconds > cap:
+            raise Stop(seconds, False)
+        return value, gradient
+
+    try:
+        with patch.object(LinearModelLoss, "loss_gradient", watch):
+            LogisticRegression(C=data.C, solver=solver, tol=1e-15, max_iter=10**5).fit(data.X, data.y)
+    except Stop as stop:
+        return stop.args
+    return np.inf, False  # it stalled short of the optimum
+
+
+def _by_epochs(solver, data, optimum, cap):
+    """The same for a solver that cannot be watched. It is given the epochs that its pace calls for."""
+    from sklearn.linear_model import LogisticRegression
+
+    epochs, last = 2, (0, 1.0)
+    while True:
+        start = time.perf_counter()
+        peer = LogisticRegression(C=data.C, solver=solver, tol=0, max_iter=epochs, random_state=0)
+        peer.fit(data.X, data.y)
+        seconds, gap = time.perf_counter() - start, data.score(peer.coef_, peer.intercept_) / optimum - 1
+        if gap <= ACCURACY:
+            return seconds, True
+        pace = min(np.log(gap / last[1]) / (epochs - last[0]), -1e-3)
+        more = int(np.ceil(np.log(ACCURACY / gap) / pace)) if epochs > 2 else 4
+        if seconds * (1 + max(more, 8 - epochs) / epochs) > 1.5 * cap:
+            return np.inf, False
+        epochs, last = epochs + more, (epochs, gap)
+
+
+def _fastest_peer(data, optimum, cap):
+    runs = {"lbfgs": _watched, "newton-cg": _watched}
+    if sp.issparse(data.X):
+        runs = {"newton-cg": _watched, "sag": _by_epochs} | runs
+    if np.prod(data.coef_shape) <= MOST_FACTORISED:
+        runs["newton-cholesky"] = _watched
+    best = Timing("scikit-learn", cap, over=True)
+    for solver, run in runs.items():
+        spent, seconds = 0.0, 0.0
+        while spent + seconds < 1:  # quick fits are repeated, as ours are
+            seconds, arrived = run(solver, data, optimum, best.seconds)
+            spent += max(seconds, 0.2)
+            if arrived and seconds < best.seconds:
+                best = Timing(f"scikit-learn {solver}", seconds)
+    return best
+
+
+def _race(problem, ours_only):
+    """Our timing, the fastest peer's, and the memory that we are allowed."""
+    data = Data("logistic", *problem.data(), problem.C)
+    fit = partial(sx.LogisticRegression(C=data.C).fit, data.X, data.y)
+    seconds, memory, model = best_of(fit, budget=1.0, always_warm=True)
+    found = data.score(model.coef_, model.intercept_)
+    # The judge's bound holds whoever supplies the point, and ours is the nearest to hand.
+    bound = lower_bound(data.kind, data.X, data.y, model.coef_, model.intercept_, data.C)
+    ours = Timing(OURS, seconds, found / bound - 1, memory)
+    arrays = [data.X.data, data.X.indices] if sp.issparse(data.X) else [data.X]
+    copies = 8 * len(model.coef_) * (10 * data.X.shape[1] + len(data.y))
+    allowed = max(sum(array.nbytes for array in arrays) / 2, copies)
+    with warnings.catch_warnings(action="ignore"):
+        return ours, None if ours_only else _fastest_peer(data, found, HOPELESS * seconds), allowed
+
+
+def sweep(options):
+    seed, rows = int(os.environ.get("SWEEP_SEED", "1")), []
+    for problem in (draw(seed, index) for index in range(DRAWS)):
+        ours, peer, allowed = isolated(_race, problem, options.ours_only)
+        beside = f", {'over ' * peer.over}{peer.seconds / ours.seconds:.1f}× {peer.who}" if peer else ""
+        memory = f", {ours.memory / 1e6:.0f} MB of {allowed / 1e6:.0f}" if ours.memory is not None else ""
+        print(f"  {problem}: {ours.seconds:.3g} s{beside}{memory}", flush=True)
+        rows.append((problem, ours, peer))
+    mean = statistics.geometric_mean
+    title = f"{DRAWS} random problems from seed {seed}, in geometric mean"
+    result = Result(title, Timing(OURS, mean(ours.seconds for _, ours, _ in rows)))
+    result.targets.append(Target("gap", max(ours.gap for _, ours, _ in rows), ACCURACY, style="{:.0e}"))
+    if not options.ours_only:
+        result.peers.append(Timing("scikit-learn's fastest", mean(peer.seconds for *_, peer in rows)))
+        problem, ours, peer = min(rows, key=lambda row: row[2].seconds / row[1].seconds)
+        result.expect_ratio(5)
+        result.targets.append(Target("worst draw", peer.seconds / ours.seconds, 1.5, at_least=True))
+        result.notes.append(f"The worst draw is {problem}.")
+    return result
+
+
+WORKLOADS = {"sweep": sweep}

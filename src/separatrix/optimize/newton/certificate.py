@@ -1,0 +1,92 @@
+"""How a method of many cheap steps knows that it has arrived, or that it should give way to Newton's."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from separatrix.core.arrays import Array, Floats
+from separatrix.core.result import FitResult, Iteration, Status
+from separatrix.optimize import passes
+from separatrix.optimize.newton.loop import Solution, Stopping
+from separatrix.optimize.objective import Objective
+
+ITERATION = 4
+"""Steps that count as one iteration, being about the work of a Newton step."""
+FINEST = 1e-20
+"""A gap beyond which steps find only noise."""
+_WINDOW = 5  # steps over which the pace is judged
+
+
+class GapBound:
+    """The most that a gradient is worth, from the penalty's curvature alone: a duality gap.
+
+    The intercept has no penalty. Solving for it moves each term's gradient by that term's mean under the
+    class's curvature, which is allowed to lie a standard deviation from the plain mean.
+    """
+
+    def __init__(self, strengths: Floats, means: Floats, variances: Floats) -> None:
+        self._ease, self._means = 1 / strengths, means
+        self._spread = float(variances @ self._ease)
+
+    def __call__(self, gradient: Floats, curvatures: Floats) -> float:
+        """For a line of ``gradient`` for each score, and the curvature of each score's intercept."""
+        terms, bias = gradient[:, : len(self._ease)], gradient[:, len(self._ease) :].sum(axis=1)
+        # The square is expanded, so that no copy of a large gradient is made.
+        plain, weighted = np.einsum("kj,kj->j", terms, terms) @ self._ease, self._means * self._ease
+        moved = bias @ (bias * (self._means @ weighted) - 2 * terms @ weighted)
+        own = np.square(bias) @ (self._spread + 1 / np.maximum(curvatures, 1e-300))
+        return float(max(plain + moved, 1e-12 * plain) + own) / 2
+
+
+class Progress:
+    """A fit's history, and the pace of ``gaps``: each step's own estimate, relative to the objective."""
+
+    def __init__(self, objective: Objective, stopping: Stopping, method: str) -> None:
+        self._objective, self._stopping, self._method = objective, stopping, method
+        self._history: list[Iteration] = []
+        self.gaps: list[float] = []
+
+    def record(self, theta: Floats, value: float, gap: float) -> None:
+        """Add an iteration to the history."""
+        meter = self._objective.meter
+        self._history.append(Iteration(self._objective.unit * value, gap, meter.passes, meter.seconds))
+        if self._stopping.observer is not None:
+            self._stopping.observer(self._history[-1], theta)
+
+    def solution(self, theta: Floats, value: float | None, gap: float | None) -> Solution:
+        """Converged if there is a proved ``gap``, and otherwise only a start."""
+        if value is not None and gap is not None:
+            self.record(theta, value, gap)
+        status, unit = Status.STALLED if gap is None else Status.CONVERGED, self._objective.unit
+        summary = status, None if value is None else unit * value, gap, self._objective.meter.passes
+        return Solution(theta, FitResult(*summary, self._method, "", tuple(self._history)))
+
+    def pace(self) -> float:
+        """What a step multiplies the gap by. Its estimate jumps about, so each window counts by its least."""
+        if not (window := min(_WINDOW, len(self.gaps) // 2)):
+            return 0.5
+        fall = min(self.gaps[-window:]) / (min(self.gaps[:-window]) or 1)
+        return float(min(max(fall, 1e-10), 0.9) ** (1 / window))
+
+    def steps_left(self) -> float:
+        """At this pace. A proof needs a far smaller gap than it shows."""
+        wanted = max(self._stopping.tol / 1000, FINEST)
+        return math.log(wanted / max(min(self.gaps), wanted)) / math.log(self.pace())
+
+    def is_too_slow(self, patience: float) -> bool:
+        """Whether to give way to a method that costs so many steps."""
+        steps = len(self.gaps)
+        is_slow = steps > max(patience / 2, 2 * _WINDOW) and self.steps_left() > patience
+        return is_slow or steps > min(2 * patience, (ITERATION - 1) * self._stopping.max_iter)
+
+    def left(self, move: float) -> float:
+        """How far the scores have yet to go after a step that moved them so far, at this pace."""
+        pace = min(self.pace(), 0.9)
+        return move * max(0.7 * pace / (1 - pace), 0.45)
+
+    @staticmethod
+    def largest_change(objective: Objective, step: Array) -> float:
+        """The most that a step moves a score. It costs a pass."""
+        objective.meter.charge(objective.census.entries)
+        return objective.rows.reduce(partial(passes.largest_change, step=np.asarray(step, np.float64)), max)

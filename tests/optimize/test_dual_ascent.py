@@ -1,0 +1,69 @@
+"""Sparse problems, which dual coordinate ascent fits, against Newton's method at a tight tolerance."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+import separatrix as sx
+from separatrix.optimize.newton import plan
+from separatrix.training import problem
+
+
+@pytest.fixture(autouse=True)
+def _as_if_large(monkeypatch):
+    monkeypatch.setattr(problem, "COMPILE_ABOVE", 0)
+    monkeypatch.setattr(plan, "_prefers_direct", lambda *_: False)
+    monkeypatch.setattr("separatrix.learners.smooth.default_tolerance", lambda objective: 1e-6)
+
+
+def words(classes, rows=600, width=700):
+    """Counts with cells stored in parts, some empty rows, and classes of very uneven size."""
+    rng = np.random.default_rng(classes)
+    chances, pointers = 1 / np.arange(3, width + 3), np.append(0, rng.poisson(4, rows).cumsum())
+    used = rng.choice(width, pointers[-1], p=chances / chances.sum())
+    X = sp.csr_array((np.ones(len(used)), used.astype(np.int32), pointers.astype(np.int32)), (rows, width))
+    scores = X @ rng.normal(size=(width, classes)) + np.linspace(0, 3, classes)
+    return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 18])
+@pytest.mark.parametrize(
+    "options", [{"C": 0.01}, {"C": 10}, {"fit_intercept": False}, {"class_weight": "balanced"}], ids=str
+)
+def test_probabilities_are_the_optimum_s(classes, options):
+    X, y = words(classes)
+    weights = np.random.default_rng(0).integers(0, 3, len(y)) if "C" in options else None
+    found = sx.LogisticRegression(**options).fit(X, y, weights)
+    exact = sx.LogisticRegression(**options, solver="newton-cg", tol=1e-13).fit(X, y, weights)
+    assert found.result_.solver == "dual-ascent"
+    assert 0 <= found.result_.objective / exact.result_.objective - 1 + 1e-12 <= found.result_.gap + 1e-11
+    assert_allclose(found.predict_proba(X), exact.predict_proba(X), atol=1e-4)
+
+
+def test_the_squared_hinge():
+    X, y = words(2)
+    found, exact = sx.LinearSVC().fit(X, y), sx.LinearSVC(solver="newton-cg", tol=1e-13).fit(X, y)
+    assert found.result_.solver == "dual-ascent"
+    assert found.result_.objective == pytest.approx(exact.result_.objective, rel=1e-6)
+
+
+def test_nested_levels_do_not_slow_it():
+    rng = np.random.default_rng(0)
+    ad, hour = rng.integers(400, size=20_000), rng.integers(6, size=20_000)
+    X = pd.DataFrame({"ad": ad, "campaign": ad % 40, "seller": ad % 4, "hour": hour}).astype("category")
+    y = rng.normal(size=400)[ad] + rng.logistic(size=len(ad)) > 2
+    result = sx.LogisticRegression().fit(X, y).result_
+    assert (result.solver, result.passes < 40) == ("dual-ascent", True)
+
+
+def test_raw_units_and_bad_cells_are_left_to_newton():
+    X, y = words(2)
+    X = sp.hstack([X, np.random.default_rng(0).normal(0, 1e4, (len(y), 1))], "csr")
+    result = sx.LogisticRegression().fit(X, y).result_
+    assert result.converged
+    assert result.solver.startswith("newton")
+    X.data[5] = np.nan
+    with pytest.raises(sx.InputError, match="row"):
+        sx.LogisticRegression().fit(X, y)
