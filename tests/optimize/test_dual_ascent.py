@@ -44,7 +44,7 @@ def test_probabilities_are_the_optimum_s(classes, options):
 
 def test_the_squared_hinge():
     X, y = words(2)
-    found, exact = sx.LinearSVC().fit(X, y), sx.LinearSVC(solver="newton-cg", tol=1e-13).fit(X, y)
+    found, exact = sx.LinearSVC(max_iter=100).fit(X, y), sx.LinearSVC(solver="newton-cg", tol=1e-13).fit(X, y)
     assert found.result_.solver == "dual-ascent"
     assert found.result_.objective == pytest.approx(exact.result_.objective, rel=1e-6)
 

@@ -1,8 +1,9 @@
 """Dual coordinate ascent, for sparse rows with a penalty on every term.
 
-An epoch costs about a pass and no arithmetic on θ as a whole, yet cuts the gap several times over. Plain ascent
-slows down as rows gain leverage against the penalty. So common terms, and the intercept, are also held to an
-anchor that follows them from epoch to epoch (a proximal point method). Only an exact gradient ends the fit.
+An epoch costs about a pass and no arithmetic on θ as a whole, yet cuts the gap several times over. Plain
+ascent slows down as rows gain leverage against the penalty. So common terms, and the intercept, are also held
+to an anchor that follows them from epoch to epoch (a proximal point method). Only an exact gradient ends the
+fit.
 """
 
 import math

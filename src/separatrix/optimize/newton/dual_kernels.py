@@ -1,8 +1,8 @@
 """One epoch of dual coordinate ascent on sparse rows.
 
 Each row's dual takes a Newton step towards the row's residual, and θ moves with it, by the inverse of a
-diagonal metric. The intercept is θ's last row. The step's curvature is midway between that of the dual and that
-of the residual, which keeps a row of high leverage from overshooting. If ``stiffness`` is not empty, it
+diagonal metric. The intercept is θ's last row. The step's curvature is midway between that of the dual and
+that of the residual, which keeps a row of high leverage from overshooting. If ``stiffness`` is not empty, it
 gains each term's curvature, as it is when the rest of the row is free to give way.
 An epoch returns the summed squared distance of the duals from the residuals, the sum of the residuals' sizes,
 and the most that a row moved its own score.
