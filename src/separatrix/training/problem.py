@@ -155,7 +155,7 @@ class Training:
     def on_demand(self) -> "Training":
         """The same rows, encoded anew for each pass if they are many: for a step that makes few passes."""
         whole, raw = self.rows.in_memory(), self.raw
-        if whole is None or raw is None or len(whole) <= _ROWS_HELD:
+        if whole is None or not isinstance(raw, LabelledRows) or len(whole) <= _ROWS_HELD:
             return self
         make = partial(_encoded_run, self.encoding, raw)
         runs = even_runs(len(whole), 2 * -(-len(whole) // _ROWS_HELD))
@@ -204,7 +204,7 @@ class Training:
     def class_sizes(self) -> Floats:
         """How many equally weighted rows each class is worth. Outside memory, simply its rows."""
         whole = self.raw if isinstance(self.rows, RowsOnDemand) else self.rows.in_memory()
-        if whole is None or whole.weights is None:
+        if not isinstance(whole, LabelledRows | Chunk) or whole.weights is None:
             return self.census.class_rows.astype(np.float64)
         return whole.response.effective_sizes(len(self.classes))
 
