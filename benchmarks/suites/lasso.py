@@ -13,7 +13,7 @@ from benchmarks.measure import isolated, once
 from benchmarks.needs import Unavailable
 from benchmarks.peers import adelie_answer, adelie_path
 from benchmarks.problem import Data, Problem
-from benchmarks.problems import LIBLINEAR, PROBLEMS, SAGA
+from benchmarks.problems import PROBLEMS, SAGA
 from benchmarks.race import race
 from benchmarks.results import OURS, Result, Target, Timing
 from benchmarks.scoring import ACCURACY
@@ -48,7 +48,6 @@ GENES = Problem(
 )
 GROUPS = Problem("genes-group", wide_classes, ADELIE[1::-1], "group", partial(_times_emptiest, 10, "group"))
 SOFTMAX = Problem("softmax-l1", correlated_classes, (SAGA,), "l1")
-LEVELS = Problem("tailnum-l1", PROBLEMS["flights-tailnum"].load, (LIBLINEAR, "glum irls-cd", ADELIE[0]), "l1")
 
 
 def outrun(problem, title, options):
@@ -128,5 +127,4 @@ WORKLOADS = {
     "genes-path": path,
     "genes-group": partial(race, GROUPS, "the group lasso, 500 × 5,000, five classes", ratio=1),
     "softmax-l1": partial(outrun, SOFTMAX, "L1, 20,000 × 100 correlated, 20 classes"),
-    "tailnum-l1": partial(outrun, LEVELS, "L1 on flights-tailnum"),
 }

@@ -28,7 +28,7 @@ def fit_path(
     stopping = Stopping(tol, 100 if learner.max_iter is None else learner.max_iter)
     objectives = (replace(objective, penalty=objective.penalty.scaled(1 / C), unit=C) for C in Cs.tolist())
     if objective.penalty.l1 is not None:
-        yield from proximal_path(list(objectives), stopping)
+        yield from proximal_path(objectives, stopping)
         return
     if learner.solver != "newton-cg" and len(Cs) > 2 and _can_carry(objective) and _is_tame(training):
         listed = list(objectives)

@@ -5,8 +5,9 @@ strengths at once, and a solution stands only if none of them wants to leave zer
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ _FEWEST_ADDED, _GROWTH = 200, 0.6  # terms that may join the copy at once, and t
 _LIKELY = 0.85  # the pressure from which a term is copied
 _SPAN, _MOST_CHECKED = 1.35, 16  # the ratio of C, and the columns of scores, that one product checks
 _ROUGH_GAP = 0.1
+_LEAST_SHARED = 1e6  # values; a product with fewer is done before another thread would have woken
 
 Trail = list[tuple[float, Floats]]
 """The last two solutions, each with its C."""
@@ -39,17 +41,19 @@ def proximal_newton(
 
 
 def proximal_path(
-    objectives: Sequence[Objective],
+    objectives: Iterable[Objective],
     stopping: Stopping,
     *,
     start: Floats | None = None,
     by_hessian: bool = False,
 ) -> Iterator[Solution]:
     """The same for objectives that differ only in their rising C, which is their ``unit``."""
-    path = _Path(objectives, stopping, start, by_hessian)
-    while path.solved < len(objectives):
+    rest = iter(objectives)
+    path = _Path(list(islice(rest, _MOST_CHECKED)), stopping, start, by_hessian)
+    while path.ahead:
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
             solutions = path.advance()
+        path.ahead += islice(rest, len(solutions))
         yield from solutions
 
 
@@ -79,7 +83,9 @@ class _Subset:
             self._columns[is_new] = np.hstack(parts).take(present, axis=1)
         self._chunk = Chunk(DenseBlock(self._columns.T), whole.response.take(present))
         self._fields: dict[str, Any] = {
-            "rows": RowsInMemory(self._chunk, objective.rows.threads),
+            "rows": RowsInMemory(
+                self._chunk, objective.rows.threads if self._columns.size > _LEAST_SHARED else 1
+            ),
             "census": Census.of(self._chunk, census.classes),
             "centre": objective.centre[terms],
         }
@@ -112,11 +118,10 @@ class _Path:
     """How far a path has come, and what it knows of the way ahead."""
 
     def __init__(
-        self, objectives: Sequence[Objective], stopping: Stopping, start: Floats | None, by_hessian: bool
+        self, ahead: list[Objective], stopping: Stopping, start: Floats | None, by_hessian: bool
     ) -> None:
-        self._objectives, self._stopping, first = objectives, stopping, objectives[0]
+        self.ahead, self._stopping, first = ahead, stopping, ahead[0]
         census, self._by_hessian = first.census, by_hessian or is_small(first)
-        self.solved = 0
         self._history: tuple[Iteration, ...] = ()  # of the next solution, so far
         self._start = None if start is None else first.penalty.clipped(start)
         self._trail: Trail = []
@@ -134,7 +139,7 @@ class _Path:
 
     def advance(self) -> list[Solution]:
         """The next solutions, if any are found this time."""
-        front = self._objectives[self.solved]
+        front = self.ahead[0]
         if self._screens and not self._checked:
             self._begin(front)
         return (
@@ -160,10 +165,8 @@ class _Path:
         pressure = np.where(is_active, 0, front.penalty.pressure(last.gradient).max(axis=1))
         active = int(np.count_nonzero(is_active))
         is_far = 4 * np.count_nonzero(pressure > 1) > max(active, _FEWEST_ADDED) and self._has_steps_to_spare
-        if self.solved and not is_far:
-            ahead = self._objectives[
-                self.solved + 1 : self.solved + max(_MOST_CHECKED // front.loss.outputs, 2)
-            ]
+        if self._trail and not is_far:
+            ahead = self.ahead[1 : max(_MOST_CHECKED // front.loss.outputs, 2)]
             batch += [each for each in ahead if each.unit <= _SPAN * last.C]
         if len(batch) > 1:
             later = batch[-1].penalty.pressure(self._expected(batch[-1].unit)).max(axis=1)
@@ -206,9 +209,8 @@ class _Path:
         return accepted
 
     def _accept(self, solution: Solution) -> Solution:
-        objective = self._objectives[self.solved]
+        objective = self.ahead.pop(0)
         self._trail = [*self._trail[-1:], (objective.unit, solution.theta)]
-        self.solved += 1
         theta = solution.theta.copy()
         if objective.loss.outputs > 1:  # without a penalty, only differences between classes are determined
             free = objective.penalty.unpenalised
@@ -219,7 +221,7 @@ class _Path:
         """Go on with these terms, or with all from now on if they are too many to copy."""
         is_kept[0] |= not is_kept[:-1].any()
         self._screens, self._stepper = bool(is_kept.sum() <= self._most_terms), None
-        self._subset = _Subset(self._objectives[0], is_kept, self._subset) if self._screens else None
+        self._subset = _Subset(self.ahead[0], is_kept, self._subset) if self._screens else None
         return self._subset
 
     def _expected(self, C: float) -> Floats:
