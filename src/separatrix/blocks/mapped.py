@@ -114,7 +114,8 @@ class LookupBlock(_ImplicitBlock):
 
     def stored(self) -> Csr:
         count, index_type = self.shape[0], np.int32 if self.entries < 2**31 else np.int64
-        indices, data = [], []
+        indices: list[Array] = []
+        data: list[Array] = []
         for (codes, _, places), start in zip(self.columns, self._starts, strict=False):
             terms = codes.astype(index_type) + start
             indices += [terms] if places is None else [terms, terms + 1]
