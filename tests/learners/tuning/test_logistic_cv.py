@@ -257,3 +257,19 @@ sx.compare(X, y, models=["logistic", "lda"]).best_model()
 assert "sklearn" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("one_standard_error", [False, True])
+@pytest.mark.parametrize("unit", [0.01, 1, 100])
+def test_the_search_of_a_wide_problem_ends_where_the_whole_grid_does(unit, one_standard_error, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((150, 20)) * np.r_[unit, np.ones(19)]
+    y = X[:, 1:].sum(axis=1) / 3 + rng.logistic(size=150) > 0
+    whole = sx.LogisticRegressionCV(one_standard_error=one_standard_error).fit(X, y)
+    monkeypatch.setattr("separatrix.learners.tuning.logistic_cv._MOST_SWEPT", 0)
+    searched = sx.LogisticRegressionCV(one_standard_error=one_standard_error).fit(X, y)
+    assert searched.C_ == whole.C_
+    assert len(searched.Cs_) <= 5 < len(whole.Cs_)
+    tried = np.isin(whole.Cs_, searched.Cs_)
+    np.testing.assert_allclose(searched.scores_, whole.scores_[..., tried], atol=1e-3)
+    np.testing.assert_allclose(searched.path_.coefficients, whole.path_.coefficients[tried], atol=1e-2)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -39,6 +39,9 @@ _NO_STREAMS = either(
     "--C auto needs all rows in memory. Choose C on a sample, then give it as a number.",
 )
 _MOST_VALUES = 40
+_MOST_SWEPT = 4000  # coefficients; with more, only the values near the best are tried
+_LEVERAGE = 10  # C times a row's squared length, where that search starts
+_SEARCH_TOL = 1e-3  # a proved gap, so the true one is far smaller
 _SCORED_AT_ONCE = 16  # columns of scores, in one read of the held-out rows
 _MATTERS = 2e-3  # the relative fall in held-out loss, over a decade of C, that is worth a warning
 
@@ -134,19 +137,12 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
             Cs = default_grid(
                 training, ratios, self.standardize, penalty_factors(self.penalty_factor, training.encoding)
             )
-        losses, sizes = np.empty((len(folds), len(learners), len(Cs))), np.empty(len(folds))
-        # A lasso copies the few columns of a wide array that it needs, so its rows need no copy.
-        in_place = all(ratios) and isinstance(rows.X, np.ndarray) and rows.X.shape[1] > len(rows.X)
-        for at, fold in enumerate(folds):
-            progress.report(f"choosing C: fold {at + 1} of {len(folds)}")
-            part, held_out = self._encode(rows, fold, in_place)
-            sizes[at] = held_out.row_weights.sum()
-            if isinstance(self.scoring, Scoring):
-                score = partial(self._negated_score, rows.take(fold.test))
-                losses[at] = [[*map(score, _models(each, part, Cs, shortfalls))] for each in learners]
-            else:
-                losses[at] = [_held_out_losses(each, part, held_out, Cs, shortfalls) for each in learners]
-            del part, held_out  # before the next fold's are made
+        is_dear = training.census.width * (len(training.classes) - 1) > _MOST_SWEPT
+        if self.Cs is None and is_dear and ratios == [0] and not isinstance(self.scoring, Scoring):
+            rough = replace(learners[0], tol=_SEARCH_TOL if self.tol is None else self.tol)
+            Cs, losses, sizes = self._search(rough, training, rows, folds, Cs, shortfalls)
+        else:
+            rough, (losses, sizes) = None, self._losses(learners, rows, folds, Cs, shortfalls)
         if not (is_scored := ~np.isnan(losses).any(axis=(1, 2))).any():  # a fold of one class has no AUC
             raise InputError(
                 option("scoring") + " is undefined on every fold. Use stratified or fewer folds."
@@ -158,12 +154,76 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
         learner = learners[mix]
         model = build(self, training, replace(learner, C=float(Cs[best])).train(training))
         terms = _largest_terms(model.linear.coefficients, _MOST_KEPT // len(Cs))
-        fits = _path(learner, training, learner.objective(training), Cs, shortfalls)
-        coefficients = np.array([theta[terms].T for theta, _ in fits])
-        coefficients[best] = model.linear.coefficients[:, terms]
+        coefficients = np.repeat(model.linear.coefficients[None, :, terms], len(Cs), axis=0)
+        others = np.delete(np.arange(len(Cs)), best)
+        fits = _path(rough or learner, training, learner.objective(training), Cs[others], shortfalls)
+        for at, (theta, _) in zip(others, fits, strict=True) if len(others) else ():
+            coefficients[at] = theta[terms].T
         chosen = (float(Cs[best]), ratios[mix], np.array(ratios))
         path = RegularisationPath(Cs, coefficients, terms, means[mix], errors[mix], *chosen, losses)
         return replace(model, path=path)
+
+    def _losses(
+        self,
+        learners: list[LogisticLearner],
+        rows: LabelledRows,
+        folds: list[Fold],
+        Cs: Floats,
+        shortfalls: list[str],
+    ) -> tuple[Floats, Floats]:
+        """By fold, learner and C; and each fold's held-out weight."""
+        losses, sizes = np.empty((len(folds), len(learners), len(Cs))), np.empty(len(folds))
+        # A lasso copies the few columns of a wide array that it needs, so its rows need no copy.
+        is_wide = isinstance(rows.X, np.ndarray) and rows.X.shape[1] > len(rows.X)
+        in_place = is_wide and all(each.strength[1] for each in learners)
+        for at, fold in enumerate(folds):
+            progress.report(f"choosing C: fold {at + 1} of {len(folds)}")
+            part, held_out = self._encode(rows, fold, in_place)
+            sizes[at] = held_out.row_weights.sum()
+            if isinstance(self.scoring, Scoring):
+                score = partial(self._negated_score, rows.take(fold.test))
+                losses[at] = [[*map(score, _models(each, part, Cs, shortfalls))] for each in learners]
+            else:
+                losses[at] = [_held_out_losses(each, part, held_out, Cs, shortfalls) for each in learners]
+            del part, held_out  # before the next fold's are made
+        return losses, sizes
+
+    def _search(
+        self,
+        learner: LogisticLearner,
+        training: Training,
+        rows: LabelledRows,
+        folds: list[Fold],
+        Cs: Floats,
+        shortfalls: list[str],
+    ) -> tuple[Floats, Floats, Floats]:
+        """The few Cs around the best, with their ``_losses``. One fold finds where that is."""
+        part, held_out = self._encode(rows, folds[0], False)
+
+        @cache
+        def first(at: int) -> float:
+            progress.report(f"choosing C: trying {Cs[at]:.3g}")
+            return float(_held_out_losses(learner, part, held_out, Cs[at : at + 1], shortfalls)[0])
+
+        def columns(places: range) -> tuple[Floats, Floats]:
+            losses, sizes = self._losses([learner], rows, folds[1:], Cs[places], shortfalls)
+            own = np.array([[[first(at) for at in places]]])
+            return np.concatenate([own, losses]), np.append(held_out.row_weights.sum(), sizes)
+
+        spreads = training.moments.deviations / (training.penalty_scales() if self.standardize else 1.0)
+        best = _downhill(
+            first, int(np.abs(np.log(Cs * (spreads @ spreads or 1.0) / _LEVERAGE)).argmin()), len(Cs)
+        )
+        low, high = max(best - 1, 0), min(best + 2, len(Cs))
+        losses, sizes = columns(range(low, high))
+        while True:
+            means, errors = mean_and_error(losses, sizes)
+            if low > 0 and choose(means, errors, self.one_standard_error)[1] == 0:
+                low, losses = low - 1, np.concatenate([columns(range(low - 1, low))[0], losses], axis=2)
+            elif high < len(Cs) and means.argmin() == high - low - 1:
+                high, losses = high + 1, np.concatenate([losses, columns(range(high, high + 1))[0]], axis=2)
+            else:
+                return Cs[low:high], losses, sizes
 
     def _negated_score(self, rows: LabelledRows, model: Model) -> float:
         with quiet_folds():
@@ -248,6 +308,18 @@ def _held_out_losses(
             scores = np.where(is_weighted, scores, 0.0)
             sums.append(objective.loss.evaluate(scores, held_out.labels, held_out.weights).value)
     return np.asarray(np.array(sums) / (held_out.row_weights.sum() or 1.0))
+
+
+def _downhill(loss: Callable[[int], float], start: int, count: int) -> int:
+    """The position of the least loss, from a walk each way that crosses plateaus and stops at a rise."""
+    best = start
+    for way in (1, -1):
+        at = start + way
+        while 0 <= at < count and loss(at) <= loss(best) * (1 + _MATTERS):
+            best, at = min(best, at, key=loss), at + way
+        if loss(best) * (1 + _MATTERS) < loss(start):
+            break
+    return best
 
 
 def _largest_terms(coefficients: Floats, room: int) -> Ints:

@@ -41,7 +41,7 @@ def fit_path(
     theta = None
     for each in objectives:
         solution = learner.solve(training, each, theta, stopping)
-        theta = solution.theta
+        theta = None if solution.result.solver == "dual-ascent" else solution.theta  # it is quicker afresh
         yield solution
 
 
