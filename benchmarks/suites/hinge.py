@@ -25,17 +25,18 @@ def few_glosses(count=3000):
 def _objective(model, X, y):
     signs = np.where(y[:, None] == model.classes_[-len(model.coef_) :], 1, -1)
     shortfalls = np.maximum(1 - signs * (X @ model.coef_.T), 0)
-    return model.C * np.sum(shortfalls ** (1 if model.loss == "hinge" else 2)) + np.sum(model.coef_**2) / 2
+    loss = np.sum(shortfalls ** (1 if model.loss == "hinge" else 2))
+    return float(model.C * loss + np.sum(model.coef_**2) / 2)
 
 
 def _ours(load, settings):
-    """The timing, and a lower bound on the optimum from the duality gap of a far tighter fit."""
+    """The timing, and a lower bound on the optimum from the duality gap of a tighter fit."""
     import separatrix as sx
 
     X, y = load()
     seconds, memory, model = best_of(lambda: sx.LinearSVC(**settings).fit(X, y), always_warm=True)
-    tight = sx.LinearSVC(tol=ACCURACY / 20, **settings).fit(X, y)
-    optimum = _objective(tight, X, y) * (1 - tight.result_.gap)
+    tight = sx.LinearSVC(tol=min(ACCURACY / 20, model.result_.gap / 2), **settings).fit(X, y)
+    optimum = _objective(tight, X, y) * (1 - float(tight.result_.gap))
     return Timing(OURS, seconds, _objective(model, X, y) / optimum - 1, memory, setting="defaults"), optimum
 
 

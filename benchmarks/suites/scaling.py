@@ -80,6 +80,8 @@ def first_call(options):
     for name in COMPILED:
         with empty_cache() as env:
             first = isolated(_first_seconds, PROBLEMS[name], True, env=env)
+        if PROBLEMS[name].kind == "l1":  # its kernels have no twins, and must be in the cache for comparison
+            isolated(_first_seconds, PROBLEMS[name], False)
         seconds[name] = first, isolated(_first_seconds, PROBLEMS[name], False)
     worst = max(first - plain for first, plain in seconds.values())
     pairs = (f"{name} {first:.1f} s ({plain:.1f})" for name, (first, plain) in seconds.items())
