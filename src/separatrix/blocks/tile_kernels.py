@@ -59,7 +59,8 @@ def aligned(lines: int, length: int, dtype: Any, make: Any = np.zeros, is_spaced
         width = (width := _up(width, _CACHE_LINE)) + _CACHE_LINE * (width % 512 == 0)
     room = make(lines * width + _CACHE_LINE, np.uint8)
     start = -room.__array_interface__["data"][0] % _CACHE_LINE
-    return room[start : start + lines * width].view(dtype).reshape(lines, -1)
+    matrix: Array = room[start : start + lines * width].view(dtype).reshape(lines, -1)
+    return matrix
 
 
 def tiles_for(X: Lines, outputs: int, rounded: tuple[int, float] | None = None) -> Tiles:
@@ -120,7 +121,7 @@ class Tile(NamedTuple):
 
     line: int
     count: int  # type: ignore[assignment]
-    ahead: int
+    ahead: int | Any  # NumPy's intp in kernels
     pace: int
 
 

@@ -19,8 +19,6 @@ from separatrix.optimize.losses.loss_kernels import TAGS, Tag, weighted_terms
 from separatrix.optimize.losses.series_kernels import LEAST_SINGLE_EXPONENT, exp_of_lanes, log1p_of_lanes
 
 _NONE = packed(np.zeros(0))
-
-
 _LEAST_SLOPE = math.exp(LEAST_SINGLE_EXPONENT)
 
 
@@ -108,7 +106,8 @@ def _pass(
     weights: Floats,
     gradient: Floats,
 ) -> float:
-    value, squared = 0.0, np.bool_(False)
+    value = 0.0
+    squared: Any = np.bool_(False)
     for first in range(0, len(labels), tiles.run):
         tile = score_tile(X, tiles, load_tile(X, tiles, first, len(labels), work.pace), work, squared)
         stop = first + tile.count

@@ -71,9 +71,9 @@ def exp_of_lanes(x: Vector) -> Vector:
     mantissa, bias, terms, least = (
         (23, 127, 7, LEAST_SINGLE_EXPONENT) if x.is_single else (52, 1023, 14, -708)
     )
-    rounded = x * (1 / _LN2) + (rounder := 1.5 * 2**mantissa + bias)
+    rounded: Vector = x * (1 / _LN2) + (rounder := 1.5 * 2**mantissa + bias)
     power = rounded - rounder
-    series = (x - power * _LN2_HEAD - power * _LN2_TAIL).polynomial(_EXP_SERIES[-terms:].tolist())
+    series: Vector = (x - power * _LN2_HEAD - power * _LN2_TAIL).polynomial(_EXP_SERIES[-terms:].tolist())
     return (series * rounded.on_bits("shl", mantissa)).where(x > least, 0.0)
 
 
