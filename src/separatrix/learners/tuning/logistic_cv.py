@@ -41,7 +41,7 @@ _NO_STREAMS = either(
 _MOST_VALUES = 40
 _MOST_SWEPT = 4000  # coefficients; with more, only the values near the best are tried
 _LEVERAGE = 10  # C times a row's squared length, where that search starts
-_SEARCH_TOL = 1e-3  # a proved gap, so the true one is far smaller
+_SEARCH_TOL = 1e-2  # a proved gap, so the true one is far smaller
 _SCORED_AT_ONCE = 16  # columns of scores, in one read of the held-out rows
 _MATTERS = 2e-3  # the relative fall in held-out loss, over a decade of C, that is worth a warning
 

@@ -24,7 +24,8 @@ from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 
 _MEASURED = (1, 5, 15)  # the epochs that measure the curvature
-_HOLD, _MORE_HOLD = 0.07, 0.45  # of a term's curvature; more where the data outweigh the penalty
+_HOLD, _MORE_HOLD = 0.06, 0.3  # of a term's curvature; more where the data outweigh the penalty
+_STRAINED_HOLD = 0.5  # and more where rows of high leverage contradict each other
 _ENOUGH_HOLD = 10  # times a term's mean square: its part of a row's leverage is then slight
 _SLIGHT_LEVERAGE = 0.5
 _RAW_UNITS = 1e3  # a term's mean square over its penalty, beyond which a gradient would never prove the gap
@@ -54,6 +55,7 @@ class _Ascent:
         self.theta[:] = objective.null_parameters()
         self._anchor = self._state[self._held, :outputs]
         self._pull = np.zeros_like(self._anchor)
+        self._weight, self._mass = weight, 0.0
         self._shuffler, self._epochs = np.random.Generator(np.random.SFC64(0)), 0
         shares = objective.census.prior[-outputs:]
         curvatures = (
@@ -107,7 +109,9 @@ class _Ascent:
         if measures := self._epochs in _MEASURED:
             self._stiffness[:] = 0
         self._epochs += 1
-        return self._visit(_shuffled(self._rows, self._shuffler), measures)
+        totals = self._visit(_shuffled(self._rows, self._shuffler), measures)
+        self._mass = totals[1]
+        return totals
 
     def _follow(self, stiffness: Array | None) -> None:
         """Anchor each term where it is, and let it go as far as the old anchor's pull had kept it back."""
@@ -134,6 +138,8 @@ class _Ascent:
         means, strengths = stiffness.mean(axis=1, keepdims=True), self._strengths
         freedom = means / (means + strengths + 1e-30)
         share = _HOLD + _MORE_HOLD * (float(np.vdot(freedom, freedom)) / (float(freedom.sum()) or 1)) ** 2
+        strain = self.leverage * self._mass / self._weight
+        share += _STRAINED_HOLD * strain / (strain + 5)
         least, wanted = _ENOUGH_HOLD / self._rows * self._squares, share * means
 
         def leverage(most: Array | float) -> float:
@@ -146,7 +152,11 @@ class _Ascent:
         ratio, enough = 1.0, max(_SLIGHT_LEVERAGE, 1.2 * leverage(math.inf))
         while leverage(most := np.maximum(ratio * strengths, least)) > enough and ratio < 1e6:
             ratio *= 4
-        return np.asarray(np.minimum(share * stiffness, most) + 1e-6 * least)
+        pulls: Array = np.minimum(share * stiffness, most * (4 if self._outputs > 1 else 1))
+        pulls[strengths[:, 0] == 0] += 2 / max(
+            self.leverage, 1
+        )  # or it would be a rare class's whole leverage
+        return pulls
 
 
 def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
