@@ -60,13 +60,15 @@ class Correlations:
         if self._gram is not None:
             scales = 1 / np.sqrt(curvature * self._gram.diagonal() + ridge)
             lower = lower_factor(self._gram * (curvature * scales) * scales[:, None])
-            return lambda right: solve_with(lower, (right * scales).T).T * scales
+            return lambda right: np.asarray(solve_with(lower, (right * scales).T).T * scales)
         inverse = 1 / (curvature * self.rest + ridge)
         if not len(self.factors):
             return partial(np.multiply, inverse)
         spread = self.factors * inverse  # Woodbury's identity
         core = np.linalg.inv(spread.astype(np.float64) @ self.factors.T + np.eye(len(spread)) / curvature)
-        return lambda right: inverse * right - (right @ spread.T @ core).astype(np.float32) @ spread
+        return lambda right: np.asarray(
+            inverse * right - (right @ spread.T @ core).astype(np.float32) @ spread
+        )
 
     def _reduce(self, task: Callable[[Chunk], Floats]) -> Floats:
         self._objective.meter.charge(self._part.X.entries)

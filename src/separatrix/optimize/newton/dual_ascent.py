@@ -46,8 +46,8 @@ class _Ascent:
         is_held = squares > strengths if outputs > 1 else np.ones(width, bool)
         self._held = np.flatnonzero(np.append(is_held, objective.intercept))
         kind = np.float32 if outputs > 1 else np.float64
-        self._strengths = np.append(strengths, 0)[self._held, None].astype(kind)
-        self._squares = np.append(squares, weight)[self._held, None].astype(kind)
+        self._strengths: Array = np.append(strengths, 0)[self._held, None].astype(kind)
+        self._squares: Array = np.append(squares, weight)[self._held, None].astype(kind)
         self._visit, self._state, self._inverses, self._stiffness = (
             self._softmax(X, whole, strengths) if outputs > 1 else self._margin(X, whole, objective)
         )

@@ -33,7 +33,7 @@ def _prefetch_visits(X: Buffers, rows: Array, order: Ints, now: int) -> None:
     far, near = order[min(now + 2 * _AHEAD, len(order) - 1)], order[min(now + _AHEAD, len(order) - 1)]
     prefetch(X[2], far)
     prefetch_line(rows, near)
-    for ahead in range(0, min(np.intp(X[2][near + 1] - X[2][near]) + 8, 128), 16):
+    for ahead in range(0, min(int(X[2][near + 1]) - int(X[2][near]) + 8, 128), 16):
         prefetch_values(X, near, ahead)
 
 
@@ -166,10 +166,10 @@ def _visit(
         inverse = (write.zeros + 1) / (write.across(slack.now, Vector.__add__) + 1e-30)
         pull = write.across(excess.now, Vector.__add__) * inverse
         with write.loop(width, write.lanes) as at:
-            leverage, lag, felt = (write.load(place) for place in room(at)[1:])
+            reach, lag, felt = (write.load(place) for place in room(at)[1:])
             step, felt = lag - felt * pull, felt - felt * felt * inverse
             write.add_to(in_duals(row, at), step)
-            move.now = move.now.maximum(step * leverage).maximum(write.zeros - step * leverage)
+            move.now = move.now.maximum(step * reach).maximum(write.zeros - step * reach)
             for_cells(at, lambda value, ease, term, line: write.add_to(in_theta(term, at), ease * step))
             with builder.if_then(is_measured):
                 for_cells(

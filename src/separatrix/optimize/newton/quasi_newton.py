@@ -84,7 +84,7 @@ class _Memory:
         direction *= self.scale
         right = upper.diagonal() * first - (changes @ direction.ravel())[order]
         shares[order] = blas.dtrsv(upper, right, trans=1)
-        return np.add(direction, (shares @ moves).reshape(descent.shape), dtype=np.float64)
+        return np.asarray(np.add(direction, (shares @ moves).reshape(descent.shape), dtype=np.float64))
 
 
 class _Descent:
