@@ -521,3 +521,24 @@ def test_the_cloglog_is_exact_in_its_tails():
         assert_allclose([terms.value, terms.slopes.item()], exact[:2], rtol=1e-12)
         assert_allclose(terms.curvature.diagonal().item(), exact[2], rtol=1e-9, atol=2e-10 * (z < -30))
         assert_allclose(cloglog_log_probabilities(np.array([[z]]))[0, 1], -exact[0], rtol=1e-12)
+
+
+def test_a_column_as_levels_is_not_the_term_that_it_is_as_a_number(data):
+    line, levels = (sx.glm(formula, data) for formula in ("y ~ w", "y ~ C(w)"))
+    assert [(row["term"], row["df"]) for row in sx.anova(line, levels).to_dicts()] == [("w", 2)]
+    with pytest.raises(sx.InputError, match="cannot reproduce the smaller's 'w'"):
+        sx.anova(levels, sx.glm("y ~ w + x * g + z", data))
+
+
+def test_a_column_that_is_cut_up_to_its_ends_has_steps_for_an_effect(data):
+    fit = sx.glm("y ~ x + cut(z, quantile(z), include.lowest=TRUE)", data)
+    assert {row["term"]: row["note"] for row in fit.marginal_effects(data).to_dicts()} == {
+        "x": "",
+        "z": "steps",
+    }
+
+
+def test_an_unpickled_model_lets_a_record_hold_its_design(data):
+    fit = pickle.loads(pickle.dumps(sx.glm("y ~ x", data, cluster="site")))
+    with warnings.catch_warnings(action="error"):
+        assert fit.predict_proba({"x": 0.0, "y": 1, "site": 3}).shape == (1, 2)

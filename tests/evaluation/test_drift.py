@@ -257,3 +257,28 @@ def test_the_estimate_of_a_prior_tests_its_assumption(model):
             estimate = sx.estimate_prior(model, X.with_columns(pl.col("income") * factor))
         assert (estimate.lower.tolist(), estimate.upper.tolist()) == ([0, 0], [1, 1])
         assert estimate.moved
+
+
+def test_a_few_more_rows_do_not_displace_the_profile(tmp_path):
+    X, y = applicants(np.random.default_rng(7), 600)
+    X = X.select("income", "age", "city")
+    model = reloaded(sx.LinearDiscriminantAnalysis().fit(X, y), tmp_path)
+    young = X.with_columns(age=pl.lit(18))
+    for part in (slice(5), slice(5, 80)):
+        model.partial_fit(young[part], y[part])
+        found = sx.drift(model, X)
+        assert (found.moved, found.score_moved) == ([], False)
+        assert sx.drift(model, X.with_columns(pl.col("income") * 100)).moved == ["income"]
+
+
+def test_the_profile_outlasts_the_arrays_behind_a_frame_and_its_weights():
+    rng = np.random.default_rng(8)
+    x, weights, y = rng.normal(size=200), rng.uniform(1, 2, 200), np.arange(200) % 2
+    later = {"x": x + 0.5}
+    first, second = (
+        sx.LogisticRegression().fit(pd.DataFrame({"x": x}, copy=False), y, weights) for _ in range(2)
+    )
+    expected = sx.drift(first, later).to_dict()
+    weights[x > 0] *= 9
+    x *= 100
+    assert sx.drift(second, later).to_dict() == expected

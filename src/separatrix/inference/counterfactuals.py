@@ -21,7 +21,8 @@ from separatrix.encoding import CategoricalColumn, Column, check_weights, match_
 from separatrix.encoding.alignment import in_row_order
 from separatrix.encoding.cells import Cells, Coded, Numbers, Unit, as_numbers, code_array
 from separatrix.encoding.column import LocatedFrame
-from separatrix.encoding.formula import FormulaOffset
+from separatrix.encoding.formula import FormulaOffset, FormulaTerm
+from separatrix.encoding.formula.expression import sources_within
 from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.inference.evidence import Evidence, Part, scored
 from separatrix.inference.revisit import Request, gather
@@ -132,6 +133,9 @@ class Population:
         if self._is_plain(column.name) and column.name not in self.model.encoding.offset_sources:
             return self.slope_of_terms(moved, DenseBlock(np.ones((len(self.shares), 1))))
         values, encoding = self.numbers(column), self.model.encoding
+        factors = (f for group in encoding.derived if isinstance(group, FormulaTerm) for f in group.factors)
+        if any(column.name in sources_within("cut", factor.expression) for factor in factors):
+            return None  # a step from the last break would leave the bins
         if (gaps := np.isnan(values)).any():
             own = [term for term in moved if encoding.terms[term].name == column.name]
             filled = self.block.take_terms(np.array(own)).to_dense()[:, 0] if own else np.nanmean(values)

@@ -137,9 +137,7 @@ def anova(*models: Any, data: Any = None) -> Tests:
     is_robust = any(model.inference and model.inference.cov != "model" for model in fits)
     for smaller, larger in pairwise(fits):
         gain = _require_nested(smaller, larger, data)
-        known = {frozenset(term) for term in _formula(smaller).terms}
-        added = [":".join(term) for term in _formula(larger).terms if frozenset(term) not in known]
-        is_subset = len(known) + len(added) == len(_formula(larger).terms)
+        added, is_subset = _terms_beyond(larger, smaller), not _terms_beyond(smaller, larger)
         count, name = _parameters(larger) - _parameters(smaller), " + ".join(added) or "intercept"
         if is_robust:
             rows.append(_wald_of_added(name, smaller, larger, added if is_subset else []))
@@ -230,11 +228,21 @@ def _offsets(model: Model) -> list[Expression]:
     return [group.expression for group in model.encoding.derived if isinstance(group, FormulaOffset)]
 
 
+def _terms_beyond(model: Model, other: Model) -> list[str]:
+    """Those that the other lacks. A column's name is not one term as a number and as levels."""
+    ours, theirs = (
+        {column.name: column.holds for column in m.encoding.source_columns} for m in (model, other)
+    )
+    recoded = {name for name in ours.keys() & theirs.keys() if ours[name] != theirs[name]}
+    known = {frozenset(term) for term in _formula(other).terms if recoded.isdisjoint(term)}
+    return [":".join(term) for term in _formula(model).terms if frozenset(term) not in known]
+
+
 def _is_within(smaller: Model, larger: Model, data: Any) -> bool:
     """Whether the larger can give all the scores of the smaller: on the ``data``, or without it on any."""
     first, second = _formula(smaller), _formula(larger)
     is_alike = first.has_intercept == second.has_intercept and _offsets(smaller) == _offsets(larger)
-    if is_alike and {*map(frozenset, first.terms)} <= {*map(frozenset, second.terms)}:
+    if is_alike and not _terms_beyond(smaller, larger):
         return True
     if data is not None:
         with opened(data, larger, smaller.encoding.column_names or ()) as rows:
@@ -283,8 +291,7 @@ def _require_nested(smaller: Model, larger: Model, data: Any) -> float:
     elif second < first - 1e-6 * (1 - first):
         reason = "the larger fits worse."
     elif not _is_within(smaller, larger, data):
-        known = {*map(frozenset, _formula(larger).terms)}
-        lacking = [":".join(term) for term in _formula(smaller).terms if frozenset(term) not in known]
+        lacking = _terms_beyond(smaller, larger)
         what = listing(lacking) if lacking else "intercept or offset"
         reason = f"the larger cannot reproduce the smaller's {what}."
         reason += " If it can on these rows, as towns give regions, pass them as data=." * (data is None)

@@ -23,6 +23,7 @@ from separatrix.core.threads import serial_blas, sharing, thread_count
 from separatrix.encoding import Encoding, count_labels
 from separatrix.encoding.alignment import in_row_order
 from separatrix.encoding.series import ordered_categories
+from separatrix.evaluation.binning import unit_of_scores
 from separatrix.evaluation.profiling import profile_of, with_profile
 from separatrix.learners.base import Estimate, Learner, Needs, RowLearner, TermLearner, Totals
 from separatrix.learners.multiclass import each_against_rest
@@ -246,7 +247,7 @@ def partial_fit(
         model = build(learner, training, estimate)
     if model.result.status is Status.DIVERGED:
         warn_unconverged(f"{learner.estimator} diverged. " + model.result.message)
-    profile = _running_profile(model, earlier.profile if earlier else None, training.raw)
+    profile = _running_profile(model, earlier, training.raw)
     if earlier is None:
         return _in_declared_order(replace(model, profile=profile), part[1])
     if earlier.prior is not None:
@@ -260,15 +261,18 @@ def partial_fit(
     )
 
 
-def _running_profile(model: Model, earlier: PendingProfile | None, rows: Any) -> PendingProfile | None:
-    """Of all the parts since the model was made, loaded or fitted all at once."""
+def _running_profile(model: Model, earlier: Model | None, rows: Any) -> PendingProfile | None:
+    """Of all the parts since the model was made, loaded or fitted all at once, unless those are too few."""
     if not isinstance(rows, LabelledRows):
         return None
-    if (past := earlier.sample if earlier else None) is None:
+    if (past := earlier.profile.sample if earlier and earlier.profile else None) is None:
         sample = RunningSample.of(model.encoding, rows)
     else:
         weight = rows.response.own_weights.sum()
         sample = past + RunningSample.of(model.encoding, rows, weight / (past.weight + weight))
+    if earlier and not sample.stands_for(model.rows) and (kept := earlier.training_profile) is not None:
+        unit = kept.unit * unit_of_scores(model) / unit_of_scores(earlier)  # the scores keep their scale
+        return PendingProfile(replace(kept, unit=unit), sample)
     return PendingProfile(partial(_profile_of_sample, model, sample), sample)
 
 

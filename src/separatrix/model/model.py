@@ -147,6 +147,10 @@ class Model:
         if self.encoding.offset is not None and len(self.classes) > 2 and self.has_class_scores:
             raise ValueError("an offset needs two classes")
         self._check_adjustments()
+        self._spare_design()
+
+    def _spare_design(self) -> None:
+        """A record may hold the target and the design without a notice."""
         if self.source is not None:
             design = [self.settings.get(role) for role in ("matched", "strata", "cluster")]
             named = np.hstack(
@@ -283,6 +287,10 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._spare_design()
 
     def labelled_scores(
         self, X: Any, y: Any, sample_weight: Any = None

@@ -35,10 +35,18 @@ class RunningSample:
 
     def __add__(self, other: "RunningSample") -> "RunningSample":
         both = RunningSample(self.encoding, self.pieces + other.pieces, self.weight + other.weight)
-        held, wanted = sum(len(piece.response) for piece in both.pieces), _wanted(self.pieces[0])
-        if held <= 3 * wanted and len(both.pieces) <= _MOST_PIECES:
+        wanted = _wanted(self.pieces[0])
+        if both._held <= 3 * wanted and len(both.pieces) <= _MOST_PIECES:
             return both
         return replace(both, pieces=(sample_of(both.rows(), wanted),))
+
+    @property
+    def _held(self) -> int:
+        return sum(len(piece.response) for piece in self.pieces)
+
+    def stands_for(self, rows: int) -> bool:
+        """Whether it has enough rows to describe a model of so many."""
+        return self._held >= min(rows / 2, _wanted(self.pieces[0]) / 4)
 
     def rows(self) -> LabelledRows:
         """All the pieces as one."""

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from separatrix.blocks import DenseBlock
 from separatrix.datasets import Census, Chunk, Response
 from separatrix.datasets.sampling import class_rates, sample_rows
+from separatrix.encoding.series import is_from
 from separatrix.training.inputs import LabelledRows
 
 SAMPLED_ROWS = 4096
@@ -17,14 +18,19 @@ SAMPLED_ROWS = 4096
 def sample_of(rows: LabelledRows, count: int) -> LabelledRows:
     """A copy of about ``count`` rows, with no class left thin, weighted to stand for the user's weights."""
     given = rows.response.given_weights
-    response = Response(rows.labels, rows.weights if given is None else given)
+    weights = rows.weights if given is None else given
+    response = Response(rows.labels, weights)
+    if len(response) <= count:  # else sampling copies them
+        response = Response(rows.labels.copy(), None if weights is None else weights.copy())
     if len(response) <= count and rows.groups is None and (type(rows.X) is np.ndarray or sp.issparse(rows.X)):
-        weights = None if response.weights is None else response.weights.copy()
-        return LabelledRows(rows.X.copy(), rows.classes, Response(rows.labels.copy(), weights))
+        return LabelledRows(rows.X.copy(), rows.classes, response)
     chunk = Chunk(DenseBlock(np.arange(len(response))[:, None]), response)
     if len(chunk) > count:
         chunk = sample_rows(chunk, class_rates(Census.of(chunk, len(rows.classes)), count))
-    return replace(rows.take(chunk.X.stored()[:, 0]), response=chunk.response)
+    taken = rows.take(chunk.X.stored()[:, 0])
+    # Asked for every row, pandas gives a view, of arrays that may be the user's.
+    is_view = len(chunk) == len(response) and is_from("pandas", taken.X, "DataFrame", "Series")
+    return replace(taken, X=taken.X.copy() if is_view else taken.X, response=chunk.response)
 
 
 def cells_a_row(rows: LabelledRows) -> float:

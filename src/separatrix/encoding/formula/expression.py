@@ -137,17 +137,20 @@ def needs_of(*expressions: Expression | str | None) -> tuple[str, ...]:
             names.append(part.column)
         elif isinstance(part, Call) and part.function != "is.na":
             tests = {"ifelse": part.arguments[:1], "&": part.arguments, "|": part.arguments}
-            asked = _asked_about(*tests.get(part.function, ()))
+            asked = sources_within("is.na", *tests.get(part.function, ()))
             names += [name for name in needs_of(*part.arguments) if name not in asked]
     return tuple(dict.fromkeys(names))
 
 
-def _asked_about(*expressions: Expression | str) -> set[str]:
+def sources_within(function: str, *expressions: Expression | str) -> set[str]:
+    """The columns that are read inside a call of that function."""
     calls = [part for part in expressions if isinstance(part, Call)]
     return {
         name
         for call in calls
-        for name in (sources_of(call) if call.function == "is.na" else _asked_about(*call.arguments))
+        for name in (
+            sources_of(call) if call.function == function else sources_within(function, *call.arguments)
+        )
     }
 
 
