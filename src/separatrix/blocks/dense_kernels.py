@@ -97,7 +97,8 @@ class CompiledDenseBlock(DenseBlock):
 
     def _suits_blas(self, outputs: int) -> bool:
         """With one column it is as quick, and needs no compiling. With very long rows it is quicker."""
-        return outputs > _MOST_OUTPUTS or (self._is_plain and (outputs == 1 or self.shape[1] > _MOST_TERMS))
+        is_long = self.shape[1] > _MOST_TERMS
+        return not 0 < outputs <= _MOST_OUTPUTS or (self._is_plain and (outputs == 1 or is_long))
 
 
 @dataclass(frozen=True, eq=False)

@@ -169,13 +169,13 @@ class LogisticRegression(SmoothModel, LikelihoodModel):
     offset : the name or position of a column of X that is added to the score as it is, here and in
         prediction. It has no coefficient, and is for two classes: it raises the odds of the second, in
         y's own order if it has one. ``{column: -1}`` is for the first in ``classes_``.
-    solver : "auto" or "newton" choose Newton's step from the problem's shape; "newton-cholesky" and
-        "newton-cg" fix it. scikit-learn's other solver names mean "auto". "gd" is gradient descent
-        from zero, and "sgd" its mini-batch form, which also offers ``partial_fit``.
+    solver : "auto" or "newton" choose Newton's method, L-BFGS or dual ascent from the problem's shape;
+        "newton-cholesky" and "newton-cg" fix it. scikit-learn's other solver names mean "auto". "gd" is
+        gradient descent from zero, and "sgd" its mini-batch form, which also offers ``partial_fit``.
     learning_rate : for "gd" and "sgd", the α of ``w −= (α/N)·Σ (y − t)·x``. None chooses each step.
     batch_size : for "sgd", the rows in a batch. None is 32, or more on large data.
-    max_iter : the most iterations, or epochs. None is 100 for Newton's method and 1,000 otherwise.
-    random_state : the seed of solvers that shuffle. Newton's result does not depend on it.
+    max_iter : the most iterations, or epochs. None is 1,000 for "gd" and "sgd", and otherwise 100.
+    random_state : the seed of "sgd". The other solvers' results do not depend on it.
     warm_start : start from the previous fit.
     verbose : print each iteration on stderr.
     n_jobs : the most threads. None uses what the process's thread limits allow.
@@ -238,7 +238,8 @@ class LogisticRegressionCV(LikelihoodModel):
 
     Parameters
     ----------
-    Cs : the values to try, or a count of them from 1e-4 to 1e4. None fits the range to the columns' units.
+    Cs : the values to try, or a count of them from 1e-4 to 1e4. None fits the range to the columns' units,
+        and for a ridge on over 4,000 coefficients tries only the values near the best.
     l1_ratios : the mixes to try, from 0 for ridge to 1 for the lasso. None is ridge.
     cv : a number of shuffled, stratified folds (None is 5); "time" or "time:3" for folds that train only
         on the past; a scikit-learn splitter; or pairs of train and test positions.

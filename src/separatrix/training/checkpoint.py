@@ -5,10 +5,11 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,10 +42,12 @@ class _Journal:
     stages: list[dict[str, Any]] = field(default_factory=list)
     begun: int = 0
     written: float = -math.inf
-    is_behind: bool = False
+    unwritten: dict[int, Callable[[], dict[str, Any]]] = field(default_factory=dict)
 
     def write(self) -> None:
-        self.is_behind = False
+        while self.unwritten:
+            position, stage = self.unwritten.popitem()
+            self.stages[position] = stage()
         content = {"format": _FORMAT, "settings": self.settings, "data": self.data, "stages": self.stages}
         with atomic_write(self.path) as file:
             file.write(json.dumps(content).encode())
@@ -116,7 +119,7 @@ def keeping(settings: dict[str, Any], training: "Training") -> Iterator[Path]:
         yield journal.path
     finally:
         _journal.reset(token)
-        if journal.is_behind:
+        if journal.unwritten:
             journal.write()
 
 
@@ -136,14 +139,24 @@ def resumed(
             start[-1] += (objective.centre - saved["centre"]) @ start[:-1]
         expected = [saved["objective"]] if position == 0 else []
 
+    def exact(iteration: Iteration, theta: Floats) -> float:
+        """The objective, which depends on every cell. In memory, a solver may report that of rounded rows."""
+        if position or objective.rows.in_memory() is None:
+            return iteration.objective
+        return objective.unit * objective.evaluate(theta).value
+
+    def stage(iteration: Iteration, theta: Floats) -> dict[str, Any]:
+        return {
+            "objective": exact(iteration, theta),
+            "theta": theta.tolist(),
+            "centre": objective.centre.tolist(),
+        }
+
     def observe(iteration: Iteration, theta: Floats) -> None:
-        # The objective at the saved weights depends on every cell, and the first pass gives it anyway.
-        if expected and not math.isclose(iteration.objective, expected.pop(), rel_tol=1e-10):
+        if expected and not math.isclose(exact(iteration, theta), expected.pop(), rel_tol=1e-10):
             raise journal.refusal("data")
         if math.isfinite(iteration.objective):
-            stage = {"objective": iteration.objective, "theta": theta.tolist()}
-            journal.stages[position] = stage | {"centre": objective.centre.tolist()}
-            journal.is_behind = True
+            journal.unwritten[position] = partial(stage, iteration, theta.copy())
             if objective.rows.out_of_core or time.monotonic() > journal.written + _SECONDS_APART:
                 journal.write()
         if stopping.observer is not None:

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import separatrix as sx
+from separatrix.blocks import DenseBlock
 from separatrix.core import progress
+from separatrix.optimize.objective import Objective
 from tests.training.streams import data
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")
@@ -210,3 +213,20 @@ def test_a_checkpoint_of_another_fit_is_refused_and_kept(tmp_path):
         path.write_bytes(content)
         with pytest.raises(sx.InputError, match="not a checkpoint"), sx.checkpoint(path):
             pass
+
+
+def test_a_fit_resumes_though_its_solver_reported_a_rounded_objective(tmp_path, monkeypatch):
+    def rounded(self):
+        return self.rows.remake(lambda rows: replace(rows, X=DenseBlock(rows.X.to_dense().round(2))))
+
+    monkeypatch.setattr(Objective, "rounded", lambda self: replace(self, rows=rounded(self)))
+    X, y = np.random.default_rng(0).standard_normal((60, 150)), np.arange(60) % 4
+    model, path = sx.LogisticRegression(), tmp_path / "fit.json"
+    expected = model.fit(X, y).coef_
+    second = f"objective {model.result_.history[1].objective:.8g}"
+    with sx.checkpoint(path), when(second, interrupt), pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    monkeypatch.undo()
+    with sx.checkpoint(path):
+        assert model.fit(X, y).result_.solver == "l-bfgs"
+    assert_allclose(model.coef_, expected, atol=1e-5)
