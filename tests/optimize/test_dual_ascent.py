@@ -30,14 +30,22 @@ def words(classes, rows=600, width=700):
 
 @pytest.mark.parametrize("classes", [2, 3, 18])
 @pytest.mark.parametrize(
-    "options", [{"C": 0.01}, {"C": 10}, {"fit_intercept": False}, {"class_weight": "balanced"}], ids=str
+    "options",
+    [
+        {"C": 0.01},
+        {"C": 10},
+        {"fit_intercept": False},
+        {"fit_intercept": False, "C": 1e-4},
+        {"class_weight": "balanced"},
+    ],
+    ids=str,
 )
 def test_probabilities_are_the_optimum_s(classes, options):
     X, y = words(classes)
     weights = np.random.default_rng(0).integers(0, 3, len(y)) if "C" in options else None
     found = sx.LogisticRegression(**options).fit(X, y, weights)
     exact = sx.LogisticRegression(**options, solver="newton-cg", tol=1e-13).fit(X, y, weights)
-    assert found.result_.solver == "dual-ascent"
+    assert (found.result_.solver, found.result_.iterations > 0) == ("dual-ascent", True)
     assert 0 <= found.result_.objective / exact.result_.objective - 1 + 1e-12 <= found.result_.gap + 1e-11
     assert_allclose(found.predict_proba(X), exact.predict_proba(X), atol=1e-4)
 

@@ -73,8 +73,15 @@ def test_the_steps_are_in_the_history_and_within_max_iter():
     history = sx.LogisticRegression().fit(X, y).result_.history
     assert history[0].objective == pytest.approx(-np.log(np.bincount(y)[y] / len(y)).sum())
     assert len(history) > 3
-    with pytest.warns(sx.ConvergenceWarning):
-        assert sx.LogisticRegression(max_iter=2).fit(X, y).result_.iterations == 2
+    for most in (0, 2):
+        with pytest.warns(sx.ConvergenceWarning):
+            assert sx.LogisticRegression(max_iter=most).fit(X, y).result_.iterations == most
+
+
+def test_a_warm_start_that_is_worse_than_none_is_dropped():
+    X, y = with_factors(800, 50, 10)
+    cold, warm = sx.LogisticRegression().fit(X, y), sx.LogisticRegression(warm_start=True).fit(-X, y)
+    assert warm.fit(X, y).result_.history[0].objective == pytest.approx(cold.result_.history[0].objective)
 
 
 def test_a_gap_is_named():

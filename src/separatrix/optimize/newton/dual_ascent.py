@@ -44,6 +44,7 @@ class _Ascent:
         self.leverage = float(squares @ (1 / strengths)) / weight
         self.bound = GapBound(strengths, sums / weight * objective.intercept, squares / weight)
         is_held = squares > strengths if outputs > 1 else np.ones(width, bool)
+        is_held[squares.argmax()] = True  # so that there is one
         self._held = np.flatnonzero(np.append(is_held, objective.intercept))
         kind = np.float32 if outputs > 1 else np.float64
         self._strengths: Array = np.append(strengths, 0)[self._held, None].astype(kind)
@@ -170,17 +171,16 @@ def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
     ).all():
         return None
     ascent, progress = _Ascent(objective, whole, sums, squares), Progress(objective, stopping, "dual-ascent")
-    doubt, reach, before = (
-        30.0,
-        5.0 * min(objective.loss.outputs, 2),
-        None,
-    )  # the last two correct the epochs' estimates of the gap and the move
+    doubt, reach = 30.0, 5.0 * min(objective.loss.outputs, 2)  # they correct an epoch's gap and its move
+    before = None
     while True:
         discrepancy, mass, move = ascent.epoch()
         objective.meter.charge(objective.census.entries)
         if not math.isfinite(discrepancy + mass) or not mass > 0:
             return None
         progress.gaps.append(guess := discrepancy * ascent.leverage / mass / 2)
+        if len(progress.gaps) == 1:
+            progress.record(objective.null_parameters(), objective.null_value(), 1.0)
         pace = progress.pace()
         if progress.is_too_slow(stopping.max_iter) or (len(progress.gaps) > 10 and pace > 0.9):
             return progress.solution(np.array(ascent.theta, np.float64), None, None)
@@ -196,7 +196,7 @@ def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
             if gap > max(stopping.tol, 1e6 * guess):  # rounding has parted θ from the duals
                 return progress.solution(theta, None, None)
             progress.record(theta, point.value, gap)
-            doubt, reach = 3 * gap / (guess * pace), 1.3 * moved / (move or 1)
+            doubt, reach = 3 * gap / (guess * pace or 1), 1.3 * moved / (move or 1)
         is_next = progress.left(reach * move * math.sqrt(pace) / 2) <= stopping.score_tol < math.inf
         before = ascent.theta.copy() if is_next else None
 

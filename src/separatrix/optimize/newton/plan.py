@@ -48,15 +48,15 @@ def minimise(
 
     A ``start`` that is worse than ignoring X is dropped, unless ``keep_start``.
     """
-    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+    with np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore"):
         if start is None and step == "auto" and (small := small_start(objective, stopping)):
             point = first_point(objective, small[0], with_hessian=True, keep_start=True)
             return newton(objective, point, DirectStep(objective), stopping, small[1])
         sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
-        found = None
-        if step == "auto" and _is_dense(objective):
-            found = _by_quasi_newton(objective, sample, stopping, start)
-        elif step == "auto" and start is None:
+        found, is_free = None, step == "auto" and stopping.max_iter > 0
+        if is_free and _is_dense(objective):
+            found = _by_quasi_newton(objective, sample, stopping, start, keep_start)
+        elif is_free and start is None:
             found = _by_dual_ascent(objective, stopping)
         if found is not None and found.result.converged:
             return found
@@ -93,7 +93,7 @@ def _start_from(sample: Objective, objective: Objective, step: str) -> Floats:
 
 
 def _by_quasi_newton(
-    objective: Objective, sample: Objective | None, stopping: Stopping, start: Floats | None
+    objective: Objective, sample: Objective | None, stopping: Stopping, start: Floats | None, keep_start: bool
 ) -> Solution | None:
     """Only for dense rows in memory and a penalty on every term, and where Hessians would cost more."""
     census, rows = objective.census, objective.rows.in_memory()
@@ -103,9 +103,9 @@ def _by_quasi_newton(
         return None
     if (patience := newton_steps(objective, sample or objective)) < _USUAL_STEPS:
         return None
-    return quasi_newton(
-        objective, stopping, objective.null_parameters() if start is None else start, patience
-    )
+    if start is None or not (keep_start or objective.evaluate(start).value <= objective.null_value()):
+        start = objective.null_parameters()
+    return quasi_newton(objective, stopping, start, patience)
 
 
 def _by_dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:

@@ -64,10 +64,6 @@ class Diagonal:
             (np.where(self._inverse > 0, self._centred_diagonal, 0) * self._inverse).sum(axis=0).max()
         )
 
-    def curvature_ratio(self) -> float:
-        """A typical term's curvature from the loss, over that from its penalty."""
-        return float(np.median((self.raw * _reciprocal(self._l2))[: self._width]))
-
     def _centred(self, residual: Floats) -> Floats:
         if self._means is None:
             return residual.copy()
