@@ -67,6 +67,8 @@ PROBLEMS = {
         Problem("nouns-l1", workloads.nouns, (LIBLINEAR, "adelie in 3 steps", SAGA), "l1"),
         Problem("factors", workloads.factors, (CG, LBFGS, CHOLESKY)),
         Problem("genes", workloads.genes, (CG, LBFGS)),
+        Problem("probe", partial(cached, workloads.probe), (CG, LBFGS)),
+        Problem("clicks", partial(cached, workloads.clicks), (CG, LIBLINEAR, SAG)),
         Problem(
             "flights-tailnum",
             partial(cached, workloads.flights_frame, ("tailnum",)),

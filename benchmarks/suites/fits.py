@@ -18,6 +18,8 @@ WORKLOADS = {
         ("nouns-svm", "squared-hinge SVM", {"ratio": 2}),
         ("factors", "5,000 × 200 with common factors, ten classes", {"ratio": 5}),
         ("genes", "1,000 × 20,000, dense", {"ratio": 3}),
+        ("probe", "50,000 × 512 float32 embeddings, 100 classes", {"ratio": 5}),
+        ("clicks", "2,000,000 rows, a frame with 250,000 levels", {"ratio": 5}),
         ("flights-tailnum", "with about 4,000 more levels", {"ratio": 5}),
     ]
 }
