@@ -181,6 +181,16 @@ def test_the_profile_waits_until_it_is_wanted_and_the_rows_are_never_pickled(mon
     assert_allclose(figures(pickle.loads(pickled).summary(), *PROFILE), expected)
 
 
+def test_a_waiting_profile_ignores_later_changes_to_the_arrays():
+    X, y = sample(0, rows=30, width=2)
+    columns = {"x": X[:, 0].copy(), "exposure": X[:, 1].copy()}
+    expected = str(firth(offset="exposure").fit(columns, y).summary())
+    model = firth(offset="exposure").fit(columns, y)
+    for values in (*columns.values(), y):
+        values[:] = values[::-1]
+    assert str(model.summary()) == expected
+
+
 def test_many_rows_give_the_same_steps_pair_by_pair(monkeypatch):
     X, y = small(3, True)
     expected = firth().fit(X, y).coef_

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -80,7 +81,8 @@ class FirthProblem:
         triangle = np.asarray(np.linalg.qr(design * np.sqrt(scales)[:, None], mode="r"))
         Z = solve_triangular(triangle, design.T, trans="T", overwrite_b=True, check_finite=False).T
         start = ((contrasts * scales[:, None]).T @ Z).ravel()
-        return cls(Z, whole.response, objective.census.classes, kept, triangle, objective, start)
+        response = deepcopy(whole.response)  # a profile may be made after the user has changed these arrays
+        return cls(Z, response, objective.census.classes, kept, triangle, objective, start)
 
     @property
     def size(self) -> int:
