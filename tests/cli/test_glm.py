@@ -59,7 +59,8 @@ def test_the_other_commands_take_its_model(run, penguins_csv, formula, flags, is
     assert found["island"].to_list() == table["island"].to_list()
     statistics, constant = fit.summary().statistics, fit._fitted.sample.constant
     loss = (constant - statistics["log_likelihood"]) / statistics.get("trials", statistics["rows"])
-    assert run("evaluate", "m.json", penguins_csv, "--json").json["log_loss"] == pytest.approx(loss)
+    found = run("evaluate", "m.json", penguins_csv, "--json").json
+    assert (found["log_loss"], found["rows"]) == (pytest.approx(loss), statistics["rows"])
 
 
 def test_the_report_has_its_terms(run, penguins_csv, monkeypatch):

@@ -23,6 +23,7 @@ from separatrix.encoding import UnknownLabelsError, match_labels
 from separatrix.encoding.cells import spell
 from separatrix.encoding.matching import Spellings
 from separatrix.encoding.series import read_codes
+from separatrix.evaluation.metrics import Evaluation
 from separatrix.evaluation.watch import Watch
 from separatrix.model.model import Model
 from separatrix.tables import Fingerprint, Table, file_format
@@ -61,6 +62,11 @@ class LabelledFile:
         """Whether these are the rows that the model was fitted to; None if the model does not record them."""
         saved = self._model.source and self._model.source.fingerprint
         return saved == self._fingerprint.digest() if saved else None
+
+    def recounted(self, evaluation: Evaluation) -> Evaluation:
+        """With the file's own count of rows, where each row of trials came once for each class."""
+        has_trials = self._formula and self._formula.sources and self._formula.formula.trials is not None
+        return replace(evaluation, rows=self.rows) if has_trials else evaluation
 
     def __iter__(self) -> Iterator[LabelledBatch]:
         besides = [self._weight] if self._weight else []

@@ -51,7 +51,7 @@ def evaluate(
             model, estimate, batches = adapted(model, batches, rows.watch)
         for batch in batches:
             evaluator.add_scores(model, *batch)
-        figures = evaluator.result().to_dict()
+        figures = rows.recounted(evaluator.result()).to_dict()
     rows.watch.warn(model)
     if rows.is_training_data:
         warn("This is the training data, so the scores flatter the model. Evaluate on rows it has not seen.")

@@ -75,7 +75,7 @@ def read_subject(model: Model, name: str, labels: LabelFlags, reading: ReadingFl
             evaluator.add_scores(model, batch.scores, batch.labels, batch.weights)
         origin = batch.table.origin
         parts.append((batch.X, batch.labels, batch.weights, batch.table.lines))
-    evaluation, within = None if evaluator is None else evaluator.result(), None
+    evaluation, within = None if evaluator is None else file.recounted(evaluator.result()), None
     frames, codes, weights, lines = zip(*parts, strict=True)
     is_sparse = sp.issparse(frames[0])
     X = sp.vstack(frames, format="csr") if is_sparse else pl.concat(frames, how="vertical_relaxed")
