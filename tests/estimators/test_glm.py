@@ -93,10 +93,12 @@ def test_rounded_shares_keep_the_errors_of_their_trials(data):
     assert_allclose(figures(rounded, "std_error"), peer("s + I(n - s) ~ x", data).bse, rtol=1e-3)
 
 
-def test_sandwich_errors_of_trials_take_a_row_as_one_observation(data):
-    theirs = peer("s + I(n - s) ~ g + x", data, how={"cov_type": "HC0"})
+@pytest.mark.parametrize("options", [{"cov": "HC0"}, {"cluster": "site"}])
+def test_sandwich_errors_of_trials_take_a_row_as_one_observation(data, options):
+    clusters = {"cov_type": "cluster", "cov_kwds": {"groups": data["site"]}}
+    theirs = peer("s + I(n - s) ~ g + x", data, how={"cov_type": "HC0"} if "cov" in options else clusters)
     assert_allclose(
-        figures(sx.glm("s ~ g + x", data, trials="n", cov="HC0"), "std_error"), theirs.bse, rtol=1e-6
+        figures(sx.glm("s ~ g + x", data, trials="n", **options), "std_error"), theirs.bse, rtol=1e-6
     )
 
 
@@ -145,6 +147,10 @@ def test_a_new_row_with_a_gap_has_no_prediction(data):
     with pytest.warns(sx.DataWarning, match="2 rows with a gap"):
         found = fit.predict_proba(new)
     assert_allclose(found, [[np.nan] * 2] * 2 + fit.predict_proba({"g": "c", "z": 2.0}).tolist())
+    with pytest.warns(sx.DataWarning, match="2 rows with a gap"):
+        logs, (lower, upper) = fit.predict_log_proba(new), fit.predict_proba_interval(new)
+    assert_allclose(np.exp(logs), found)
+    assert_array_equal((lower < found) & (found < upper), ~np.isnan(lower))
     with pytest.warns(sx.DataWarning, match="1 row with a gap"):
         assert np.isnan(fit.decision_function({"g": "c", "z": None})).all()
     with pytest.raises(sx.InputError, match=r"row 1.* complete rows"):
@@ -175,8 +181,54 @@ def test_anova_sees_an_interaction_or_offset_that_only_the_smaller_has(data):
     assert sx.anova(sx.glm("y ~ g * I(x + z)", data), sx.glm("y ~ g * (x + ns(z, 2))", data)).df == 6
     formulas = "y ~ x + offset(z)", "y ~ x + z"
     assert sx.anova(*(sx.glm(formula, data) for formula in formulas)).df == 1
-    with pytest.raises(sx.InputError, match="same offset"):  # Wald's would test z against 0, not 1
-        sx.anova(*(sx.glm(formula, data, cov="HC0") for formula in formulas))
+    fits = [sx.glm(formula, data, cov="HC0") for formula in formulas]
+    slope = fits[1].contrast({"z": 1})
+    assert sx.anova(*fits).statistic == pytest.approx(((slope.estimate - 1) / slope.std_error) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "smaller", "larger", "spelled_out", "options"),
+    [
+        ("y", "z + x", "z + poly(x, 3)", "z + x + I(x^2) + I(x^3)", {}),
+        ("k", "w", "C(w)", "w + I(w == 2) + I(w == 3)", {}),
+        ("k", "z", "poly(z, 2)", "z + I(z^2)", {"order": ["r", "p", "q"]}),
+        ("y", "1", "0 + g", "g", {}),
+        ("y", "0 + z", "z", "0 + z + I(z^0)", {}),
+    ],
+)
+def test_a_robust_anova_does_not_hang_on_the_spelling(data, outcome, smaller, larger, spelled_out, options):
+    fits = [
+        sx.glm(f"{outcome} ~ {terms}", data, cluster="site", **options)
+        for terms in (smaller, larger, spelled_out)
+    ]
+    expected = sx.anova(fits[0], fits[2])
+    for given in (None, data):
+        found = sx.anova(*fits[:2], data=given)
+        assert (found.df, found.statistic) == (expected.df, pytest.approx(expected.statistic, rel=1e-5))
+
+
+def test_a_robust_anova_needs_one_kind_of_errors(data):
+    with pytest.raises(sx.InputError, match="different kinds of standard error"):
+        sx.anova(sx.glm("y ~ x", data), sx.glm("y ~ x + z", data, cov="HC0"))
+
+
+@pytest.mark.parametrize("design", [{}, {"strata": "g"}, {"strata": "g", "cluster": "w"}])
+@pytest.mark.parametrize("by_gap", [False, True])
+def test_rows_left_out_of_a_survey_stay_in_its_design(data, design, by_gap):
+    """As in R's svyglm, they are draws whose scores are zero. Here one stratum keeps only one cluster."""
+    is_in = (data["g"] != "a") | (data["w"] == 0)
+    rows = data.assign(x=data["x"].where(is_in)) if by_gap else data.assign(n=data["n"] * is_in)
+    fit = sx.glm("y ~ x", rows, sampling_weights="n", **design)
+    X, p, weights = sm.add_constant(data[["x"]]), fit.predict_proba(data)[:, 1], data["n"] * is_in
+    moves = X.mul(weights * (data["y"] - p), axis=0) @ np.linalg.inv(
+        X.T @ X.mul(weights * p * (1 - p), axis=0)
+    )
+    strata, clusters = (
+        data["g"] if design else 0 * data["w"],
+        data["w"] if "cluster" in design else data.index,
+    )
+    totals = moves.groupby([strata, clusters]).sum().groupby(level=0)
+    assert_allclose(figures(fit, "std_error") ** 2, (totals.var() * totals.count()).sum(), rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -447,6 +499,9 @@ def test_an_empty_cell_of_an_interaction_is_aliased(data):
         ("y ~ cut(n, c(1, 4, 8))", {}, r"row \d+ and \d+ more: 1 lies in no bin"),
         ("y ~ cut(n, c(1, 1, 8))", {}, "different numbers"),
         ("y ~ factor(w, levels=c(0, 1), labels=c('a', 'b'))", {}, "also has '2' and '3'|also has '2', '3'"),
+        ("y ~ factor(w, levels=0:2)", {}, "also has '3'. List every level"),
+        ("relevel(factor(k), 'q') ~ x", {}, "reference class goes in baseline"),
+        ("y ~ x", {"firth": True, "weights": "z"}, "'z' is not all whole numbers"),
         ("y ~ x + strata(site)", {}, "Name the column in matched"),
         ("y ~ I(x > '2021-01-01')", {}, "only a column of dates"),
         ("cut(n, 2, c('a', 'b')) ~ x", {}, "counts its bins"),

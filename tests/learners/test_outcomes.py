@@ -165,6 +165,17 @@ def test_an_ordinal_level_at_one_end_is_infinite_and_the_rest_are_their_limits(l
         assert sx.glm("grade ~ code", graded(), order=ORDER, link=link).result_.status == "separated"
 
 
+def test_a_papers_table_keeps_the_cuts_and_offers_no_firths_fit():
+    data = {"y": [0, 0, 1, 2, 2], "arm": list("aaaab")}
+    with pytest.warns(sx.SeparationWarning):
+        fit = sx.glm("y ~ arm", data, order=[0, 1, 2])
+    cut = next(line for line in fit.summary().to_markdown().splitlines() if line.startswith(r"| 1\|2"))
+    assert cut.replace("|", " ").split()[2:] == ["1.10", "-1.16", "to", "3.36", "0.341", "log-odds"]  # log(3)
+    assert "Firth" not in str(fit.summary())
+    with pytest.raises(sx.InputError, match="Merge sparse levels"):
+        fit.contrast({"arm=b": 1})
+
+
 def test_an_ordinal_level_in_the_middle_is_finite_and_a_copy_is_aliased():
     data = graded().assign(months=lambda data: 12 * data.age)
     data.loc[data.arm == "c", "grade"] = "mild"

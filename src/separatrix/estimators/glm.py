@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas
 from separatrix.encoding.matching import suggestion
+from separatrix.estimators.base import _has_probabilities
 from separatrix.estimators.likelihood import LikelihoodModel
 from separatrix.evaluation.within_sets import chances_within, highest_within, sets_in
 from separatrix.inference.checks import Influence, influence, residuals
@@ -34,7 +36,7 @@ _IN_R = {
     + option("cov", "HC1")
     + ".",
     "offset": "Write it in the formula, as in 'ill ~ age + offset(log(years))'.",
-    "subset": "Select the rows of the data first.",
+    "subset": "Select the rows of the data first. In a survey, give the others a weight of 0 instead.",
     "contrasts": "Levels are set against a reference, which " + option("baseline") + " chooses.",
     **dict.fromkeys(("na_action", "missing"), "Rows with a gap are always left out, and counted."),
     **dict.fromkeys(("C", "alpha", "penalty"), "It takes no penalty but Firth's. LogisticRegression does."),
@@ -124,7 +126,7 @@ class GLM(LikelihoodModel):
         """Each row's score, which is NaN if the row has a gap."""
         return blank_at_gaps(self._fitted, X, super().decision_function)
 
-    @available_if(lambda self: hasattr(self, "predict_log_proba"))  # type: ignore[untyped-decorator]
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, in the order of ``classes_``. They are NaN for a row that has a gap.
 
@@ -133,6 +135,17 @@ class GLM(LikelihoodModel):
         if self._fitted.settings.get("matched"):
             return chances_within(self.decision_function(X), sets_in(self._fitted, X))
         return blank_at_gaps(self._fitted, X, super().predict_proba)
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of ``predict_proba``."""
+        return blank_at_gaps(self._fitted, X, super().predict_log_proba)
+
+    def predict_proba_interval(self, X: Any, *, level: float = 0.95) -> tuple[Floats, Floats]:  # type: ignore[override]
+        """Lower and upper bounds for ``predict_proba``, each of its shape. A row with a gap has NaN."""
+        bounds = partial(super().predict_proba_interval, level=level)
+        both = blank_at_gaps(self._fitted, X, lambda rows: np.stack(bounds(rows), axis=1))
+        return both[:, 0], both[:, 1]
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row. For matched sets, the cases are each set's highest rows."""

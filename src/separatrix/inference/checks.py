@@ -67,7 +67,8 @@ def residuals(model: Model, study: Study, kind: str) -> Floats:
         errors = (whole.labels[:, None] == np.arange(len(model.classes))) - p
         scales = np.sqrt(_weights(study)[:, None] / np.maximum(p * (1 - p), 1e-300))
         return _by_row(study, errors * scales if kind == "pearson" else errors)
-    require_two_classes(model, "Residuals of " + option("kind", kind) + " need")
+    others = " other than " + option("kind", "pearson") + " and 'response'" if len(model.classes) > 2 else ""
+    require_two_classes(model, "Residuals" + others + " need")
     cases = _Binomials.of(model, study)
     if kind == "response":
         return _by_row(study, cases.errors)

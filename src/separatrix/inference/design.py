@@ -43,6 +43,9 @@ class Design:
     A row of no weight has the code -1. With ``is_counted`` a row of weight 2 is two observations, and
     otherwise one. ``weights`` are the user's own, for scores that do not come with a response.
 
+    A survey's clusters or rows of no weight are still draws, which might have had some. ``drawn`` counts all
+    in each stratum, for each of the ``ways``. With trials, ``observations`` counts their rows.
+
     >>> Design.of(rows=4, clusters={"site": ["a", "a", "b", "c"]}).errors
     ErrorKind(cov='cluster', clusters=(3,), strata=0)
     """
@@ -52,6 +55,8 @@ class Design:
     groupings: tuple[Ints, ...] = ()
     strata: Ints | None = None
     weights: Floats | None = None
+    drawn: tuple[Ints, ...] = ()
+    observations: float | None = None
 
     @classmethod
     def of(
@@ -89,6 +94,10 @@ class Design:
         if not groupings and (units is not None or strata is not None):
             groupings = [np.arange(rows) if units is None else _cells(units, "units", present).codes]
         layers = None if strata is None else _cells(strata, "strata", present)
+        drawn: list[Ints] = []
+        if cov == "survey" and rows:
+            ways = [[codes] for codes in groupings or [np.arange(rows)]] + [groupings] * (len(groupings) == 2)
+            drawn = [_drawn(way, layers, present, "cluster" if clusters else "row") for way in ways]
         groupings = [_numbered(present, codes, *([layers.codes] if layers else [])) for codes in groupings]
         counts = tuple(int(codes.max()) + 1 for codes in groupings[: len(clusters)])
         for name, count in zip(clusters, counts, strict=True):
@@ -96,11 +105,9 @@ class Design:
                 raise InputError(
                     _named(name) + " has only one group. Cluster-robust errors need two or more."
                 )
-        if layers is None:
-            return cls(ErrorKind(cov, counts), is_counted, tuple(groupings), None, weights)
-        _require_two_in_each(layers, groupings[0], "cluster" if clusters else "row")
-        codes = _numbered(present, layers.codes)
-        return cls(ErrorKind(cov, counts, int(codes.max()) + 1), is_counted, tuple(groupings), codes, weights)
+        numbers = None if layers is None else _numbered(present, layers.codes)
+        errors = ErrorKind(cov, counts, 0 if numbers is None else int(numbers.max()) + 1)
+        return cls(errors, is_counted, tuple(groupings), numbers, weights, tuple(drawn))
 
     def take(self, rows: Ints | slice) -> "Design":
         """For these rows, which must include all that have weight."""
@@ -156,15 +163,21 @@ def _numbered(present: Bools, *codes: Ints) -> Ints:
     return numbers
 
 
-def _require_two_in_each(strata: Coded, clusters: Ints, unit: str) -> None:
-    numbers, first_rows = np.unique(clusters, return_index=True)
-    sizes = np.bincount(strata.codes[first_rows[numbers >= 0]])
-    if lone := [strata.values[code] for code in np.flatnonzero(sizes == 1)]:
+def _drawn(groupings: list[Ints], strata: Coded | None, present: Bools, unit: str) -> Ints:
+    """How many clusters each stratum has, with weight or without. Strata with no weight are left out."""
+    layers = np.zeros(len(present), np.intp) if strata is None else strata.codes
+    is_placed = np.min([layers, *groupings], axis=0) >= 0
+    numbers, first_rows = np.unique(_numbered(is_placed, layers, *groupings), return_index=True)
+    used = np.unique(layers[present])
+    sizes = np.bincount(layers[first_rows[numbers >= 0]])[used]
+    if strata is not None and (lone := [strata.values[code] for code in used[sizes == 1]]):
         subject = (
             f"The stratum {lone[0]!r} has" if len(lone) == 1 else f"The strata {listing(lone)} each have"
         )
         raise InputError(
             f"{subject} only one {unit}, so the variance within it is unknown. Merge it with a similar "
-            "stratum, or leave out " + option("strata") + ".",
+            "stratum, or leave out " + option("strata") + ". For a subpopulation, keep the other rows, with "
+            "a weight of 0.",
             kind="lone-cluster",
         )
+    return np.asarray(sizes)

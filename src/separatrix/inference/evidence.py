@@ -17,6 +17,9 @@ from separatrix.model.inference import Inference, Likelihood
 from separatrix.model.model import Model
 from separatrix.model.ordinal import OrdinalScorer
 
+WITHOUT_FIRTH = "Merge sparse levels, or leave those terms out."
+"""The remedy for separation among ordered classes or in matched sets, which have no Firth's fit."""
+
 _INTERVALS = {
     "profile": "Profile-likelihood intervals and likelihood-ratio p-values.",
     "firth": "Profile-likelihood intervals and penalised likelihood-ratio p-values.",

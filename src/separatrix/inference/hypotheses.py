@@ -15,7 +15,7 @@ from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.encoding.formula import Category, FormulaTerm
 from separatrix.encoding.matching import suggestion
-from separatrix.inference.evidence import Evidence, Part, against, in_user_units
+from separatrix.inference.evidence import WITHOUT_FIRTH, Evidence, Part, against, in_user_units
 from separatrix.inference.summary_table import Estimates, standard_errors
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
@@ -58,9 +58,8 @@ def contrast(model: Model, weights: Mapping[Any, float], level: float) -> Contra
         moves = reading * against(direction, 0)
         if abs(moves.sum()) > 1e-9 * np.abs(moves).sum():
             raise InputError(
-                "The contrast rests on an estimate that separation makes infinite. Fit with "
-                + option("firth", True)
-                + ".",
+                "The contrast rests on an estimate that separation makes infinite. "
+                + ("Fit with " + option("firth", True) + "." if model.has_class_scores else WITHOUT_FIRTH),
                 kind="separation",
             )
     df = part.degrees(terms)
@@ -134,16 +133,24 @@ def _with_references(model: Model) -> Iterator[str]:
             yield from map(":".join, product(*names))
 
 
-def joint_test(model: Model, terms: Ints) -> tuple[int, float, float]:
+def joint_test(model: Model, terms: Ints, within: Floats | None = None) -> tuple[int, float, float]:
     """The count of these terms' coefficients, Wald's χ² that all are zero, and the errors' own df.
 
     χ² is NaN if an estimate is infinite, or the clusters are too few to show the errors of so many.
+    With ``within``, the hypothesis is that they are its first column plus some mix of its others.
     """
     part = Evidence.of(model).single_part("Tests")
     theta, root = _against_first(part, "A Wald test")
     terms = terms if part.fit.aliased is None else np.setdiff1d(terms, part.fit.aliased)
-    values, df = theta[terms].ravel(), part.degrees(terms)
-    root = root[terms].reshape(len(values), root.shape[2])
+    theta, root = theta[terms], root[terms]
+    if within is not None:
+        scales = standard_errors(root.reshape(len(terms), -1))
+        scales[scales == 0] = 1
+        beyond = np.linalg.qr(within[:, 1:] / scales[:, None], "complete").Q[:, within.shape[1] - 1 :].T
+        terms, beyond = terms[(np.abs(beyond) > _SINGULAR).any(axis=0)], beyond / scales
+        theta, root = beyond @ (theta - within[:, :1]), np.tensordot(beyond, root, 1)
+    values, df = theta.ravel(), part.degrees(terms)
+    root = root.reshape(len(values), root.shape[2])
     errors = standard_errors(root)
     is_infinite = part.fit.directions is not None and any(
         against(d, 0)[terms].any() for d in part.fit.directions

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -19,7 +20,7 @@ from separatrix.encoding.formula import Expression, Formula, FormulaOffset
 from separatrix.inference.evidence import Evidence
 from separatrix.inference.firth import FirthPoint, FirthProblem, descend
 from separatrix.inference.hypotheses import joint_test
-from separatrix.inference.nesting import made_up_rows, reproduces
+from separatrix.inference.nesting import embedding, made_up_rows, reproduces
 from separatrix.inference.result_table import ResultTable
 from separatrix.model.inference import Inference, Likelihood
 from separatrix.model.model import Model, model_of
@@ -86,9 +87,7 @@ def drop1(model: Model, study: Study, refit: Callable[[Study], tuple[FitResult, 
     terms = {label: model.encoding.term_map.labelled(label) for label in labels}
     if model.inference.cov != "model":
         rows = [_wald(label, model, own) for label, own in terms.items()]
-        if any(math.isnan(row["statistic"]) for row in rows):
-            notes.append("A term has no test if its estimate is infinite or aliased, or the groups too few.")
-        return Tests(f"Wald tests of each term of {formula.text}", (_WALD, *notes), tuple(rows))
+        return Tests(f"Wald tests of each term of {formula.text}", (*_wald_notes(rows), *notes), tuple(rows))
     if model.inference.method == "firth":
         rows = [chi_squared_row(label, *_firth_ratio(model, study, own)) for label, own in terms.items()]
         return Tests(
@@ -140,13 +139,12 @@ def anova(*models: Any, data: Any = None) -> Tests:
         added, is_subset = _terms_beyond(larger, smaller), not _terms_beyond(smaller, larger)
         count, name = _parameters(larger) - _parameters(smaller), " + ".join(added) or "intercept"
         if is_robust:
-            rows.append(_wald_of_added(name, smaller, larger, added if is_subset else []))
+            rows.append(_wald_of_added(name, smaller, larger, added if is_subset else [], data))
             continue
         rows.append(chi_squared_row(name, count, 2 * gain))
+    notes += _wald_notes(rows) if is_robust else []
     title = "Wald tests" if is_robust else "Likelihood-ratio tests"
-    return Tests(
-        f"{title} of nested models", (*notes, *[_WALD] * is_robust, *_separation_note(fits[-1])), tuple(rows)
-    )
+    return Tests(f"{title} of nested models", (*notes, *_separation_note(fits[-1])), tuple(rows))
 
 
 def _formula(model: Model) -> Formula:
@@ -175,6 +173,11 @@ def _parameters(model: Model) -> int:
 def _separation_note(model: Model) -> list[str]:
     note = "The classes are separated. The statistics are their limits, and the p-values only rough."
     return [note] * (model.result.status is Status.SEPARATED)
+
+
+def _wald_notes(rows: Sequence[dict[str, Any]]) -> list[str]:
+    note = "A term has no test if its estimate is infinite or aliased, or the groups too few."
+    return [_WALD] + [note] * any(math.isnan(row["statistic"]) for row in rows)
 
 
 def chi_squared_row(term: str, df: int, statistic: float) -> dict[str, Any]:
@@ -210,18 +213,34 @@ def f_row(term: str, count: int, statistic: float, df: float) -> dict[str, Any]:
     }
 
 
-def _wald_of_added(name: str, smaller: Model, larger: Model, added: Sequence[str]) -> dict[str, Any]:
-    kinds = {model.inference and model.inference.errors for model in (smaller, larger)}
-    terms = np.concatenate([np.zeros(0, np.intp), *map(larger.encoding.term_map.labelled, added)])
-    row = _wald(name, larger, terms)
-    is_alike = len(kinds) == 1 and _offsets(smaller) == _offsets(larger)
-    if not is_alike or row["df"] != _parameters(larger) - _parameters(smaller):
+def _wald_of_added(
+    name: str, smaller: Model, larger: Model, added: Sequence[str], data: Any
+) -> dict[str, Any]:
+    """Of the ``added`` terms if that is all, and else of all that only the larger can fit."""
+    if len({model.inference and model.inference.errors for model in (smaller, larger)}) > 1:
         raise InputError(
-            "Under robust errors the test is a Wald test of the added terms. Give both models the same "
-            "offset and kind of errors, and write the larger as the smaller's terms plus others.",
+            "The models have different kinds of standard error. Fit both with the same "
+            + option("cov")
+            + ", clusters and strata.",
             kind="not-nested",
         )
-    return row
+    count, aliased = _parameters(larger) - _parameters(smaller), _likelihood(larger).aliased
+    terms = np.concatenate([np.zeros(0, np.intp), *map(larger.encoding.term_map.labelled, added)])
+    row = _wald(name, larger, terms)
+    if row["df"] == count and _offsets(smaller) == _offsets(larger):
+        return row
+    if aliased is None or not len(aliased):
+        with _common_rows(smaller, larger, data) as X:
+            within = embedding(larger, smaller, X)
+        if within is not None:
+            row = f_row(name, *joint_test(larger, np.arange(len(within)), within))
+            if row["df"] == count:
+                return row
+    raise InputError(
+        "Under robust errors the test is Wald's, and dependent terms leave it unclear what to test. Leave "
+        "out the aliased terms, or write the larger model as the smaller's terms plus others.",
+        kind="not-nested",
+    )
 
 
 def _offsets(model: Model) -> list[Expression]:
@@ -244,14 +263,24 @@ def _is_within(smaller: Model, larger: Model, data: Any) -> bool:
     is_alike = first.has_intercept == second.has_intercept and _offsets(smaller) == _offsets(larger)
     if is_alike and not _terms_beyond(smaller, larger):
         return True
-    if data is not None:
-        with opened(data, larger, smaller.encoding.column_names or ()) as rows:
-            study_of(smaller, rows)
-            return reproduces(larger, smaller, study_of(larger, rows).cases.X, 0)
-    if not set(smaller.encoding.column_names or ()) <= set(larger.encoding.column_names or ()):
+    if data is None and not {*(smaller.encoding.column_names or ())} <= {
+        *(larger.encoding.column_names or ())
+    }:
         return False
     rank = _parameters(smaller) // max(len(smaller.linear.coefficients) - 1, 1)
-    return reproduces(larger, smaller, made_up_rows(smaller, larger), rank)
+    with _common_rows(smaller, larger, data) as X:
+        return reproduces(larger, smaller, X, rank if data is None else 0)
+
+
+@contextmanager
+def _common_rows(smaller: Model, larger: Model, data: Any) -> Iterator[Any]:
+    """Those of the fits, or without the ``data``, rows that stand for any."""
+    if data is None:
+        yield made_up_rows(smaller, larger)
+        return
+    with opened(data, larger, smaller.encoding.column_names or ()) as rows:
+        study_of(smaller, rows)
+        yield study_of(larger, rows).cases.X
 
 
 def _require_nested(smaller: Model, larger: Model, data: Any) -> float:

@@ -1,14 +1,18 @@
 """Whether one formula's model can give every score that another's can."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from separatrix.blocks import Block
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import silently
 from separatrix.encoding.formula import Call, Curve, Expression, Factor, FormulaOffset, FormulaTerm, Name
 from separatrix.encoding.formula.expression import sources_of, values_or_nan
+from separatrix.inference.evidence import in_user_units
 from separatrix.model.model import Model
 from separatrix.optimize.factor import Factor as Cholesky
 from separatrix.optimize.passes import bordered_gram, scores, sum_rows
@@ -22,31 +26,72 @@ _MICROSECONDS_A_DAY = 86_400e6
 
 def reproduces(larger: Model, smaller: Model, X: Any, rank: int) -> bool:
     """Whether it can on the rows X, which must show ``rank`` dimensions of the smaller model."""
-    with silently():
-        (ours, offset), (theirs, wanted) = (
-            model.encoding.encode_with_offsets(X, training=True) for model in (larger, smaller)
-        )
-    has_ours, has_theirs = (
-        bool(m.encoding.formula and m.encoding.formula.has_intercept) for m in (larger, smaller)
-    )
-    ours, theirs = (
-        X.shifted(X.centring()) if has else X for X, has in ((ours, has_ours), (theirs, has_theirs))
-    )
-    ones = np.ones(ours.shape[0])
-    root = Cholesky(bordered_gram(theirs, ones, has_theirs)).inverse_root()
-    if root.shape[1] < rank:
-        return False
+    pair = _Pair.of(larger, smaller, X)
+    root = pair.smaller_root(pair.has_theirs)
     # Scores in general position stand for all of the smaller's.
     mix = root @ np.random.default_rng(0).standard_normal((root.shape[1], 1))
-    shift = (0 * ones if wanted is None else wanted) - (0 if offset is None else offset)
-    targets = np.column_stack([scores(theirs, mix), shift])
-    factor = Cholesky(
-        bordered_gram(ours, ones, has_ours), lambda v: sum_rows(ours, scores(ours, v), has_ours)
-    )
-    left = targets
-    for _ in range(3):
-        left = left - scores(ours, factor.solve(sum_rows(ours, left, has_ours)))
-    return bool((np.linalg.norm(left, axis=0) <= _MISFIT * np.linalg.norm(targets, axis=0)).all())
+    return root.shape[1] >= rank and pair.solved(mix) is not None
+
+
+def embedding(larger: Model, smaller: Model, X: Any) -> Floats | None:
+    """The larger's coefficients that give the smaller model: the first column plus any mix of the others.
+
+    An intercept that both have is free, and has no row. It is None unless the rows X decide them.
+    """
+    pair = _Pair.of(larger, smaller, X)
+    found = pair.solved(pair.smaller_root(pair.has_theirs and not pair.has_ours))
+    if found is None or pair.factor.null_space.size:
+        return None
+    return found[: len(pair.centre)] if pair.has_theirs else in_user_units(found, pair.centre)
+
+
+@dataclass(frozen=True, eq=False)
+class _Pair:
+    """The terms of the larger model (``ours``) and the smaller, and the ``shift`` between their offsets."""
+
+    ours: Block
+    theirs: Block
+    has_ours: bool
+    has_theirs: bool
+    centre: Floats
+    shift: Floats
+
+    @classmethod
+    def of(cls, larger: Model, smaller: Model, X: Any) -> "_Pair":
+        with silently():
+            (ours, offset), (theirs, wanted) = (
+                model.encoding.encode_with_offsets(X, training=True) for model in (larger, smaller)
+            )
+        has_ours, has_theirs = (
+            bool(m.encoding.formula and m.encoding.formula.has_intercept) for m in (larger, smaller)
+        )
+        centre = ours.centring() if has_ours else np.zeros(ours.shape[1])
+        shift = (
+            np.zeros(ours.shape[0]) + (0 if wanted is None else wanted) - (0 if offset is None else offset)
+        )
+        theirs = theirs.shifted(theirs.centring()) if has_theirs else theirs
+        return cls(ours.shifted(centre), theirs, has_ours, has_theirs, centre, shift)
+
+    @cached_property
+    def factor(self) -> Cholesky:
+        X, has_intercept = self.ours, self.has_ours
+        gram = bordered_gram(X, np.ones(X.shape[0]), has_intercept)
+        return Cholesky(gram, lambda v: sum_rows(X, scores(X, v), has_intercept))
+
+    def smaller_root(self, with_intercept: bool) -> Floats:
+        """Coefficients whose scores are orthonormal."""
+        gram = bordered_gram(self.theirs, np.ones(len(self.shift)), with_intercept)
+        return Cholesky(gram).inverse_root() if gram.size else gram
+
+    def solved(self, coefficients: Floats) -> Floats | None:
+        """The larger's that give the shift, and the scores of each column of the smaller's; if any do."""
+        left = targets = np.column_stack([self.shift, scores(self.theirs, coefficients)])
+        found: Any = 0.0
+        for _ in range(3):
+            step = self.factor.solve(sum_rows(self.ours, left, self.has_ours))
+            found, left = found + step, left - scores(self.ours, step)
+        is_exact = (np.linalg.norm(left, axis=0) <= _MISFIT * np.linalg.norm(targets, axis=0)).all()
+        return found if is_exact else None
 
 
 def made_up_rows(*models: Model) -> Any:

@@ -10,6 +10,7 @@ Where they would make the usual test reject too often, its degrees of freedom ar
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import partial, reduce
+from itertools import zip_longest
 from operator import add
 from typing import NamedTuple
 
@@ -138,16 +139,18 @@ class _Sandwich:
     def of_rows(self, sums: _Sums) -> tuple[Floats, Floats]:
         """From the total of ``row_sums``."""
         count, is_survey = sums.observations, self.cov == "survey"
-        factor = count / max(count - 1, 1) if is_survey else self._small_sample_factor(count)
+        drawn = int(self.design.drawn[0][0]) if self.design.drawn else count
+        factor = drawn / max(drawn - 1, 1) if is_survey else self._small_sample_factor(count)
         return factor * sums.meat, _degrees(sums, factor, count - 1 if is_survey else np.inf)
 
     def of_groups(self, influence: Callable[[Ints], Influence], rank: int) -> tuple[Floats, Floats]:
         """From rows in memory, whose information has that ``rank``."""
         meat, df = np.zeros((self.size, self.size)), np.full(self.readings.shape[1], np.inf)
         is_clustered = self.cov in ("cluster", "survey")
-        for sign, codes in self.design.ways():
-            sums, count = self._group_sums(influence, rank, codes), int(codes.max()) + 1
-            factor = self._small_sample_factor(sums.observations if is_clustered else count)
+        for (sign, codes), drawn in zip_longest(self.design.ways(), self.design.drawn):
+            sums, count = self._group_sums(influence, rank, codes, drawn), int(codes.max()) + 1
+            observations = self.design.observations or sums.observations
+            factor = self._small_sample_factor(observations if is_clustered else count)
             meat += sign * factor * sums.meat
             if sign > 0:
                 usual = count - max(self.design.errors.strata, 1) if is_clustered else np.inf
@@ -177,13 +180,15 @@ class _Sandwich:
     def _row_variances(self, rows: Influence) -> Floats:
         return np.asarray(np.square(self._read(rows.information)).sum(axis=1) * rows.weights[:, None])
 
-    def _group_sums(self, influence: Callable[[Ints], Influence], rank: int, codes: Ints) -> _Sums:
+    def _group_sums(
+        self, influence: Callable[[Ints], Influence], rank: int, codes: Ints, drawn: Ints | None
+    ) -> _Sums:
         """Clusters vary about the mean of their stratum, which takes one of them up."""
         present = codes >= 0
         strata = np.zeros(int(codes.max()) + 1, np.intp)
         if self.design.strata is not None:
             strata[codes[present]] = self.design.strata[present]
-        sizes = np.bincount(strata)
+        sizes = np.bincount(strata) if drawn is None else drawn
         stratum_totals, total = np.zeros((len(sizes), self.size)), None
         powers = np.zeros((len(sizes), 2, self.readings.shape[1]))
         for members in _equal_groups(codes, rank * self.size, self.readings.size):

@@ -11,7 +11,14 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.encoding import UnknownLabelsError, match_labels
-from separatrix.inference.evidence import Evidence, Part, against, in_user_units, infinite_signs
+from separatrix.inference.evidence import (
+    WITHOUT_FIRTH,
+    Evidence,
+    Part,
+    against,
+    in_user_units,
+    infinite_signs,
+)
 from separatrix.inference.formula_summary import with_formula
 from separatrix.inference.levels import Baselines
 from separatrix.inference.revisit import Request, gather
@@ -243,10 +250,9 @@ def _notes(evidence: Evidence, interval: str | None, figures: dict[str, Array]) 
         count = "1 estimate is" if infinite == 1 else f"{infinite:,} estimates are"
         others = "The others, and their errors, are the limiting values. " if interval else ""
         penalty = "" if model.encoding.formula else "A penalty (finite " + option("C") + ") or "
-        yield (
-            f"The classes are separated, so {count} infinite. {others}"
-            + penalty
-            + "Firth's logistic fit gives finite estimates."
+        remedy = penalty + "Firth's logistic fit gives finite estimates."
+        yield f"The classes are separated, so {count} infinite. {others}" + (
+            remedy if model.has_class_scores else WITHOUT_FIRTH
         )
     if (figures["note"] == "indeterminate").any():
         yield (

@@ -129,25 +129,32 @@ class Summary:
         }
         if "odds_ratio" in shown:
             columns[f"{share} interval"] = _intervals(shown["odds_lower"], shown["odds_upper"])
-        return self._laid_out(columns, len(shown["term"]))
+        return self._laid_out(columns | {"": shown["note"].tolist()}, len(shown["term"]))
 
     def _for_paper(self, odds: bool) -> TextTable:
         found, share = self._columns, f"{100 * self.level:g}%"
         odds = odds and "odds_ratio" in found and not np.isnan(found["odds_ratio"]).all()
-        value, *ends = ("odds_ratio", "odds_lower", "odds_upper") if odds else ("estimate", "lower", "upper")
+        figures, notes = np.array([found[name] for name in ("estimate", "lower", "upper")]), found["note"]
+        if odds:  # the cuts between ordered classes are no ratios, and stay as they are
+            is_cut = np.isnan(found["odds_ratio"]) & ~np.isnan(found["estimate"])
+            ratios = [found[name] for name in ("odds_ratio", "odds_lower", "odds_upper")]
+            figures, notes = (
+                np.where(is_cut, figures, ratios),
+                np.where(is_cut & (notes == ""), "log-odds", notes),
+            )
         columns = {
-            value.replace("_", " "): [_rounded(each) or "NA" for each in found[value].tolist()],
-            f"{share} interval": _intervals(*(found[end] for end in ends)),
+            "odds ratio" if odds else "estimate": [_rounded(each) or "NA" for each in figures[0].tolist()],
+            f"{share} interval": _intervals(*figures[1:]),
             "p": ["" if p != p else "<0.001" if p < 0.001 else f"{p:.3f}" for p in found["p_value"].tolist()],
         }
-        return self._laid_out(columns, len(found["term"]))
+        return self._laid_out(columns | {"": notes.tolist()}, len(found["term"]))
 
     def _laid_out(self, figures: dict[str, list[str]], rows: int) -> TextTable:
         """The first so many rows. Columns with nothing in them are left out."""
         classes = self._columns["class"].tolist()
         words = {"class": list(map(str, classes[:rows])) if len(set(classes)) > 1 else []}
         words["term"] = self._columns["term"][:rows].tolist()
-        columns = words | figures | {"": self._columns["note"][:rows].tolist()}
+        columns = words | figures
         columns = {heading: cells for heading, cells in columns.items() if any(cells) or heading == "term"}
         left = [at for at, heading in enumerate(columns) if heading in ("term", "class", "")]
         cells = list(zip(*columns.values(), strict=True))

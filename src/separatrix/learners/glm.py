@@ -36,6 +36,7 @@ from separatrix.model.settings import settings_from_json
 from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.losses.cloglog import CloglogLoss
 from separatrix.training.formula.syntax import Syntax
+from separatrix.training.gaps import find_gaps
 from separatrix.training.outcome import are_shares
 from separatrix.training.problem import Training
 from separatrix.training.study import Roles, Study, read_study
@@ -179,16 +180,27 @@ class GlmLearner(Roles, TermLearner):
         has_trials, weights = study.formula.trials is not None, study.observed.weights
         if weights is None and not (self.cov or self.cluster or self.strata):
             return MODEL_BASED
-        observations = study.observed.observations
+        # The rows that were left out are still part of a survey's design.
+        is_unplaced, _ = find_gaps(study.cases.whole.frame, columns=self.columns.keys() - {self.trials})
+        drawn = np.flatnonzero(~is_unplaced)
+        kept, spread = drawn.searchsorted(study.cases.kept), np.zeros(len(drawn))
+        spread[kept] = 1.0 if weights is None else weights
         design = Design.of(
             self.cov or "model",
-            rows=len(observations),
-            weights=None if weights is None else weights[observations],
-            clusters={name: study.groups(name) for name in self.named("cluster")},
-            strata=None if self.strata is None else study.groups(self.strata),
+            rows=len(drawn),
+            weights=spread,
+            clusters={name: study.groups(name, drawn) for name in self.named("cluster")},
+            strata=None if self.strata is None else study.groups(self.strata, drawn),
             sampling=self.sampling_weights is not None,
-            units=observations if has_trials else None,
-        )
+            units=drawn if has_trials else None,
+        ).take(kept[study.observed.observations])
+        if self.firth and not design.is_counted:
+            raise InputError(
+                f"Firth's fit takes weights that count rows, and {self.weights!r} is not all whole numbers. "
+                "Leave out " + option("firth") + " or " + option("weights") + "."
+            )
+        if has_trials:  # as in R, each row of trials is one observation
+            design = replace(design, observations=float(spread.sum()) if design.is_counted else len(kept))
         if has_trials and weights is not None and design.errors.interval == "sandwich":
             raise InputError(
                 "Sandwich errors of trials take each row as one observation. Repeat the rows, and leave out "

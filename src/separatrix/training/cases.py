@@ -25,7 +25,7 @@ from separatrix.training.patterns import Patterns, mixed
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """The rows of the data that count, as ``X``, and their positions in it, ``kept``.
+    """The rows of the data that count, as ``X``, and their positions, ``kept``, in the ``whole``.
 
     ``weightless`` counts the complete rows that have no weight.
     """
@@ -35,6 +35,7 @@ class Cases:
     kept: Ints
     left_out: LeftOut
     weightless: int
+    whole: LocatedFrame
 
     @classmethod
     def of(
@@ -50,9 +51,8 @@ class Cases:
             raise InputError(
                 f"No row has weight and a value in each of the formula's columns.{why}", kind="no-rows"
             )
-        if len(kept) < len(is_gapped):
-            X, whole = named_frame(take_rows(X, kept))
-        return cls(X, whole, kept, left_out, len(is_gapped) - left_out.rows - len(kept))
+        X, rows = named_frame(take_rows(X, kept)) if len(kept) < len(is_gapped) else (X, whole)
+        return cls(X, rows, kept, left_out, len(is_gapped) - left_out.rows - len(kept), whole)
 
     @contextmanager
     def placing(self, nouns: Mapping[str, str] | None = None) -> Iterator[None]:

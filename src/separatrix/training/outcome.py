@@ -33,10 +33,17 @@ def outcome_of(parts: Expanded, whole: LocatedFrame, trials: str | None, weights
         response, failures = map(binder.bound, tree.arguments)
         total = Call("+", (response, failures))
     else:
-        is_marked = isinstance(tree, Call) and tree.function == "C"
-        response = binder.bound(
-            binder.arguments(tree, "x")["x"] if isinstance(tree, Call) and is_marked else tree
-        )
+        if isinstance(tree, Call) and tree.function == "C":
+            if len(tree.arguments) > 1:
+                binder.refuse(
+                    "write the outcome alone. Its reference class goes in "
+                    + option("baseline")
+                    + ", and ordered classes in "
+                    + option("order")
+                    + "."
+                )
+            tree = binder.arguments(tree, "x")["x"]
+        response = binder.bound(tree)
         if total is None and weights is not None and _holds_shares(response, whole):
             response, total = Call("*", (response, Name(weights))), Name(weights)
     label = response.column if isinstance(response, Name) and total is None else parts.response.label

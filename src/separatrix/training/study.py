@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.core.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import option
 from separatrix.core.spelling import listing
@@ -105,11 +105,12 @@ class Study(Training):
             return self.census.class_weights
         return self.observed.response.effective_sizes(len(self.classes))
 
-    def groups(self, name: str) -> Array:
-        """Each unmerged row's cell in a column, such as that of the clusters or the matched sets."""
-        cells = self.cases.rows.codes(name)
+    def groups(self, name: str, rows: Ints | None = None) -> Array:
+        """The clusters, strata or sets of the unmerged rows, or of these ``rows`` of the data."""
+        cells = self.cases.whole.codes(name)
         names = np.array([spell(value) for value in cells.values], object)
-        return np.asarray(names[cells.codes[self.observed.observations]])
+        rows = self.cases.kept[self.observed.observations] if rows is None else rows
+        return np.asarray(names[cells.codes[rows]])
 
     def without(self, label: str) -> "Study":
         """The same rows, without one term of the formula. The others keep their levels and knots."""

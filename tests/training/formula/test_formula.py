@@ -55,7 +55,7 @@ def test_terms_are_named_and_ordered_as_written():
         "C(g, ref='c')",
         "relevel(g, 'c')",
         "C(g, Treatment('c'))",
-        "factor(g, levels=c('c', 'a'))",
+        "factor(g, levels=c('c', 'a', 'b'))",
     ],
 )
 def test_ways_to_choose_a_reference(term):

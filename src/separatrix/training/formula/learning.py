@@ -133,6 +133,11 @@ class FormulaLearning:
             first += [shown for shown in labels.values() if shown in codes]
         elif "levels" in given:
             first += binder.levels(given["levels"])
+            listed = {binder.level_among([*codes], level, name) for level in binder.levels(given["levels"])}
+            if unlisted := [level for level in codes if level not in listed]:  # R would drop their rows
+                binder.refuse(
+                    f"{name!r} also has {listing(unlisted)}. List every level, or leave those rows out."
+                )
         shown = tuple(dict.fromkeys([*(binder.level_among([*codes], x, name) for x in first), *codes]))
         levels, shares = (
             tuple(map(codes.__getitem__, shown)),
