@@ -22,9 +22,9 @@ from .estimators.gaussian import QuadraticDiscriminantAnalysis as QuadraticDiscr
 from .estimators.glm import GLM as GLM
 from .estimators.glm import glm as glm
 from .estimators.likelihood import LogisticRegression as LogisticRegression
-from .estimators.likelihood import LogisticRegressionCV as LogisticRegressionCV
 from .estimators.likelihood import ProbitRegression as ProbitRegression
 from .estimators.loading import load as load
+from .estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
 from .estimators.loss_classifier import LossClassifier as LossClassifier
 from .estimators.multiclass import OneVsOne as OneVsOne
 from .estimators.multiclass import OneVsRest as OneVsRest

@@ -8,7 +8,8 @@ from separatrix.estimators.base import Classifier
 from separatrix.estimators.discriminants import LeastSquaresClassifier, Perceptron, ZeroOneClassifier
 from separatrix.estimators.gaussian import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from separatrix.estimators.glm import GLM
-from separatrix.estimators.likelihood import LogisticRegression, LogisticRegressionCV, ProbitRegression
+from separatrix.estimators.likelihood import LogisticRegression, ProbitRegression
+from separatrix.estimators.logistic_cv import LogisticRegressionCV
 from separatrix.estimators.loss_classifier import LossClassifier
 from separatrix.estimators.multiclass import OneVsOne, OneVsRest
 from separatrix.estimators.svm import LinearSVC
