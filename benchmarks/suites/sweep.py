@@ -16,14 +16,14 @@ import scipy.sparse as sp
 
 import separatrix as sx
 from benchmarks.draws import draw
-from benchmarks.measure import best_of, isolated
+from benchmarks.measure import LONG_SECONDS, best_of, isolated
 from benchmarks.problem import Data
 from benchmarks.results import OURS, Result, Target, Timing
 from benchmarks.scoring import ACCURACY, lower_bound
 
 ORDER = 5
 DRAWS = 24
-HOPELESS = 20  # times our own time, at which a peer is stopped
+HOPELESS, AMPLE = 20, 5  # times our own time, at which a peer is stopped: at once, or when it is long
 MOST_FACTORISED = 1000  # parameters; with more, one Hessian takes longer than the other solvers' fits
 
 
@@ -105,8 +105,9 @@ def _race(problem, ours_only):
     arrays = [data.X.data, data.X.indices] if sp.issparse(data.X) else [data.X]
     copies = 8 * len(model.coef_) * (10 * data.X.shape[1] + len(data.y))
     allowed = max(sum(array.nbytes for array in arrays) / 2, copies)
+    cap = min(HOPELESS * seconds, max(AMPLE * seconds, LONG_SECONDS))
     with warnings.catch_warnings(action="ignore"):
-        return ours, None if ours_only else _fastest_peer(data, found, HOPELESS * seconds), allowed
+        return ours, None if ours_only else _fastest_peer(data, found, cap), allowed
 
 
 def sweep(options):

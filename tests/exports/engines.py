@@ -146,7 +146,7 @@ class SQLite(Database):
             yield lambda *statement: database.execute(*statement).fetchall()
 
     def stored(self, cell):
-        return str(cell) if isinstance(cell, dt.date) else cell
+        return str(cell) if isinstance(cell, dt.date | dt.timedelta) else cell
 
 
 class PostgreSQL(Database):

@@ -42,6 +42,7 @@ def hinge_lower_bound(model, X, y, weights=None):
         A_ub=sp.block_array([[None if b is None else sp.coo_array(b) for b in row] for row in blocks]),
         b_ub=np.concatenate(limits),
         bounds=[(None, None)] * size + [(0, None)] * (count + width),
+        options={"primal_feasibility_tolerance": 1e-9},  # the default's slack adds up over many columns
     )
     assert found.success
     return found.fun

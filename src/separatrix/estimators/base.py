@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from separatrix.core.arrays import Array, Floats
+from separatrix.core.messages import option
 from separatrix.core.result import FitResult
 from separatrix.encoding.alignment import in_row_order
 from separatrix.encoding.options import WORD_OPTIONS
@@ -31,10 +32,10 @@ from separatrix.model.words import top_words
 from separatrix.training.inputs import is_dask
 
 _VECTORIZER_OPTIONS = {
-    "ngram_range": "ngrams=2",
+    "ngram_range": option("ngrams", 2),
     "min_df": "min_count",
     "max_features": "max_words",
-    "analyzer": "char_ngrams=(3, 5)",
+    "analyzer": option("char_ngrams", (3, 5)),
 }
 
 

@@ -93,7 +93,7 @@ class GlmLearner(Roles, TermLearner):
         if self.link in ("log", "identity"):
             raise InputError(
                 f"There is no {self.link} link. Fit the logit, whose marginal_effects are risk differences, "
-                "or with scale='ratio' risk ratios."
+                "or with " + option("scale", "ratio") + " risk ratios."
             )
         require_choice("link", self.link, ("logit", "probit", "cloglog"))
         require_choice("interval", self.interval, ("wald", "profile", None))

@@ -174,7 +174,7 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
         """By fold, learner and C; and each fold's held-out weight."""
         losses, sizes = np.empty((len(folds), len(learners), len(Cs))), np.empty(len(folds))
         # A lasso copies the few columns of a wide array that it needs, so its rows need no copy.
-        is_wide = isinstance(rows.X, np.ndarray) and rows.X.shape[1] > len(rows.X)
+        is_wide = isinstance(rows.X, np.ndarray) and rows.X.size > len(rows.X) ** 2
         in_place = is_wide and all(each.strength[1] for each in learners)
         for at, fold in enumerate(folds):
             progress.report(f"choosing C: fold {at + 1} of {len(folds)}")

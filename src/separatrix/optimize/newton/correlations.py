@@ -80,7 +80,8 @@ class Correlations:
         few = whole.X.take(slice(0, _FEW * stride, stride)).to_dense() - self.means
         few = np.multiply(few, self.scales, dtype=np.float32)
         few /= np.sqrt(np.vecdot(few, few))[:, None] + 1e-30
-        factors, (rows, cost) = few[:0], costs.gram_plan(self._objective)
+        factors: Array = few[:0]
+        rows, cost = costs.gram_plan(self._objective)
         if cost > _CHEAP:
             if (dispersion := _dispersion(few)) > _INDEPENDENT:
                 factors = self._strongest(few, self._times_by_rows)
@@ -93,7 +94,7 @@ class Correlations:
 
     def _times_by_rows(self, vectors: Array) -> Array:
         product = self._reduce(partial(_centred_product, terms=vectors * self.scales, means=self.means))
-        return np.multiply(product, self.scales * self._stands_for, dtype=np.float32)
+        return np.asarray(product * (self.scales * self._stands_for), np.float32)
 
     def _whole(self, part: Chunk, rows: Dataset[Chunk]) -> Array:
         self._objective.meter.charge(part.X.entries)
