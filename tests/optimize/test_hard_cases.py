@@ -129,6 +129,18 @@ def test_quasi_newton(at, name, monkeypatch):
         assert_optimal(model, np.pad(X, ((0, 0), (0, 60))), y, weights, reference, 1e-7)
 
 
+@pytest.mark.parametrize(("at", "name"), list(enumerate(SMALL)))
+def test_quasi_newton_on_sparse_rows(at, name, monkeypatch):
+    X, y, weights = SMALL[name]
+    y = three_classes(y) if at % 3 == 1 and name != "rare_level" else y
+    wide = sp.hstack([sp.csr_array(X), sp.csr_array((len(y), 30))], "csr")
+    monkeypatch.setattr(problem, "COMPILE_ABOVE", 0)
+    monkeypatch.setattr(plan, "_prefers_direct", lambda *_: False)
+    monkeypatch.setattr(plan, "epoch_cost", lambda _: np.inf)
+    model = sx.LogisticRegression().fit(wide, y, weights)
+    assert_optimal(model, wide, y, weights, reference_for(name, X, y, weights, 1.0), 1e-7)
+
+
 @pytest.mark.parametrize("model", [sx.LogisticRegression(), sx.ProbitRegression(C=100)], ids=repr)
 @pytest.mark.usefixtures("tuned")
 def test_separable_data_in_large_units(model):

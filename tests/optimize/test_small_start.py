@@ -7,10 +7,13 @@ from numpy.testing import assert_allclose
 import separatrix as sx
 
 
-@pytest.mark.parametrize("estimator", [sx.LogisticRegression, sx.ProbitRegression])
+@pytest.mark.parametrize(
+    ("estimator", "classes"),
+    [(sx.LogisticRegression, 2), (sx.ProbitRegression, 2), (sx.LogisticRegression, 4)],
+)
 @pytest.mark.parametrize("seed", range(6))
-def test_estimates_and_errors_are_those_of_plain_newton(estimator, seed, draw):
-    X, y = draw(2, (30, 900)[seed % 2], seed)
+def test_estimates_and_errors_are_those_of_plain_newton(estimator, classes, seed, draw):
+    X, y = draw(classes, (60, 4000)[seed % 2], seed)
     X = X * [1e-3, 1, 1e4] + [0, 0, 1e9 * (seed < 4)]
     X[0, 1] *= 10.0**seed
     weights = None if seed % 3 else np.arange(len(y)) % 3

@@ -90,7 +90,7 @@ class CompiledDenseBlock(DenseBlock):
         return replace(self, values=line_kernels.gathered(uncentred, rows, np.ones(len(rows)), room))
 
     def rounded(self, outputs: int) -> Block:
-        if self.lines is None:
+        if self.lines is None or (outputs == 1 and self.values.itemsize == 4):  # it would save too little
             return self
         room = max(_KEPT_SHARE * self.values.nbytes, _ALWAYS_KEPT)
         return RoundedBlock(self.values, self.centre, tiles_for(self.lines, outputs, (self.shape[0], room)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from separatrix.blocks.base import Csr
 from separatrix.blocks.jit import frozen, inlined, kernel, ordered_kernel, packed
-from separatrix.blocks.lanes import add_row, prefetch
+from separatrix.blocks.lanes import WIDTH, add_at, add_row, lane, load, prefetch, splat
 from separatrix.blocks.readiness import with_twins
 from separatrix.blocks.sparse import SparseBlock
 from separatrix.core.arrays import Array, Floats
@@ -16,6 +16,7 @@ from separatrix.core.arrays import Array, Floats
 Buffers = tuple[Array, Array, Array]
 """Values, column indices and row pointers."""
 
+_FEW = 8  # columns of a product
 _AHEAD = 384  # stored values, for the prefetch of the rows themselves
 
 
@@ -89,6 +90,31 @@ def _transpose_times_matrix(X: Buffers, matrix: Floats, out: Floats) -> None:
         for at in stored(X, i):
             prefetch_line(out, _later_column(X, at))
             add_row(out, indices[at], matrix, i, data[at])
+
+
+@ordered_kernel
+def _times_few(X: Buffers, weights: Floats, out: Floats) -> None:
+    """With the sums in a register. ``weights`` are flat, with a vector's room after them."""
+    (data, indices, _), width = X, out.shape[1]
+    for i in range(len(out)):
+        prefetch_values(X, i, _AHEAD)
+        for first in range(0, width, WIDTH):
+            total = splat(0.0)
+            for at in stored(X, i):
+                total = total + splat(data[at]) * load(weights, np.intp(indices[at]) * width + first, WIDTH)
+            for k in range(min(WIDTH, width - first)):
+                out[i, first + k] = lane(total, k)
+
+
+@ordered_kernel
+def _transpose_times_few(X: Buffers, matrix: Floats, width: int, out: Floats) -> None:
+    """Likewise, into a flat ``out``."""
+    data, indices, pointers = X
+    for i in range(len(pointers) - 1):
+        for first in range(0, width, WIDTH):
+            own = load(matrix, i * width + first, width - first)
+            for at in stored(X, i):
+                add_at(out, np.intp(indices[at]) * width + first, splat(data[at]) * own)
 
 
 @ordered_kernel
@@ -167,14 +193,21 @@ class CompiledSparseBlock(SparseBlock):
         out = np.zeros((self.shape[0], weights.shape[1]))
         if weights.shape[1] == 1:
             add_scores(self.buffers, 0, packed(weights[:, 0]), out[:, 0])
+        elif weights.shape[1] <= _FEW:
+            flat = np.zeros(weights.size + WIDTH)
+            flat[:-WIDTH].reshape(weights.shape)[:] = weights
+            _times_few(self.buffers, flat, out)
         else:
             _times_matrix(self.buffers, packed(weights), out)
         return out
 
     def transpose_times(self, residuals: Floats) -> Floats:
-        out = np.zeros((self.shape[1], residuals.shape[1]))
-        if residuals.shape[1] == 1:
+        flat = np.zeros(self.shape[1] * (width := residuals.shape[1]) + WIDTH)
+        out = flat[:-WIDTH].reshape(self.shape[1], width)
+        if width == 1:
             add_row_sums(self.buffers, 0, packed(residuals[:, 0]), out[:, 0])
+        elif width <= _FEW:
+            _transpose_times_few(self.buffers, packed(residuals).ravel(), width, flat)
         else:
             _transpose_times_matrix(self.buffers, packed(residuals), out)
         return out

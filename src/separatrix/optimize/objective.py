@@ -199,10 +199,14 @@ class Objective:
 
     def rounded(self) -> "Objective":
         """Nearly the same function, at a fraction of the cost of a pass; or itself, where there is none."""
-        whole = self.rows.in_memory()
-        if whole is None or not passes.is_tiled(whole, self.loss, rounded=True):
+        whole, rounded = self.rows.in_memory(), partial(_rounded, outputs=self.loss.outputs)
+        if (
+            whole is None
+            or not passes.is_tiled(whole, self.loss, rounded=True)
+            or rounded(whole).X is whole.X
+        ):
             return self
-        return replace(self, rows=self.rows.coarse().derive(partial(_rounded, outputs=self.loss.outputs)))
+        return replace(self, rows=self.rows.coarse().derive(rounded))
 
     def largest_moves(self, theta: Floats, steps: list[Floats]) -> Floats:
         """For each step, the most that it changes a score in which the loss has curvature at θ."""

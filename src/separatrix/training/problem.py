@@ -38,6 +38,7 @@ _DENSE_DISCOUNT = 10  # BLAS is nearly as quick as a kernel
 _SPARSE_GAIN = 10  # from dual ascent, which has no NumPy twin
 _ONE_SHOT_RELUCTANCE = 30
 _SAMPLED_ROWS = 8192
+_GATHERING = 6  # times dearer than reading rows where they lie
 _ROWS_HELD = 60_000
 _EXACT_ENTRIES = 1_000_000
 
@@ -233,7 +234,7 @@ def _require_finite(chunk: Chunk, encoding: Encoding) -> int:
 
 def sampled_means(chunk: Chunk) -> Floats:
     """The weighted means of a bounded number of rows, one from each equal stretch of the total weight."""
-    if len(chunk) > _SAMPLED_ROWS and chunk.X.entries > _EXACT_ENTRIES:
+    if len(chunk) > _GATHERING * _SAMPLED_ROWS and chunk.X.entries > _EXACT_ENTRIES:
         places = (np.arange(_SAMPLED_ROWS) + uniforms(_SAMPLED_ROWS, 0)) / _SAMPLED_ROWS
         if chunk.weights is None:
             rows = (places * len(chunk)).astype(np.intp)
@@ -245,7 +246,7 @@ def sampled_means(chunk: Chunk) -> Floats:
         chunk = chunk.take(np.flatnonzero(chunk.weights))
     X, count, weights = chunk.X, len(chunk), chunk.weights
     shares = np.full((count, 1), 1 / count) if weights is None else (weights / weights.sum())[:, None]
-    if X.entries <= 4 * _EXACT_ENTRIES:
+    if X.entries <= _EXACT_ENTRIES:
         return X.transpose_times(shares)[:, 0]
     return np.asarray(sum(share_rows(lambda run: X.take(run).transpose_times(shares[run])[:, 0], *X.shape)))
 

@@ -13,6 +13,11 @@ _STEP = 3e5  # the Python around a step, and waking the other threads
 _PRODUCTS = 25  # single-precision multiplications in a unit
 
 
+def is_dense(objective: Objective) -> bool:
+    """Whether most cells are stored."""
+    return objective.census.entries > objective.census.rows * objective.census.width / 2
+
+
 def pass_cost(objective: Objective) -> float:
     """One gradient or Hessian-vector product."""
     census, outputs = objective.census, objective.loss.outputs
@@ -27,10 +32,18 @@ def hessian_cost(objective: Objective) -> float:
 
 
 def step_cost(objective: Objective) -> float:
-    """One step of L-BFGS on dense rows: a rounded pass on all threads, and the rest on one."""
+    """One step of L-BFGS: a pass on all threads, rounded if the rows are dense, and the rest on one."""
     census, outputs = objective.census, objective.loss.outputs
-    one_pass = census.entries * max(0.3, 2 * outputs / _PRODUCTS) + (15 + 4 * outputs) * census.rows
+    per_value = max(0.3, 2 * outputs / _PRODUCTS) if is_dense(objective) else 1.2 * outputs
+    one_pass = census.entries * per_value + (15 + 4 * outputs) * census.rows
     return one_pass / objective.rows.threads + 30 * objective.size + _STEP
+
+
+def epoch_cost(objective: Objective) -> float:
+    """One epoch of dual ascent, which has one thread. It needs about as many as L-BFGS needs steps."""
+    census, outputs = objective.census, objective.loss.outputs
+    per_value = 2 if outputs == 1 else 7 + outputs / 5
+    return census.entries * per_value + 60 * census.rows + 4 * objective.size + _STEP / 3
 
 
 def newton_steps(objective: Objective, sample: Objective) -> float:

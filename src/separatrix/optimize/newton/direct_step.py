@@ -7,13 +7,16 @@ import numpy as np
 from separatrix.core.arrays import Floats
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.newton.costs import hessian_cost, is_dense, pass_cost
 from separatrix.optimize.newton.leverage import resample
 from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.objective import Objective, Point
 
 _GOOD_CONTRACTION = 0.01  # a borrowed factor is kept while each step cuts the gap at least this much
+_FAIR_CONTRACTION = 0.04  # or this, for a dear one from a good start, on dense rows with a penalty
 _MOST_DRIFT = 1.5  # in scores, between where a factor was made and where it vouches for convergence
 _NEAR = 1e-5  # a relative gap from which curvature seldom changes much
+_GOOD_START = 2e-2  # a relative gap
 _REFRESHES = 3  # with a sample by leverage, poor progress is more often a rare term's changing curvature
 _BATCH = 32
 
@@ -79,15 +82,21 @@ class DirectStep:
         self._diagonal: Floats | None = None
         self._even_sample, self._aliased = sample, 0
         self._gap, self._is_near, self._setbacks = math.inf, False, 0
+        is_dear = (
+            sample is None and is_dense(objective) and hessian_cost(objective) > 1.5 * pass_cost(objective)
+        )
+        self._retries = is_dear and not (objective.may_run_away or objective.rows.out_of_core)
 
     @property
     def wants_hessian(self) -> bool:
         """Whether the next point is sure to need its own Hessian, which then comes in the same pass."""
-        return not self._lagged or (self._source is self.objective and not self._is_near)
+        may_last = self._is_near or (self._retries and self._factor is not None)
+        return not self._lagged or (self._source is self.objective and not may_last)
 
     def propose(self, point: Point, target: float) -> Step:
         step = None if self._factor is None or self.wants_hessian else self._step(self._factor, point)
-        if step is not None and not step.gap <= _GOOD_CONTRACTION * self._gap:
+        enough = _FAIR_CONTRACTION if self._retries else _GOOD_CONTRACTION
+        if step is not None and not step.gap <= enough * self._gap:
             self._setbacks += 1
             if self._setbacks > 1 or (self._is_near and self._setbacks > 0):
                 self._improve_source(point.theta)
@@ -98,6 +107,7 @@ class DirectStep:
                 return Step(np.zeros_like(point.theta), math.inf)
             step = self._step(self._factor, point)
         self._gap, self._is_near = step.gap, step.gap < _NEAR * point.value
+        self._retries &= not self._setbacks and step.gap < _GOOD_START * point.value
         return step
 
     def largest_move(self, point: Point, direction: Floats) -> float:

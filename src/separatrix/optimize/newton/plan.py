@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from separatrix.blocks import Block
 from separatrix.blocks.readiness import if_ready
+from separatrix.blocks.sparse import stored_csr
 from separatrix.core.arrays import Floats
 from separatrix.optimize.losses.base import LogisticLoss, MarginLoss, SoftmaxLoss, SquaredHingeLoss
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
@@ -12,9 +14,12 @@ from separatrix.optimize.newton.costs import (
     MOST_FACTORISED,
     NEGLIGIBLE,
     block_cost,
+    epoch_cost,
     hessian_cost,
+    is_dense,
     newton_steps,
     pass_cost,
+    step_cost,
 )
 from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.loop import Solution, Stepper, Stopping, newton
@@ -23,6 +28,7 @@ from separatrix.optimize.newton.small_start import small_start
 from separatrix.optimize.objective import Objective, Point
 
 _USUAL_STEPS = 25  # of L-BFGS, its preparation included
+_SPARSE_STEPS = 150  # of L-BFGS, which cost about as much as Newton-CG
 
 
 class NotFiniteError(ArithmeticError):
@@ -53,11 +59,7 @@ def minimise(
             point = first_point(objective, small[0], with_hessian=True, keep_start=True)
             return newton(objective, point, DirectStep(objective), stopping, small[1])
         sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
-        found, is_free = None, step == "auto" and stopping.max_iter > 0
-        if is_free and _is_dense(objective):
-            found = _by_quasi_newton(objective, sample, stopping, start, keep_start)
-        elif is_free and start is None:
-            found = _by_dual_ascent(objective, stopping)
+        found = _by_cheap_steps(objective, sample, stopping, start, keep_start) if step == "auto" else None
         if found is not None and found.result.converged:
             return found
         start, earlier = (start, ()) if found is None else (found.theta, found.result.history)
@@ -92,35 +94,38 @@ def _start_from(sample: Objective, objective: Objective, step: str) -> Floats:
     return minimise(damped, stopping, step=step).theta
 
 
-def _by_quasi_newton(
+def _by_cheap_steps(
     objective: Objective, sample: Objective | None, stopping: Stopping, start: Floats | None, keep_start: bool
 ) -> Solution | None:
-    """Only for dense rows in memory and a penalty on every term, and where Hessians would cost more."""
-    census, rows = objective.census, objective.rows.in_memory()
-    if rows is None or not (rows.X.is_dense and census.width and objective.penalty.l2[: census.width].all()):
+    """Only for rows in memory and a penalty on every term, and where Hessians would cost more."""
+    width, rows, loss = objective.census.width, objective.rows.in_memory(), objective.loss
+    is_ridge = width and objective.penalty.l2[:width].all() and isinstance(loss, MarginLoss | SoftmaxLoss)
+    if rows is None or not (is_ridge and stopping.max_iter):
         return None
-    if not isinstance(objective.loss, MarginLoss | SoftmaxLoss):
+    if is_dense(objective):
+        if (patience := newton_steps(objective, sample or objective)) < _USUAL_STEPS:
+            return None
+    elif not rows.X.is_compiled or _prefers_direct(objective, None):
         return None
-    if (patience := newton_steps(objective, sample or objective)) < _USUAL_STEPS:
-        return None
+    elif epoch_cost(objective) < step_cost(objective) or _has_levels(rows.X):
+        has_kernel = isinstance(loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
+        if not has_kernel or start is not None or rows.response.offset is not None:
+            return None
+        from separatrix.optimize.newton.dual_ascent import dual_ascent
+
+        return if_ready(dual_ascent, objective, stopping)
+    else:
+        patience = _SPARSE_STEPS
     if start is None or not (keep_start or objective.evaluate(start).value <= objective.null_value()):
         start = objective.null_parameters()
     return quasi_newton(objective, stopping, start, patience)
 
 
-def _by_dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
-    """Only for sparse rows that have loaded the compiler already, and where Hessians would cost more."""
-    rows, loss = objective.rows.in_memory(), objective.loss
-    if rows is None or not rows.X.is_compiled or rows.response.offset is not None:
-        return None
-    has_kernel = isinstance(loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
-    if not (has_kernel and objective.penalty.l2[: objective.census.width].all()) or _prefers_direct(
-        objective, None
-    ):
-        return None
-    from separatrix.optimize.newton.dual_ascent import dual_ascent
-
-    return if_ready(dual_ascent, objective, stopping)
+def _has_levels(X: Block) -> bool:
+    """Whether rows hold an even count of ones, as categoricals give. Their dependence would slow L-BFGS."""
+    few = stored_csr(X.take(slice(0, 200)))
+    ones = np.diff(np.append(0, np.cumsum(few.data == 1))[few.indptr])
+    return bool(ones.mean() > 1 and 4 * ones.var() < ones.mean())
 
 
 def first_point(
@@ -139,17 +144,12 @@ def first_point(
     return point
 
 
-def _is_dense(objective: Objective) -> bool:
-    return objective.census.entries > objective.census.rows * objective.census.width / 2
-
-
 def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepper:
     one_pass, whole = pass_cost(objective), hessian_cost(objective)
     fits = objective.size <= MOST_FACTORISED
     # A sample of sparse rows says little about rare terms, and their whole Hessian is cheap anyway.
-    is_dense = _is_dense(objective)
     is_thin = sample is not None and sample.census.rows < 200 * objective.size  # it would meet setbacks
-    if not is_dense or whole < (5 if is_thin else 2) * one_pass:
+    if not is_dense(objective) or whole < (5 if is_thin else 2) * one_pass:
         sample = None
     if objective.rows.out_of_core and sample is not None:
         # Only a large sample needs no more passes than whole Hessians, which standard errors need anyway.

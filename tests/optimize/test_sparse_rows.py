@@ -1,4 +1,4 @@
-"""Sparse problems, which dual coordinate ascent fits, against Newton's method at a tight tolerance."""
+"""Sparse problems, which dual ascent or L-BFGS fits, against Newton's method at a tight tolerance."""
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,12 @@ def _as_if_large(monkeypatch):
     monkeypatch.setattr(problem, "COMPILE_ABOVE", 0)
     monkeypatch.setattr(plan, "_prefers_direct", lambda *_: False)
     monkeypatch.setattr("separatrix.learners.smooth.default_tolerance", lambda objective: 1e-6)
+
+
+@pytest.fixture(params=["dual-ascent", "l-bfgs"])
+def solver(request, monkeypatch):
+    monkeypatch.setattr(plan, "epoch_cost", lambda _: 0 if request.param == "dual-ascent" else np.inf)
+    return request.param
 
 
 def words(classes, rows=600, width=700):
@@ -40,20 +46,20 @@ def words(classes, rows=600, width=700):
     ],
     ids=str,
 )
-def test_probabilities_are_the_optimum_s(classes, options):
+def test_probabilities_are_the_optimum_s(classes, options, solver):
     X, y = words(classes)
     weights = np.random.default_rng(0).integers(0, 3, len(y)) if "C" in options else None
     found = sx.LogisticRegression(**options).fit(X, y, weights)
     exact = sx.LogisticRegression(**options, solver="newton-cg", tol=1e-13).fit(X, y, weights)
-    assert (found.result_.solver, found.result_.iterations > 0) == ("dual-ascent", True)
+    assert (found.result_.solver, found.result_.iterations > 0) == (solver, True)
     assert 0 <= found.result_.objective / exact.result_.objective - 1 + 1e-12 <= found.result_.gap + 1e-11
     assert_allclose(found.predict_proba(X), exact.predict_proba(X), atol=1e-4)
 
 
-def test_the_squared_hinge():
+def test_the_squared_hinge(solver):
     X, y = words(2)
     found, exact = sx.LinearSVC(max_iter=100).fit(X, y), sx.LinearSVC(solver="newton-cg", tol=1e-13).fit(X, y)
-    assert found.result_.solver == "dual-ascent"
+    assert found.result_.solver == solver
     assert found.result_.objective == pytest.approx(exact.result_.objective, rel=1e-6)
 
 
@@ -66,12 +72,13 @@ def test_nested_levels_do_not_slow_it():
     assert (result.solver, result.passes < 40) == ("dual-ascent", True)
 
 
-def test_raw_units_and_bad_cells_are_left_to_newton():
+def test_raw_units_and_bad_cells(solver):
     X, y = words(2)
     X = sp.hstack([X, np.random.default_rng(0).normal(0, 1e4, (len(y), 1))], "csr")
     result = sx.LogisticRegression().fit(X, y).result_
+    exact = sx.LogisticRegression(solver="newton-cholesky", tol=1e-13).fit(X, y).result_
     assert result.converged
-    assert result.solver.startswith("newton")
+    assert result.objective == pytest.approx(exact.objective, rel=1e-6)
     X.data[5] = np.nan
     with pytest.raises(sx.InputError, match="row"):
         sx.LogisticRegression().fit(X, y)
