@@ -68,6 +68,14 @@ def test_hard_columns_reach_the_optimum_of_whole_hessians(fault, descents):
     assert found.result_.objective == pytest.approx(exact.result_.objective, rel=1e-8)
 
 
+def test_blocks_miss_no_row_of_a_heavy_tail():
+    X, _ = with_factors(6000, 40, 2)
+    rng = np.random.default_rng(3)
+    X /= rng.standard_normal((len(X), 1))
+    y = X @ rng.normal(0, 0.1, 40) + rng.logistic(size=len(X)) > 0
+    assert sx.LogisticRegression(solver="newton-cg").fit(X, y).result_.passes < 150
+
+
 def test_the_steps_are_in_the_history_and_within_max_iter():
     X, y = with_factors(800, 50, 10)
     history = sx.LogisticRegression().fit(X, y).result_.history

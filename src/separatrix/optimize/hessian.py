@@ -46,12 +46,13 @@ class Hessian:
         )
 
     def class_block(self, output: int, rows: int, terms: Ints | None = None) -> Floats:
-        """Of the loss alone: one class's diagonal block, from about so many rows chosen by curvature.
+        """Of the loss alone: one class's diagonal block, from about so many rows chosen by leverage.
 
         With ``terms``, only their part of it and the intercept's.
         """
         census = self.objective.census
         self.objective.meter.charge(min(self.entries, rows * census.entries / census.rows))
+        self.objective.meter.charge(2 * self.entries * (terms is None and not output))  # for the rows' sizes
         task = partial(_class_block, output=output, per_entry=rows / max(self.entries, 1), terms=terms)
         size = self.objective.shape[0] if terms is None else len(terms)
         return self.rows.reduce(task, operator.iadd, result_bytes=8 * size**2)
@@ -75,7 +76,8 @@ def _term_counts(part: ChunkHessian) -> Ints:
 def _class_block(part: ChunkHessian, output: int, per_entry: float, terms: Ints | None) -> Floats:
     curvatures = np.ascontiguousarray(part.row_diagonals[:, output])
     draws = uniforms(len(curvatures), part.start + 1 + output)
-    rows, factors = sample_by_importance(curvatures, max(per_entry * part.X.entries, 1.0), draws)
+    importance = curvatures * part.row_sizes if terms is None else curvatures
+    rows, factors = sample_by_importance(importance, max(per_entry * part.X.entries, 1.0), draws)
     if terms is None:
         size = part.X.shape[1] + part.intercept
         return part.X.rough_gram(rows, curvatures[rows] * factors)[:size, :size]

@@ -194,6 +194,13 @@ class ChunkHessian:
         return self.curvature.diagonal()
 
     @cached_property
+    def row_sizes(self) -> Floats:
+        """Each row's squared length, with each term over its own curvature: large where tails are heavy."""
+        curvatures = self.row_diagonals.sum(axis=1, keepdims=True)
+        scales = 1 / np.maximum(self.X.power_sums(curvatures)[1], 1e-100)
+        return np.fmin(self.X.square_times(scales)[:, 0] + 1 / max(curvatures.sum(), 1e-100), 1e100)
+
+    @cached_property
     def _tiles(self) -> list[tuple[Block, RowCurvature]]:
         if len(self._runs) == 1:
             return [(self.X, self.curvature)]
