@@ -63,6 +63,16 @@ def test_the_squared_hinge(solver):
     assert found.result_.objective == pytest.approx(exact.result_.objective, rel=1e-6)
 
 
+@pytest.mark.parametrize(("classes", "options"), [(2, {}), (3, {"fit_intercept": False, "warm_start": True})])
+def test_terms_that_no_row_has_change_nothing(classes, options):
+    X, y = words(classes)
+    hashed = sp.csr_array((X.data, 40 * X.indices + 3, X.indptr), (len(y), 40 * X.shape[1]))
+    wide = sx.LogisticRegression(**options).fit(hashed[::2], y[::2]).fit(hashed, y)
+    exact = sx.LogisticRegression(**options, solver="newton-cg", tol=1e-13).fit(X, y)
+    assert_allclose(wide.predict_proba(hashed), exact.predict_proba(X), atol=1e-4)
+    assert not wide.coef_[:, hashed.sum(axis=0) == 0].any()
+
+
 def test_nested_levels_do_not_slow_it():
     rng = np.random.default_rng(0)
     ad, hour = rng.integers(400, size=20_000), rng.integers(6, size=20_000)

@@ -104,6 +104,10 @@ class Block(ABC):
         """
         return self.to_sparse()
 
+    def without_empty_terms(self) -> tuple["Block", Ints]:
+        """X without the terms of which it stores no value, though one always stays; and the terms left."""
+        return self, np.arange(self.shape[1])
+
     def without_unseen(self) -> tuple["Block", Bools | None]:
         """X without the blends that stand for unseen levels, and by row and coded column where any were."""
         return self, None

@@ -91,6 +91,15 @@ class SparseBlock(Block):
     def take_terms(self, terms: Ints) -> Block:
         return SparseBlock(self.matrix[:, terms])
 
+    def without_empty_terms(self) -> tuple[Block, Ints]:
+        matrix, indices = self.matrix, self.matrix.indices[: self.entries]
+        is_used, positions = np.zeros(self.shape[1], bool), np.empty(self.shape[1], matrix.indptr.dtype)
+        is_used[indices if len(indices) else 0] = True
+        terms = np.flatnonzero(is_used)
+        positions[terms] = np.arange(len(terms))
+        narrow = csr_view(matrix.data[: self.entries], positions.take(indices), matrix.indptr, len(terms))
+        return replace(self, matrix=narrow), terms
+
     def take(self, rows: Rows) -> Block:
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             return replace(self, matrix=self.matrix[rows])

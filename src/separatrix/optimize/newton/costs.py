@@ -59,7 +59,7 @@ def gram_plan(objective: Objective) -> tuple[int, float]:
         census.width,
         census.width * (2 + census.width / (2 * _PRODUCTS)) / objective.rows.threads,
     )
-    rows = int(min(max(step / per_row, 12 * width), census.rows))
+    rows = int(min(max(step / per_row / 2, 12 * width), census.rows))
     if 8 * (objective.rows.threads + 1) * width**2 > max(census.entries, 3e7):  # it would swell the fit
         return rows, math.inf
     solves = 25 * width**2 * max(0.5, 2 * objective.loss.outputs / _PRODUCTS)
@@ -71,7 +71,7 @@ def probe_rows(objective: Objective, directions: int) -> int:
     outputs = objective.loss.outputs
     size = outputs * directions
     per_row = objective.census.width * (1 + outputs / 8) + 40 * outputs + 6 * size + size**2 / (2 * _PRODUCTS)
-    return int(min(max(step_cost(objective) / per_row, 5 * size, 200), 100 * size + 1000))
+    return int(min(max(step_cost(objective) / per_row / 2, 5 * size, 200), 100 * size + 1000))
 
 
 def block_cost(objective: Objective) -> float:

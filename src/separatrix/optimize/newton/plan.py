@@ -7,7 +7,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.blocks.readiness import if_ready
 from separatrix.blocks.sparse import stored_csr
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Floats, Ints
 from separatrix.optimize.losses.base import LogisticLoss, MarginLoss, SoftmaxLoss, SquaredHingeLoss
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
 from separatrix.optimize.newton.costs import (
@@ -54,6 +54,8 @@ def minimise(
 
     A ``start`` that is worse than ignoring X is dropped, unless ``keep_start``.
     """
+    if step == "auto" and (fewer := objective.without_empty_terms()):
+        return _widened(objective, *fewer, stopping, start, keep_start)
     with np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore"):
         if start is None and step == "auto" and (small := small_start(objective, stopping)):
             point = first_point(objective, small[0], with_hessian=True, keep_start=True)
@@ -71,6 +73,27 @@ def minimise(
             objective = replace(objective, keeps_scores=is_slight)
         point = first_point(objective, start, stepper.wants_hessian, keep_start)
         return newton(objective, point, stepper, stopping, earlier)
+
+
+def _widened(
+    objective: Objective,
+    narrow: Objective,
+    kept: Ints,
+    stopping: Stopping,
+    start: Floats | None,
+    keep_start: bool,
+) -> Solution:
+    """The solution over all terms, from a fit to the ``kept`` ones."""
+
+    def widen(theta: Floats) -> Floats:
+        whole = np.zeros(objective.shape)
+        whole[kept] = theta
+        return whole
+
+    if (observe := stopping.observer) is not None:
+        stopping = replace(stopping, observer=lambda iteration, theta: observe(iteration, widen(theta)))
+    found = minimise(narrow, stopping, start=None if start is None else start[kept], keep_start=keep_start)
+    return Solution(widen(found.theta), found.result)
 
 
 def _sample(objective: Objective, stopping: Stopping) -> Objective | None:
