@@ -111,17 +111,24 @@ def _race(problem, ours_only):
 
 
 def sweep(options):
-    seed, rows = int(os.environ.get("SWEEP_SEED", "1")), []
+    seed, rows, excesses = int(os.environ.get("SWEEP_SEED", "1")), [], []
     for problem in (draw(seed, index) for index in range(DRAWS)):
         ours, peer, allowed = isolated(_race, problem, options.ours_only)
         beside = f", {'over ' * peer.over}{peer.seconds / ours.seconds:.1f}× {peer.who}" if peer else ""
         memory = f", {ours.memory / 1e6:.0f} MB of {allowed / 1e6:.0f}" if ours.memory is not None else ""
         print(f"  {problem}: {ours.seconds:.3g} s{beside}{memory}", flush=True)
         rows.append((problem, ours, peer))
+        excesses += [ours.memory - allowed] if ours.memory is not None else []
     mean = statistics.geometric_mean
     title = f"{DRAWS} random problems from seed {seed}, in geometric mean"
     result = Result(title, Timing(OURS, mean(ours.seconds for _, ours, _ in rows)))
     result.targets.append(Target("gap", max(ours.gap for _, ours, _ in rows), ACCURACY, style="{:.0e}"))
+    if excesses:
+        over = sum(excess > 0 for excess in excesses)
+        result.targets.append(Target("draws over the memory limit", over, 0, style="{:.0f}"))
+        result.notes += [
+            f"The most by which a draw passes that limit is {max(excesses) / 1e6:.0f} MB."
+        ] * bool(over)
     if not options.ours_only:
         result.peers.append(Timing("scikit-learn's fastest", mean(peer.seconds for *_, peer in rows)))
         problem, ours, peer = min(rows, key=lambda row: row[2].seconds / row[1].seconds)
