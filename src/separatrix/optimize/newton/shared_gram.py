@@ -1,4 +1,4 @@
-"""A preconditioner for dense rows that serves all classes from one Gram matrix.
+"""A preconditioner that serves all classes from one Gram matrix.
 
 Each class gets a multiple of M = ``a·G + penalty``, where G is the centred Gram matrix and a the mean
 curvature. That is poor along the intercept, along the class's own coefficients, where its probability
@@ -9,13 +9,14 @@ Parameters have a line for each class, as in ``quasi_newton``.
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from separatrix.core.arrays import Array, Floats
+from separatrix.core.threads import even_runs
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.row_curvature import RowCurvature, SoftmaxCurvature
 from separatrix.optimize.newton import costs
@@ -24,6 +25,7 @@ from separatrix.optimize.newton.correlations import Correlations, spaced_rows
 from separatrix.optimize.objective import Objective
 
 _MOST_COARSE = 500  # parameters
+_MOST_HELD = 300_000  # values, for those at once
 _STALE = 2.5  # how far out a factor of M may be, between its strong and weak directions
 
 
@@ -73,7 +75,14 @@ class SharedGram:
             own -= self._places[:, : self._count] @ along.T
         direction *= unit[:, None]
         scale = math.sqrt(self._weight / weight)
-        hessian = _coarse_hessian(curvature, self._places * scale, own * (unit * scale))
+        runs, own = (
+            even_runs(len(own), 1 + len(own) * len(theta) * (self._count + 2) // _MOST_HELD),
+            own * unit,
+        )
+        parts = (
+            _coarse_hessian(curvature.take(at), self._places[at] * scale, own[at] * scale) for at in runs
+        )
+        hessian = reduce(operator.iadd, parts)
 
         # A little of the model keeps it invertible: few rows measured it, and softmax has a free direction.
         size, classes, ridged = hessian.shape[1], np.arange(len(theta)), self._ridge * direction
