@@ -145,6 +145,39 @@ def test_wide_sparse_parts_come_close_to_the_whole_fit(estimator, classes, optio
     assert not model.coef_[:, X.sum(axis=0) == 0].any()
 
 
+@pytest.mark.parametrize("weight", [0.01, 100])
+def test_a_loaded_model_knows_what_its_rows_weighed(weight, tmp_path):
+    X, y = word_counts(2, 400)
+
+    def resumed(weight):
+        model, weights = sx.LogisticRegression(solver="sgd", C=1 / weight), np.full(200, weight)
+        model.partial_fit(X[:200], y[:200], [0, 1], weights).save(tmp_path / "model.json")
+        return sx.load(tmp_path / "model.json").partial_fit(X[200:], y[200:], sample_weight=weights)
+
+    model = resumed(weight)
+    np.testing.assert_allclose(model.training_prior_, np.bincount(y) / 400)
+    np.testing.assert_allclose(model.predict_proba(X), resumed(1).predict_proba(X), atol=0.03)
+
+
+def test_a_number_beside_words_may_have_any_origin_and_unit(tmp_path):
+    X, y = word_counts(2, 600)
+    texts = [" ".join(f"w{word} u{row} v{row}" for word in X[[row]].indices) for row in range(600)]
+    number, options = y + np.random.default_rng(0).normal(size=600), {"text": ["note"], "C": 10}
+
+    def scores(origin, unit):
+        frame = pl.DataFrame({"note": texts, "number": origin + unit * number})
+        model = sx.LogisticRegression(solver="sgd", **options).partial_fit(frame[:400], y[:400], [0, 1])
+        model.save(tmp_path / "model.json")
+        model = sx.load(tmp_path / "model.json").partial_fit(frame[400:], y[400:])
+        assert model._fitted.term_means[-1] == pytest.approx(frame["number"].mean(), rel=1e-12)
+        return model.decision_function(frame)
+
+    usual = scores(0, 10)
+    assert np.mean((usual > 0) == y) > 0.9
+    for origin, unit in (900, 10), (5e4, 2e4), (1.7e9, 100):
+        np.testing.assert_allclose(scores(origin, unit), usual, atol=0.02)
+
+
 def test_a_part_without_words_moves_the_intercept():
     X, y = word_counts(2, 100)
     model = sx.LogisticRegression(solver="sgd").partial_fit(X, y, classes=[0, 1])

@@ -53,9 +53,9 @@ class Needs:
 
 
 class Totals(NamedTuple):
-    """The rows behind a model: the classes' weighted shares, their count, and each class's effective size."""
+    """The rows behind a model: each class's weight, their count, and each class's effective size."""
 
-    shares: Floats
+    weights: Floats
     rows: int
     class_sizes: Floats | None
 

@@ -108,13 +108,17 @@ def solve(step: Step, needs: Needs, training: Training, start: LinearScorer | No
 def build(learner: Learner, training: Training, estimate: Estimate) -> Model:
     """The model of a finished fit."""
     census, result, means = training.census, estimate.result, estimate.term_means
-    totals = estimate.totals or Totals(census.prior, int(census.class_rows.sum()), training.class_sizes())
+    totals = estimate.totals or Totals(
+        census.class_weights, int(census.class_rows.sum()), training.class_sizes()
+    )
+    weight = totals.weights.sum()
     return Model(
         estimator=learner.estimator,
         settings=learner.settings(),
         classes=training.classes,
-        training_prior=totals.shares,
+        training_prior=np.maximum(totals.weights / weight, 1e-300),  # a class may be yet to come
         rows=totals.rows,
+        mean_weight=float(f"{weight / totals.rows:.12g}"),
         result=result if training.reads is None else replace(result, passes=training.reads.passes),
         encoding=estimate.encoding or training.encoding,
         additive=estimate.additive,

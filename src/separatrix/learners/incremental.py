@@ -73,7 +73,7 @@ def _checked(name: str, given: Any, shape: tuple[int, ...]) -> Floats:
 class Experience:
     """What earlier calls have seen. ``curvature`` is summed over the rows that ``moments`` describes.
 
-    Wide, sparse rows leave the ``precision`` of each weight instead.
+    Wide, sparse rows leave the ``precision`` that they gave each weight instead.
     """
 
     class_weights: Floats
@@ -86,7 +86,8 @@ class Experience:
     def of(cls, model: Model, batch_size: int | None) -> "Experience":
         """What can be told from a model that was loaded, or fitted all at once."""
         epochs = max(model.result.iterations, 1)
-        return cls(model.training_prior * model.rows, epochs * model.rows // (batch_size or 32))
+        weights = model.training_prior * model.rows * model.mean_weight
+        return cls(weights, epochs * model.rows // (batch_size or 32))
 
 
 def one_more_epoch(
@@ -123,13 +124,14 @@ def _learn(
         # The rows come at the training prior, so the steps start from the weights before any correction.
         start = (earlier if earlier.prior is None else earlier.with_prior(earlier.training_prior)).linear
     training.require_finite()
-    means, share = np.zeros(training.census.width), 1.0
-    if earlier is not None and earlier.term_means is not None:
+    if earlier is None or earlier.term_means is None:
+        means, share = np.zeros(training.census.width), 1.0
+    else:
         share = float(training.census.class_weights.sum() / weights.sum())
         means = earlier.term_means * (1 - share)
-    if suits_online(learner, training, start):
-        precision = first_precision(learner, earlier, training) if past.precision is None else past.precision
-        estimate, precision = online_step(learner, training, start, precision, means, share)
+    if suits_online(learner, training):
+        known = first_precision(earlier, training) if past.precision is None else past.precision
+        estimate, precision = online_step(learner, training, start, known, means, share)
         seen = replace(past, class_weights=weights, precision=precision)
     else:
         if start is not None:
@@ -154,13 +156,11 @@ def _epochs(
 def _with_totals(estimate: Estimate, earlier: Model | None, training: Training, seen: Experience) -> Estimate:
     """The estimate, describing every row so far."""
     rows = int(training.census.class_rows.sum()) + (0 if earlier is None else earlier.rows)
-    total = seen.class_weights.sum()
-    are_counts = np.isclose(total, rows) and seen.class_weights.all()
-    shares = np.maximum(seen.class_weights / total, 1e-300)  # a class may be yet to come
+    are_counts = np.isclose(seen.class_weights.sum(), rows) and seen.class_weights.all()
     return replace(
         estimate,
         result=replace(estimate.result, message=estimate.result.message or _UNJUDGED),
-        totals=Totals(shares, rows, seen.class_weights if are_counts else None),
+        totals=Totals(seen.class_weights, rows, seen.class_weights if are_counts else None),
     )
 
 

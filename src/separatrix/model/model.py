@@ -95,7 +95,7 @@ class Model:
     """Everything that a model file holds.
 
     ``estimator`` names the public class and ``settings`` holds its arguments as JSON values.
-    ``training_prior`` is each class's weighted share of the ``rows`` training rows.
+    ``training_prior`` is each class's weighted share of the ``rows`` training rows, of ``mean_weight``.
 
     Scores become probabilities through ``calibration`` if there is one, else through the scorer's link.
     ``reweighting`` is then added to their logarithms: it is a change of prior that no bias could hold.
@@ -130,6 +130,7 @@ class Model:
     named_positive: int | None = None
     profile: PendingProfile | None = None
     additive: Additive | None = None
+    mean_weight: float = 1.0
 
     def __post_init__(self) -> None:
         if (
@@ -140,6 +141,8 @@ class Model:
             raise ValueError("a model needs two or more distinct classes")
         if self.training_prior.shape != self.classes.shape or not (self.training_prior > 0).all():
             raise ValueError("the training prior does not match the classes")
+        if not self.mean_weight > 0:
+            raise ValueError("the rows have no weight")
         if not self.scorer.fits(self.encoding.width, len(self.classes)):
             raise ValueError("the coefficients do not match the columns and classes")
         if self.path is not None and not self.path.fits(self.encoding.width):

@@ -379,6 +379,7 @@ MODEL = Record(
     classes=LABELS,
     training_prior=FLOATS,
     rows=INTEGER,
+    mean_weight=optional(NUMBER, 1.0),
     result=RESULT,
     encoding=ENCODING,
     scorer=SCORER,

@@ -14,7 +14,8 @@ from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import Loss, LossTerms
 from separatrix.optimize.passes import chunk_scores, scores, sum_rows
 
-_STEPS = 4
+_MOST_STEPS = 30
+_SLIGHT = 1e-4  # of the loss: no further step is taken for a gain of about this
 _HALVINGS = 30
 
 
@@ -51,11 +52,11 @@ def updated(
     terms = loss.evaluate(present.copy(), chunk.labels, chunk.weights)
     diagonal, move = with_curvature(terms), np.zeros(theta.shape)
     before, value, direction, last, last_size, passes = terms.value, terms.value, move, move, np.inf, 2.5
-    for _ in range(_STEPS):
+    for taken in range(_MOST_STEPS):
         gradient = sum_rows(X, terms.slopes, intercept)
         gradient += precision * move - centre * gradient[-1]
         step = gradient / diagonal
-        if not (size := float(np.vdot(step, gradient))) > 0:
+        if not (size := float(np.vdot(step, gradient))) > (_SLIGHT * abs(value) if taken else 0):
             break
         direction = max((size - float(np.vdot(step, last))) / last_size, 0.0) * direction - step
         changes, last, last_size, passes = scores(X, uncentred(direction)), gradient, size, passes + 1

@@ -101,8 +101,8 @@ class GaussianLearner(TermLearner):
 
         def step(training: Training) -> Estimate:
             gaussians, passes = self._gaussians(training, known)
-            shares, counts = np.maximum(gaussians.moments.shares, _NO_SHARE), training.census.class_rows
-            totals = Totals(shares / shares.sum(), rows + int(counts.sum()), sizes + counts)
+            counts = training.census.class_rows
+            totals = Totals(gaussians.moments.weights, rows + int(counts.sum()), sizes + counts)
             return replace(self._estimate(gaussians, passes), totals=totals)
 
         return partial_fit(self, step, earlier, part, classes)
