@@ -200,6 +200,16 @@ def test_wide_data_has_a_small_profile_of_the_columns_that_matter(tmp_path):
     assert (found.moved, found.unprofiled, found.score_moved) == (["x5000"], 4801, True)
 
 
+def test_overfitting_is_not_taken_for_drift_of_the_scores():
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"w{word}" for word in words) for words in rng.integers(0, 3000, (900, 8))]
+    model = sx.LogisticRegression(C=30).fit(texts[:300], np.arange(300) % 2)
+    found = sx.drift(model, texts[300:])
+    assert (found.verdict, found.score_moved) == ("No column has moved.", None)
+    assert found.score_psi > 1
+    assert sx.drift(model, texts[600:], training=texts[300:600]).score_moved is False
+
+
 @pytest.mark.parametrize("rows", [4, 19, 20, 45, 500])
 def test_no_rows_own_value_is_kept(rows, tmp_path):
     rng = np.random.default_rng(rows)

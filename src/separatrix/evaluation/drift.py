@@ -35,6 +35,7 @@ from separatrix.training.inputs import LabelledRows, comes_in_parts, indexable, 
 from separatrix.training.preparation import parts_of
 
 _PRINTED_COLUMNS = 30
+_ROWS_A_TERM = 10  # with fewer, a model may score its training rows unlike any others
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +44,7 @@ class Drift:
 
     rows: int
     score_psi: float
-    score_moved: bool
+    score_moved: bool | None
     subject: Any
     unprofiled: int
     _columns: tuple[dict[str, Any], ...]
@@ -56,10 +57,13 @@ class Drift:
         mix = nearest_mix(model, profile, tally)
         shifts, scores = column_shifts(model, profile, tally, mix), score_shifts(profile, tally, mix)
         columns = map(_entry, shifts, _effects(model, profile, tally), (tally.new / tally.weight).tolist())
+        has_moved = any(shift.exceeds(MOVED) for shift in scores)
+        may_overfit = profile is model.training_profile and model.rows < _ROWS_A_TERM * model.encoding.width
+        is_doubtful = has_moved and may_overfit and not any(shift.exceeds(MOVED) for shift in shifts)
         return cls(
             tally.rows,
             max(shift.psi for shift in scores),
-            any(shift.exceeds(MOVED) for shift in scores),
+            None if is_doubtful else has_moved,
             model.classes.tolist()[model.positive] if len(model.classes) == 2 and len(scores) == 1 else None,
             model.encoding.n_columns - len(shifts),
             tuple(sorted(columns, key=lambda entry: (not entry["moved"], -entry["psi"]))),
@@ -107,8 +111,13 @@ class Drift:
         return TextTable(list(shown), list(zip(*shown.values(), strict=True)), words, self._notes())
 
     def _notes(self) -> list[str]:
+        scores = {
+            True: "The scores have moved",
+            False: "The scores have not moved",
+            None: "The scores differ, but with so many terms that may be overfitting rather than drift",
+        }[self.score_moved]
         notes = [
-            f"The scores have{'' if self.score_moved else ' not'} moved: their PSI is {self.score_psi:.3f}. "
+            f"{scores}: their PSI is {self.score_psi:.3f}. "
             f"To have moved is to have a PSI above {MOVED}, by more than chance gives {self.rows:,} rows."
         ]
         if any(entry["effect"] is not None for entry in self._columns):
@@ -171,8 +180,9 @@ def drift(model: Any, X: Any, sample_weight: Any = None, *, training: Any = None
 
     The result prints as a table. ``moved`` lists the columns whose population stability index is above 0.1
     by more than chance; rows from the training population move none in over 99% of batches of any size.
-    ``score_psi`` and ``score_moved`` say the same of the scores. ``to_dicts()`` gives each ``column`` with
-    its ``psi``, ``moved``, ``effect`` on the mean score, greatest ``change``, and its shares ``missing``,
+    ``score_psi`` and ``score_moved`` say the same of the scores. The latter is None where overfitting could
+    be the cause; held-out rows as ``training`` then settle it. ``to_dicts()`` gives each ``column`` with its
+    ``psi``, ``moved``, ``effect`` on the mean score, greatest ``change``, and its shares ``missing``,
     ``missing_in_training``, of ``new_levels`` and ``out_of_range``.
 
     >>> import numpy as np, separatrix as sx
