@@ -62,6 +62,14 @@ def test_drift(labels):
     assert sx.drift(model, X * [1, 1, 100, 1]).moved == ["x2"]
 
 
+@pytest.mark.parametrize("y", [Y, Y[:, 0] + 2 * Y[:, 1]])
+def test_each_inner_model_explains_as_if_it_were_fitted_alone(y, tmp_path):
+    fitted(y).save(tmp_path / "model.json")
+    own, alone = sx.load(tmp_path / "model.json").estimators_[1], y[:, 1] if y.ndim == 2 else y == 1
+    expected = sx.LogisticRegression(tol=1e-12).fit(X, alone).explain(X).contributions
+    np.testing.assert_allclose(own.explain(X).contributions, expected, atol=1e-5)
+
+
 def test_a_label_that_never_varies():
     with pytest.warns(sx.DataWarning, match="Every row, or none"):
         model = fitted(np.c_[Y, np.zeros(80), np.ones(80)])
@@ -84,7 +92,10 @@ def test_what_needs_one_class_refuses(use):
         use(fitted())
 
 
-@pytest.mark.parametrize(("y", "message"), [(Y * 2, "0 or 1"), (Y[1:], "79"), ([*LISTS[1:], None], "list")])
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [(Y * 2, "0 or 1"), (Y[1:], "79"), ([*LISTS[1:], None], "list"), ([np.nan, *LISTS[1:]], "row 0")],
+)
 def test_bad_targets(y, message):
     with pytest.raises(sx.InputError, match=message):
         fitted(y)

@@ -82,7 +82,9 @@ def classes_in(value):
 
 
 def test_every_record_is_in_a_saved_file():
-    models = tuple(map(load_model, (FOLDER / f"version_{schema.FORMAT_VERSION}").iterdir()))
+    models = tuple(
+        load_model(path, multilabel=True) for path in FOLDER.glob(f"version_{schema.FORMAT_VERSION}/*")
+    )
     facts = {record.cls for record in schema.FACT.records.values()}
     assert classes_in(models) >= RECORDS.keys() - facts, "add a model to tests/model/files/__main__.py"
 

@@ -44,7 +44,10 @@ class LabelSets(NamedTuple):
             return None
         if is_from("polars", y, "Series"):
             return _from_lists(y.to_list()) if y.dtype.is_nested() else None
-        if not isinstance(next((cell for cell in y if cell is not None), None), _COLLECTIONS):
+        present = (
+            cell for cell in y if cell is not None and not (isinstance(cell, float) and np.isnan(cell))
+        )
+        if not isinstance(next(present, None), _COLLECTIONS):
             return None
         return _from_lists(list(y))
 

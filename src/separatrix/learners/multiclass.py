@@ -227,7 +227,9 @@ def voter_models(model: Model) -> list[Model]:
         shares = np.array([rest, prior[positive]]) / (rest + prior[positive])
         assumed = voter.gaussians.priors if isinstance(voter, LdaScorer | QdaScorer) else None
         parts = BINARY, shares, model.rows, model.result, model.encoding, voter
-        models.append(Model(inner["name"], inner["settings"], *parts, prior=assumed))
+        models.append(
+            Model(inner["name"], inner["settings"], *parts, prior=assumed, term_means=model.term_means)
+        )
     return models
 
 

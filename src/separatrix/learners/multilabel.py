@@ -68,7 +68,13 @@ def fit_labels(learner: OneVsRestLearner, X: Any, sets: LabelSets, sample_weight
     warn_if_short(learner.estimator, result)
     scorer, rows = VotingScorer("multi-label", len(shares), voters), int(np.count_nonzero(counts))
     parts = sets.labels, shares, rows, result, training.encoding, scorer
-    model = Model(learner.estimator, learner.settings(), *parts, left_out=training.left_out)
+    model = Model(
+        learner.estimator,
+        learner.settings(),
+        *parts,
+        term_means=training.term_means(),
+        left_out=training.left_out,
+    )
     assert isinstance(training.raw, LabelledRows)
     return with_profile(with_short_coefficients(model), replace(training.raw, classes=sets.labels[:1]))
 

@@ -470,7 +470,8 @@ class Model:
 def refusal_of_labels(subject: str) -> Message:
     """For whatever needs one class a row."""
     return f"{subject} is a multi-label model, and this needs one class a row. " + either(
-        "It can predict, evaluate, save, export and check drift. estimators_ holds each label's own model.",
+        "Use its own methods predict, evaluate and save, or export it or check its drift. estimators_ holds "
+        "each label's own model, for reasons and thresholds.",
         "It works with predict, evaluate, export and drift.",
     )
 

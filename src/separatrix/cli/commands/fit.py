@@ -35,7 +35,12 @@ def fit(
         ),
     ] = None,
     split_labels: Annotated[
-        str | None, flag("--split-labels", "The target holds several labels, parted by this: ';'.", "SIGN")
+        str | None,
+        flag(
+            "--split-labels",
+            "The target holds several labels, parted by this: ';'. The sign alone is no label.",
+            "SIGN",
+        ),
     ] = None,
     showing: SummaryFlags,
     as_json: AsJson = False,
