@@ -11,3 +11,8 @@ def test_a_name_from_scikit_learn_points_to_one_of_ours(name):
         getattr(sx, name)
     assert re.search(r"Use sx\.(\w+)", str(caught.value))[1] in sx.__all__
     assert not hasattr(sx, name)
+
+
+def test_so_does_importing_one():
+    with pytest.raises(ImportError, match="LeastSquaresClassifier"):
+        from separatrix import RidgeClassifier  # noqa: F401

@@ -7,6 +7,8 @@ The public interface is the names in ``__all__``. Every other module is private 
 ['yes']
 """
 
+import sys
+
 import lazy_loader
 
 # The names are listed in __init__.pyi. Each loads on first use, so importing the package costs milliseconds.
@@ -37,5 +39,9 @@ _OURS = {
 
 def __getattr__(name: str) -> object:
     if name in _OURS:
-        raise AttributeError(f"separatrix has no {name}. Use sx.{_OURS[name]}.")
+        # `from separatrix import ...` would put words of its own in place of an AttributeError's.
+        is_import = sys._getframe(1).f_code.co_name == "_handle_fromlist"
+        raise (ImportError if is_import else AttributeError)(
+            f"separatrix has no {name}. Use sx.{_OURS[name]}."
+        )
     return _load(name)

@@ -127,3 +127,12 @@ def test_missing_and_unknown_keys_are_named():
     for rows in (records[0] | {"id": 5}, [records[0], records[1] | {"id": 5}]):
         with pytest.warns(sx.DataWarning, match="key.* 'id'"):
             model.predict(rows)
+
+
+def test_lists_of_named_rows_are_read_by_name_and_may_be_empty(model):
+    turned = X[:3].to_pandas().iloc[:, ::-1]
+    for rows in (list(turned.itertuples()), [row for _, row in turned.iterrows()]):
+        np.testing.assert_allclose(model.decision_function(rows), model.decision_function(X[:3]))
+    assert model.predict_proba([]).shape == (0, 2)
+    with pytest.raises(sx.InputError, match=r"list\(X\)"):
+        model.predict(iter(X.to_dicts()))

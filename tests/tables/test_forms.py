@@ -166,3 +166,8 @@ def test_round_trip(rows, separator, encoding, block_bytes):
         read = load_table(io.BytesIO(saved), block_bytes=block_bytes).frame
     assert_frame_equal(read.drop("s"), frame.drop("s"), check_exact=True)
     assert read["s"].str.replace_all("\n", "").equals(frame["s"].str.replace_all("\n", ""))
+
+
+def test_one_json_object_over_several_lines_is_a_row(tmp_path):
+    (tmp_path / "request.json").write_text('{\n  "age": 67,\n  "city": "a"\n}\n')
+    assert read_table(tmp_path / "request.json").to_dicts() == [{"age": 67, "city": "a"}]

@@ -35,7 +35,7 @@ from separatrix.encoding.numeric import (
     first_unusable,
     require_usable,
 )
-from separatrix.encoding.one_row import KnownLevels, OneRow
+from separatrix.encoding.one_row import KnownLevels, OneRow, as_records
 from separatrix.encoding.record import Record, Term, require
 from separatrix.encoding.term_map import TermMap
 
@@ -302,6 +302,8 @@ class Encoding(Record):
             return X
         if isinstance(X, str) and self.reads_texts:
             X = [X]
+        if type(X) is list and self.column_names:
+            X = as_records(X, self.column_names)
         record = None if type(X) is np.ndarray else OneRow.of(X, self.column_names)
         source = record or read_input(X, by_column=self.needs_frame)
         if isinstance(source, Texts):

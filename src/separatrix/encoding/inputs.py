@@ -1,7 +1,7 @@
 """Whatever the user passes as X, as one of three things: a float array, a CSR matrix or a frame."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import PurePath
@@ -294,6 +294,8 @@ def require_real_matrix(X: Any) -> None:
             f"Expected a 2D array, a data frame or a record for X, got a {type(X.item()).__name__}. Read a "
             "request with json.loads, and a file with separatrix.read_table."
         )
+    if X.ndim == 0 and isinstance(X.item(), Iterator):
+        raise InputError(f"X is a {type(X.item()).__name__}, which can be read only once. Pass list(X).")
     if X.ndim != 2:
         got = f"an array of shape {X.shape}" if X.ndim else f"a {type(X.item()).__name__}"
         raise InputError(

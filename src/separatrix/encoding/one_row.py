@@ -16,7 +16,7 @@ from separatrix.blocks import CategoricalBlock
 from separatrix.core.arrays import Array
 from separatrix.encoding.cells import READERS, Cells, Coded, Numbers, Unit, as_numbers
 from separatrix.encoding.column import LocatedFrame, TermGroup
-from separatrix.encoding.inputs import Frame, is_record, object_array
+from separatrix.encoding.inputs import Frame, Records, is_record, object_array
 from separatrix.encoding.levels import CategoricalColumn
 from separatrix.encoding.series import is_from
 
@@ -39,6 +39,21 @@ def plain_level(value: Any, column: CategoricalColumn) -> int | None:
     if type(value) in _EXACT:
         return column._spellings._exact.get(str(value))
     return len(column.levels) if value is None and column.has_missing_level else None
+
+
+def as_records(X: list[Any], names: Sequence[str]) -> Any:
+    """Named tuples or pandas rows as records, and no rows as empty columns. Any other list stays as it is."""
+    if not X:
+        return dict.fromkeys(names, object_array([]))
+    if type(X[0]) in (dict, str) or set(_keys(X[0])).isdisjoint(names):
+        return X
+    rows = Records([dict(zip(keys, row, strict=True)) if len(keys := _keys(row)) else row for row in X])
+    rows.is_records = False  # rows of a frame have other columns as a matter of course
+    return rows
+
+
+def _keys(row: Any) -> Any:
+    return row.index if is_from("pandas", row, "Series") else getattr(row, "_fields", ())
 
 
 class OneRow(Frame):

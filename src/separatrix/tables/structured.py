@@ -42,11 +42,12 @@ def read_json(source: Source, stream: Stream, request: Request) -> Iterator[tupl
 def _json_frames(source: Source, stream: Stream) -> Iterator[tuple[pl.DataFrame, Ints, Origin]]:
     blocks = text_blocks(source, stream)
     first = next(blocks, b"")
-    if first.lstrip().startswith(b"["):
+    if re.match(rb"\s*(\[|\{\s*\n)", first):  # an array, or one object over several lines
         try:
             objects = json.loads(b"".join([first, *blocks]))
         except (ValueError, RecursionError) as error:
             raise InputError(f"{source.name} is not valid JSON ({error}). Correct it.") from error
+        objects = objects if isinstance(objects, list) else [objects]
         lines = np.arange(len(objects)) + 1
         origin = Origin(source.name, "json")
         yield _irregular_objects([json.dumps(item) for item in objects], lines, 0, origin), lines, origin
