@@ -130,7 +130,7 @@ def test_missing_and_unknown_keys_are_named():
 
 
 def test_lists_of_named_rows_are_read_by_name_and_may_be_empty(model):
-    turned = X[:3].to_pandas().iloc[:, ::-1]
+    turned = X[:3].cast({"grade": pl.String}).to_pandas().iloc[:, ::-1]
     for rows in (list(turned.itertuples()), [row for _, row in turned.iterrows()]):
         np.testing.assert_allclose(model.decision_function(rows), model.decision_function(X[:3]))
     assert model.predict_proba([]).shape == (0, 2)
