@@ -107,15 +107,21 @@ class CategoricalBlock(Block):
         matrix.sort_indices()
         return matrix
 
+    def stored(self) -> Csr:
+        if self.blends is not None or self.codes.max(initial=0) >= self.width:
+            return self.to_sparse()
+        one_hot = self._one_hot_codes(np.float32)
+        return csr_view(one_hot.data, one_hot.indices, one_hot.indptr, self.width)
+
     @property
     def _code_count(self) -> int:
         return self.width + 1 + (0 if self.blends is None else int(self.blends.shape[0]))
 
-    def _one_hot_codes(self) -> Csr:
+    def _one_hot_codes(self, dtype: type[np.floating] = np.float64) -> Csr:
         index_type = np.int32 if self.codes.size < 2**31 else np.int64
         pointers = np.arange(len(self.codes) + 1, dtype=index_type) * self.codes.shape[1]
         indices = self.codes.ravel().astype(index_type, copy=False)
-        return csr_view(np.ones(self.codes.size), indices, pointers, self._code_count)
+        return csr_view(np.ones(self.codes.size, dtype), indices, pointers, self._code_count)
 
     def lookup_table(self, weights: Floats) -> Floats:
         """One row of weights for each code."""

@@ -14,7 +14,9 @@ def uniforms(count: int, seed: int) -> Floats:
 def class_rates(census: Census, rows: int) -> Floats:
     """Each class's chance of selection for a unit of weight, such that no rare class is left thin."""
     wanted = np.maximum(rows * census.prior, rows / (4 * census.classes))
-    return np.asarray(wanted / np.maximum(census.class_weights, np.finfo(float).tiny))
+    return np.divide(
+        wanted, census.class_weights, out=np.zeros(len(wanted)), where=census.class_weights > 1e-300
+    )
 
 
 def sample_rows(chunk: Chunk, rates: Floats) -> Chunk:

@@ -6,7 +6,7 @@ import numpy as np
 
 from separatrix.blocks import SparseBlock
 from separatrix.blocks.base import Csr
-from separatrix.blocks.sparse import csr_view, stored_csr
+from separatrix.blocks.sparse import stored_csr
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.datasets import Chunk, RowsInMemory
@@ -114,10 +114,6 @@ def _narrowed(training: Training, centre: Floats | None) -> tuple[Training, Ints
     """The rows less the centre, with only the terms that they have, or else the first; and those terms."""
     whole = _whole(training)
     cells = (whole.X if centre is None else whole.X.shifted(centre)).to_sparse()
-    is_used, positions = np.zeros(cells.shape[1], bool), np.empty(cells.shape[1], cells.indptr.dtype)
-    is_used[cells.indices if cells.nnz else 0] = True
-    terms = np.flatnonzero(is_used)
-    positions[terms] = np.arange(len(terms))
-    X = SparseBlock(csr_view(cells.data, positions.take(cells.indices), cells.indptr, len(terms)))
+    X, terms = SparseBlock(cells).without_empty_terms()
     rows, census = RowsInMemory(replace(whole, X=X), 1), replace(training.census, width=len(terms))
     return replace(training, rows=rows, census=census, centre=np.zeros(len(terms)), compiled=False), terms
