@@ -82,7 +82,8 @@ class _Classes:
         shares = chances[self._first] * chances[self._second] * (self._weights[::every] * every)
         scaled = self._rough[:, ::every] * np.sqrt(shares, dtype=self._rough.dtype)[:, None]
         blocks = self._spread @ (scaled @ scaled.transpose(0, 2, 1)).reshape(len(shares), -1)
-        return blocks.reshape(classes, classes, size, size).transpose(0, 2, 1, 3).reshape(classes * size, -1)
+        whole: Array = blocks.reshape(classes, classes, size, size).transpose(0, 2, 1, 3)
+        return whole.reshape(classes * size, -1)
 
 
 def small_start(objective: Objective, stopping: Stopping) -> tuple[Floats, tuple[Iteration, ...]] | None:
