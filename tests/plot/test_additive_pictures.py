@@ -1,6 +1,7 @@
 """The picture of an additive model shows its table."""
 
 import datetime as dt
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -30,3 +31,24 @@ def test_panels_are_ranked_and_draw_the_effects(classes):
     np.testing.assert_allclose(np.hstack(drawn), listed)
     with pytest.raises(sx.InputError, match="'z'"):
         sx.plot.effects(model, ["z"])
+
+
+def test_ticks_are_whole_and_apart_on_a_phone():
+    rng = np.random.default_rng(0)
+    limit, joint = rng.uniform(0, 9e5, 1200), rng.random(1200) < 0.3
+    checked = rng.choice(["Not Verified", "Source Verified", "Verified"], 1200)
+    y = limit / 3e5 + 4 * joint * (checked == "Verified") + rng.logistic(size=1200) > 2
+    model = sx.AdditiveClassifier().fit({"limit": limit, "checked": checked, "joint": joint}, y)
+
+    def ticks(fitted, term):
+        figure = Figure((3.7, 2.9), layout="constrained")
+        (panel,) = sx.plot.effects(fitted, term, ax=figure.subplots())
+        figure.draw_without_rendering()
+        spans = sorted(tuple(tick.get_window_extent().intervalx) for tick in panel.get_xticklabels())
+        assert all(left[1] < right[0] for left, right in pairwise(spans))
+        return [tick.get_text() for tick in panel.get_yticklabels()]
+
+    ticks(model, "limit")
+    assert ticks(model, "checked & joint") == ["true", "false"]
+    bins = [row["bin"] for row in model.scorecard().to_dicts() if row["column"] == "limit"]
+    assert ticks(model.scorecard(), "limit") == [name.replace("or (missing)", "◀") for name in bins]

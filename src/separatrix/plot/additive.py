@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.checks import require_count
@@ -15,14 +15,17 @@ from separatrix.core.errors import InputError
 from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.encoding.additive import Bins, CurveColumn, NumberBins, Pair
+from separatrix.encoding.record import MISSING
 from separatrix.model.by_class import class_position
 from separatrix.model.effects import Effect, Effects, effects_of
 from separatrix.model.model import model_of
 from separatrix.plot.style import FAINT, as_typed, colour, legend, line_style, marker, name_of, open_frame
 
 _PANEL = (3.7, 2.9)  # inches: one panel fills the width of a phone
-_MOST_LEVELS, _MOST_TICKS, _LONGEST_TICK = 12, 6, 18
+_MOST_LEVELS, _LONGEST_TICK, _LETTERS_ACROSS = 12, 18, 24
 _DENSITY_HEIGHT = 0.16
+_LONG_TAIL = 6  # times the size of most values, beyond which the axis turns logarithmic
+_JOINED_GAP = f" or {MISSING}"
 
 
 def effects(
@@ -54,29 +57,34 @@ def effects(
     high = max(float(term.effects[scores].max()) for term in singles)
     pad = 0.08 * max(high - low, 0.5)
     subject = name_of(found.labels[scores[0]]) if len(scores) == 1 else "each class"
-    panels = _panels(ax, len(shown))
+    has_key_panel = ax is None and len(scores) > 3 and len(shown) > 1
+    panels = _panels(ax, len(shown) + has_key_panel)
+    key_panel = panels.pop() if has_key_panel else None
     for panel, term in zip(panels, shown, strict=True):
         if isinstance(term.group, Pair):
             _heat_map(panel, term, term.group, found, scores)
         elif isinstance(term.group, CurveColumn):
             _curve(panel, term, term.group, scores)
             panel.set_ylim(low - pad - _DENSITY_HEIGHT * (high - low + 2 * pad), high + pad)
-            as_typed(panel.set_xlabel(name_of(term.name)), panel.set_ylabel(f"Effect on {subject}"))
+            across = name_of(term.name) + ", in days" * (term.group.unit == "duration")
+            as_typed(panel.set_xlabel(across), panel.set_ylabel(f"Effect on {subject}"))
         else:
             _levels(panel, term, scores)
             panel.set_xlim(low - pad, high + pad)
             as_typed(panel.set_xlabel(f"Effect on {subject}"))
-        title = f"{_short(term.name, 32)}\nimportance {term.importance:.2f}{_gap_note(term)}"
+        name = (" & " if len(term.name) <= 28 else " &\n").join(_short(s, 28) for s in term.group.sources)
+        title = f"{name}\nimportance {term.importance:.2f}{_gap_note(term)}"
         as_typed(panel.set_title(title, loc="left", fontsize=10))
         panel.tick_params(labelsize=9)
-    if len(scores) > 1:
-        first = next(
-            (p for p, term in zip(panels, shown, strict=True) if not isinstance(term.group, Pair)), None
-        )
-        if first is not None:
-            inside = "best" if len(scores) <= 3 else None  # a longer one would hide a curve
-            keys = [first.plot([], [], marker=marker(k), ms=4, **line_style(k))[0] for k in scores]
-            legend(first, list(zip(keys, map(name_of, found.labels), strict=True)), inside)
+    keyed = [panel for panel, term in zip(panels, shown, strict=True) if not isinstance(term.group, Pair)]
+    if len(scores) > 1 and keyed:
+        inside = "best" if len(scores) <= 3 else None  # a longer one would hide a curve
+        keys = [keyed[0].plot([], [], marker=marker(k), ms=4, **line_style(k))[0] for k in scores]
+        box = legend(key_panel or keyed[0], list(zip(keys, map(name_of, found.labels), strict=True)), inside)
+        if key_panel is not None:
+            box.set(bbox_to_anchor=(0, 1), in_layout=False)
+    if key_panel is not None:
+        key_panel.set_axis_off()
     return panels
 
 
@@ -118,26 +126,43 @@ def _curve(ax: Axes, term: Effect, column: CurveColumn, scores: list[int]) -> No
         ax.plot(knots, values, gid="curve", marker="o" if len(knots) < 6 else "", ms=4, **line_style(k))
     ax.axhline(0, color=FAINT, lw=0.8, zorder=1)
     open_frame(ax)
-    most = knots[np.cumsum(shares).searchsorted(shares.sum() * 0.9).clip(max=len(knots) - 1)]
+    sizes = np.abs(knots)
+    usual, most = np.quantile(sizes, [0.5, 0.9], weights=shares * (sizes > 0) + 1e-12, method="inverted_cdf")
     if column.unit == "date":
         ax.xaxis_date()
         dates = ConciseDateFormatter(ax.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_formatter(dates)
-    elif len(knots) > 5 and knots[0] >= 0 and 0 < 12 * most < knots[-1]:  # a long tail would take the axis
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(most / 3)), linscale=0.6)
-        ax.set_xlim(knots[0] - 0.003 * most, 1.2 * knots[-1])
+    elif len(knots) < 4:
+        ax.set_xticks(knots, term.labels[:-1])
+    elif len(knots) > 5 and 0 < _LONG_TAIL * most < sizes.max():
+        ax.set_xscale("symlog", linthresh=10 ** np.rint(np.log10(max(usual, most / 100) / 3)), linscale=0.6)
+        ax.xaxis.get_major_locator().set_params(numticks=6)  # type: ignore[call-arg]
+        ax.xaxis.set_major_formatter(lambda value, _: _brief(value))
     else:
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=bool((knots == np.rint(knots)).all())))
+        if np.ptp(knots) > max(1e4, sizes.max() / 10):
+            ax.xaxis.set_major_formatter(lambda value, _: _brief(value))
     scale, place = ax.xaxis.get_transform(), ax.get_xaxis_transform()
     heights, edges = _density(scale.transform(knots), shares)
     heights, edges = heights * _DENSITY_HEIGHT * 0.9, scale.inverted().transform(edges)
     ax.stairs(heights, edges, fill=True, color="0.78", transform=place, gid="density")
     for k in scores if column.has_gaps else ():
         beside = {"transform": ax.get_yaxis_transform(), "clip_on": False, "gid": "gap"}
-        ax.plot(1, term.effects[k, -1], "<", color=colour(k), scalex=False, **beside)  # type: ignore[arg-type]
+        ax.plot(0.98, term.effects[k, -1], "<", color=colour(k), scalex=False, **beside)  # type: ignore[arg-type]
+
+
+def _brief(value: float) -> str:
+    """A round number in few letters.
+
+    >>> [_brief(value) for value in (0.01, 500, 250_000, 1.5e6)]
+    ['0.01', '500', '250k', '1.5M']
+    """
+    return EngFormatter(sep="")(value) if 1e3 <= abs(value) < 1e12 else f"{value:g}".replace("-", "\u2212", 1)
 
 
 def _gap_note(term: Effect) -> str:
+    if isinstance(term.group, NumberBins) and term.group.gap <= len(term.group.cuts):
+        return "\n◀ also missing"
     has_gaps = isinstance(term.group, CurveColumn) and term.group.has_gaps
     return f"; ◀ missing ({term.shares[-1]:.1%})" if has_gaps else ""
 
@@ -171,7 +196,10 @@ def _levels(ax: Axes, term: Effect, scores: list[int]) -> None:
         ax.hlines(heights, values - margins, values + margins, colour(k), lw=1.4, gid="band")
         ax.plot(values, heights, marker(k), color=colour(k), ms=4.5, gid="curve")
     ax.axvline(0, color=FAINT, lw=0.8, zorder=1)
-    ax.set_yticks(rows, [_tick(labels[at], 2 if len(shown) <= 7 else 1) for at in shown])
+    if isinstance(term.group, NumberBins):  # a cut that lost digits would be another cut
+        ax.set_yticks(rows, [labels[at].replace(_JOINED_GAP, " ◀") for at in shown])
+    else:
+        ax.set_yticks(rows, [_tick(labels[at], 2 if len(shown) <= 7 else 1) for at in shown])
     as_typed(*ax.get_yticklabels())
     ax.set_ylim(len(shown) - 0.5, -0.5)
     open_frame(ax)
@@ -202,7 +230,7 @@ def _ticks(axis: Any, side: Bins, seen: Ints, shares: Floats) -> Floats:
     marks = [
         ((edges[at] + edges[at + 1]) / 2, _short(side.labels[j], 14)) for at, j in enumerate(seen.tolist())
     ]
-    if isinstance(side, NumberBins):
+    if isinstance(side, NumberBins) and len(side.cuts) > 1:
         cuts = [
             (edges[at], side.spelled(side.cuts[j - 1]))
             for at, j in enumerate(seen)
@@ -210,8 +238,11 @@ def _ticks(axis: Any, side: Bins, seen: Ints, shares: Floats) -> Floats:
         ]
         marks = [*cuts, *[(marks[-1][0], "missing")] * int(seen[-1] > len(side.cuts))]
     is_across = axis.axis_name == "x"
-    is_turned = is_across and len(marks) > 3 and max(len(words) for _, words in marks) > 4
-    room = 1 / _MOST_TICKS if is_across and not is_turned else 0.085
+    letters = max(len(words) for _, words in marks)
+    tightest = np.diff([place for place, _ in marks]).min(initial=1)
+    room = (letters + 1) / _LETTERS_ACROSS
+    is_turned = is_across and room > tightest and (letters > 4 or len(marks) <= 6)
+    room = room if is_across and not is_turned else 0.085
     kept: list[tuple[float, str]] = []
     for mark in reversed(marks):
         kept += [mark] if not kept or kept[-1][0] - mark[0] >= room else []
