@@ -40,6 +40,12 @@ class _NumberColumn(Column):
             return str(moment).removesuffix("T00:00:00").replace("T", " ")
         return spell(float(value if value % 1 == 0 else f"{value:.{digits}g}"))
 
+    def worded(self, value: float, digits: int = 17) -> str:
+        """The same for a reader, who is not told how booleans and durations became numbers."""
+        if self.unit == "boolean" and value in (0, 1):
+            return "true" if value else "false"
+        return self.spelled(value, digits) + " days" * (self.unit == "duration")
+
     def _require_rising(self, values: Floats) -> None:
         NumericColumn(self.name, self.unit)
         is_sound = values.ndim == 1 and np.isfinite(values).all() and (np.diff(values) > 0).all()
@@ -92,7 +98,7 @@ class CurveColumn(_NumberColumn):
     def encode(self, rows: LocatedFrame) -> Matrix:
         values = self._values(rows)
         if not (self.has_gaps or rows.training) and (gaps := int(np.isnan(values).sum())):
-            CellCounts("new-gaps", None, Counter({self.name: gaps})).warn()
+            CellCounts("new-curve-gaps", None, Counter({self.name: gaps})).warn()
         return self.weights(values)
 
     def weights(self, values: Floats) -> Matrix:
@@ -142,9 +148,11 @@ class NumberBins(_NumberColumn):
     @property
     def labels(self) -> list[str]:
         """The name of each bin."""
-        cuts = [self.spelled(cut) for cut in self.cuts.tolist()]
+        cuts = [self.worded(cut) for cut in self.cuts.tolist()]
         inner = [f"[{low}, {high})" for low, high in pairwise(cuts)]
         labels = [f"< {cuts[0]}", *inner, f">= {cuts[-1]}"] if cuts else ["any value"]
+        if cuts == ["true"]:
+            labels = ["false", "true"]
         if self.gap == len(labels):
             return [*labels, MISSING]
         labels[self.gap] += f" or {MISSING}"

@@ -17,7 +17,7 @@ class CellCounts:
     """How many cells a notice is about. It travels as the warning's ``counts``.
 
     By ``kind``, the keys of ``cells`` are: for "unseen-levels" the levels, with None for a missing cell;
-    for "respelled-levels" pairs of the given and the known spelling; for "new-gaps" the columns.
+    for "respelled-levels" pairs of the given and the known spelling; for either kind of gaps the columns.
 
     >>> first = CellCounts("unseen-levels", "city", Counter(Oslo=2))
     >>> (first + first).cells
@@ -45,10 +45,11 @@ class CellCounts:
     def _words(self) -> str:
         if self.kind == "respelled-levels":
             return respelling(f"Levels of column {self.column!r}", list(self.cells))
-        if self.kind == "new-gaps":
+        if self.kind in ("new-gaps", "new-curve-gaps"):
+            filling = "training mean" if self.kind == "new-gaps" else "average effect"
             return (
                 f"Values are missing in {listing(list(self.cells))}, where training had no gaps. "
-                f"The training mean was used for {self.cells.total():,} cell(s)."
+                f"The {filling} was used for {self.cells.total():,} cell(s)."
             )
         named = (("a missing value" if level is None else repr(level), n) for level, n in self.cells.items())
         unseen = sorted(named, key=lambda pair: (-pair[1], pair[0]))

@@ -49,7 +49,7 @@ class Effect:
         group = self.group
         if isinstance(group, CurveColumn):
             digits = _digits(group.knots)
-            return [*(group.spelled(knot, digits) for knot in group.knots.tolist()), MISSING]
+            return [*(group.worded(knot, digits) for knot in group.knots.tolist()), MISSING]
         if isinstance(group, CategoricalColumn):
             return [*group.levels, *[MISSING] * group.has_missing_level]
         if isinstance(group, Pair):
@@ -127,9 +127,10 @@ class Effects:
         notes = [f"Importance is the mean size of the effect. Bands cover {100 * self.level:g}%."]
         if len(used) > _PRINTED_TERMS or any(len(term.shown()) > _PRINTED_VALUES for term in used):
             notes[0] += " Only the leading terms and a few values of each are shown."
-        if unused := [term.name for term in self.terms if not term.importance]:
-            more = f" and {len(unused) - 20:,} more" * (len(unused) > 20)
-            notes.append(f"No effect: {', '.join(unused[:20])}{more}.")
+        paired = {name for term in used for name in term.group.sources}
+        unused = [term.name for term in self.terms if not term.importance]
+        notes += named("Only in pairs", [name for name in unused if name in paired])
+        notes += named("No effect", [name for name in unused if name not in paired])
         header = ["term", "importance", *many, "value", "effect", "lower", "upper"]
         title = f"Effects on {subject}, against an average row"
         return TextTable(header, rows, (0, 2, 2 + len(many)), notes, title)
@@ -139,6 +140,12 @@ class Effects:
 
     def _repr_html_(self) -> str:
         return self.table().html()
+
+
+def named(heading: str, names: list[str]) -> list[str]:
+    """A note that lists these columns, if there are any."""
+    more = f" and {len(names) - 20:,} more" * (len(names) > 20)
+    return [f"{heading}: {', '.join(names[:20])}{more}."] if names else []
 
 
 def _digits(knots: Floats) -> int:

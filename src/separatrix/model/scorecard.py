@@ -3,7 +3,9 @@
 import math
 import textwrap
 from dataclasses import replace
+from itertools import groupby
 from numbers import Real
+from operator import itemgetter
 from statistics import NormalDist
 from typing import Any
 
@@ -16,12 +18,14 @@ from separatrix.core.messages import either, option
 from separatrix.core.spelling import listing
 from separatrix.core.text_table import TextTable
 from separatrix.model.additive import Additive, Binning
+from separatrix.model.effects import named
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.model.settings import settings_to_json
 
 SCORECARD = "Scorecard"
 _MOST_POINTS = 1e9
+_LABEL_WIDTH, _LABEL_LINES = 44, 12
 
 
 def scorecard_of(model: Model, points: float, odds: float, pdo: float) -> Model:
@@ -38,10 +42,13 @@ def scorecard_of(model: Model, points: float, odds: float, pdo: float) -> Model:
     shift = np.diff(np.log(model.assumed_prior / model.training_prior))[0]
     exact = slope * binning.effects
     whole = np.rint(exact)
-    # Every column takes an equal part of the base, so that a row's points are just the sum of its bins'.
+    # The columns that count take equal parts of the base, so that a row's points are the sum of its bins'.
     base = round(origin + slope * (binning.bias + shift) + (exact - whole) @ binning.shares)
-    count = len(binning.columns)
-    whole += np.repeat((base + np.arange(count)) // count, [column.width for column in binning.columns])
+    widths = np.array([column.width for column in binning.columns])
+    counting = np.flatnonzero(widths >= min(widths.max(), 2))
+    parts = np.zeros(len(widths))
+    parts[counting] = (base + np.arange(len(counting))) // len(counting)
+    whole += np.repeat(parts, widths)
     return Model(
         estimator=SCORECARD,
         settings=settings,
@@ -108,14 +115,18 @@ def card_aucs(card: Model) -> dict[str, float]:
     """
     binning = _own(card)
     errors: Floats = card.linear.coefficients[0] - binning.effects
-    noise = 0.0
-    for _, terms in card.encoding.term_map.groups:
-        noise += float(
-            np.square(errors[terms] - errors[terms] @ binning.shares[terms]) @ binning.shares[terms]
+    noise, signal = (
+        sum(
+            float(np.square(each[terms] - each[terms] @ binning.shares[terms]) @ binning.shares[terms])
+            for _, terms in card.encoding.term_map.groups
         )
+        for each in (errors, binning.effects)
+    )
+    # Classes that the bins part cleanly have no spread, yet a little noise does not mix them.
+    within = max(binning.spread**2, signal / 20)
     normal = NormalDist()
     apart = normal.inv_cdf(min(max(binning.binned_auc, 1e-9), 1 - 1e-9))
-    kept = binning.spread / math.sqrt(binning.spread**2 + noise) if noise > 1e-20 else 1.0
+    kept = math.sqrt(within / (within + noise)) if noise > 1e-20 else 1.0
     is_flat = all(
         np.ptp(card.linear.coefficients[0, terms]) == 0 for _, terms in card.encoding.term_map.groups
     )
@@ -131,11 +142,18 @@ def _own(card: Model) -> Binning:
 
 def card_table(card: Model) -> TextTable:
     """The card for reading."""
-    settings, aucs, rows, earlier = card.settings, card_aucs(card), [], None
-    for row in card_rows(card):
-        label = row["bin"] if len(row["bin"]) < 200 else textwrap.shorten(row["bin"][:400], 200)
-        rows.append([row["column"] * (row["column"] != earlier), label, row["points"], f"{row['share']:.1%}"])
-        earlier = row["column"]
+    settings, aucs, rows, idle = card.settings, card_aucs(card), [], []
+    for column, group in groupby(card_rows(card), itemgetter("column")):
+        bins = list(group)
+        if len(bins) == 1 and not bins[0]["points"]:
+            idle.append(column)
+            continue
+        for at, row in enumerate(bins):
+            first, *rest = textwrap.wrap(
+                row["bin"][:2000], _LABEL_WIDTH, max_lines=_LABEL_LINES, break_on_hyphens=False
+            ) or [""]
+            rows.append([column * (not at), first, row["points"], f"{row['share']:.1%}"])
+            rows += [["", f"  {line}", "", ""] for line in rest]
     positive = card.classes.tolist()[settings["sign"] > 0]
     title = (
         f"Scorecard: {settings['points']:g} points at odds of {settings['odds']:g} to 1 "
@@ -145,4 +163,4 @@ def card_table(card: Model) -> TextTable:
         f"AUC on the training rows: {aucs['model']:.4f} for the model, and {aucs['binned']:.4f} in bins "
         f"without pairs. Rounding to whole points costs about {aucs['binned'] - aucs['rounded']:.4f} more."
     )
-    return TextTable(["column", "bin", "points", "rows"], rows, 2, [note], title)
+    return TextTable(["column", "bin", "points", "rows"], rows, 2, [note, *named("No points", idle)], title)

@@ -254,8 +254,9 @@ def test_an_identifier_changes_nothing():
 
 def test_a_new_gap_or_level_gets_the_average_effect(fitted):
     model, X, _ = fitted
-    with pytest.warns(sx.DataWarning):
+    with pytest.warns(sx.DataWarning) as caught:
         why = model.explain(X[:1].with_columns(line=np.nan, city=pl.lit("Bern")))
+    assert any("The average effect was used" in str(each.message) for each in caught)
     assert_allclose(why.contributions[0, [0, 4]], 0, atol=0.3)
     assert abs(why.contributions[0, 0]) < 1e-9
 
@@ -298,6 +299,51 @@ def test_a_scorecard_keeps_its_scale(fitted, tmp_path, positive, pdo):
     card.save(tmp_path / "card.json")
     assert repr(sx.load(tmp_path / "card.json")) == repr(card)
     assert_array_equal(sx.load(tmp_path / "card.json").points(X), points)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_tail_does_not_unsettle_the_search(seed):
+    rng = np.random.default_rng(seed)
+    wealth = rng.lognormal(0, 1.5, 3000)
+    y = 3 * np.minimum(wealth, 1.5) - 3 + rng.logistic(size=3000) > 0
+    y[wealth.argmax()] = False
+    card = sx.AdditiveClassifier().fit({"wealth": wealth}, y).scorecard()
+    assert_allclose(card.decision_function({"wealth": wealth[wealth > 2]}), 1.5, atol=0.5)
+
+
+def test_a_scorecard_keeps_rare_levels_shrunk():
+    rng = np.random.default_rng(0)
+    branch, effects = rng.permutation(np.arange(3000) % 1000), rng.normal(0, 0.7, 1000)
+    y, later = effects[branch] + rng.logistic(size=(2, 3000)) > 0
+    model = sx.AdditiveClassifier(categorical="branch").fit(X := {"branch": branch}, y)
+    assert log_loss(later, model.scorecard().predict_proba(X)) < 1.005 * log_loss(
+        later, model.predict_proba(X)
+    )
+
+
+def test_rounding_costs_nothing_where_the_bins_part_the_classes():
+    y = np.arange(200) % 4 == 0
+    assert sx.AdditiveClassifier().fit({"leak": y}, y).scorecard().auc_["rounded"] > 0.9999
+
+
+def test_a_scorecard_reads_plainly():
+    rng = np.random.default_rng(0)
+    state = rng.choice([f"state {n}" for n in range(60)], 1500)
+    X = {"same": np.ones(1500), "late": rng.random(1500) < 0.3, "state": state}
+    y = 2 * X["late"] + 2 * np.char.endswith(state, "1") - 1 + rng.logistic(size=1500) > 0
+    card = sx.AdditiveClassifier().fit(X, y).scorecard()
+    same, false, true = card.to_dicts()[:3]
+    assert (same["points"], false["bin"], true["bin"]) == (0, "false or (missing)", "true")
+    table, notes = repr(card).split("\n\n")[1:]
+    assert notes.endswith("No points: same.")
+    assert max(map(len, table.splitlines())) < 80
+    assert table.count("state") == 61
+
+
+def test_a_column_that_acts_through_a_pair_is_not_called_idle():
+    a, b, noise = np.indices((2, 2, 2, 50)).reshape(4, -1)[:3]
+    effects = sx.AdditiveClassifier().fit({"a": a, "b": b, "noise": noise}, a == b).effects()
+    assert repr(effects).endswith("Only in pairs: a, b.\nNo effect: noise.")
 
 
 def test_a_scorecard_follows_a_prior(fitted):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Floats, Ints
@@ -22,7 +23,6 @@ LEAST_SHARE, MOST_BINS = 0.01, 10
 _USUAL_SHARE, _SMALL_BIN_GAIN = 0.05, 0.01  # a smaller bin must add this much to the score's variance
 _LEAST_GAIN = 1e-4  # in the score's variance, for one more bin
 _MOST_NAMED_LEVELS = 100
-_SCALE_VARIANCE = 0.03
 
 
 class Binned(NamedTuple):
@@ -56,22 +56,33 @@ def finished(columns: list[Binned], search: Search, rows: Ints) -> Binning:
             for binned, f in zip(columns, search.features, strict=True)
         ]
     )
-    chunk = Chunk(DenseBlock(parts), Response(response.labels, response.weights, offset=parts.sum(axis=1)))
-    objective = Objective.over(
-        RowsInMemory(chunk, 1), Census.of(chunk, 2), LogisticLoss(), centre=0 * parts[0], C=_SCALE_VARIANCE
-    )
-    theta = minimise(objective, Stopping(1e-10)).theta[:, 0]
-    scales = (1 + theta[:-1]).clip(0)
+    scales, bias = _scales(parts, search.scores[0, rows], response)
     total, labels, weights = parts @ scales, response.labels, response.row_weights
     means = np.bincount(labels, weights * total, 2) / response.totals(2).clip(1e-300)
     return Binning(
         tuple(binned.column for binned in columns),
         np.hstack([binned.effects * scale for binned, scale in zip(columns, scales, strict=True)]),
         np.hstack([binned.shares for binned in columns]),
-        float(theta[-1]),
+        bias,
         float(np.sqrt(np.average(np.square(total - means[labels]), weights=weights))),
         *(auc_of(each, response) for each in (search.scores[0, rows], total)),
     )
+
+
+def _scales(parts: Floats, scores: Floats, response: Response) -> tuple[Floats, float]:
+    """The multiples of the parts, and the constant, that best give the probabilities of ``scores``.
+
+    Fitted to the labels, which chose the parts, they would undo the shrinking of rare levels.
+    """
+    weights = expit(np.outer([-1, 1], scores)) * response.row_weights
+    weights *= (response.totals(2) / weights.sum(axis=1))[:, None]
+    twice, labels = np.vstack([parts, parts]), np.repeat([0, 1], len(parts))
+    chunk = Chunk(DenseBlock(twice), Response(labels, weights.ravel(), offset=twice.sum(axis=1)))
+    objective = Objective.over(
+        RowsInMemory(chunk, 1), Census.of(chunk, 2), LogisticLoss(), centre=0 * parts[0], C=1.0
+    )
+    theta = minimise(objective, Stopping(1e-10)).theta[:, 0]
+    return (1 + theta[:-1]).clip(0), float(theta[-1])
 
 
 def auc_of(scores: Floats, response: Response) -> float:

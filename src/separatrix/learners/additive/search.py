@@ -20,6 +20,7 @@ from separatrix.learners.additive.shapes import Axis, main_term, pair_term, roug
 from separatrix.learners.additive.terms import Posterior, Term
 
 _LONGEST_STEP = 2.0  # in a score, beyond which the quadratic model is not trusted
+_FURTHEST_PULL = 30.0  # in a score: the most that one row asks for, however wrongly it is now placed
 _LEAST_VARIANCE = 1e-6
 _PAIR_ROUNDS, _SPARE_PAIRS = 2, 10
 _MOST_PAIRED = 50  # columns, of those with the largest effects
@@ -136,7 +137,10 @@ class Search:
     @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
         chances = self._chances()
-        return (self._targets - chances) * self.weights, (chances * (1 - chances) + 1e-9) * self.weights
+        residuals = self._targets - chances
+        # A row far on the wrong side has no curvature, and would pass for boundless evidence of every part.
+        curvatures = np.maximum(chances * (1 - chances), np.square(residuals) / _FURTHEST_PULL) + 1e-9
+        return residuals * self.weights, curvatures * self.weights
 
     def _chances(self) -> Floats:
         return np.asarray(expit(self.scores) if self.outputs == 1 else softmax(self.scores, axis=0))
@@ -171,7 +175,9 @@ class Search:
         if term in self._slopes:
             slope = posterior.coefficients[:, 1] * np.sqrt(term.parts[0].variance)
             self._slopes[term] += self._pace * (slope - self._slopes[term])
-        self._move(term, (self._pace * (values - term.values)).clip(-_LONGEST_STEP, _LONGEST_STEP))
+        # The way back to zero is always open: a slope may have thrown a long tail far out.
+        least, most = np.minimum(-_LONGEST_STEP, -term.values), np.maximum(_LONGEST_STEP, -term.values)
+        self._move(term, (self._pace * (values - term.values)).clip(least, most))
 
     def _move(self, term: Term, change: Floats) -> None:
         term.values += change
