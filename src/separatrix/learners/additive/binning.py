@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Floats, Ints
-from separatrix.datasets import Census, Chunk, Response, RowsInMemory
+from separatrix.datasets import Census, Chunk, MemoryDataset, Response
 from separatrix.encoding import CategoricalColumn
 from separatrix.encoding.additive import Bins, LevelBins
 from separatrix.evaluation.ranking import Ranking
@@ -76,11 +76,10 @@ def _scales(parts: Floats, scores: Floats, response: Response) -> tuple[Floats, 
     """
     weights = expit(np.outer([-1, 1], scores)) * response.row_weights
     weights *= (response.totals(2) / weights.sum(axis=1))[:, None]
-    twice, labels = np.vstack([parts, parts]), np.repeat([0, 1], len(parts))
-    chunk = Chunk(DenseBlock(twice), Response(labels, weights.ravel(), offset=twice.sum(axis=1)))
-    objective = Objective.over(
-        RowsInMemory(chunk, 1), Census.of(chunk, 2), LogisticLoss(), centre=0 * parts[0], C=1.0
-    )
+    X, offset = DenseBlock(parts), parts.sum(axis=1)
+    chunks = [Chunk(X, Response(np.full(len(parts), k, np.uint8), weights[k], offset=offset)) for k in (0, 1)]
+    census = Census.of(chunks[0], 2) + Census.of(chunks[1], 2)
+    objective = Objective.over(MemoryDataset(chunks), census, LogisticLoss(), centre=0 * parts[0], C=1.0)
     theta = minimise(objective, Stopping(1e-10)).theta[:, 0]
     return (1 + theta[:-1]).clip(0), float(theta[-1])
 
