@@ -99,8 +99,10 @@ def _race(problem, ours_only):
     fit = partial(sx.LogisticRegression(C=data.C).fit, data.X, data.y)
     seconds, memory, model = best_of(fit, budget=1.0, always_warm=True)
     found = data.score(model.coef_, model.intercept_)
-    # The judge's bound holds whoever supplies the point, and ours is the nearest to hand.
-    bound = lower_bound(data.kind, data.X, data.y, model.coef_, model.intercept_, data.C)
+    # The judge's bound holds whoever supplies the point, but is tight only very near the optimum.
+    start = {"coef_init": model.coef_, "intercept_init": model.intercept_}
+    tight = sx.LogisticRegression(C=data.C, tol=1e-12).fit(data.X, data.y, **start)
+    bound = lower_bound(data.kind, data.X, data.y, tight.coef_, tight.intercept_, data.C)
     ours = Timing(OURS, seconds, found / bound - 1, memory)
     arrays = [data.X.data, data.X.indices] if sp.issparse(data.X) else [data.X]
     copies = 8 * len(model.coef_) * (10 * data.X.shape[1] + len(data.y))
