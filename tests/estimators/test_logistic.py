@@ -166,7 +166,7 @@ def test_wide_sparse_text_like_data(classes):
     y = (X @ rng.normal(0, 2, (width, classes)) + rng.gumbel(size=(rows, classes))).argmax(axis=1)
     model, theirs = sx.LogisticRegression().fit(X, y), peer().set_params(tol=1e-9).fit(X, y)
     objective = -theirs.predict_log_proba(X)[np.arange(rows), y].sum() + (theirs.coef_**2).sum() / 2
-    assert model.result_.solver in ("dual-ascent", "l-bfgs")
+    assert model.result_.solver != "newton-cholesky"
     for result in model.result_, sx.LogisticRegression(solver="newton-cg").fit(X, y).result_:
         assert -1e-9 < result.objective / objective - 1 <= result.gap + 1e-12 < 1e-6
 

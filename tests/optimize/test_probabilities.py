@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import separatrix as sx
+from benchmarks.draws import draw
 
 
 @pytest.mark.parametrize("spread", [0, 2.5], ids=["even", "uneven"])
@@ -23,3 +24,11 @@ def test_rare_words_and_light_rows(estimator, classes, spread, monkeypatch):
     default, exact = (estimator(tol=tol).fit(X, y, weights) for tol in (None, 1e-15))
     assert np.abs(default.predict_proba(X) - exact.predict_proba(X)).max() < 1e-4
     assert default.result_.passes < exact.result_.passes
+
+
+@pytest.mark.parametrize("solver", ["auto", "newton-cg"])
+def test_long_texts(solver):
+    problem = draw(1, 20)
+    X, y = problem.data()
+    default, exact = (sx.LogisticRegression(C=problem.C, solver=solver, tol=tol) for tol in (None, 1e-14))
+    assert np.abs(default.fit(X, y).predict_proba(X) - exact.fit(X, y).predict_proba(X)).max() < 1e-4

@@ -20,7 +20,7 @@ def _as_if_large(monkeypatch):
 
 @pytest.fixture(params=["dual-ascent", "l-bfgs"])
 def solver(request, monkeypatch):
-    monkeypatch.setattr(plan, "epoch_cost", lambda _: 0 if request.param == "dual-ascent" else np.inf)
+    monkeypatch.setattr(plan, "_dual_epochs", lambda *_: np.inf if request.param == "dual-ascent" else 0)
     return request.param
 
 
@@ -71,6 +71,16 @@ def test_terms_that_no_row_has_change_nothing(classes, options):
     exact = sx.LogisticRegression(**options, solver="newton-cg", tol=1e-13).fit(X, y)
     assert_allclose(wide.predict_proba(hashed), exact.predict_proba(X), atol=1e-4)
     assert not wide.coef_[:, hashed.sum(axis=0) == 0].any()
+
+
+@pytest.mark.parametrize("estimator", [sx.LogisticRegression, sx.LinearSVC])
+def test_a_few_epochs_open_the_fit_of_text(estimator, monkeypatch):
+    monkeypatch.setattr(plan, "epoch_cost", lambda _: np.inf)
+    X, y = words(2, 3000)
+    X, options = X / 2, {"max_iter": 100}
+    found, plain = (estimator(solver=each, **options).fit(X, y).result_ for each in ("auto", "newton-cg"))
+    assert found.objective == pytest.approx(plain.objective, rel=1e-6)
+    assert found.history[1].objective - plain.objective < (plain.history[1].objective - plain.objective) / 10
 
 
 def test_nested_levels_do_not_slow_it():

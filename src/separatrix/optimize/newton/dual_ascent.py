@@ -160,8 +160,8 @@ class _Ascent:
         return pulls
 
 
-def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
-    """Run epochs for as long as they pay. None if the terms are in units that do not suit."""
+def dual_ascent(objective: Objective, stopping: Stopping, epochs: float) -> Solution | None:
+    """Run up to so many epochs, while they pay. None if the terms are in units that do not suit."""
     whole = objective.rows.in_memory()
     assert whole is not None
     objective.meter.charge(objective.census.entries)
@@ -182,7 +182,8 @@ def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
         if len(progress.gaps) == 1:
             progress.record(objective.null_parameters(), objective.null_value(), 1.0)
         pace = progress.pace()
-        if progress.is_too_slow(stopping.max_iter) or (len(progress.gaps) > 10 and pace > 0.9):
+        is_slow = progress.is_too_slow(stopping.max_iter) or (len(progress.gaps) > 10 and pace > 0.9)
+        if is_slow or len(progress.gaps) >= epochs:
             return progress.solution(np.array(ascent.theta, np.float64), None, None)
         is_due = doubt * guess * pace <= stopping.tol and progress.left(reach * move) <= stopping.score_tol
         if is_due and (before is not None or math.isinf(stopping.score_tol)):

@@ -33,7 +33,9 @@ def _prefetch_visits(X: Buffers, rows: Array, order: Ints, now: int) -> None:
     far, near = order[min(now + 2 * _AHEAD, len(order) - 1)], order[min(now + _AHEAD, len(order) - 1)]
     prefetch(X[2], far)
     prefetch_line(rows, near)
-    for ahead in range(0, min(int(X[2][near + 1]) - int(X[2][near]) + 8, 128), 16):
+    prefetch_values(X, near, 0)
+    prefetch_values(X, near, 16)
+    for ahead in range(32, min(int(X[2][near + 1]) - int(X[2][near]), 128), 16):  # mispredicted, if often run
         prefetch_values(X, near, ahead)
 
 
@@ -63,10 +65,12 @@ def margin_epoch(
             residual, curvature = max(residual, 0.0), 2.0 * weight * (dual + change > 0)
             mass += residual * (1 - margin) / 2
         else:
-            residual = weight / (1 + np.exp(min(margin, 700.0)))
-            middle = (residual + dual) / 2
-            curvature = max(middle * (1 - middle / (weight + 1e-30)), 0.0)
-            change = (residual - dual) / (1 + leverage * curvature)
+            # Each row waits for the last one's intercept, so the step has just one division.
+            total_odds, inverse = 1.0 + np.exp(np.float32(min(margin, 80.0))), 1 / (weight + 1e-30)
+            middle, square = (weight + dual * total_odds) / 2, total_odds * total_odds
+            curved = max(middle * (total_odds - middle * inverse), 0.0)
+            change = (weight - dual * total_odds) * total_odds / (square + leverage * curved)
+            residual, curvature = weight / total_odds, curved / square
             mass += residual
         if change != 0:
             discrepancy, move = discrepancy + (residual - dual) ** 2, max(move, abs(change) * leverage)

@@ -15,7 +15,7 @@ _ROUNDING_FLOOR = 1e-8  # a relative gap at which it is no fault to stop improvi
 _RUNAWAY_GAP = 1e-10
 _RUNAWAY_MOVE = 0.5
 _LEAST_MISS = 0.1  # of a step, which a sampled or older Hessian leaves undone
-_TIGHTNESS = 0.3  # what a step leaves undone, in scores, against the bound on it
+_TIGHTNESS = 0.6  # what a step leaves undone, in scores, against the bound on it
 _FINEST_GAP = 1e-15
 
 

@@ -1,5 +1,6 @@
 """Choosing, from a problem's shape, where Newton's method starts and how it finds its steps."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +30,7 @@ from separatrix.optimize.objective import Objective, Point
 
 _USUAL_STEPS = 25  # of L-BFGS, its preparation included
 _SPARSE_STEPS = 150  # of L-BFGS, which cost about as much as Newton-CG
+_SLIGHT_LEVERAGE, _OPENING_EPOCHS = 3, 7
 
 
 class NotFiniteError(ArithmeticError):
@@ -130,13 +132,13 @@ def _by_cheap_steps(
             return None
     elif not rows.X.is_compiled or _prefers_direct(objective, None):
         return None
-    elif epoch_cost(objective) < step_cost(objective) or _has_levels(rows.X):
+    elif epochs := _dual_epochs(objective, rows.X):
         has_kernel = isinstance(loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
         if not has_kernel or start is not None or rows.response.offset is not None:
             return None
         from separatrix.optimize.newton.dual_ascent import dual_ascent
 
-        return if_ready(dual_ascent, objective, stopping)
+        return if_ready(dual_ascent, objective, stopping, epochs)
     else:
         patience = _SPARSE_STEPS
     if start is None or not (keep_start or objective.evaluate(start).value <= objective.null_value()):
@@ -144,11 +146,17 @@ def _by_cheap_steps(
     return quasi_newton(objective, stopping, start, patience)
 
 
-def _has_levels(X: Block) -> bool:
-    """Whether rows hold an even count of ones, as categoricals give. Their dependence would slow L-BFGS."""
+def _dual_epochs(objective: Objective, X: Block) -> float:
+    """How much of a fit to sparse rows is left to dual ascent, which dependent terms do not slow."""
     few = stored_csr(X.take(slice(0, 200)))
     ones = np.diff(np.append(0, np.cumsum(few.data == 1))[few.indptr])
-    return bool(ones.mean() > 1 and 4 * ones.var() < ones.mean())
+    has_levels = ones.mean() > 1 and 4 * ones.var() < ones.mean()  # each row has one of each categorical
+    if has_levels or epoch_cost(objective) < step_cost(objective):
+        return math.inf
+    # Rows of slight leverage, such as tf-idf, come near in a few epochs. Newton's steps then use all threads.
+    leverage = np.square(few.data) @ (1 / objective.penalty.l2[few.indices, 0]) / len(ones)
+    is_text = leverage < _SLIGHT_LEVERAGE and objective.census.rows < 20 * objective.census.width
+    return _OPENING_EPOCHS if is_text and objective.loss.outputs == 1 else 0
 
 
 def first_point(

@@ -1,6 +1,6 @@
 """A starting point for small dense problems, where a pass is mostly the cost of its calls.
 
-These are Newton's steps on one private copy of the rows, with no safeguard: they stop at the first setback.
+These are Newton's steps with no safeguard, mostly on a private copy of the rows. They stop at a setback.
 The start proves nothing. Newton's method checks it on the user's rows, and goes on from it if it must.
 θ is flat here, class by class.
 """
@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.result import Iteration
 from separatrix.datasets import Chunk
+from separatrix.optimize import passes
 from separatrix.optimize.losses.base import LogisticLoss, MarginLoss, SoftmaxLoss
 from separatrix.optimize.losses.row_curvature import SoftmaxCurvature
 from separatrix.optimize.newton.loop import Stopping
@@ -39,12 +40,7 @@ class _Margins:
 
     def evaluate(self, theta: Floats) -> tuple[float, Floats]:
         """The loss, and minus its gradient."""
-        margins = theta.dot(self._columns)
-        if self._loss.compiled:
-            values, residuals, self._curvatures = self._loss.on_rows(margins, np.ones(len(margins), np.int32))
-            residuals = -residuals
-        else:
-            values, residuals, self._curvatures = self._loss.of_margins(margins)
+        values, residuals, self._curvatures = self._loss.of_margins(theta.dot(self._columns))
         if (weights := self._weights) is not None:
             values, residuals, self._curvatures = (
                 values * weights,
@@ -86,9 +82,27 @@ class _Classes:
         return whole.reshape(classes * size, -1)
 
 
+class _InPlace:
+    """The same where one kernel makes a pass, and a copy would cost more than it saves."""
+
+    def __init__(self, rows: Chunk, loss: MarginLoss) -> None:
+        self._rows, self._loss = rows, loss
+
+    def evaluate(self, theta: Floats) -> tuple[float, Floats]:
+        self._theta = theta[:, None]
+        sums = passes.loss_sums(self._rows, self._loss, self._theta, False)
+        return sums.value, -sums.gradient[:, 0]
+
+    def hessian(self, every: int) -> Array:
+        rows = self._rows if every == 1 else self._rows.take(slice(0, None, every))
+        hessian = passes.loss_sums(rows, self._loss, self._theta, True).hessian
+        assert hessian is not None
+        return hessian * every
+
+
 def small_start(objective: Objective, stopping: Stopping) -> tuple[Floats, tuple[Iteration, ...]] | None:
     """θ, no worse than ignoring X, and the iterations that led to it. None if the problem is not such."""
-    if (copy := _private_copy(objective)) is None:
+    if (rows := _quick_rows(objective)) is None:
         return None
     (size, outputs), meter, history = objective.shape, objective.meter, list[Iteration]()
     stride, l2 = (
@@ -100,14 +114,14 @@ def small_start(objective: Objective, stopping: Stopping) -> tuple[Floats, tuple
     is_saturating = isinstance(objective.loss, LogisticLoss | SoftmaxLoss)
     while True:
         meter.passes += 1
-        (value, descent), ridge = copy.evaluate(theta), l2 * theta
+        (value, descent), ridge = rows.evaluate(theta), l2 * theta
         value += float(ridge.dot(theta)) / 2
         if not 0 < value <= least * (1 + 1e-13):
             return (best.reshape(outputs, size).T, tuple(history[:-1])) if len(history) > 1 else None
         best, least, descent = theta, value, descent - ridge
         if is_fresh := gap > _SETTLED:
             every = stride if gap > _FAR and stride > 1 else 1
-            lower, failed = lapack.dpotrf(copy.hessian(every) + ridge_matrix, 1)
+            lower, failed = lapack.dpotrf(rows.hessian(every) + ridge_matrix, 1)
         if failed or len(history) == min(stopping.max_iter, _MOST_STEPS):
             break
         step = lapack.dpotrs(lower, descent, 1)[0]
@@ -122,7 +136,7 @@ def small_start(objective: Objective, stopping: Stopping) -> tuple[Floats, tuple
     return theta.reshape(outputs, size).T, tuple(history)
 
 
-def _private_copy(objective: Objective) -> _Margins | _Classes | None:
+def _quick_rows(objective: Objective) -> _Margins | _Classes | _InPlace | None:
     rows, loss, (size, outputs) = objective.rows.in_memory(), objective.loss, objective.shape
     if rows is None or objective.may_run_away or not rows.X.is_dense or rows.response.offset is not None:
         return None
@@ -130,7 +144,7 @@ def _private_copy(objective: Objective) -> _Margins | _Classes | None:
     if is_wide or size * len(rows) * max(math.comb(outputs, 2), 2) > _MOST_VALUES:
         return None
     if isinstance(loss, MarginLoss):
-        return _Margins(rows, size, loss)
+        return _InPlace(rows, loss) if passes.is_fused(rows.X, loss) else _Margins(rows, size, loss)
     return _Classes(rows, size, loss) if isinstance(loss, SoftmaxLoss) else None
 
 
