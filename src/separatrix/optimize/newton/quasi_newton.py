@@ -25,7 +25,7 @@ from separatrix.optimize.objective import Objective, Point
 
 _FLAT = 0.9  # the method learns more from a new step than from a longer one
 _ROUNDING = 1e-6  # of a value from single-precision scores
-_FIRST_TILT, _NEXT_TILT = 2e-6, 1e-4  # the gap at the first exact pass, and its fall between two
+_FIRST_TILT, _NEXT_TILT = 2e-6, 1e-4  # the gap at the first exact pass, and its least fall between two
 _SETTLED = 1e-3  # a gap from which the curvature hardly changes
 
 
@@ -99,6 +99,7 @@ class _Descent:
         self.blocks: ClassBlocks | None = None
         self.progress = Progress(objective, stopping, "l-bfgs")
         self._tilt_at, self._enough, self._calibrate_at = _FIRST_TILT, math.inf, 2.0
+        self._tilted_from = 1.0
         self._blocks_at = self._block_steps = costs.block_steps(objective)
 
     def run(self, start: Floats, patience: float) -> tuple[Point, float | None]:
@@ -171,9 +172,11 @@ class _Descent:
         exact = self.exact.evaluate(point.theta)
         error = exact.gradient - point.gradient
         hidden = -float(np.vdot(error, self.memory.direction(error, self._solve))) / 2 / point.value
-        floor, last = 10 * self.gram.rounding(point.theta) / point.value, self._tilt_at / _NEXT_TILT
-        self._tilt_at = max(_NEXT_TILT * max(gap, hidden), floor)
-        if hidden < last / 20 and max(gap, hidden) > 3 * floor:
+        floor, last = 10 * self.gram.rounding(point.theta) / point.value, self._tilted_from
+        self._tilted_from = max(gap, hidden)
+        # Rounding will hide about the same share of the way that is left as it did of the way so far.
+        self._tilt_at = max(min(max(3 * hidden / last, 1e-6), _NEXT_TILT) * self._tilted_from, floor)
+        if hidden < min(last / 20, 1e-3) and self._tilted_from > 3 * floor:
             self.function = self.function.raised(exact.value - point.value, error, point.theta)
         else:
             self.function = self.exact
@@ -184,7 +187,7 @@ class _Descent:
         if math.isinf(tol := self.stopping.score_tol):
             return True
         left = self.progress.left(self.progress.largest_change(self.function.objective, direction.T))
-        self._enough = gap * (0.8 * tol / left) ** 2 if left > 0 else gap
+        self._enough = gap * (0.4 * tol / left) ** 2 if left > 0 else gap
         return left <= tol
 
     def _refresh(self, theta: Floats, gap: float) -> None:
