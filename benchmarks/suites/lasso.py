@@ -13,7 +13,7 @@ from benchmarks.measure import isolated, once
 from benchmarks.needs import Unavailable
 from benchmarks.peers import adelie_answer, adelie_path
 from benchmarks.problem import Data, Problem
-from benchmarks.problems import PROBLEMS, SAGA
+from benchmarks.problems import LIBLINEAR, PROBLEMS, SAGA
 from benchmarks.race import race
 from benchmarks.results import OURS, Result, Target, Timing
 from benchmarks.scoring import ACCURACY
@@ -48,6 +48,9 @@ GENES = Problem(
 )
 GROUPS = Problem("genes-group", wide_classes, ADELIE[1::-1], "group", partial(_times_emptiest, 10, "group"))
 SOFTMAX = Problem("softmax-l1", correlated_classes, (SAGA,), "l1")
+LEVELS = Problem(
+    "tailnum-l1", PROBLEMS["flights-tailnum"].load, (LIBLINEAR, "glum irls-cd", "adelie in 3 steps"), "l1"
+)
 
 
 def outrun(problem, title, options):
@@ -59,6 +62,8 @@ def outrun(problem, title, options):
     for peer in problem.peers:
         try:
             found = calibration.calibrate_peer(problem, peer, optimum, cap, {})
+            if found["gap"] is None:  # not one fit ended in time, but a looser one might
+                found = calibration.calibrate_peer(problem, peer, optimum, cap, {"tolerance": 1.0})
         except Unavailable as error:
             result.notes.append(f"{peer} was not run: {error}")
         else:
@@ -127,4 +132,5 @@ WORKLOADS = {
     "genes-path": path,
     "genes-group": partial(race, GROUPS, "the group lasso, 500 × 5,000, five classes", ratio=1),
     "softmax-l1": partial(outrun, SOFTMAX, "L1, 20,000 × 100 correlated, 20 classes"),
+    "tailnum-l1": partial(outrun, LEVELS, "L1 on flights, with about 4,000 nested levels"),
 }

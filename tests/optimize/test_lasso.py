@@ -182,6 +182,27 @@ def test_nested_levels_by_sweeps_and_without_their_kernel(classes, is_ready, mon
     monkeypatch.setattr(screening, "is_small", lambda _: False)
     monkeypatch.setattr(proximal, "pass_cost", lambda _: 1e7)
     monkeypatch.setattr(proximal, "_COMMONEST", 10)
+    monkeypatch.setattr(proximal.ProximalStep, "_levels", None)
     if not is_ready:
         monkeypatch.setattr(proximal, "if_ready", lambda *_: None)
     assert_optimality_conditions(sx.LogisticRegression(l1_ratio=1).fit(X, y), X, y, None, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"C": 300.0}, {"l1_ratio": 0.5, "fit_intercept": False}, {"bounds": (-0.3, 0.5)}],
+    ids=str,
+)
+def test_eliminating_nested_levels_equals_the_whole_hessian(options, monkeypatch):
+    rng = np.random.default_rng(0)
+    inner = (60 * rng.random(1500) ** 3).astype(int)
+    levels = np.eye(61)[inner] * rng.choice([0, -1, 2], (1500, 1), p=[0.1, 0.1, 0.8]) ** ("C" not in options)
+    X = sp.csr_array(np.column_stack([np.eye(4)[inner % 4], 100 * rng.normal(size=1500), levels]))
+    y, weights = levels @ rng.normal(size=61) + rng.logistic(size=1500) > 1, rng.integers(3, size=1500)
+    model = sx.LogisticRegression(**{"l1_ratio": 1} | options)
+    expected = model.fit(X, y, weights).result_.objective, model.predict_proba(X)[weights > 0]
+    monkeypatch.setattr(screening, "is_small", lambda _: False)
+    monkeypatch.delattr(proximal.ProximalStep, "_model")
+    assert model.fit(X, y, weights).result_.converged
+    assert model.result_.objective == pytest.approx(expected[0], rel=1e-10)
+    assert_allclose(model.predict_proba(X)[weights > 0], expected[1], atol=1e-5)

@@ -11,13 +11,13 @@ from separatrix.blocks.sparse_kernels import unsigned
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.threads import thread_map
 from separatrix.optimize.lasso.lasso_kernels import column_sums, sweep_columns
+from separatrix.optimize.lasso.working_set import FARTHEST_MOVE
 from separatrix.optimize.losses.row_curvature import RowCurvature, SoftmaxCurvature
 
 _MOST_SWEEPS = 16
 _ORDERED_SWEEPS = 4
 _REVISITS, _REVISITED_SHARE = 6, 0.12  # the share is of a sweep's cost
 _VISIT = 20.0  # what reaching a column costs, in values
-_FARTHEST_MOVE = 4.0  # in scores; the curvature of a rare class changes a fiftyfold over it
 
 
 class Columns(NamedTuple):
@@ -66,7 +66,7 @@ class ColumnSweeps:
         self._weights = packed(curvature.diagonal().T)
         sums, sizes, squares = self._sums(threads).T
         self.diagonal, self._total = squares + l2, float(self._weights.sum())
-        self._reach = _FARTHEST_MOVE * np.divide(sizes, squares, out=sizes + np.inf, where=squares > 0)
+        self._reach = FARTHEST_MOVE * np.divide(sizes, squares, out=sizes + np.inf, where=squares > 0)
         is_intercept, means = terms == len(columns.pointers) - 2, np.zeros(len(terms))
         self._intercept, self._shares = None, None
         if isinstance(curvature, SoftmaxCurvature):

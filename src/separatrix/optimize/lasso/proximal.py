@@ -13,13 +13,14 @@ from separatrix.datasets import Chunk
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.lasso.class_blocks import ClassBlocks, Coordinates, coordinates, shifts_of
 from separatrix.optimize.lasso.gram import Blocks, GramModel
+from separatrix.optimize.lasso.levels import Levels
 from separatrix.optimize.lasso.products import ProductModel
 from separatrix.optimize.lasso.working_set import Model
 from separatrix.optimize.losses.row_curvature import RowCurvature
 from separatrix.optimize.newton.costs import hessian_cost, pass_cost
 from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.objective import Objective, Point
-from separatrix.optimize.passes import curvature_at, place_of, scores
+from separatrix.optimize.passes import RowValues, curvature_at, place_of, scores
 from separatrix.optimize.penalty import Penalty
 
 if TYPE_CHECKING:
@@ -61,6 +62,10 @@ class ProximalStep:
 
     def propose(self, point: Point, target: float) -> Step:
         penalty, census = self.objective.penalty, self.objective.census
+        if not self.wants_hessian and self._levels is not None:
+            weights = RowValues(self._curvature_at(point).diagonal(), self._whole.start)
+            values, _, decrease = self._levels.step(self.objective, point, weights, target)
+            return Step(values[:, None] - point.theta, max(decrease, 0.0))
         is_wanted, pressure = penalty.is_active(point.theta), penalty.pressure(point.gradient)
         wanting = pressure[~is_wanted & (pressure > 1)]
         # Sparse terms come cheaply, and rarely stand in for each other.
@@ -113,8 +118,7 @@ class ProximalStep:
     def _model(self, point: Point, is_wanted: Bools, is_near: Bools) -> tuple[Model, Coordinates]:
         """The cheapest form of the model that memory allows, and where its coordinates lie in θ."""
         objective, blocks, sweeps = self.objective, None, None
-        objective.meter.charge((point.scores is None) * objective.census.entries)
-        self._curvature = curvature = curvature_at(self._whole, objective.loss, point.theta, point.scores)
+        curvature = self._curvature_at(point)
         if self._affords_blocks(is_near.sum(axis=0).astype(np.float64)):
             weights = curvature.diagonal()
             if is_new := self._kept is None or not self._kept.suits(is_wanted, weights, objective.penalty.l2):
@@ -135,6 +139,11 @@ class ProximalStep:
                 sweeps = if_ready(self._sweeps, where, curvature, _FAR * point.value)
         hessian = cache(partial(Hessian, objective, point.theta, kept=point.scores))
         return ProductModel(*self._parts(point, where), hessian, where, blocks, sweeps, self._compiled), where
+
+    def _curvature_at(self, point: Point) -> RowCurvature:
+        self.objective.meter.charge((point.scores is None) * self.objective.census.entries)
+        self._curvature = curvature_at(self._whole, self.objective.loss, point.theta, point.scores)
+        return self._curvature
 
     def _parts(self, point: Point, where: Coordinates) -> tuple[Floats, Floats, Penalty, Ints]:
         penalty, shifts = self.objective.penalty.of_terms(where[0]), shifts_of(where, point.theta.shape[1])
@@ -162,6 +171,10 @@ class ProximalStep:
         whole = self.objective.rows.in_memory()
         assert whole is not None
         return whole
+
+    @cached_property
+    def _levels(self) -> Levels | None:
+        return Levels.of(self.objective, self._whole, self._compiled)
 
     @cached_property
     def _columns(self) -> "Columns":

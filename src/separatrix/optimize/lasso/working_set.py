@@ -11,6 +11,9 @@ import numpy as np
 from separatrix.core.arrays import Floats, Ints
 from separatrix.optimize.penalty import Penalty
 
+FARTHEST_MOVE = 4.0
+"""Of one term, in scores; the curvature of a rare class changes a fiftyfold over it."""
+
 _MOST_ROUNDS = 60
 _GROUP_STEPS = 4
 _SLIGHT = 1e-3  # of the decrease so far
@@ -109,10 +112,8 @@ class Model(ABC):
 
     @cached_property
     def limits(self) -> Floats:
-        """What coordinate descent needs of each parameter: its L1 strength, and its lower and upper bound."""
-        assert self.penalty.l1 is not None
-        unbounded = np.full(len(self.start), np.inf)
-        return np.array([self.penalty.l1, *(self.penalty.bounds or (-unbounded, unbounded))])
+        """Those of the penalty."""
+        return limits_of(self.penalty)
 
     def descend_together(self, current: Iterate) -> Iterate:
         """Proximal gradient steps on all terms at once: for groups, and while no kernel can sweep."""
@@ -184,6 +185,13 @@ class Model(ABC):
         return Iterate(self.penalty.clipped(values), slopes, current.decrease - rise)
 
 
+def limits_of(penalty: Penalty) -> Floats:
+    """What coordinate descent needs of each parameter: its L1 strength, and its lower and upper bound."""
+    assert penalty.l1 is not None
+    unbounded = np.full(len(penalty.l1), np.inf)
+    return np.array([penalty.l1, *(penalty.bounds or (-unbounded, unbounded))])
+
+
 def _support(penalty: Penalty, values: Floats) -> Ints:
     is_free = penalty.is_active(values)
     return np.flatnonzero(is_free if penalty.bounds is None else is_free & ~penalty.at_bound(values))
@@ -220,7 +228,7 @@ def _orthant_path(values: Floats, step: Floats, penalty: Penalty) -> Iterator[Fl
         ends = np.where(step < 0, *penalty.bounds)
         to_end = np.divide(ends - values, step, out=np.full(len(values), np.inf), where=step != 0)
         first = min(first, float(to_end.min()))
-    lengths = np.geomspace(1, max(first, 1e-300), 6).tolist() if first < 1 else [1.0]
+    lengths = [max(first, 1e-300) ** (k / 5) for k in range(6)] if first < 1 else [1.0]
     for length in lengths if groups is None else lengths + [first / 2**k for k in range(1, 20)]:
         moved, reached = values + length * step, length * (1 + 1e-12)
         if penalty.bounds is not None:
