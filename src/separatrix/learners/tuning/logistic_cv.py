@@ -1,14 +1,16 @@
 """Logistic regression whose penalty is chosen by cross-validation: which values to try, and which to take."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from separatrix.blocks import with_kernels
 from separatrix.core import progress
@@ -17,6 +19,7 @@ from separatrix.core.checks import require_count, require_flag, require_fraction
 from separatrix.core.errors import InputError, warn, warn_unconverged
 from separatrix.core.messages import either, option
 from separatrix.core.result import FitResult
+from separatrix.core.threads import thread_map
 from separatrix.datasets import Chunk
 from separatrix.encoding import class_factors
 from separatrix.encoding.by_term import penalty_factors
@@ -137,12 +140,20 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
             Cs = default_grid(
                 training, ratios, self.standardize, penalty_factors(self.penalty_factor, training.encoding)
             )
+        early: list[Any] = []
+
+        def fit_early() -> None:
+            """The path on all rows, which for a pure lasso is sparse and waits for no choice."""
+            fits = _path(learners[0], training, learners[0].objective(training), Cs, shortfalls)
+            early.extend(coo_array(theta) for theta, _ in fits)
+
         is_dear = training.census.width * (len(training.classes) - 1) > _MOST_SWEPT
         if self.Cs is None and is_dear and ratios == [0] and not isinstance(self.scoring, Scoring):
             rough = replace(learners[0], tol=_SEARCH_TOL if self.tol is None else self.tol)
             Cs, losses, sizes = self._search(rough, training, rows, folds, Cs, shortfalls)
         else:
-            rough, (losses, sizes) = None, self._losses(learners, rows, folds, Cs, shortfalls)
+            rough, spare = None, fit_early if ratios == [1] else None
+            losses, sizes = self._losses(learners, rows, folds, Cs, shortfalls, training.rows.threads, spare)
         if not (is_scored := ~np.isnan(losses).any(axis=(1, 2))).any():  # a fold of one class has no AUC
             raise InputError(
                 option("scoring") + " is undefined on every fold. Use stratified or fewer folds."
@@ -157,7 +168,8 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
         coefficients = np.repeat(model.linear.coefficients[None, :, terms], len(Cs), axis=0)
         others = np.delete(np.arange(len(Cs)), best)
         fits = _path(rough or learner, training, learner.objective(training), Cs[others], shortfalls)
-        for at, (theta, _) in zip(others, fits, strict=True) if len(others) else ():
+        for at in others:
+            theta = early[at].toarray() if early else next(fits)[0]
             coefficients[at] = theta[terms].T
         chosen = (float(Cs[best]), ratios[mix], np.array(ratios))
         path = RegularisationPath(Cs, coefficients, terms, means[mix], errors[mix], *chosen, losses)
@@ -170,22 +182,34 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
         folds: list[Fold],
         Cs: Floats,
         shortfalls: list[str],
+        threads: int = 1,
+        spare: Callable[[], object] | None = None,
     ) -> tuple[Floats, Floats]:
-        """By fold, learner and C; and each fold's held-out weight."""
+        """By fold, learner and C; and each fold's held-out weight. An idle thread may run ``spare``."""
         losses, sizes = np.empty((len(folds), len(learners), len(Cs))), np.empty(len(folds))
-        # A lasso copies the few columns of a wide array that it needs, so its rows need no copy.
-        is_wide = isinstance(rows.X, np.ndarray) and rows.X.size > len(rows.X) ** 2
-        in_place = is_wide and all(each.strength[1] for each in learners)
-        for at, fold in enumerate(folds):
-            progress.report(f"choosing C: fold {at + 1} of {len(folds)}")
-            part, held_out = self._encode(rows, fold, in_place)
+        in_place, notes = _is_in_place(rows, learners), [list[str]() for _ in folds]
+        is_paired = in_place and threads > 1 and not isinstance(self.scoring, Scoring)
+
+        def run(at: int, part: Training, held_out: Chunk) -> None:
             sizes[at] = held_out.row_weights.sum()
             if isinstance(self.scoring, Scoring):
-                score = partial(self._negated_score, rows.take(fold.test))
-                losses[at] = [[*map(score, _models(each, part, Cs, shortfalls))] for each in learners]
+                score = partial(self._negated_score, rows.take(folds[at].test))
+                losses[at] = [[*map(score, _models(each, part, Cs, notes[at]))] for each in learners]
             else:
-                losses[at] = [_held_out_losses(each, part, held_out, Cs, shortfalls) for each in learners]
-            del part, held_out  # before the next fold's are made
+                losses[at] = [_held_out_losses(each, part, held_out, Cs, notes[at]) for each in learners]
+
+        # Such paths are mostly small steps on one thread. More than two would wait for Python's lock.
+        lanes, own = (2, replace(self, n_jobs=threads // 2)) if is_paired else (1, self)
+        for first in range(0, len(folds), lanes):
+            progress.report(f"choosing C: fold {first + 1} of {len(folds)}")
+            places = range(len(folds))[first : first + lanes]
+            tasks: list[Callable[[], object]] = [
+                partial(run, at, *own._encode(rows, folds[at], in_place)) for at in places
+            ]
+            tasks += [spare] if spare and len(tasks) < lanes else []
+            thread_map(operator.call, tasks, lanes) if is_paired else tasks[0]()
+            del tasks  # before the next fold's rows are made
+        shortfalls += chain.from_iterable(notes)
         return losses, sizes
 
     def _search(
@@ -231,8 +255,12 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
 
     def _encode(self, rows: LabelledRows, fold: Fold, in_place: bool) -> tuple[Training, Chunk]:
         """A fold's two sides, with encoding and class weights that were learned from the first alone."""
-        counts = np.bincount(fold.train, minlength=len(rows.labels)).astype(np.float64)
-        train, test = rows.reweighted(counts) if in_place else rows.take(fold.train), rows.take(fold.test)
+        train, test = (
+            rows.reweighted(np.bincount(side, minlength=len(rows.labels)).astype(np.float64))
+            if in_place
+            else rows.take(side)
+            for side in (fold.train, fold.test)
+        )
         factors = class_factors(self.class_weight, rows.classes, train.totals)
         codes = np.maximum(np.cumsum(factors > 0) - 1, 0).astype(np.int32)  # a class of no weight is left out
         response = replace(test.response.class_weighted(factors), labels=codes[test.labels])
@@ -263,6 +291,12 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
         for C in values:
             require_positive("Each of Cs", C)
         return np.unique(np.array(values, np.float64))
+
+
+def _is_in_place(rows: LabelledRows, learners: list[LogisticLearner]) -> bool:
+    """A lasso copies the few columns of a wide array that it needs, so folds are weights, not copies."""
+    is_wide = isinstance(rows.X, np.ndarray) and rows.X.size > len(rows.X) ** 2
+    return is_wide and all(each.strength[1] for each in learners)
 
 
 def _shared_options() -> set[str]:
@@ -304,10 +338,18 @@ def _held_out_losses(
     fits, sums = _path(learner, training, objective, Cs, shortfalls), []
     is_weighted = held_out.row_weights[:, None] > 0  # whatever another row holds must not overflow
     while thetas := [theta for theta, _ in islice(fits, max(_SCORED_AT_ONCE // objective.loss.outputs, 1))]:
-        for scores in np.hsplit(passes.chunk_scores(held_out, np.hstack(thetas)), len(thetas)):
+        for scores in np.hsplit(_scores(held_out, np.hstack(thetas)), len(thetas)):
             scores = np.where(is_weighted, scores, 0.0)
             sums.append(objective.loss.evaluate(scores, held_out.labels, held_out.weights).value)
     return np.asarray(np.array(sums) / (held_out.row_weights.sum() or 1.0))
+
+
+def _scores(chunk: Chunk, theta: Floats) -> Floats:
+    """A lasso needs few of a wide array's columns."""
+    width = chunk.X.shape[1]
+    if chunk.X.is_dense and 8 * len(used := np.flatnonzero(theta[:width].any(axis=1))) < width:
+        chunk, theta = replace(chunk, X=chunk.X.take_terms(used)), np.vstack([theta[used], theta[width:]])
+    return passes.chunk_scores(chunk, theta)
 
 
 def _downhill(loss: Callable[[int], float], start: int, count: int) -> int:

@@ -69,7 +69,7 @@ class Levels:
         return run and cls(objective, run, compiled)
 
     def step(self, objective: Objective, point: Point, weights: RowValues, target: float) -> Iterate:
-        """The quadratic model's minimum over all terms, resolved finely only when it gains near ``target``."""
+        """The quadratic model's minimum over all terms, resolved finely only if it gains near ``target``."""
         objective.meter.charge(objective.census.entries)
         gram, crossed, sums = self._rows.reduce(
             partial(_products, weights=weights, intercept=objective.intercept),
