@@ -47,6 +47,7 @@ class Columns(NamedTuple):
 class ColumnSweeps:
     """Sweeps at one curvature, over the coordinates ``where``. A gain above ``ample`` ends them.
 
+    Without one they are rough: they go on while they gain quickly, and what they reach then stands.
     A single score's intercept is not swept. It follows every move, as if the columns were centred.
     """
 
@@ -56,7 +57,7 @@ class ColumnSweeps:
         where: tuple[Ints, Ints],
         curvature: RowCurvature,
         l2: Floats,
-        ample: float,
+        ample: float | None,
         threads: int,
     ) -> None:
         terms, classes = where
@@ -104,14 +105,15 @@ class ColumnSweeps:
             worth = state[2] / self._costs + worth / 3
             total += gain + self._revisit(order, worth[order], limits, progress, gain / 100)
             gains.append(gain)
-            is_settled = total > self._ample or gain <= (total / 30 if total > 2 * target else target * 1e-3)
+            is_ample = self._ample is not None and total > self._ample
+            is_settled = is_ample or gain <= (total / 30 if total > 2 * target else target * 1e-3)
             is_slow = len(gains) > _ORDERED_SWEEPS and gain > gains[-4] / 4
             if is_settled or is_slow or first or len(gains) == _MOST_SWEEPS:
                 break
         if self._intercept is not None:
             state[0, self._intercept] += means[0]
         self.has_crawled |= not is_settled
-        return state[0], total if is_settled else None
+        return state[0], total if is_settled or self._ample is None else None
 
     def _revisit(
         self, order: Ints, worth: Floats, limits: Floats, progress: tuple[Floats, ...], slight: float

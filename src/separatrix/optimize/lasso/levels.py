@@ -13,7 +13,7 @@ from separatrix.blocks import Block, DenseBlock, SparseBlock, with_kernels
 from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.lasso.gram import Blocks, GramModel
-from separatrix.optimize.lasso.working_set import FARTHEST_MOVE, Iterate, limits_of
+from separatrix.optimize.lasso.working_set import FARTHEST_MOVE, LAST_GAP, Iterate, limits_of
 from separatrix.optimize.newton.costs import NEGLIGIBLE, pass_cost
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import RowValues, bordered_gram
@@ -21,7 +21,6 @@ from separatrix.optimize.passes import RowValues, bordered_gram
 _PROBED_ROWS = 300
 _MOST_ROUNDS = 100
 _LEAST_DAMPING = 1e-6
-_NEAR = 1e-7  # a relative gap that may end the fit, and so must not be understated by damping
 _NO_SHIFTS = np.zeros((0, 1), np.intp)
 
 
@@ -118,7 +117,7 @@ class Levels:
                 values, halvings = (values + start.values) / 2, halvings + 1
             if promised > slight:
                 damping *= 2.0 ** (halvings - 3)
-            elif damping > _LEAST_DAMPING and current.decrease < max(target, _NEAR * point.value):
+            elif damping > _LEAST_DAMPING and current.decrease < max(target, LAST_GAP * point.value):
                 damping /= 1000
             else:
                 break

@@ -15,7 +15,7 @@ from separatrix.optimize.lasso.class_blocks import ClassBlocks, Coordinates, coo
 from separatrix.optimize.lasso.gram import Blocks, GramModel
 from separatrix.optimize.lasso.levels import Levels
 from separatrix.optimize.lasso.products import ProductModel
-from separatrix.optimize.lasso.working_set import Model
+from separatrix.optimize.lasso.working_set import LAST_GAP, Model
 from separatrix.optimize.losses.row_curvature import RowCurvature
 from separatrix.optimize.newton.costs import hessian_cost, pass_cost
 from separatrix.optimize.newton.loop import Step
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from separatrix.optimize.lasso.columns import Columns, ColumnSweeps
 
 _LEAST_ADDED = 500
-_NEAR = 0.9  # the pressure from which a term joins blocks that are to last
+_NEAR = 0.95  # the pressure from which a term joins blocks that are to last
 _COMMONEST = 200  # sparse terms, that get a block where sweeps crawl
 _FAR = 1e-3  # a relative gap at which the model is too crude to be worth solving well
 
@@ -42,13 +42,14 @@ class ProximalStep:
     """Minimises the quadratic model over the non-zero coefficients and those that want to leave zero.
 
     The fit ends only when no coefficient outside that set violates its optimality condition. ``objective``
-    may be replaced by one that differs in its penalty's strength.
+    may be replaced by one that differs in its penalty's strength. While it ``is_rough``, sweeps
+    through the columns take the place of blocks, which the next step would outdate.
     """
 
     name = "proximal-newton"
 
-    def __init__(self, objective: Objective, wants_hessian: bool) -> None:
-        self.objective, self.wants_hessian = objective, wants_hessian
+    def __init__(self, objective: Objective, wants_hessian: bool, is_rough: bool = False) -> None:
+        self.objective, self.wants_hessian, self.is_rough = objective, wants_hessian, is_rough
         if objective.rows.in_memory() is None and not wants_hessian:
             raise InputError(
                 "An L1 penalty or bounds on so many terms need all rows in memory. Use "
@@ -76,12 +77,17 @@ class ProximalStep:
         if not is_wanted.any():
             return Step(None, 0.0)
         if self.wants_hessian:
+            self.is_rough = False
             model, where = self._whole_model(point, is_wanted)
         else:
             model, where = self._model(point, is_wanted, is_wanted | ((pressure > _NEAR) & (not is_short)))
         values, _, decrease = model.minimise(target)
         if isinstance(model, ProductModel) and model.sweeps is not None:
             self._sweeps_crawl |= model.sweeps.has_crawled
+        if self.is_rough:
+            self.is_rough = decrease > max(_FAR * point.value, target) and not self._sweeps_crawl
+            if not decrease > max(LAST_GAP * point.value, target):  # only a better model may end the fit
+                return self.propose(point, target)
         is_blurred = self._kept is not None and self._kept.is_single and not self._kept.blocks.is_clear
         if is_blurred and not decrease > max(_FAR * point.value, target):
             self._allows_single, self._kept = False, None
@@ -119,7 +125,12 @@ class ProximalStep:
         """The cheapest form of the model that memory allows, and where its coordinates lie in θ."""
         objective, blocks, sweeps = self.objective, None, None
         curvature = self._curvature_at(point)
-        if self._affords_blocks(is_near.sum(axis=0).astype(np.float64)):
+        if self.is_rough and self._compiled and objective.penalty.groups is None:
+            sweeps = if_ready(self._sweeps, where := coordinates(is_wanted), curvature, None)
+        self.is_rough = sweeps is not None
+        if self.is_rough:
+            self._kept = None
+        elif self._affords_blocks(is_near.sum(axis=0).astype(np.float64)):
             weights = curvature.diagonal()
             if is_new := self._kept is None or not self._kept.suits(is_wanted, weights, objective.penalty.l2):
                 self._kept = None  # which frees their memory
@@ -158,7 +169,7 @@ class ProximalStep:
         most = census.rows / 10 if is_grouped and len(sizes) > 1 else 2 * census.rows
         return cells <= max(objective.meter.entries / 12, 2e6) and sizes.max() <= max(most, 100)
 
-    def _sweeps(self, where: Coordinates, curvature: RowCurvature, ample: float) -> "ColumnSweeps":
+    def _sweeps(self, where: Coordinates, curvature: RowCurvature, ample: float | None) -> "ColumnSweeps":
         from separatrix.optimize.lasso.columns import ColumnSweeps
 
         objective = self.objective

@@ -66,25 +66,40 @@ class _Checked(NamedTuple):
 
 
 class _Subset:
-    """The objectives as functions of some ``rows`` of θ, with the others at zero. It copies X's columns."""
+    """The objectives as functions of some ``rows`` of θ, with the others at zero.
+
+    It copies X's columns, over those of the ``earlier`` subset.
+    """
 
     def __init__(self, objective: Objective, is_kept: Bools, earlier: "_Subset | None") -> None:
         whole, census = objective.rows.in_memory(), objective.census
         assert whole is not None
-        self.rows, self._shape, self._start = np.flatnonzero(is_kept), objective.shape, whole.start
-        self._terms = terms = self.rows[self.rows < census.width]
+        self._shape, self._start = objective.shape, whole.start
         self._present = present = np.flatnonzero(whole.row_weights)
-        self._columns, is_new = np.empty((len(terms), len(present))), np.ones(len(terms), bool)
-        if earlier is not None:  # gathering a column from rows takes a cache line for each value
-            is_new = ~np.isin(terms, earlier._terms)
-            self._columns[~is_new] = earlier._columns[is_kept[earlier._terms]]
-        if len(new := terms[is_new]):
-            parts = objective.rows.coarse().reduce(lambda chunk: [chunk.X.take_terms(new).to_dense().T])
-            self._columns[is_new] = np.hstack(parts).take(present, axis=1)
-        self._chunk = Chunk(DenseBlock(self._columns.T), whole.response.take(present))
+        # Gathering a column from rows takes a cache line for each value, so those at hand stay in place.
+        wanted = np.flatnonzero(is_kept[: census.width])
+        old = wanted[:0] if earlier is None else earlier._terms[: len(wanted)]
+        self._room: Floats = np.empty((0, len(present))) if earlier is None else earlier._room
+        if len(self._room) < len(wanted):
+            smaller, self._room = self._room, np.empty((3 * len(wanted) // 2, len(present)))
+            self._room[: len(old)] = smaller[: len(old)]
+        self._terms = terms = np.append(old, wanted[len(old) :])
+        places = np.append(np.flatnonzero(~is_kept[old]), np.arange(len(old), len(terms)))
+        terms[places] = new = np.setdiff1d(wanted, old[is_kept[old]], assume_unique=True)
+
+        def gather(chunk: Chunk) -> int:
+            first, stop = np.searchsorted(present, chunk.start - whole.start + np.array([0, len(chunk)]))
+            values = chunk.X.take_terms(new).to_dense().T
+            is_whole = stop - first == len(chunk)
+            self._room[places, first:stop] = values if is_whole else values[:, chunk.row_weights != 0]
+            return 0
+
+        objective.rows.coarse().reduce(gather)
+        self.rows, columns = np.append(terms, np.arange(census.width, len(is_kept))), self._room[: len(terms)]
+        self._chunk = Chunk(DenseBlock(columns.T), whole.response.take(present))
         self._fields: dict[str, Any] = {
             "rows": RowsInMemory(
-                self._chunk, objective.rows.threads if self._columns.size > _LEAST_SHARED else 1
+                self._chunk, objective.rows.threads if columns.size > _LEAST_SHARED else 1
             ),
             "census": Census.of(self._chunk, census.classes),
             "centre": objective.centre[terms],
@@ -126,6 +141,7 @@ class _Path:
         self._start = None if start is None else first.penalty.clipped(start)
         self._trail: Trail = []
         self._stepper: ProximalStep | None = None
+        self._is_rough = False
         self._subset: _Subset | None = None
         self._checked: list[_Checked] = []
         self._is_missed = np.zeros(first.shape[0], bool)
@@ -220,7 +236,9 @@ class _Path:
     def _keep(self, is_kept: Bools) -> _Subset | None:
         """Go on with these terms, or with all from now on if they are too many to copy."""
         is_kept[0] |= not is_kept[:-1].any()
-        self._screens, self._stepper = bool(is_kept.sum() <= self._most_terms), None
+        self._screens = bool(is_kept.sum() <= self._most_terms)
+        self._is_rough = self._screens and self._stepper is not None and self._stepper.is_rough
+        self._stepper = None
         self._subset = _Subset(self.ahead[0], is_kept, self._subset) if self._screens else None
         return self._subset
 
@@ -232,7 +250,7 @@ class _Path:
         return new.gradient + (new.gradient - old.gradient) * (1 / C - 1 / new.C) / (1 / new.C - 1 / old.C)
 
     def _stepper_for(self, objective: Objective) -> ProximalStep:
-        self._stepper = stepper = self._stepper or ProximalStep(objective, self._by_hessian)
+        self._stepper = stepper = self._stepper or ProximalStep(objective, self._by_hessian, self._is_rough)
         keeps_scores = not stepper.wants_hessian and objective.loss.outputs == 1
         stepper.objective = replace(objective, keeps_scores=keeps_scores)
         return stepper
@@ -240,6 +258,7 @@ class _Path:
     def _approach(self, objective: Objective, subset: _Subset, theta: Floats) -> Floats:
         """A few steps, while so many terms are missing that more would be wasted."""
         stepper = self._stepper_for(subset.of(objective))
+        stepper.is_rough = True
         part, meter, gap = stepper.objective, objective.meter, math.inf
         point = first_point(part, theta[subset.rows], stepper.wants_hessian, keep_start=True)
         while gap > _ROUGH_GAP and self._has_steps_to_spare:

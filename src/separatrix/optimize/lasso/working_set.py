@@ -13,6 +13,8 @@ from separatrix.optimize.penalty import Penalty
 
 FARTHEST_MOVE = 4.0
 """Of one term, in scores; the curvature of a rare class changes a fiftyfold over it."""
+LAST_GAP = 1e-7
+"""A relative gap that may end a fit whatever its tolerance, and so must not be understated."""
 
 _MOST_ROUNDS = 60
 _GROUP_STEPS = 4
