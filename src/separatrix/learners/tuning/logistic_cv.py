@@ -341,6 +341,7 @@ def _held_out_losses(
         for scores in np.hsplit(_scores(held_out, np.hstack(thetas)), len(thetas)):
             scores = np.where(is_weighted, scores, 0.0)
             sums.append(objective.loss.evaluate(scores, held_out.labels, held_out.weights).value)
+        del thetas  # before the next are found
     return np.asarray(np.array(sums) / (held_out.row_weights.sum() or 1.0))
 
 

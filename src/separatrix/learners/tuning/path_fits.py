@@ -28,6 +28,8 @@ def fit_path(
     stopping = Stopping(tol, 100 if learner.max_iter is None else learner.max_iter)
     objectives = (replace(objective, penalty=objective.penalty.scaled(1 / C), unit=C) for C in Cs.tolist())
     if objective.penalty.l1 is not None:
+        if not (zeros := objective.penalty.l2).any():  # many objectives are held at once, and can share them
+            objectives = (replace(each, penalty=replace(each.penalty, l2=zeros)) for each in objectives)
         yield from proximal_path(objectives, stopping)
         return
     if learner.solver != "newton-cg" and len(Cs) > 2 and _can_carry(objective) and _is_tame(training):

@@ -53,8 +53,10 @@ def proximal_path(
     while path.ahead:
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
             solutions = path.advance()
-        path.ahead += islice(rest, len(solutions))
-        yield from solutions
+        count = len(solutions)
+        while solutions:  # each is as long as a row of X, so none is held for longer than need be
+            yield solutions.pop(0)
+        path.ahead += islice(rest, count)
 
 
 class _Checked(NamedTuple):
@@ -81,7 +83,7 @@ class _Subset:
         old = wanted[:0] if earlier is None else earlier._terms[: len(wanted)]
         self._room: Floats = np.empty((0, len(present))) if earlier is None else earlier._room
         if len(self._room) < len(wanted):
-            smaller, self._room = self._room, np.empty((3 * len(wanted) // 2, len(present)))
+            smaller, self._room = self._room, np.empty((5 * len(wanted) // 4, len(present)))
             self._room[: len(old)] = smaller[: len(old)]
         self._terms = terms = np.append(old, wanted[len(old) :])
         places = np.append(np.flatnonzero(~is_kept[old]), np.arange(len(old), len(terms)))
@@ -227,10 +229,11 @@ class _Path:
     def _accept(self, solution: Solution) -> Solution:
         objective = self.ahead.pop(0)
         self._trail = [*self._trail[-1:], (objective.unit, solution.theta)]
-        theta = solution.theta.copy()
-        if objective.loss.outputs > 1:  # without a penalty, only differences between classes are determined
-            free = objective.penalty.unpenalised
-            theta[free] -= theta[free].mean(axis=1, keepdims=True)
+        if objective.loss.outputs == 1:
+            return solution
+        # Without a penalty, only differences between classes are determined.
+        theta, free = solution.theta.copy(), objective.penalty.unpenalised
+        theta[free] -= theta[free].mean(axis=1, keepdims=True)
         return solution._replace(theta=theta)
 
     def _keep(self, is_kept: Bools) -> _Subset | None:
