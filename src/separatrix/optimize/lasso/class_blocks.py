@@ -50,6 +50,8 @@ class ClassBlocks:
         assert whole is not None
         terms: list[Ints] = [np.flatnonzero(each) for each in is_covered.T]
         budget = max(_ROWS_A_TERM * max(map(len, terms)), _FEWEST_ROWS)
+        if classes == 1 and not whole.X.is_dense:  # a sample would say little of rare terms, and save little
+            budget = count
         self.is_exact = classes == 1 and count <= 2 * budget
         if count > 2 * budget:
             weights = _sampled(weights, _row_sizes(objective, RowValues(weights, whole.start)), budget)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _LEAST_ADDED = 500
 _NEAR = 0.95  # the pressure from which a term joins blocks that are to last
 _COMMONEST = 200  # sparse terms, that get a block where sweeps crawl
+_BLOCK_WORK = 300  # the cube of that block's size, in passes
 _FAR = 1e-3  # a relative gap at which the model is too crude to be worth solving well
 
 
@@ -60,6 +61,7 @@ class ProximalStep:
         self._curvature: RowCurvature | None = None
         self._kept: ClassBlocks | None = None
         self._allows_single, self._sweeps_crawl = True, False
+        self._last, self._moves = (0.0, 0.0), np.zeros(objective.shape[0])
 
     def propose(self, point: Point, target: float) -> Step:
         penalty, census = self.objective.penalty, self.objective.census
@@ -83,7 +85,12 @@ class ProximalStep:
             model, where = self._model(point, is_wanted, is_wanted | ((pressure > _NEAR) & (not is_short)))
         values, _, decrease = model.minimise(target)
         if isinstance(model, ProductModel) and model.sweeps is not None:
-            self._sweeps_crawl |= model.sweeps.has_crawled
+            C, gap = self._last
+            is_slow = self.objective.unit == C and gap < min(4 * decrease, _FAR * point.value)
+            self._sweeps_crawl |= model.sweeps.has_crawled or is_slow
+            self._last = self.objective.unit, decrease
+            moves = np.square(values - model.start) * model.diagonal
+            self._moves = self._moves / 2 + np.bincount(where[0], moves / (moves.sum() or 1), len(self._moves))
         if self.is_rough:
             self.is_rough = decrease > max(_FAR * point.value, target) and not self._sweeps_crawl
             if not decrease > max(LAST_GAP * point.value, target):  # only a better model may end the fit
@@ -143,13 +150,28 @@ class ProximalStep:
         else:
             self._kept, where = None, coordinates(is_wanted)
             if self._sweeps_crawl and not self._whole.X.is_dense:
-                head = ClassBlocks(objective, is_wanted & self._is_common, curvature.diagonal(), False)
-                terms, classes = np.hstack([head.where, coordinates(is_wanted & ~self._is_common)])
+                is_stiff = self._stiffest(is_wanted)
+                head = ClassBlocks(objective, is_stiff, curvature.diagonal(), False)
+                if head.is_exact and (is_stiff == is_wanted).all():
+                    return GramModel(*self._parts(point, where), head.blocks, self._compiled), where
+                terms, classes = np.hstack([head.where, coordinates(is_wanted & ~is_stiff)])
                 blocks, where = head.blocks, (terms, classes)
             if objective.penalty.groups is None:
                 sweeps = if_ready(self._sweeps, where, curvature, _FAR * point.value)
         hessian = cache(partial(Hessian, objective, point.theta, kept=point.scores))
         return ProductModel(*self._parts(point, where), hessian, where, blocks, sweeps, self._compiled), where
+
+    def _stiffest(self, is_wanted: Bools) -> Bools:
+        """Those to get a block where sweeps crawl: the commonest terms, and the ones that kept moving."""
+        objective, lengths = self.objective, np.diff(self._columns.pointers).astype(np.float64)
+        terms = np.flatnonzero(is_wanted.any(axis=1))
+        most = int((_BLOCK_WORK * pass_cost(objective) / objective.loss.outputs) ** (1 / 3))
+        ranks = self._moves[terms]
+        ranks[np.argsort(-lengths[terms], kind="stable")[: min(_COMMONEST, most // 2)]] = np.inf
+        ranks[terms == objective.census.width] = np.inf
+        is_stiff = np.zeros((len(is_wanted), 1), bool)
+        is_stiff[terms[np.argsort(-ranks, kind="stable")[:most]]] = True
+        return is_wanted & is_stiff
 
     def _curvature_at(self, point: Point) -> RowCurvature:
         self.objective.meter.charge((point.scores is None) * self.objective.census.entries)
@@ -192,11 +214,3 @@ class ProximalStep:
         from separatrix.optimize.lasso.columns import Columns
 
         return Columns.of(self._whole.X, self.objective.loss.outputs > 1)
-
-    @cached_property
-    def _is_common(self) -> Bools:
-        """The intercept and the terms that most rows have, as a column."""
-        lengths = np.diff(self._columns.pointers)[: self.objective.census.width].astype(np.intp)
-        is_common = np.ones((self.objective.shape[0], 1), bool)
-        is_common[np.argsort(-lengths, kind="stable")[_COMMONEST:]] = False
-        return is_common
