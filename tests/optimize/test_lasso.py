@@ -181,7 +181,7 @@ def test_nested_levels_by_sweeps_and_without_their_kernel(classes, is_ready, mon
     y = (X @ rng.normal(size=(65, classes)) / 2 + rng.gumbel(size=(1500, classes))).argmax(axis=1)
     monkeypatch.setattr(screening, "is_small", lambda _: False)
     monkeypatch.setattr(proximal, "pass_cost", lambda _: 1e7)
-    monkeypatch.setattr(proximal, "_COMMONEST", 10)
+    monkeypatch.setattr(proximal, "_BLOCK_WORK", 1e-3)  # a block of about 20 terms
     monkeypatch.setattr(proximal.ProximalStep, "_levels", None)
     if not is_ready:
         monkeypatch.setattr(proximal, "if_ready", lambda *_: None)
@@ -206,3 +206,28 @@ def test_eliminating_nested_levels_equals_the_whole_hessian(options, monkeypatch
     assert model.fit(X, y, weights).result_.converged
     assert model.result_.objective == pytest.approx(expected[0], rel=1e-10)
     assert_allclose(model.predict_proba(X)[weights > 0], expected[1], atol=1e-5)
+
+
+def test_levels_alone_have_their_closed_form():
+    rng = np.random.default_rng(0)
+    codes, y = np.arange(16_000) % 1600, rng.integers(2, size=16_000)
+    X = sp.identity(1600, format="csr")[codes]
+    events = np.bincount(codes, y)
+    expected = events - np.clip(events - 5, -1, 1)
+    model = sx.LogisticRegression(l1_ratio=1, fit_intercept=False).fit(X, y)
+    assert_allclose(model.coef_[0], np.log(expected / (10 - expected)), atol=1e-6)
+
+
+def test_folds_fitted_in_pairs_equal_those_fitted_in_turn():
+    X, y = wide(2, rows=90)
+    options = {"Cs": np.geomspace(0.03, 1, 5), "cv": 3, "l1_ratios": [1]}
+    with warnings.catch_warnings(action="ignore", category=sx.DataWarning):
+        alone, paired = (sx.LogisticRegressionCV(n_jobs=n, **options).fit(X, y) for n in (1, 2))
+    assert_allclose(paired.scores_, alone.scores_, atol=1e-7)
+    assert_allclose(paired.path_.coefficients, alone.path_.coefficients, atol=1e-5)
+
+
+def test_wide_rows_approached_by_sweeps(monkeypatch):
+    X, y = wide(2)
+    monkeypatch.setattr(proximal.ProximalStep, "_compiled", True)
+    assert_optimality_conditions(sx.LogisticRegression(l1_ratio=1, tol=1e-11).fit(X, y), X, y, None, 1e-5)

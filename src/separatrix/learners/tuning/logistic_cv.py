@@ -142,7 +142,7 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
             )
         early: list[Any] = []
 
-        def fit_early() -> None:
+        def fit_early(Cs: Floats) -> None:
             """The path on all rows, which for a pure lasso is sparse and waits for no choice."""
             fits = _path(learners[0], training, learners[0].objective(training), Cs, shortfalls)
             early.extend(coo_array(theta) for theta, _ in fits)
@@ -152,7 +152,7 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
             rough = replace(learners[0], tol=_SEARCH_TOL if self.tol is None else self.tol)
             Cs, losses, sizes = self._search(rough, training, rows, folds, Cs, shortfalls)
         else:
-            rough, spare = None, fit_early if ratios == [1] else None
+            rough, spare = None, partial(fit_early, Cs) if ratios == [1] else None
             losses, sizes = self._losses(learners, rows, folds, Cs, shortfalls, training.rows.threads, spare)
         if not (is_scored := ~np.isnan(losses).any(axis=(1, 2))).any():  # a fold of one class has no AUC
             raise InputError(

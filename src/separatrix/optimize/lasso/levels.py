@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, hstack
 
 from separatrix.blocks import Block, DenseBlock, SparseBlock, with_kernels
 from separatrix.core.arrays import Floats, Ints
@@ -81,7 +82,7 @@ class Levels:
         gram += np.diag(penalty.l2)
         (l1, *bounds), curvature = limits_of(own), sums[1] + own.l2
         inverse = np.divide(1, curvature, out=np.zeros(len(run)), where=curvature > 1e-300)
-        reach = FARTHEST_MOVE * np.divide(*sums, out=np.full(len(run), np.inf), where=sums[1] > 0)
+        reach = FARTHEST_MOVE * np.divide(sums[0], sums[1], out=np.full(len(run), np.inf), where=sums[1] > 0)
         reach[inverse == 0] = np.abs(theta[run][inverse == 0])
         lower, upper = (np.clip(theta[run] + way * reach, *bounds) for way in (-1, 1))
 
@@ -140,13 +141,12 @@ def _partners(chunk: Chunk) -> Ints:
 
 def _products(part: _Split, weights: RowValues, intercept: bool) -> list[Any]:
     """The others' Hessian, its border with the levels, and the levels' weighted sizes and squares."""
-    from scipy.sparse import csr_array, hstack
-
     own = np.ascontiguousarray(weights.of(part.chunk)[:, 0])
     weighted = part.levels.copy()
     weighted.data *= own[weighted.indices]
-    crossed = weighted @ part.others.stored()
+    crossed, ones = weighted @ part.others.stored(), np.ones(len(own))
     if intercept:
-        crossed = hstack([crossed, csr_array((part.levels @ own)[:, None])], format="csr")
-    sums = np.array([abs(part.levels) @ own, part.levels.power(2) @ own])
-    return [bordered_gram(part.others, own, intercept), crossed, sums]
+        crossed = hstack([crossed, csr_array((weighted @ ones)[:, None])], format="csr")
+    sizes = abs(weighted) @ ones
+    weighted.data *= part.levels.data
+    return [bordered_gram(part.others, own, intercept), crossed, np.array([sizes, weighted @ ones])]

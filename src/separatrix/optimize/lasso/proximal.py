@@ -57,7 +57,6 @@ class ProximalStep:
                 + option("l1_ratio", 0)
                 + " and no bounds instead."
             )
-        self._compiled = bool(getattr(objective.loss, "compiled", False))
         self._curvature: RowCurvature | None = None
         self._kept: ClassBlocks | None = None
         self._allows_single, self._sweeps_crawl = True, False
@@ -90,7 +89,9 @@ class ProximalStep:
             self._sweeps_crawl |= model.sweeps.has_crawled or is_slow
             self._last = self.objective.unit, decrease
             moves = np.square(values - model.start) * model.diagonal
-            self._moves = self._moves / 2 + np.bincount(where[0], moves / (moves.sum() or 1), len(self._moves))
+            self._moves = self._moves / 2 + np.bincount(
+                where[0], moves / (moves.sum() or 1), len(self._moves)
+            )
         if self.is_rough:
             self.is_rough = decrease > max(_FAR * point.value, target) and not self._sweeps_crawl
             if not decrease > max(LAST_GAP * point.value, target):  # only a better model may end the fit
@@ -198,6 +199,10 @@ class ProximalStep:
         objective.meter.charge(objective.census.entries)
         ridge = objective.penalty.l2[where[0], 0]
         return ColumnSweeps(self._columns, where, curvature, ridge, ample, objective.rows.threads)
+
+    @property
+    def _compiled(self) -> bool:
+        return bool(getattr(self.objective.loss, "compiled", False))
 
     @cached_property
     def _whole(self) -> Chunk:

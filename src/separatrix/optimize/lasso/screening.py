@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.blocks import DenseBlock
-from separatrix.core.arrays import Bools, Floats
+from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.result import Iteration, Status
 from separatrix.datasets import Census, Chunk, RowsInMemory
 from separatrix.optimize.lasso.proximal import ProximalStep, is_small
@@ -85,7 +85,7 @@ class _Subset:
         if len(self._room) < len(wanted):
             smaller, self._room = self._room, np.empty((5 * len(wanted) // 4, len(present)))
             self._room[: len(old)] = smaller[: len(old)]
-        self._terms = terms = np.append(old, wanted[len(old) :])
+        terms = np.append(old, wanted[len(old) :])
         places = np.append(np.flatnonzero(~is_kept[old]), np.arange(len(old), len(terms)))
         terms[places] = new = np.setdiff1d(wanted, old[is_kept[old]], assume_unique=True)
 
@@ -97,12 +97,11 @@ class _Subset:
             return 0
 
         objective.rows.coarse().reduce(gather)
+        self._terms: Ints = terms
         self.rows, columns = np.append(terms, np.arange(census.width, len(is_kept))), self._room[: len(terms)]
         self._chunk = Chunk(DenseBlock(columns.T), whole.response.take(present))
         self._fields: dict[str, Any] = {
-            "rows": RowsInMemory(
-                self._chunk, objective.rows.threads if columns.size > _LEAST_SHARED else 1
-            ),
+            "rows": RowsInMemory(self._chunk, objective.rows.threads if columns.size > _LEAST_SHARED else 1),
             "census": Census.of(self._chunk, census.classes),
             "centre": objective.centre[terms],
         }
