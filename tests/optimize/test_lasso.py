@@ -181,7 +181,53 @@ def test_nested_levels_by_sweeps_and_without_their_kernel(classes, is_ready, mon
     y = (X @ rng.normal(size=(65, classes)) / 2 + rng.gumbel(size=(1500, classes))).argmax(axis=1)
     monkeypatch.setattr(screening, "is_small", lambda _: False)
     monkeypatch.setattr(proximal, "pass_cost", lambda _: 1e7)
-    monkeypatch.setattr(proximal, "_COMMONEST", 10)
+    monkeypatch.setattr(proximal, "_BLOCK_WORK", 1e-3)  # a block of about 20 terms
+    monkeypatch.setattr(proximal.ProximalStep, "_levels", None)
     if not is_ready:
         monkeypatch.setattr(proximal, "if_ready", lambda *_: None)
     assert_optimality_conditions(sx.LogisticRegression(l1_ratio=1).fit(X, y), X, y, None, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"C": 300.0}, {"l1_ratio": 0.5, "fit_intercept": False}, {"bounds": (-0.3, 0.5)}],
+    ids=str,
+)
+def test_eliminating_nested_levels_equals_the_whole_hessian(options, monkeypatch):
+    rng = np.random.default_rng(0)
+    inner = (60 * rng.random(1500) ** 3).astype(int)
+    levels = np.eye(61)[inner] * rng.choice([0, -1, 2], (1500, 1), p=[0.1, 0.1, 0.8]) ** ("C" not in options)
+    X = sp.csr_array(np.column_stack([np.eye(4)[inner % 4], 100 * rng.normal(size=1500), levels]))
+    y, weights = levels @ rng.normal(size=61) + rng.logistic(size=1500) > 1, rng.integers(3, size=1500)
+    model = sx.LogisticRegression(**{"l1_ratio": 1} | options)
+    expected = model.fit(X, y, weights).result_.objective, model.predict_proba(X)[weights > 0]
+    monkeypatch.setattr(screening, "is_small", lambda _: False)
+    monkeypatch.delattr(proximal.ProximalStep, "_model")
+    assert model.fit(X, y, weights).result_.converged
+    assert model.result_.objective == pytest.approx(expected[0], rel=1e-10)
+    assert_allclose(model.predict_proba(X)[weights > 0], expected[1], atol=1e-5)
+
+
+def test_levels_alone_have_their_closed_form():
+    rng = np.random.default_rng(0)
+    codes, y = np.arange(16_000) % 1600, rng.integers(2, size=16_000)
+    X = sp.identity(1600, format="csr")[codes]
+    events = np.bincount(codes, y)
+    expected = events - np.clip(events - 5, -1, 1)
+    model = sx.LogisticRegression(l1_ratio=1, fit_intercept=False).fit(X, y)
+    assert_allclose(model.coef_[0], np.log(expected / (10 - expected)), atol=1e-6)
+
+
+def test_folds_fitted_in_pairs_equal_those_fitted_in_turn():
+    X, y = wide(2, rows=90)
+    options = {"Cs": np.geomspace(0.03, 1, 5), "cv": 3, "l1_ratios": [1]}
+    with warnings.catch_warnings(action="ignore", category=sx.DataWarning):
+        alone, paired = (sx.LogisticRegressionCV(n_jobs=n, **options).fit(X, y) for n in (1, 2))
+    assert_allclose(paired.scores_, alone.scores_, atol=1e-7)
+    assert_allclose(paired.path_.coefficients, alone.path_.coefficients, atol=1e-5)
+
+
+def test_wide_rows_approached_by_sweeps(monkeypatch):
+    X, y = wide(2)
+    monkeypatch.setattr(proximal.ProximalStep, "_compiled", True)
+    assert_optimality_conditions(sx.LogisticRegression(l1_ratio=1, tol=1e-11).fit(X, y), X, y, None, 1e-5)

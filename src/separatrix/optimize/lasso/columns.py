@@ -11,13 +11,13 @@ from separatrix.blocks.sparse_kernels import unsigned
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.threads import thread_map
 from separatrix.optimize.lasso.lasso_kernels import column_sums, sweep_columns
+from separatrix.optimize.lasso.working_set import FARTHEST_MOVE
 from separatrix.optimize.losses.row_curvature import RowCurvature, SoftmaxCurvature
 
 _MOST_SWEEPS = 16
 _ORDERED_SWEEPS = 4
 _REVISITS, _REVISITED_SHARE = 6, 0.12  # the share is of a sweep's cost
 _VISIT = 20.0  # what reaching a column costs, in values
-_FARTHEST_MOVE = 4.0  # in scores; the curvature of a rare class changes a fiftyfold over it
 
 
 class Columns(NamedTuple):
@@ -47,6 +47,7 @@ class Columns(NamedTuple):
 class ColumnSweeps:
     """Sweeps at one curvature, over the coordinates ``where``. A gain above ``ample`` ends them.
 
+    Without one they are rough: they go on while they gain quickly, and what they reach then stands.
     A single score's intercept is not swept. It follows every move, as if the columns were centred.
     """
 
@@ -56,7 +57,7 @@ class ColumnSweeps:
         where: tuple[Ints, Ints],
         curvature: RowCurvature,
         l2: Floats,
-        ample: float,
+        ample: float | None,
         threads: int,
     ) -> None:
         terms, classes = where
@@ -66,7 +67,7 @@ class ColumnSweeps:
         self._weights = packed(curvature.diagonal().T)
         sums, sizes, squares = self._sums(threads).T
         self.diagonal, self._total = squares + l2, float(self._weights.sum())
-        self._reach = _FARTHEST_MOVE * np.divide(sizes, squares, out=sizes + np.inf, where=squares > 0)
+        self._reach = FARTHEST_MOVE * np.divide(sizes, squares, out=sizes + np.inf, where=squares > 0)
         is_intercept, means = terms == len(columns.pointers) - 2, np.zeros(len(terms))
         self._intercept, self._shares = None, None
         if isinstance(curvature, SoftmaxCurvature):
@@ -104,14 +105,15 @@ class ColumnSweeps:
             worth = state[2] / self._costs + worth / 3
             total += gain + self._revisit(order, worth[order], limits, progress, gain / 100)
             gains.append(gain)
-            is_settled = total > self._ample or gain <= (total / 30 if total > 2 * target else target * 1e-3)
+            is_ample = self._ample is not None and total > self._ample
+            is_settled = is_ample or gain <= (total / 30 if total > 2 * target else target * 1e-3)
             is_slow = len(gains) > _ORDERED_SWEEPS and gain > gains[-4] / 4
             if is_settled or is_slow or first or len(gains) == _MOST_SWEEPS:
                 break
         if self._intercept is not None:
             state[0, self._intercept] += means[0]
         self.has_crawled |= not is_settled
-        return state[0], total if is_settled else None
+        return state[0], total if is_settled or self._ample is None else None
 
     def _revisit(
         self, order: Ints, worth: Floats, limits: Floats, progress: tuple[Floats, ...], slight: float

@@ -13,21 +13,23 @@ from separatrix.datasets import Chunk
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.lasso.class_blocks import ClassBlocks, Coordinates, coordinates, shifts_of
 from separatrix.optimize.lasso.gram import Blocks, GramModel
+from separatrix.optimize.lasso.levels import Levels
 from separatrix.optimize.lasso.products import ProductModel
-from separatrix.optimize.lasso.working_set import Model
+from separatrix.optimize.lasso.working_set import LAST_GAP, Model
 from separatrix.optimize.losses.row_curvature import RowCurvature
 from separatrix.optimize.newton.costs import hessian_cost, pass_cost
 from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.objective import Objective, Point
-from separatrix.optimize.passes import curvature_at, place_of, scores
+from separatrix.optimize.passes import RowValues, curvature_at, place_of, scores
 from separatrix.optimize.penalty import Penalty
 
 if TYPE_CHECKING:
     from separatrix.optimize.lasso.columns import Columns, ColumnSweeps
 
 _LEAST_ADDED = 500
-_NEAR = 0.9  # the pressure from which a term joins blocks that are to last
+_NEAR = 0.95  # the pressure from which a term joins blocks that are to last
 _COMMONEST = 200  # sparse terms, that get a block where sweeps crawl
+_BLOCK_WORK = 300  # the cube of that block's size, in passes
 _FAR = 1e-3  # a relative gap at which the model is too crude to be worth solving well
 
 
@@ -41,26 +43,31 @@ class ProximalStep:
     """Minimises the quadratic model over the non-zero coefficients and those that want to leave zero.
 
     The fit ends only when no coefficient outside that set violates its optimality condition. ``objective``
-    may be replaced by one that differs in its penalty's strength.
+    may be replaced by one that differs in its penalty's strength. While it ``is_rough``, sweeps
+    through the columns take the place of blocks, which the next step would outdate.
     """
 
     name = "proximal-newton"
 
-    def __init__(self, objective: Objective, wants_hessian: bool) -> None:
-        self.objective, self.wants_hessian = objective, wants_hessian
+    def __init__(self, objective: Objective, wants_hessian: bool, is_rough: bool = False) -> None:
+        self.objective, self.wants_hessian, self.is_rough = objective, wants_hessian, is_rough
         if objective.rows.in_memory() is None and not wants_hessian:
             raise InputError(
                 "An L1 penalty or bounds on so many terms need all rows in memory. Use "
                 + option("l1_ratio", 0)
                 + " and no bounds instead."
             )
-        self._compiled = bool(getattr(objective.loss, "compiled", False))
         self._curvature: RowCurvature | None = None
         self._kept: ClassBlocks | None = None
         self._allows_single, self._sweeps_crawl = True, False
+        self._last, self._moves = (0.0, 0.0), np.zeros(objective.shape[0])
 
     def propose(self, point: Point, target: float) -> Step:
         penalty, census = self.objective.penalty, self.objective.census
+        if not self.wants_hessian and self._levels is not None:
+            weights = RowValues(self._curvature_at(point).diagonal(), self._whole.start)
+            values, _, decrease = self._levels.step(self.objective, point, weights, target)
+            return Step(values[:, None] - point.theta, max(decrease, 0.0))
         is_wanted, pressure = penalty.is_active(point.theta), penalty.pressure(point.gradient)
         wanting = pressure[~is_wanted & (pressure > 1)]
         # Sparse terms come cheaply, and rarely stand in for each other.
@@ -71,12 +78,24 @@ class ProximalStep:
         if not is_wanted.any():
             return Step(None, 0.0)
         if self.wants_hessian:
+            self.is_rough = False
             model, where = self._whole_model(point, is_wanted)
         else:
             model, where = self._model(point, is_wanted, is_wanted | ((pressure > _NEAR) & (not is_short)))
         values, _, decrease = model.minimise(target)
         if isinstance(model, ProductModel) and model.sweeps is not None:
-            self._sweeps_crawl |= model.sweeps.has_crawled
+            C, gap = self._last
+            is_slow = self.objective.unit == C and gap < min(4 * decrease, _FAR * point.value)
+            self._sweeps_crawl |= model.sweeps.has_crawled or is_slow
+            self._last = self.objective.unit, decrease
+            moves = np.square(values - model.start) * model.diagonal
+            self._moves = self._moves / 2 + np.bincount(
+                where[0], moves / (moves.sum() or 1), len(self._moves)
+            )
+        if self.is_rough:
+            self.is_rough = decrease > max(_FAR * point.value, target) and not self._sweeps_crawl
+            if not decrease > max(LAST_GAP * point.value, target):  # only a better model may end the fit
+                return self.propose(point, target)
         is_blurred = self._kept is not None and self._kept.is_single and not self._kept.blocks.is_clear
         if is_blurred and not decrease > max(_FAR * point.value, target):
             self._allows_single, self._kept = False, None
@@ -113,9 +132,13 @@ class ProximalStep:
     def _model(self, point: Point, is_wanted: Bools, is_near: Bools) -> tuple[Model, Coordinates]:
         """The cheapest form of the model that memory allows, and where its coordinates lie in θ."""
         objective, blocks, sweeps = self.objective, None, None
-        objective.meter.charge((point.scores is None) * objective.census.entries)
-        self._curvature = curvature = curvature_at(self._whole, objective.loss, point.theta, point.scores)
-        if self._affords_blocks(is_near.sum(axis=0).astype(np.float64)):
+        curvature = self._curvature_at(point)
+        if self.is_rough and self._compiled and objective.penalty.groups is None:
+            sweeps = if_ready(self._sweeps, where := coordinates(is_wanted), curvature, None)
+        self.is_rough = sweeps is not None
+        if self.is_rough:
+            self._kept = None
+        elif self._affords_blocks(is_near.sum(axis=0).astype(np.float64)):
             weights = curvature.diagonal()
             if is_new := self._kept is None or not self._kept.suits(is_wanted, weights, objective.penalty.l2):
                 self._kept = None  # which frees their memory
@@ -128,13 +151,33 @@ class ProximalStep:
         else:
             self._kept, where = None, coordinates(is_wanted)
             if self._sweeps_crawl and not self._whole.X.is_dense:
-                head = ClassBlocks(objective, is_wanted & self._is_common, curvature.diagonal(), False)
-                terms, classes = np.hstack([head.where, coordinates(is_wanted & ~self._is_common)])
+                is_stiff = self._stiffest(is_wanted)
+                head = ClassBlocks(objective, is_stiff, curvature.diagonal(), False)
+                if head.is_exact and (is_stiff == is_wanted).all():
+                    return GramModel(*self._parts(point, where), head.blocks, self._compiled), where
+                terms, classes = np.hstack([head.where, coordinates(is_wanted & ~is_stiff)])
                 blocks, where = head.blocks, (terms, classes)
             if objective.penalty.groups is None:
                 sweeps = if_ready(self._sweeps, where, curvature, _FAR * point.value)
         hessian = cache(partial(Hessian, objective, point.theta, kept=point.scores))
         return ProductModel(*self._parts(point, where), hessian, where, blocks, sweeps, self._compiled), where
+
+    def _stiffest(self, is_wanted: Bools) -> Bools:
+        """Those to get a block where sweeps crawl: the commonest terms, and the ones that kept moving."""
+        objective, lengths = self.objective, np.diff(self._columns.pointers).astype(np.float64)
+        terms = np.flatnonzero(is_wanted.any(axis=1))
+        most = int((_BLOCK_WORK * pass_cost(objective) / objective.loss.outputs) ** (1 / 3))
+        ranks = self._moves[terms]
+        ranks[np.argsort(-lengths[terms], kind="stable")[: min(_COMMONEST, most // 2)]] = np.inf
+        ranks[terms == objective.census.width] = np.inf
+        is_stiff = np.zeros((len(is_wanted), 1), bool)
+        is_stiff[terms[np.argsort(-ranks, kind="stable")[:most]]] = True
+        return is_wanted & is_stiff
+
+    def _curvature_at(self, point: Point) -> RowCurvature:
+        self.objective.meter.charge((point.scores is None) * self.objective.census.entries)
+        self._curvature = curvature_at(self._whole, self.objective.loss, point.theta, point.scores)
+        return self._curvature
 
     def _parts(self, point: Point, where: Coordinates) -> tuple[Floats, Floats, Penalty, Ints]:
         penalty, shifts = self.objective.penalty.of_terms(where[0]), shifts_of(where, point.theta.shape[1])
@@ -149,13 +192,17 @@ class ProximalStep:
         most = census.rows / 10 if is_grouped and len(sizes) > 1 else 2 * census.rows
         return cells <= max(objective.meter.entries / 12, 2e6) and sizes.max() <= max(most, 100)
 
-    def _sweeps(self, where: Coordinates, curvature: RowCurvature, ample: float) -> "ColumnSweeps":
+    def _sweeps(self, where: Coordinates, curvature: RowCurvature, ample: float | None) -> "ColumnSweeps":
         from separatrix.optimize.lasso.columns import ColumnSweeps
 
         objective = self.objective
         objective.meter.charge(objective.census.entries)
         ridge = objective.penalty.l2[where[0], 0]
         return ColumnSweeps(self._columns, where, curvature, ridge, ample, objective.rows.threads)
+
+    @property
+    def _compiled(self) -> bool:
+        return bool(getattr(self.objective.loss, "compiled", False))
 
     @cached_property
     def _whole(self) -> Chunk:
@@ -164,15 +211,11 @@ class ProximalStep:
         return whole
 
     @cached_property
+    def _levels(self) -> Levels | None:
+        return Levels.of(self.objective, self._whole, self._compiled)
+
+    @cached_property
     def _columns(self) -> "Columns":
         from separatrix.optimize.lasso.columns import Columns
 
         return Columns.of(self._whole.X, self.objective.loss.outputs > 1)
-
-    @cached_property
-    def _is_common(self) -> Bools:
-        """The intercept and the terms that most rows have, as a column."""
-        lengths = np.diff(self._columns.pointers)[: self.objective.census.width].astype(np.intp)
-        is_common = np.ones((self.objective.shape[0], 1), bool)
-        is_common[np.argsort(-lengths, kind="stable")[_COMMONEST:]] = False
-        return is_common

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.blocks import DenseBlock
-from separatrix.core.arrays import Bools, Floats
+from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.result import Iteration, Status
 from separatrix.datasets import Census, Chunk, RowsInMemory
 from separatrix.optimize.lasso.proximal import ProximalStep, is_small
@@ -53,8 +53,10 @@ def proximal_path(
     while path.ahead:
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
             solutions = path.advance()
-        path.ahead += islice(rest, len(solutions))
-        yield from solutions
+        count = len(solutions)
+        while solutions:  # each is as long as a row of X, so none is held for longer than need be
+            yield solutions.pop(0)
+        path.ahead += islice(rest, count)
 
 
 class _Checked(NamedTuple):
@@ -66,26 +68,40 @@ class _Checked(NamedTuple):
 
 
 class _Subset:
-    """The objectives as functions of some ``rows`` of θ, with the others at zero. It copies X's columns."""
+    """The objectives as functions of some ``rows`` of θ, with the others at zero.
+
+    It copies X's columns, over those of the ``earlier`` subset.
+    """
 
     def __init__(self, objective: Objective, is_kept: Bools, earlier: "_Subset | None") -> None:
         whole, census = objective.rows.in_memory(), objective.census
         assert whole is not None
-        self.rows, self._shape, self._start = np.flatnonzero(is_kept), objective.shape, whole.start
-        self._terms = terms = self.rows[self.rows < census.width]
+        self._shape, self._start = objective.shape, whole.start
         self._present = present = np.flatnonzero(whole.row_weights)
-        self._columns, is_new = np.empty((len(terms), len(present))), np.ones(len(terms), bool)
-        if earlier is not None:  # gathering a column from rows takes a cache line for each value
-            is_new = ~np.isin(terms, earlier._terms)
-            self._columns[~is_new] = earlier._columns[is_kept[earlier._terms]]
-        if len(new := terms[is_new]):
-            parts = objective.rows.coarse().reduce(lambda chunk: [chunk.X.take_terms(new).to_dense().T])
-            self._columns[is_new] = np.hstack(parts).take(present, axis=1)
-        self._chunk = Chunk(DenseBlock(self._columns.T), whole.response.take(present))
+        # Gathering a column from rows takes a cache line for each value, so those at hand stay in place.
+        wanted = np.flatnonzero(is_kept[: census.width])
+        old = wanted[:0] if earlier is None else earlier._terms[: len(wanted)]
+        self._room: Floats = np.empty((0, len(present))) if earlier is None else earlier._room
+        if len(self._room) < len(wanted):
+            smaller, self._room = self._room, np.empty((5 * len(wanted) // 4, len(present)))
+            self._room[: len(old)] = smaller[: len(old)]
+        terms = np.append(old, wanted[len(old) :])
+        places = np.append(np.flatnonzero(~is_kept[old]), np.arange(len(old), len(terms)))
+        terms[places] = new = np.setdiff1d(wanted, old[is_kept[old]], assume_unique=True)
+
+        def gather(chunk: Chunk) -> int:
+            first, stop = np.searchsorted(present, chunk.start - whole.start + np.array([0, len(chunk)]))
+            values = chunk.X.take_terms(new).to_dense().T
+            is_whole = stop - first == len(chunk)
+            self._room[places, first:stop] = values if is_whole else values[:, chunk.row_weights != 0]
+            return 0
+
+        objective.rows.coarse().reduce(gather)
+        self._terms: Ints = terms
+        self.rows, columns = np.append(terms, np.arange(census.width, len(is_kept))), self._room[: len(terms)]
+        self._chunk = Chunk(DenseBlock(columns.T), whole.response.take(present))
         self._fields: dict[str, Any] = {
-            "rows": RowsInMemory(
-                self._chunk, objective.rows.threads if self._columns.size > _LEAST_SHARED else 1
-            ),
+            "rows": RowsInMemory(self._chunk, objective.rows.threads if columns.size > _LEAST_SHARED else 1),
             "census": Census.of(self._chunk, census.classes),
             "centre": objective.centre[terms],
         }
@@ -126,6 +142,7 @@ class _Path:
         self._start = None if start is None else first.penalty.clipped(start)
         self._trail: Trail = []
         self._stepper: ProximalStep | None = None
+        self._is_rough = False
         self._subset: _Subset | None = None
         self._checked: list[_Checked] = []
         self._is_missed = np.zeros(first.shape[0], bool)
@@ -211,16 +228,19 @@ class _Path:
     def _accept(self, solution: Solution) -> Solution:
         objective = self.ahead.pop(0)
         self._trail = [*self._trail[-1:], (objective.unit, solution.theta)]
-        theta = solution.theta.copy()
-        if objective.loss.outputs > 1:  # without a penalty, only differences between classes are determined
-            free = objective.penalty.unpenalised
-            theta[free] -= theta[free].mean(axis=1, keepdims=True)
+        if objective.loss.outputs == 1:
+            return solution
+        # Without a penalty, only differences between classes are determined.
+        theta, free = solution.theta.copy(), objective.penalty.unpenalised
+        theta[free] -= theta[free].mean(axis=1, keepdims=True)
         return solution._replace(theta=theta)
 
     def _keep(self, is_kept: Bools) -> _Subset | None:
         """Go on with these terms, or with all from now on if they are too many to copy."""
         is_kept[0] |= not is_kept[:-1].any()
-        self._screens, self._stepper = bool(is_kept.sum() <= self._most_terms), None
+        self._screens = bool(is_kept.sum() <= self._most_terms)
+        self._is_rough = self._screens and self._stepper is not None and self._stepper.is_rough
+        self._stepper = None
         self._subset = _Subset(self.ahead[0], is_kept, self._subset) if self._screens else None
         return self._subset
 
@@ -232,7 +252,7 @@ class _Path:
         return new.gradient + (new.gradient - old.gradient) * (1 / C - 1 / new.C) / (1 / new.C - 1 / old.C)
 
     def _stepper_for(self, objective: Objective) -> ProximalStep:
-        self._stepper = stepper = self._stepper or ProximalStep(objective, self._by_hessian)
+        self._stepper = stepper = self._stepper or ProximalStep(objective, self._by_hessian, self._is_rough)
         keeps_scores = not stepper.wants_hessian and objective.loss.outputs == 1
         stepper.objective = replace(objective, keeps_scores=keeps_scores)
         return stepper
@@ -240,6 +260,7 @@ class _Path:
     def _approach(self, objective: Objective, subset: _Subset, theta: Floats) -> Floats:
         """A few steps, while so many terms are missing that more would be wasted."""
         stepper = self._stepper_for(subset.of(objective))
+        stepper.is_rough = True
         part, meter, gap = stepper.objective, objective.meter, math.inf
         point = first_point(part, theta[subset.rows], stepper.wants_hessian, keep_start=True)
         while gap > _ROUGH_GAP and self._has_steps_to_spare:
