@@ -15,7 +15,7 @@ from separatrix.core.arrays import Array, Floats
 from separatrix.core.result import Iteration
 from separatrix.datasets import Chunk
 from separatrix.optimize import passes
-from separatrix.optimize.losses.base import LogisticLoss, MarginLoss, SoftmaxLoss
+from separatrix.optimize.losses.base import LogisticLoss, Loss, MarginLoss, SoftmaxLoss
 from separatrix.optimize.losses.row_curvature import SoftmaxCurvature
 from separatrix.optimize.newton.loop import Stopping
 from separatrix.optimize.objective import Objective
@@ -85,7 +85,7 @@ class _Classes:
 class _InPlace:
     """The same where one kernel makes a pass, and a copy would cost more than it saves."""
 
-    def __init__(self, rows: Chunk, loss: MarginLoss) -> None:
+    def __init__(self, rows: Chunk, loss: Loss) -> None:
         self._rows, self._loss = rows, loss
 
     def evaluate(self, theta: Floats) -> tuple[float, Floats]:
