@@ -82,9 +82,8 @@ class DirectStep:
         self._diagonal: Floats | None = None
         self._even_sample, self._aliased = sample, 0
         self._gap, self._is_near, self._setbacks = math.inf, False, 0
-        is_dear = (
-            sample is None and is_dense(objective) and hessian_cost(objective) > 1.5 * pass_cost(objective)
-        )
+        one_pass = pass_cost(objective)  # a small problem is solved to rounding, which needs a late factor
+        is_dear = sample is None and is_dense(objective) and hessian_cost(objective) > 1.5 * one_pass > 1.5e6
         self._retries = is_dear and not (objective.may_run_away or objective.rows.out_of_core)
 
     @property
