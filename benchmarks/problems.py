@@ -68,7 +68,7 @@ PROBLEMS = {
         Problem("factors", workloads.factors, (CG, LBFGS, CHOLESKY)),
         Problem("genes", workloads.genes, (CG, LBFGS)),
         Problem("probe", partial(cached, workloads.probe), (CG, LBFGS)),
-        Problem("clicks", partial(cached, workloads.clicks), (CG, LIBLINEAR, SAG)),
+        Problem("clicks", partial(cached, workloads.clicks), (CG, LIBLINEAR)),
         Problem(
             "flights-tailnum",
             partial(cached, workloads.flights_frame, ("tailnum",)),
