@@ -222,3 +222,14 @@ def test_the_squared_hinge_reaches_liblinears_objective_by_every_route(options):
         objective(theirs), rel=2e-4 if "sgd" in options.values() else 1e-8
     )
     assert np.array_equal(ours == 0, theirs == 0)
+
+
+@pytest.mark.parametrize(("C", "is_descended"), [(1, True), (30, False)])
+def test_a_rare_class_among_many_texts(C, is_descended, monkeypatch):
+    monkeypatch.setattr("separatrix.training.problem.COMPILE_ABOVE", 0)
+    monkeypatch.setattr("separatrix.optimize.hinge.fit._SMALL_TEXT", 0)
+    X, y = words(3000, 1000)
+    y &= np.arange(len(y)) % 10 == 0
+    model, exact = sx.LinearSVC(C=C).fit(X, y), sx.LinearSVC(C=C, solver="newton-cg", tol=1e-13).fit(X, y)
+    assert model.result_.objective == pytest.approx(exact.result_.objective, rel=1e-7)
+    assert (model.result_.solver == "dual-descent") == is_descended

@@ -19,7 +19,7 @@ from separatrix.learners.base import (
 )
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.scorers import LinearScorer
-from separatrix.optimize.hinge.fit import Kind, fit_hinge, fit_small_text
+from separatrix.optimize.hinge.fit import Kind, fit_by_descent, fit_hinge
 from separatrix.optimize.losses.base import Loss, SquaredHingeLoss
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
@@ -102,7 +102,7 @@ class SvmLearner(SmoothLearner):
             training.require_finite()
             return self._solve_dual(training, objective, stopping, "hard" if math.isinf(self.C) else "hinge")
         is_free = self.solver == "auto" and self.penalty == "l2" and self.max_iter is None
-        if is_free and start is None and (solution := fit_small_text(objective, stopping)):
+        if is_free and start is None and (solution := fit_by_descent(objective, stopping)):
             return solution
         solution = super().solve(training, objective, start, stopping)
         if solution.result.converged or not is_free or training.rows.in_memory() is None:

@@ -16,6 +16,7 @@ from separatrix.datasets.sampling import sample_by_importance, uniforms
 from separatrix.optimize.hinge.interior_point import interior_point
 from separatrix.optimize.hinge.problem import Bracket, HingeProblem
 from separatrix.optimize.hinge.systems import is_narrow
+from separatrix.optimize.newton.costs import SLIGHT_LEVERAGE, leverages
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 
@@ -28,6 +29,7 @@ _HARD_COSTS = (1e3, 1e7, 1e11)  # in units of one over the narrowest column's me
 
 _LEAST_WIDE = 300  # terms, from which factorising costs more than a try at dual descent
 _SMALL_TEXT = 200_000  # stored values
+_RARE = 0.15  # a share of the weight
 _BRISK = 100.0
 
 _LEAST_TALL = 20_000
@@ -54,16 +56,17 @@ def fit_hinge(
     return None if bracket is None else history.solution(bracket, required)
 
 
-def fit_small_text(objective: Objective, stopping: Stopping) -> Solution | None:
-    """The squared hinge on a few wide sparse rows, where Newton's method is mostly the cost of its calls.
+def fit_by_descent(objective: Objective, stopping: Stopping) -> Solution | None:
+    """The squared hinge on wide sparse rows, if they are few or a rare class leaves few near the margin.
 
     None if the rows are not such, or prove ill-conditioned.
     """
     census, rows = objective.census, objective.rows.in_memory()
-    is_small_text = census.width > _LEAST_WIDE and census.entries < min(
-        _SMALL_TEXT, census.rows * census.width / 4
-    )
-    if rows is None or not (is_small_text and rows.X.is_compiled and stopping.tol):
+    is_text = census.width > _LEAST_WIDE and census.entries < census.rows * census.width / 4
+    if rows is None or not (is_text and rows.X.is_compiled and stopping.tol):
+        return None
+    is_large = census.entries >= _SMALL_TEXT
+    if is_large and (census.prior.min() > _RARE or leverages(objective, rows.X).mean() > SLIGHT_LEVERAGE):
         return None
     from separatrix.optimize.hinge.dual_descent import dual_descent
 

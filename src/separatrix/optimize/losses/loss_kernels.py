@@ -125,7 +125,7 @@ def margin_terms(loss: str, scores: Floats, labels: Ints) -> tuple[Floats, Float
     _fill(
         TAGS[loss], np.require(scores, np.float64, ["C", "W"]), as_codes(labels), packed(np.zeros(0)), terms
     )
-    return terms[0], terms[1], terms[2]
+    return terms[0], terms[1], terms[2].copy()  # a Hessian keeps it, and a view would keep all three
 
 
 @ordered_kernel

@@ -2,11 +2,14 @@
 
 import math
 
+from separatrix.blocks import Block
+from separatrix.core.arrays import Floats
 from separatrix.optimize.objective import Objective
 
 NEGLIGIBLE = 2e7
 MOST_FACTORISED = 6000
 """Parameters; the Hessian of so many takes 288 MB."""
+SLIGHT_LEVERAGE = 3
 
 _CALL = 3e4
 _STEP = 3e5  # the Python around a step, and waking the other threads
@@ -16,6 +19,11 @@ _PRODUCTS = 25  # single-precision multiplications in a unit
 def is_dense(objective: Objective) -> bool:
     """Whether most cells are stored."""
     return objective.census.entries > objective.census.rows * objective.census.width / 2
+
+
+def leverages(objective: Objective, X: Block) -> Floats:
+    """The first rows' squared lengths over the penalty. Dual methods need more epochs as these grow."""
+    return X.take(slice(0, 200)).square_times(1 / objective.penalty.l2[: X.shape[1]])
 
 
 def pass_cost(objective: Objective) -> float:
@@ -36,7 +44,8 @@ def step_cost(objective: Objective) -> float:
     census, outputs = objective.census, objective.loss.outputs
     per_value = max(0.3, 2 * outputs / _PRODUCTS) if is_dense(objective) else 1.2 * outputs
     one_pass = census.entries * per_value + (15 + 4 * outputs) * census.rows
-    return one_pass / objective.rows.threads + 30 * objective.size + _STEP
+    lanes = min(objective.rows.threads, max(census.entries // (8 * census.width), 1))  # as rows are cut
+    return one_pass / lanes + 30 * objective.size + _STEP
 
 
 def epoch_cost(objective: Objective) -> float:

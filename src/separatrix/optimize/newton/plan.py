@@ -14,10 +14,12 @@ from separatrix.optimize.newton.cg_step import ConjugateGradientStep
 from separatrix.optimize.newton.costs import (
     MOST_FACTORISED,
     NEGLIGIBLE,
+    SLIGHT_LEVERAGE,
     block_cost,
     epoch_cost,
     hessian_cost,
     is_dense,
+    leverages,
     newton_steps,
     pass_cost,
     step_cost,
@@ -30,7 +32,7 @@ from separatrix.optimize.objective import Objective, Point
 
 _USUAL_STEPS = 25  # of L-BFGS, its preparation included
 _SPARSE_STEPS = 150  # of L-BFGS, which cost about as much as Newton-CG
-_SLIGHT_LEVERAGE, _OPENING_EPOCHS = 3, 7
+_OPENING_EPOCHS = 7
 
 
 class NotFiniteError(ArithmeticError):
@@ -151,12 +153,14 @@ def _dual_epochs(objective: Objective, X: Block) -> float:
     few = stored_csr(X.take(slice(0, 200)))
     ones = np.diff(np.append(0, np.cumsum(few.data == 1))[few.indptr])
     has_levels = ones.mean() > 1 and 4 * ones.var() < ones.mean()  # each row has one of each categorical
-    if has_levels or epoch_cost(objective) < step_cost(objective):
+    if has_levels:
         return math.inf
-    # Rows of slight leverage, such as tf-idf, come near in a few epochs. Newton's steps then use all threads.
-    leverage = np.square(few.data) @ (1 / objective.penalty.l2[few.indices, 0]) / len(ones)
-    is_text = leverage < _SLIGHT_LEVERAGE and objective.census.rows < 20 * objective.census.width
-    return _OPENING_EPOCHS if is_text and objective.loss.outputs == 1 else 0
+    # Normalised rows, such as tf-idf, come near in a few epochs. Newton's steps then do better.
+    leverage = float(np.median(found := leverages(objective, X)))
+    is_text = leverage < SLIGHT_LEVERAGE or found.max() < 1.5 * leverage
+    if is_text and objective.loss.outputs == 1 and objective.census.rows < 20 * objective.census.width:
+        return _OPENING_EPOCHS + min(leverage / SLIGHT_LEVERAGE, _OPENING_EPOCHS)
+    return math.inf if epoch_cost(objective) < step_cost(objective) else 0
 
 
 def first_point(
