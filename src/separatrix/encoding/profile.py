@@ -175,6 +175,12 @@ def learn_encoding(X: Any, weights: Floats | None, options: EncodingOptions) -> 
     return encoding, encoding.encode_numbers(source, 0, check=False, training=True)
 
 
+def learn_encoding_only(X: Any, weights: Floats | None, options: EncodingOptions) -> tuple[Encoding, int]:
+    """The encoding and the number of rows, for rows that will be encoded a few at a time."""
+    source = _read(X, weights, options)
+    return _profile(source, weights, options, 0, is_whole=True).encoding(), source.shape[0]
+
+
 def _read(X: Any, weights: Floats | None, options: EncodingOptions) -> Matrix | Frame:
     by_column = any(options.chosen.values())
     source = read_input(X, by_column=by_column)

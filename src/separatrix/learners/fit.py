@@ -151,10 +151,16 @@ def _check(learner: Learner, needs: Needs, X: Any, sample_weight: Any) -> None:
 def _prepare(learner: Learner, needs: Needs, X: Any, y: Any, sample_weight: Any) -> Training:
     _check(learner, needs, X, sample_weight)
     options, threads = learner.column_options, thread_limit(needs)
-    training = preparation.prepare(
-        X, y, sample_weight, options, needs.class_weight, threads, measure=needs.moments
+    return preparation.prepare(
+        X,
+        y,
+        sample_weight,
+        options,
+        needs.class_weight,
+        threads,
+        measure=needs.moments,
+        on_demand=learner.chooses_terms,
     )
-    return training.on_demand() if learner.chooses_terms else training
 
 
 def with_offset_for_first(learner: Learner) -> Learner:

@@ -12,6 +12,8 @@ from separatrix.core.threads import thread_count
 from separatrix.encoding import EncodingOptions, learn_encoding
 from separatrix.encoding.alignment import in_row_order
 from separatrix.encoding.inputs import Frame
+from separatrix.encoding.profile import learn_encoding_only
+from separatrix.model.by_class import require_one_label_a_row
 from separatrix.training.batch import Parts
 from separatrix.training.gaps import complete_cases, renumbered, require_complete_rows, without_gaps
 from separatrix.training.inputs import (
@@ -24,7 +26,7 @@ from separatrix.training.inputs import (
     present,
     read_response,
 )
-from separatrix.training.problem import Training, chunk_of
+from separatrix.training.problem import ROWS_HELD, Training, chunk_of
 
 if TYPE_CHECKING:
     from separatrix.training.scanning.files import OpenScan
@@ -41,11 +43,13 @@ def prepare(
     *,
     measure: bool = False,
     classes: Array | None = None,
+    on_demand: bool = False,
 ) -> Training:
     """Check and encode rows in memory, ``LabelledRows``, a scan or a Dask collection.
 
     A plain matrix's cells are not yet looked at: see ``Training.require_finite``. ``measure`` asks that
     the first pass over parts find the terms' moments too. ``classes`` are for rows that may lack some.
+    ``on_demand`` leaves many rows in memory to be encoded for each pass.
     """
     if comes_in_parts(X):
         from separatrix.training.survey import surveyed
@@ -53,7 +57,7 @@ def prepare(
         parts = parts_of(X, y, sample_weight, options)
         return surveyed(parts, options, class_weight, threads or thread_count(), measure=measure)
     if options.missing != "drop":
-        return _in_memory(X, y, sample_weight, options, class_weight, threads, classes)
+        return _in_memory(X, y, sample_weight, options, class_weight, threads, classes, on_demand)
     if classes is None:
         X, kept, left_out = complete_cases(X, y, sample_weight, columns=options)
     else:
@@ -61,7 +65,7 @@ def prepare(
         require_complete_rows(len(is_gapped), left_out)
         kept = np.flatnonzero(~is_gapped)
     with renumbered(kept):
-        training = _in_memory(X, y, sample_weight, options, class_weight, threads, classes)
+        training = _in_memory(X, y, sample_weight, options, class_weight, threads, classes, on_demand)
     return replace(training, left_out=left_out)
 
 
@@ -73,6 +77,7 @@ def _in_memory(
     class_weight: Any,
     threads: int | None,
     classes: Array | None,
+    on_demand: bool,
 ) -> Training:
     if isinstance(X, LabelledRows):
         X, (classes, response) = X.X, present(X.classes, X.response)
@@ -85,6 +90,10 @@ def _in_memory(
         # It is read again, and a lazy frame may come in another order each time.
         raw = indexable(X, by_column=any(options.chosen.values()))[0]
     X = X if isinstance(X, Frame) else raw
+    if on_demand and len(response) > ROWS_HELD:
+        encoding, count = learn_encoding_only(X, response.weights, options)
+        require_one_label_a_row(response.labels, count)
+        return Training.on_demand(encoding, LabelledRows(raw, classes, response), threads)
     encoding, block = learn_encoding(X, response.weights, options)
     whole = chunk_of(block, encoding.offsets(X), response)
     return Training.of(whole, encoding, classes, threads, LabelledRows(raw, classes, response))

@@ -34,12 +34,13 @@ COMPILE_ABOVE = 1_000_000
 """Stored values times scores. A smaller fit is over in NumPy before a compiler would have loaded."""
 LEAST_COMPILED: float = 100_000
 """The same, for fits that gain from kernels once those are loaded."""
+ROWS_HELD = 60_000
+"""From so many, rows may be encoded on demand."""
 _DENSE_DISCOUNT = 10  # BLAS is nearly as quick as a kernel
 _SPARSE_GAIN = 10  # from dual ascent, which has no NumPy twin
 _ONE_SHOT_RELUCTANCE = 30
 _SAMPLED_ROWS = 8192
 _GATHERING = 6  # times dearer than reading rows where they lie
-_ROWS_HELD = 60_000
 _EXACT_ENTRIES = 1_000_000
 
 _reluctance = ContextVar("reluctance", default=1)
@@ -131,6 +132,16 @@ class Training:
         """Rows in memory, under an encoding that is known. ``how`` is passed to ``Encoding.encode``."""
         return cls.of(encoded(encoding, X, response, **how), encoding, classes)
 
+    @classmethod
+    def on_demand(cls, encoding: Encoding, raw: LabelledRows, threads: int | None) -> "Training":
+        """Many rows, encoded anew for each pass and not centred: for a step that makes few passes."""
+        count, classes = len(raw.response), len(raw.classes)
+        runs = even_runs(count, 2 * -(-count // ROWS_HELD))
+        rows = RowsOnDemand(runs, partial(_encoded_run, encoding, raw), threads or thread_count())
+        census = rows.reduce(partial(Census.of, classes=classes))
+        compiled = is_worth_compiling(census.entries, count * census.width, classes)
+        return cls(rows, census, encoding, raw.classes, np.zeros(census.width), compiled, raw=raw)
+
     @property
     def weighting(self) -> Weighting:
         """What the rows' weights stand for."""
@@ -152,15 +163,6 @@ class Training:
             classes=np.array([f"not {label}", str(label)]),
             positive=label,
         )
-
-    def on_demand(self) -> "Training":
-        """The same rows, encoded anew for each pass if they are many: for a step that makes few passes."""
-        whole, raw = self.rows.in_memory(), self.raw
-        if whole is None or not isinstance(raw, LabelledRows) or len(whole) <= _ROWS_HELD:
-            return self
-        make = partial(_encoded_run, self.encoding, raw)
-        runs = even_runs(len(whole), 2 * -(-len(whole) // _ROWS_HELD))
-        return replace(self, rows=RowsOnDemand(runs, make, self.rows.threads))
 
     def whole(self, method: str, alternative: str) -> Chunk:
         """All rows at once, for a ``method`` that must visit them in order."""

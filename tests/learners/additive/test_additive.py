@@ -218,7 +218,8 @@ def test_terms_chosen_on_a_sample_are_fitted_to_all_rows(monkeypatch):
     dd = pytest.importorskip("dask.dataframe")
     monkeypatch.setattr("separatrix.learners.additive.sample._SEARCHED_ROWS", 1500)
     X, y = table(6000)
-    monkeypatch.setattr("separatrix.training.problem._ROWS_HELD", 1500)
+    for module in "problem", "preparation":
+        monkeypatch.setattr(f"separatrix.training.{module}.ROWS_HELD", 1500)
     frame = dd.from_pandas(X.with_columns(y=y).to_pandas(), npartitions=3)
     for data in ((X, y), (frame.drop(columns="y"), frame["y"])):
         model = sx.AdditiveClassifier().fit(*data)

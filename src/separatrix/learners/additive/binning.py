@@ -50,14 +50,12 @@ def finished(columns: list[Binned], search: Search, rows: Ints) -> Binning:
         for binned, feature, term in zip(columns, search.features, search.mains, strict=True)
     ]
     response = Response(search.labels[rows], search.weights[rows])
-    parts = np.column_stack(
-        [
-            binned.effects[binned.bins][f.codes[rows]]
-            for binned, f in zip(columns, search.features, strict=True)
-        ]
-    )
+    parts = np.empty((len(rows), len(columns)), order="F")
+    for part, binned, feature in zip(parts.T, columns, search.features, strict=True):
+        part[:] = binned.effects[binned.bins][feature.codes[rows]]
     scales, bias = _scales(parts, search.scores[0, rows], response)
     total, labels, weights = parts @ scales, response.labels, response.row_weights
+    del parts  # sorting for the AUC would else be the fit's peak of memory
     means = np.bincount(labels, weights * total, 2) / response.totals(2).clip(1e-300)
     return Binning(
         tuple(binned.column for binned in columns),
