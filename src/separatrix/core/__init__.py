@@ -1,3 +1,3 @@
 """What every layer needs: errors, array types, threads, memory, progress and atomic writes."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
