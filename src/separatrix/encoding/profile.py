@@ -168,8 +168,7 @@ def learn_encoding(X: Any, weights: Floats | None, options: EncodingOptions) -> 
     >>> [term.name for term in encoding.terms], block.to_dense().tolist()
     (['x0', 'x1', 'x0*x1'], [[0.0, 1.0, 0.0], [1.0, 1.0, 1.0]])
     """
-    source = _read(X, weights, options)
-    encoding = _profile(source, weights, options, 0, is_whole=True).encoding()
+    encoding, source = _learned(X, weights, options)
     if isinstance(source, Frame):
         return encoding, encoding.encode_frame(encoding.located(source, range(source.shape[1]), 0, True))
     return encoding, encoding.encode_numbers(source, 0, check=False, training=True)
@@ -177,8 +176,13 @@ def learn_encoding(X: Any, weights: Floats | None, options: EncodingOptions) -> 
 
 def learn_encoding_only(X: Any, weights: Floats | None, options: EncodingOptions) -> tuple[Encoding, int]:
     """The encoding and the number of rows, for rows that will be encoded a few at a time."""
+    encoding, source = _learned(X, weights, options)
+    return encoding, source.shape[0]
+
+
+def _learned(X: Any, weights: Floats | None, options: EncodingOptions) -> tuple[Encoding, Matrix | Frame]:
     source = _read(X, weights, options)
-    return _profile(source, weights, options, 0, is_whole=True).encoding(), source.shape[0]
+    return _profile(source, weights, options, 0, is_whole=True).encoding(), source
 
 
 def _read(X: Any, weights: Floats | None, options: EncodingOptions) -> Matrix | Frame:

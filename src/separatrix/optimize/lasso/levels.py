@@ -15,7 +15,7 @@ from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.lasso.gram import Blocks, GramModel
 from separatrix.optimize.lasso.working_set import FARTHEST_MOVE, LAST_GAP, Iterate, limits_of
-from separatrix.optimize.newton.costs import NEGLIGIBLE, pass_cost
+from separatrix.optimize.newton.costs import NEGLIGIBLE, is_dense, pass_cost
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import RowValues, bordered_gram
 
@@ -53,7 +53,7 @@ class Levels:
         """None unless there are such levels, and the Hessian of the other terms is cheap."""
         census, budget = objective.census, max(NEGLIGIBLE, 15 * pass_cost(objective))
         is_plain = objective.loss.outputs == 1 and objective.penalty.groups is None
-        if not is_plain or 2 * census.entries > census.rows * census.width or census.gram_cost > budget:
+        if not is_plain or is_dense(objective) or census.gram_cost > budget:
             return None
 
         def longest_run(partners: Ints) -> slice | None:

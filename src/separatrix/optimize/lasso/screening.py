@@ -18,6 +18,7 @@ from separatrix.core.result import Iteration, Status
 from separatrix.datasets import Census, Chunk, RowsInMemory
 from separatrix.optimize.lasso.proximal import ProximalStep, is_small
 from separatrix.optimize.line_search import line_search
+from separatrix.optimize.newton.costs import is_dense
 from separatrix.optimize.newton.loop import Solution, Stopping, newton
 from separatrix.optimize.newton.plan import NotFiniteError, first_point
 from separatrix.optimize.objective import Objective
@@ -149,7 +150,7 @@ class _Path:
         self._most_terms = max(census.entries / 4, min(census.entries / 2, 2e6)) / max(census.rows, 1)
         self._screens = (
             self._most_terms > 2 * _FEWEST_ADDED
-            and 2 * census.entries > census.rows * census.width
+            and is_dense(first)
             and first.rows.in_memory() is not None
             and not self._by_hessian
         )

@@ -75,10 +75,8 @@ class SharedGram:
             own -= self._places[:, : self._count] @ along.T
         direction *= unit[:, None]
         scale = math.sqrt(self._weight / weight)
-        runs, own = (
-            even_runs(len(own), 1 + len(own) * len(theta) * (self._count + 2) // _MOST_HELD),
-            own * unit,
-        )
+        own *= unit
+        runs = even_runs(len(own), 1 + own.size * (self._count + 2) // _MOST_HELD)
         parts = (
             _coarse_hessian(curvature.take(at), self._places[at] * scale, own[at] * scale) for at in runs
         )
