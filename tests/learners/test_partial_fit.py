@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,6 +9,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import separatrix as sx
+from separatrix.model.model import model_of
 
 
 def test_only_sgd_offers_it():
@@ -185,3 +189,39 @@ def test_a_part_without_words_moves_the_intercept():
     model.partial_fit(sp.csr_array((5, X.shape[1])), [1] * 5)
     np.testing.assert_array_equal(model.coef_[:, 1:], coefficients[:, 1:])
     assert model.intercept_ > intercept
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "twin_of",
+    [copy.copy, copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model)), lambda m: m.with_positive(1)],
+)
+def test_a_copy_between_wide_parts_goes_its_own_way(classes, twin_of):
+    X, y = word_counts(classes, 300)
+
+    def after(model, *parts):
+        for part in parts:
+            model.partial_fit(X[part::4], y[part::4], classes=range(classes))
+        return model
+
+    model = after(sx.LogisticRegression(solver="sgd"), 0, 1)
+    twin, held = twin_of(model), model._fitted
+    after(model, 2)
+    for each, parts in [(model, (0, 1, 2)), (held, (0, 1)), (after(twin, 3), (0, 1, 3))]:
+        found, alone = model_of(each), after(sx.LogisticRegression(solver="sgd"), *parts)._fitted
+        np.testing.assert_allclose(found.scores(X), alone.scores(X), atol=1e-9)
+        np.testing.assert_allclose(found.term_means, alone.term_means, atol=1e-12)
+        assert found.rows == 75 * len(parts)
+
+
+def test_wide_parts_heed_edits_and_outlast_a_refusal():
+    X, y = word_counts(2, 200)
+    model = sx.LogisticRegression(solver="sgd").partial_fit(X[:100], y[:100], classes=[0, 1])
+    absent = np.flatnonzero(X.sum(axis=0) == 0)[-1]
+    model.coef_[0, absent] = 7
+    model.partial_fit(X[100:], y[100:])
+    with pytest.raises(sx.InputError, match="NaN"):
+        model.partial_fit(X * np.nan, y)
+    assert model.coef_[0, absent] == 7
+    assert model.set_params(C=0.5).partial_fit(X, y)._fitted.settings["C"] == 0.5
+    assert model.set_params(batch_size=50).partial_fit(X, y)._fitted.rows == 600

@@ -1,8 +1,7 @@
 """Features held as a compressed sparse row matrix."""
 
-import copy
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -17,19 +16,19 @@ def csr_view(data: Array, indices: Array, pointers: Array, width: int) -> Csr:
 
 
 def _view(form: str, shape: tuple[int, int], *buffers: Array) -> Csr:
-    matrix = copy.copy(_blank(form, shape))
+    blank = _blank(form)
+    matrix = object.__new__(type(blank))
+    vars(matrix).update(vars(blank), _shape=(int(shape[0]), int(shape[1])))
     matrix.data, matrix.indices, matrix.indptr = buffers
     return matrix
 
 
-@lru_cache(256)
-def _blank(form: str, shape: tuple[int, int]) -> Csr:
+@cache
+def _blank(form: str) -> Csr:
     """SciPy's constructor takes longer than a product with a few thousand values."""
     from scipy.sparse import csc_array, csr_array
 
-    matrix = (csr_array if form == "csr" else csc_array)(shape)
-    matrix.indptr = None
-    return matrix
+    return (csr_array if form == "csr" else csc_array)((1, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +66,12 @@ class SparseBlock(Block):
         return np.asarray(self.matrix @ weights)
 
     def transpose_times(self, residuals: Floats) -> Floats:
+        return np.asarray(self._transposed @ residuals)
+
+    @cached_property
+    def _transposed(self) -> Csr:
         matrix = self.matrix
-        transposed = _view("csc", matrix.shape[::-1], matrix.data, matrix.indices, matrix.indptr)
-        return np.asarray(transposed @ residuals)
+        return _view("csc", matrix.shape[::-1], matrix.data, matrix.indices, matrix.indptr)
 
     def gram(self, row_weights: Floats) -> Floats:
         return self.cross(row_weights, self.matrix)
@@ -92,7 +94,7 @@ class SparseBlock(Block):
         return SparseBlock(self.matrix[:, terms])
 
     def without_empty_terms(self) -> tuple[Block, Ints]:
-        matrix, indices = self.matrix, self.matrix.indices[: self.entries]
+        matrix, indices = self.matrix, self.matrix.indices[: self.entries].astype(np.intp, copy=False)
         is_used, positions = np.zeros(self.shape[1], bool), np.empty(self.shape[1], matrix.indptr.dtype)
         is_used[indices if len(indices) else 0] = True
         terms = np.flatnonzero(is_used)

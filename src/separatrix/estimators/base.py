@@ -21,6 +21,7 @@ from separatrix.estimators.selection import refuse_renumbering
 from separatrix.evaluation.operating_point import reaching
 from separatrix.learners.base import Learner
 from separatrix.learners.fit import fit
+from separatrix.learners.parts import Unbuilt, built
 from separatrix.model.explanation import Explanation, explain
 from separatrix.model.file import save_model
 from separatrix.model.left_out import LeftOut
@@ -40,14 +41,15 @@ _VECTORIZER_OPTIONS = {
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
-    model: Model | None = estimator.__dict__.get("_model")
-    return estimator._gives_probabilities() if model is None else model.has_probabilities
+    model: Model | Unbuilt | None = estimator.__dict__.get("_model")
+    return estimator._gives_probabilities() if model is None else built(model).has_probabilities
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The base of all estimators. A subclass lists its arguments in ``__init__`` and names its learner."""
 
     _learner_type: ClassVar[type[Learner]]
+    _model: Model | Unbuilt
 
     def __init_subclass__(cls, **options: Any) -> None:
         """Spell out ``**words`` as the options on text, since scikit-learn reads the signature."""
@@ -96,10 +98,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _fitted(self) -> Model:
-        model: Model | None = self.__dict__.get("_model")
+        model: Model | Unbuilt | None = self.__dict__.get("_model")
         if model is None:
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
-        return model
+        return built(model)
 
     @property
     def _earlier(self) -> Model | None:

@@ -1,6 +1,7 @@
 """Estimators with flat boundaries: their attributes and geometry, and going on from earlier weights."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
+from operator import attrgetter, is_
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -12,7 +13,9 @@ from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.selection import by_column_for_selectors, importances
+from separatrix.learners.base import Learner
 from separatrix.learners.fit import fit
+from separatrix.learners.parts import Unbuilt
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.by_class import class_position
 from separatrix.model.model import Model
@@ -215,6 +218,18 @@ class SmoothModel(LinearModel):
         self.__dict__.pop("_experience", None)
         return self
 
+    def _has_options_of(self, learner: Learner) -> bool:
+        """Whether it can serve again. Checking the options anew is a good share of a small step."""
+        options = attrgetter(*(field.name for field in fields(learner)))
+        return all(map(is_, options(self), options(learner)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies and pickles share nothing that ``partial_fit`` changes in place."""
+        if (experience := vars(self).get("_experience")) is None:
+            return dict(super().__getstate__())
+        own = {"_model": self._fitted, "_experience": experience.detached()}
+        return dict(super().__getstate__()) | own
+
     @available_if(_uses_sgd)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One epoch over these rows, going on from the present weights. It needs ``solver="sgd"``.
@@ -231,8 +246,11 @@ class SmoothModel(LinearModel):
         """
         from separatrix.learners.incremental import one_more_epoch
 
-        learner = cast(SmoothLearner, self._learner())
-        self._model, self._experience = one_more_epoch(
-            learner, self._earlier, vars(self).get("_experience"), (X, y, sample_weight), classes
-        )
+        if "_exposed" in vars(self):
+            _ = self._fitted  # which takes in any edit of the weights
+        earlier, past = vars(self).get("_model"), vars(self).get("_experience")
+        is_unchanged = isinstance(earlier, Unbuilt) and self._has_options_of(earlier.learner)
+        learner = cast(SmoothLearner, cast(Unbuilt, earlier).learner if is_unchanged else self._learner())
+        self._model, self._experience = one_more_epoch(learner, earlier, past, (X, y, sample_weight), classes)
+        self.__dict__.pop("_exposed", None)
         return self

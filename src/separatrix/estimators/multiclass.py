@@ -32,6 +32,7 @@ from separatrix.learners.multiclass import (
     voter_models,
 )
 from separatrix.learners.multilabel import fit_labels
+from separatrix.learners.parts import built
 from separatrix.model.by_class import require_one_label_a_row
 from separatrix.model.file import save_model
 from separatrix.model.model import Model, refusal_of_labels
@@ -149,7 +150,7 @@ class Voting(Classifier):
                 super().fit(X, y, sample_weight)
             else:
                 self._model = fit_labels(cast(OneVsRestLearner, self._learner()), X, sets, sample_weight)
-            self.estimators_ = [type(inner)._from_model(voter) for voter in voter_models(self._model)]
+            self.estimators_ = [type(inner)._from_model(voter) for voter in voter_models(built(self._model))]
             self.__dict__.pop("_foreign_voters", None)
         else:
             self._foreign_voters = ForeignVoters.fit(inner, self._learner_type.scheme, X, y, sample_weight)

@@ -7,7 +7,7 @@ Estimators, commands, pictures and the learners that wrap others all come throug
 'converged'
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,26 +15,22 @@ from typing import Any
 import numpy as np
 
 from separatrix.core.arrays import Array
-from separatrix.core.errors import InputError, silently, warn, warn_unconverged
+from separatrix.core.errors import InputError, warn, warn_unconverged
 from separatrix.core.messages import option
 from separatrix.core.result import FitResult, Status
 from separatrix.core.spelling import listing
 from separatrix.core.threads import serial_blas, sharing, thread_count
-from separatrix.encoding import Encoding, count_labels
-from separatrix.encoding.alignment import in_row_order
 from separatrix.encoding.series import ordered_categories
-from separatrix.evaluation.binning import unit_of_scores
 from separatrix.evaluation.profiling import profile_of, with_profile
 from separatrix.learners.base import Estimate, Learner, Needs, RowLearner, TermLearner, Totals
 from separatrix.learners.multiclass import each_against_rest
 from separatrix.learners.rounding import with_short_coefficients
-from separatrix.model.left_out import LeftOut
 from separatrix.model.model import Model
 from separatrix.model.profile import PendingProfile, TrainingProfile
 from separatrix.model.scorers import LinearScorer
 from separatrix.training import checkpoint, preparation
-from separatrix.training.gaps import complete_cases, renumbered, without_gaps
-from separatrix.training.inputs import LabelledRows, comes_in_parts, indexable, length_of, read_response
+from separatrix.training.gaps import complete_cases, renumbered
+from separatrix.training.inputs import LabelledRows, comes_in_parts
 from separatrix.training.problem import Training
 from separatrix.training.running_sample import RunningSample
 
@@ -69,7 +65,7 @@ def fit(
         if isinstance(training.raw, LabelledRows):
             model = with_profile(model, training.raw)
         elif training.raw is not None:
-            model = replace(model, profile=PendingProfile(training.raw(partial(_profile_of_sample, model))))
+            model = replace(model, profile=PendingProfile(training.raw(partial(profile_of_sample, model))))
     warn_if_short(learner.estimator, model.result)
     return _in_declared_order(model, y)
 
@@ -234,110 +230,6 @@ def thread_limit(needs: Needs) -> int | None:
     return min(thread_count(), needs.n_jobs) if needs.n_jobs and needs.n_jobs > 0 else None
 
 
-def partial_fit(
-    learner: Learner,
-    step: Callable[[Training], Estimate | None],
-    earlier: Model | None,
-    part: tuple[Any, Any, Any],
-    classes: Any,
-) -> Model:
-    """``fit`` for one more ``part`` (X, y, sample_weight), which may lack some classes.
-
-    The first part decides the encoding. ``step`` gives the estimate from all rows so far, or None if these
-    change nothing. The prior, rule, positive class and source of ``earlier`` stay.
-    """
-    with serial_blas():
-        training = _prepare_part(learner, earlier, *part, _classes(earlier, classes))
-        if (estimate := step(training)) is None:
-            if earlier is None:
-                raise InputError(
-                    "No row of the first call to partial_fit has any weight. Give it one that has."
-                )
-            return replace(earlier, left_out=training.left_out)
-        model = build(learner, training, estimate)
-    if model.result.status is Status.DIVERGED:
-        warn_unconverged(f"{learner.estimator} diverged. " + model.result.message)
-    profile = _running_profile(model, earlier, training.raw)
-    if earlier is None:
-        return _in_declared_order(replace(model, profile=profile), part[1])
-    if earlier.prior is not None:
-        model = model.with_prior(earlier.prior)
-    return replace(
-        model,
-        rule=earlier.rule,
-        source=earlier.source,
-        named_positive=earlier.named_positive,
-        profile=profile,
-    )
-
-
-def _running_profile(model: Model, earlier: Model | None, rows: Any) -> PendingProfile | None:
-    """Of all the parts since the model was made, loaded or fitted all at once, unless those are too few."""
-    if not isinstance(rows, LabelledRows):
-        return None
-    if (past := earlier.profile.sample if earlier and earlier.profile else None) is None:
-        sample = RunningSample.of(model.encoding, rows)
-    else:
-        weight = rows.response.own_weights.sum()
-        sample = past + RunningSample.of(model.encoding, rows, weight / (past.weight + weight))
-    if earlier and not sample.stands_for(model.rows) and (kept := earlier.training_profile) is not None:
-        unit = kept.unit * unit_of_scores(model) / unit_of_scores(earlier)  # the scores keep their scale
-        return PendingProfile(replace(kept, unit=unit), sample)
-    return PendingProfile(partial(_profile_of_sample, model, sample), sample)
-
-
-def _profile_of_sample(model: Model, sample: RunningSample) -> TrainingProfile | None:
+def profile_of_sample(model: Model, sample: RunningSample) -> TrainingProfile | None:
+    """For rows that came in parts."""
     return profile_of(model, sample.rows())
-
-
-def _prepare_part(
-    learner: Learner, earlier: Model | None, X: Any, y: Any, sample_weight: Any, classes: Array | None
-) -> Training:
-    if isinstance(class_weight := learner.needs.class_weight, str):
-        raise InputError(
-            option("class_weight", class_weight) + " is not supported for partial_fit, which never sees all "
-            "the labels. Give a dict from class to weight."
-        )
-    if earlier is not None:
-        left_out = None
-        if learner.encoding_options().missing == "drop":
-            (X, y, sample_weight), _, left_out = without_gaps(
-                X, y, sample_weight, earlier.encoding.needed_columns
-            )
-            left_out += earlier.left_out or LeftOut()
-        else:
-            y, sample_weight = in_row_order(X, y, sample_weight)
-        classes, response = read_response(y, sample_weight, class_weight, classes=classes, part=True)
-        training = Training.under(earlier.encoding, X, classes, response, owner=learner.estimator)
-        raw = LabelledRows(_own_columns(X, earlier.encoding), classes, response)
-        return replace(training, left_out=left_out, raw=raw)
-    if length_of(X) == 0:
-        raise InputError("The first call to partial_fit has no rows. Give it at least one.")
-    return preparation.prepare(X, y, sample_weight, learner.encoding_options(), class_weight, classes=classes)
-
-
-def _own_columns(X: Any, encoding: Encoding) -> Any:
-    """X in a form that rows can be taken from. Records need not agree on keys that the model ignores."""
-    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
-        with silently():
-            rows = encoding.read(X)
-        return {name: rows.frame.series(at) for name, at in rows.positions.items()}
-    return indexable([X] if isinstance(X, str) else X, by_column=encoding.needs_frame)[0]
-
-
-def _classes(model: Model | None, given: Any) -> Array | None:
-    if given is None:
-        return None if model is None else model.classes
-    counts = count_labels(given, None)
-    if len(counts.weights) < 2:
-        raise InputError(
-            option("classes") + f" must list every class that will come, at least two, not {given!r}."
-        )
-    classes = np.array(sorted(counts.weights), counts.dtype)
-    if model is not None and classes.tolist() != model.classes.tolist():
-        raise InputError(
-            option("classes")
-            + f"={listing(classes.tolist())} is not the same as on the first call to partial_fit, "
-            f"{listing(model.classes.tolist())}. Give all the classes then, or start again with fit."
-        )
-    return classes if model is None else model.classes

@@ -1,5 +1,6 @@
 """Going on from weights: those that the user gives, or those of the last call to ``partial_fit``."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,8 +14,9 @@ from separatrix.core.messages import option
 from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.learners.base import Estimate, Totals
 from separatrix.learners.first_order import divergence, generator_of
-from separatrix.learners.fit import fit, partial_fit, prepare, solve
-from separatrix.learners.online import first_precision, online_step, suits_online
+from separatrix.learners.fit import fit, prepare, solve
+from separatrix.learners.online import Posterior, first_precision, suits_online
+from separatrix.learners.parts import Unbuilt, built, partial_fit
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
@@ -73,38 +75,47 @@ def _checked(name: str, given: Any, shape: tuple[int, ...]) -> Floats:
 class Experience:
     """What earlier calls have seen. ``curvature`` is summed over the rows that ``moments`` describes.
 
-    Wide, sparse rows leave the ``precision`` that they gave each weight instead.
+    Wide, sparse rows leave a ``posterior`` instead, which the next part changes in place. Once ``detached``,
+    they leave only the ``precision`` that they gave each weight.
     """
 
     class_weights: Floats
     steps: int
+    rows: int = 0
     moments: Moments | None = None
     curvature: Floats | float = 0.0
     precision: Floats | None = None
+    posterior: Posterior | None = None
 
     @classmethod
     def of(cls, model: Model, batch_size: int | None) -> "Experience":
         """What can be told from a model that was loaded, or fitted all at once."""
         epochs = max(model.result.iterations, 1)
         weights = model.training_prior * model.rows * model.mean_weight
-        return cls(weights, epochs * model.rows // (batch_size or 32))
+        return cls(weights, epochs * model.rows // (batch_size or 32), model.rows)
+
+    def detached(self) -> "Experience":
+        """The same, to go with a model that is built."""
+        if self.posterior is None:
+            return self
+        return replace(self, precision=self.posterior.precision(), posterior=None)
 
 
 def one_more_epoch(
     learner: SmoothLearner,
-    earlier: Model | None,
+    earlier: Model | Unbuilt | None,
     past: Experience | None,
     part: tuple[Any, Any, Any],
     classes: Any,
-) -> tuple[Model, Experience | None]:
+) -> tuple[Model | Unbuilt, Experience | None]:
     """Go on from ``earlier`` with ``part``, which is X, y and sample_weight."""
     if earlier is None and classes is None:
         raise InputError(
             option("classes") + " must be passed on the first call to partial_fit: list every label."
         )
-    seen = None if earlier is None else past or Experience.of(earlier, learner.batch_size)
+    seen = None if earlier is None else past or Experience.of(built(earlier), learner.batch_size)
 
-    def step(training: Training) -> Estimate | None:
+    def step(training: Training) -> Estimate | Callable[[], Estimate] | None:
         nonlocal seen
         if not training.census.class_rows.any():
             return None
@@ -117,29 +128,46 @@ def one_more_epoch(
 
 
 def _learn(
-    learner: SmoothLearner, earlier: Model | None, past: Experience, training: Training
-) -> tuple[Estimate, Experience]:
-    start, weights = None, past.class_weights + training.census.class_weights
-    if earlier is not None:
-        # The rows come at the training prior, so the steps start from the weights before any correction.
-        start = (earlier if earlier.prior is None else earlier.with_prior(earlier.training_prior)).linear
-    training.require_finite()
-    if earlier is None or earlier.term_means is None:
-        means, share = np.zeros(training.census.width), 1.0
-    else:
-        share = float(training.census.class_weights.sum() / weights.sum())
-        means = earlier.term_means * (1 - share)
+    learner: SmoothLearner, earlier: Model | Unbuilt | None, past: Experience, training: Training
+) -> tuple[Estimate | Callable[[], Estimate], Experience]:
+    census, rows = training.census, int(training.census.class_rows.sum())
+    weights, steps = past.class_weights + census.class_weights, Batches.count_for(rows, learner.batch_size)
+    if earlier is None:  # later parts were checked as they were encoded
+        training.require_finite()
     if suits_online(learner, training):
-        known = first_precision(earlier, training) if past.precision is None else past.precision
-        estimate, precision = online_step(learner, training, start, known, means, share)
-        seen = replace(past, class_weights=weights, precision=precision)
-    else:
-        if start is not None:
-            training = replace(training, centre=0 * means if start.centre is None else start.centre)
-        estimate, seen = _epochs(learner, replace(past, class_weights=weights), training, start)
-        estimate = replace(estimate, term_means=means + share * training.moments.means)
-    steps = Batches.count_for(int(training.census.class_rows.sum()), learner.batch_size)
-    return _with_totals(estimate, earlier, training, seen), replace(seen, steps=seen.steps + steps)
+        posterior = _posterior(learner, earlier, past, training)
+        result = posterior.learn(learner, training)
+        seen = Experience(
+            weights, past.steps + steps, past.rows + rows, past.moments, past.curvature, None, posterior
+        )
+        return lambda: _with_totals(posterior.estimate(learner, result), seen), seen
+    start, means, share = None, np.zeros(census.width), 1.0
+    if earlier is not None:
+        start = _uncorrected(model := built(earlier)).linear
+        training = replace(training, centre=0 * means if start.centre is None else start.centre)
+        if model.term_means is not None:
+            share = float(census.class_weights.sum() / weights.sum())
+            means = model.term_means * (1 - share)
+    estimate, seen = _epochs(learner, replace(past, class_weights=weights), training, start)
+    seen = replace(seen, steps=past.steps + steps, rows=past.rows + rows)
+    return _with_totals(replace(estimate, term_means=means + share * training.moments.means), seen), seen
+
+
+def _uncorrected(earlier: Model) -> Model:
+    """The rows come at the training prior, so the steps start from the weights before any correction."""
+    return earlier if earlier.prior is None else earlier.with_prior(earlier.training_prior)
+
+
+def _posterior(
+    learner: SmoothLearner, earlier: Model | Unbuilt | None, past: Experience, training: Training
+) -> Posterior:
+    if earlier is None:
+        return Posterior.at_origin(learner, training)
+    if isinstance(earlier, Unbuilt) and past.posterior is not None:
+        return past.posterior
+    model, precision = built(earlier), past.detached().precision
+    precision = first_precision(model, training) if precision is None else precision
+    return Posterior.about(learner, _uncorrected(model), precision, training)
 
 
 def _epochs(
@@ -150,17 +178,16 @@ def _epochs(
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         seen = _absorb(learner, past, training.against_rest(0) if is_split else training)
         estimate = solve(partial(_epoch, learner, seen), learner.needs, training, start)
-    return estimate, replace(seen, precision=None)
+    return estimate, replace(seen, precision=None, posterior=None)
 
 
-def _with_totals(estimate: Estimate, earlier: Model | None, training: Training, seen: Experience) -> Estimate:
+def _with_totals(estimate: Estimate, seen: Experience) -> Estimate:
     """The estimate, describing every row so far."""
-    rows = int(training.census.class_rows.sum()) + (0 if earlier is None else earlier.rows)
-    are_counts = np.isclose(seen.class_weights.sum(), rows) and seen.class_weights.all()
+    are_counts = np.isclose(seen.class_weights.sum(), seen.rows) and seen.class_weights.all()
     return replace(
         estimate,
         result=replace(estimate.result, message=estimate.result.message or _UNJUDGED),
-        totals=Totals(seen.class_weights, rows, seen.class_weights if are_counts else None),
+        totals=Totals(seen.class_weights, seen.rows, seen.class_weights if are_counts else None),
     )
 
 

@@ -150,8 +150,9 @@ class LossLearner(SmoothLearner, OffsetLearner):
             result = replace(result, status=Status.CONVERGED, gap=0.0, message="") if is_short else result
         return solution._replace(result=result)
 
-    def scorer(self, objective: Objective, theta: Floats) -> LinearScorer:
-        return replace(super().scorer(objective, theta), link=link_of(self.loss))
+    @property
+    def scorer_link(self) -> Link:
+        return link_of(self.loss)
 
 
 def _modest(objective: Objective, solution: Solution) -> FitResult:

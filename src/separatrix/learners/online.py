@@ -1,20 +1,19 @@
 """``partial_fit`` on wide, sparse rows, such as text. Only the terms that a part has are worked on."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from separatrix.blocks import SparseBlock
 from separatrix.blocks.base import Csr
-from separatrix.blocks.sparse import stored_csr
+from separatrix.blocks.sparse import csr_view, stored_csr
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.result import FitResult, Iteration, Status
-from separatrix.datasets import Chunk, RowsInMemory
+from separatrix.datasets import Chunk
 from separatrix.learners.base import Estimate
-from separatrix.learners.fit import solve
+from separatrix.learners.multiclass import joined_result
 from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
+from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.online import updated
 from separatrix.training.problem import Training
 
@@ -31,10 +30,10 @@ def suits_online(learner: SmoothLearner, training: Training) -> bool:
     return sparse_terms >= _WIDE and is_plain and learner.is_all_penalised
 
 
-def first_precision(earlier: Model | None, training: Training) -> Floats:
+def first_precision(earlier: Model, training: Training) -> Floats:
     """Shape (outputs, terms and intercept): a guess at the curvature of an ``earlier`` model's rows."""
-    outputs = 1 if len(training.classes) == 2 else len(training.classes)
-    if earlier is None or (means := earlier.term_means) is None:
+    outputs = _outputs(training)
+    if (means := earlier.term_means) is None:
         return np.zeros((outputs, training.census.width + 1))
     cells = _whole(training).X.to_sparse()
     typical = np.median(np.abs(cells.data)) if cells.nnz else 0.0
@@ -47,56 +46,120 @@ def first_precision(earlier: Model | None, training: Training) -> Floats:
     return np.asarray(earlier.rows * earlier.mean_weight * shares * (1 - shares) * variances)
 
 
-def online_step(
-    learner: SmoothLearner,
-    training: Training,
-    start: LinearScorer | None,
-    precision: Floats,
-    means: Floats,
-    share: float,
-) -> tuple[Estimate, Floats]:
-    """The estimate and its precision after these rows, whose ``share`` of the ``means`` is added to those."""
-    centre = _centre(learner, training) if start is None else start.centre
-    narrow, terms = _narrowed(training, centre)
-    means[terms] += share * narrow.term_means()
-    if centre is not None:
-        means += share * centre
-    middle = means[terms] if centre is None else means[terms] - centre[terms]
-    whole, places, labels = _whole(narrow), np.append(terms, training.census.width), training.classes.tolist()
-    squares, weight = whole.X.squared(), whole.row_weights.mean()
-    penalty = np.append(np.full(len(terms), 1 / learner.strength[0]), _OF_INTERCEPT * weight)
-    own = precision.take(places, axis=1) + penalty
-    # Each term is held at least as one row would hold it, or a weak penalty lets the first rows run wild.
-    sums, counts = _squares_about(middle * learner.fit_intercept, stored_csr(whole.X))
-    own[:, :-1] = np.maximum(own[:, :-1], weight / 4 * sums / np.maximum(counts, 1))
+class Posterior:
+    """What the parts have taught of each term, which the next one changes in place.
 
-    def step(rows: Training, start: LinearScorer | None) -> Estimate:
-        objective = learner.objective(rows)
-        theta = learner.start_from(start, objective)
-        theta = objective.origin() if theta is None else theta
-        first = 0 if rows.positive is None else labels.index(rows.positive)
-        held = own[first : first + theta.shape[1], : len(theta)].T
+    A line of the table has a weight for each score, a precision for each, and the term's sum less its centre.
+    The intercept has line 0. Terms get theirs as they come, so memory is touched only for those that occur.
+    """
+
+    def __init__(self, training: Training, centre: Floats | None) -> None:
+        outputs, width = _outputs(training), training.census.width
+        self._theta, self._precision = slice(outputs), slice(outputs, -1)
+        self._table, self._lines = np.zeros((width + 1, 2 * outputs + 1)), np.full(width, 0, np.int32)
+        self._centre, self._count, self._weight = centre, 1, 0.0
+
+    @classmethod
+    def at_origin(cls, learner: SmoothLearner, training: Training) -> "Posterior":
+        """Before these first rows."""
+        centre = training.centre if learner.fit_intercept and training.centre.any() else None
+        posterior = cls(training, None if centre is None else centre * (np.abs(centre) >= _FAR))
+        posterior._table[0, posterior._theta] -= training.census.typical_offset or 0.0
+        return posterior
+
+    @classmethod
+    def about(
+        cls, learner: SmoothLearner, earlier: Model, precision: Floats, training: Training
+    ) -> "Posterior":
+        """From a model at its training prior. ``precision`` is shaped as ``first_precision`` gives it."""
+        start = earlier.linear
+        posterior = cls(training, start.centre)
+        table, posterior._count = posterior._table, len(posterior._table)
+        posterior._lines[:] = np.arange(1, len(table))
+        table[0, :-1] = np.append(start.bias + learner.cut, precision[:, -1])
+        table[1:, posterior._theta], table[1:, posterior._precision] = start.coefficients.T, precision.T[:-1]
+        if (means := earlier.term_means) is not None:
+            posterior._weight = earlier.rows * earlier.mean_weight
+            table[1:, -1] = posterior._weight * (means if start.centre is None else means - start.centre)
+        return posterior
+
+    def precision(self) -> Floats:
+        """A copy, shaped as ``first_precision`` gives it."""
+        return np.column_stack([*self._by_term(self._precision), self._table[0, self._precision]])
+
+    def estimate(self, learner: SmoothLearner, result: FitResult) -> Estimate:
+        """A copy of the present state."""
+        coefficients, (means,) = self._by_term(self._theta, slice(-1, None))
+        means /= self._weight
+        bias = self._table[0, self._theta] - learner.cut
+        scorer = LinearScorer(coefficients, bias, learner.scorer_link, self._centre)
+        return Estimate(scorer, result, term_means=means if self._centre is None else means + self._centre)
+
+    def _by_term(self, *fields: slice) -> list[Floats]:
+        """Columns of the table, as rows over all the terms."""
+        found, lines = [], self._lines.astype(np.intp)
+        for field in fields:
+            rows = self._table[: self._count, field].T.copy()
+            rows[:, 0] = 0  # for the terms that have no line
+            found.append(rows.take(lines, axis=1))
+        return found
+
+    def learn(self, learner: SmoothLearner, training: Training) -> FitResult:
+        """Take in these rows."""
+        rows, lines = self._narrowed(_whole(training))
+        known, weight = self._table.take(lines, axis=0), float(training.census.class_weights.sum())
+        known[:, -1] += rows.X.transpose_times(rows.row_weights[:, None])[:, 0]
+        known[-1, self._theta] *= learner.fit_intercept
+        means = known[:, -1] * (learner.fit_intercept / (self._weight + weight))
+        penalty, typical = np.full((len(lines), 1), 1 / learner.strength[0]), weight / len(rows)
+        penalty[-1] = _OF_INTERCEPT * typical
+        # Each term is held at least as one row would hold it, or a weak penalty lets the first rows run wild.
+        squares, counts = _squares_about(means, stored_csr(rows.X))
+        held = known[:, self._precision] + penalty
+        np.maximum(held, (typical / 4 * squares / np.maximum(counts, 1))[:, None], out=held)
+        result = _update(learner, learner.loss_for(training), rows, known[:, self._theta], held, means)
+        np.subtract(held, penalty, out=known[:, self._precision])
+        line = f"V{known[0].nbytes}"  # NumPy scatters whole lines far more quickly as single items
+        self._table.view(line)[:, 0][lines], self._weight = known.view(line)[:, 0], self._weight + weight
+        return result
+
+    def _narrowed(self, whole: Chunk) -> tuple[Chunk, Ints]:
+        """The rows less the centre, in only the terms that they have and the intercept; and those lines."""
+        cells = (whole.X if self._centre is None else whole.X.shifted(self._centre)).to_sparse()
+        lines = self._lines.take(cells.indices)
+        if len(new := np.flatnonzero(lines == 0)):
+            terms = cells.indices.take(new)
+            ordered, first = np.sort(terms), self._count
+            distinct = ordered.compress(np.append(True, ordered[1:] != ordered[:-1]))  # np.unique is slower
+            self._count += len(distinct)
+            self._lines[distinct] = np.arange(first, self._count)
+            lines[new] = self._lines.take(terms)
+        X, used = SparseBlock(csr_view(cells.data, lines, cells.indptr, self._count)).without_empty_terms()
+        cells = stored_csr(X)
+        X = SparseBlock(csr_view(cells.data, cells.indices, cells.indptr, len(used) + 1))
+        return Chunk(X, whole.response), np.append(used, 0)
+
+
+def _update(
+    learner: SmoothLearner, loss: Loss, rows: Chunk, theta: Floats, precision: Floats, means: Floats
+) -> FitResult:
+    """Change θ and its precision in place: at once, or for each class against the rest."""
+    cells, C, results = stored_csr(rows.X), learner.strength[0], []
+    squares = SparseBlock(csr_view(np.square(cells.data), cells.indices, cells.indptr, len(theta)))
+    for first in range(0, theta.shape[1], loss.outputs):
+        own, part = np.s_[:, first : first + loss.outputs], rows
+        if loss.outputs < theta.shape[1]:
+            part = rows.responding(labels=(rows.labels == first).astype(rows.labels.dtype))
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            found = updated(_whole(rows), squares, objective.loss, theta, held.copy(), middle)
-        theta, held[:], *losses, passes = found
-        before, after = (objective.unit * loss for loss in losses)
-        history = Iteration(before, None, 0.0), Iteration(after, None, passes)
-        result = FitResult(Status.MAX_ITER, after, None, passes, "sgd", "", history)
-        return Estimate(learner.scorer(objective, theta), result)
-
-    few = start and replace(start, coefficients=start.coefficients.take(terms, axis=1), centre=None)
-    estimate = solve(step, learner.needs, narrow, few)
-    assert isinstance(estimate.scorer, LinearScorer)
-    coefficients = np.zeros((len(own), training.census.width)) if start is None else start.coefficients.copy()
-    precision = precision.copy()
-    coefficients[:, terms], precision[:, places] = estimate.scorer.coefficients, own - penalty
-    scorer = replace(estimate.scorer, coefficients=coefficients, centre=centre)
-    return replace(estimate, scorer=scorer, term_means=means), precision
+            found = updated(part, squares, loss, theta[own], precision[own], means, learner.fit_intercept)
+        theta[own], precision[own], before, after, passes = found
+        history = Iteration(C * before, None, 0.0), Iteration(C * after, None, passes)
+        results.append(FitResult(Status.MAX_ITER, C * after, None, passes, "sgd", "", history))
+    return results[0] if len(results) == 1 else joined_result(results, map(str, range(len(results))))
 
 
-def _centre(learner: SmoothLearner, training: Training) -> Floats | None:
-    is_far = np.abs(training.centre) >= _FAR
-    return training.centre * is_far if learner.fit_intercept and is_far.any() else None
+def _outputs(training: Training) -> int:
+    return 1 if len(training.classes) == 2 else len(training.classes)
 
 
 def _squares_about(means: Floats, cells: Csr) -> tuple[Floats, Ints]:
@@ -108,12 +171,3 @@ def _squares_about(means: Floats, cells: Csr) -> tuple[Floats, Ints]:
 
 def _whole(training: Training) -> Chunk:
     return training.whole("partial_fit", "fit")
-
-
-def _narrowed(training: Training, centre: Floats | None) -> tuple[Training, Ints]:
-    """The rows less the centre, with only the terms that they have, or else the first; and those terms."""
-    whole = _whole(training)
-    cells = (whole.X if centre is None else whole.X.shifted(centre)).to_sparse()
-    X, terms = SparseBlock(cells).without_empty_terms()
-    rows, census = RowsInMemory(replace(whole, X=X), 1), replace(training.census, width=len(terms))
-    return replace(training, rows=rows, census=census, centre=np.zeros(len(terms)), compiled=False), terms

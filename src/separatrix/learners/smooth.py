@@ -4,6 +4,7 @@ import math
 import sys
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -115,6 +116,11 @@ class SmoothLearner(TermLearner):
         return float(self.C), 0.0
 
     @property
+    def scorer_link(self) -> Link:
+        """The link of its model."""
+        return self.link
+
+    @property
     def cut(self) -> float:
         """The loss's score at which the class changes. It is folded into the intercept."""
         return 0.0
@@ -125,7 +131,7 @@ class SmoothLearner(TermLearner):
             return "none"
         return "all" if self.fit_intercept else "all-but-first"
 
-    @property
+    @cached_property
     def needs(self) -> Needs:
         return Needs(
             rows_in_memory=self._refusal_of_streams(),
@@ -257,7 +263,7 @@ class SmoothLearner(TermLearner):
         """The linear model that θ stands for."""
         width = objective.census.width
         bias = theta[width].copy() if objective.intercept else np.zeros(theta.shape[1])
-        return LinearScorer(theta[:width].T, bias - self.cut, self.link, objective.centre)
+        return LinearScorer(theta[:width].T, bias - self.cut, self.scorer_link, objective.centre)
 
     def start_from(self, start: LinearScorer | None, objective: Objective) -> Floats | None:
         """θ of an earlier linear model."""

@@ -12,7 +12,7 @@ from separatrix.blocks import Block
 from separatrix.core.arrays import Floats
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import Loss, LossTerms
-from separatrix.optimize.passes import chunk_scores, scores, sum_rows
+from separatrix.optimize.passes import chunk_scores
 
 _MOST_STEPS = 30
 _SLIGHT = 1e-4  # of the loss: no further step is taken for a gain of about this
@@ -30,45 +30,59 @@ class Update(NamedTuple):
 
 
 def updated(
-    chunk: Chunk, squares: Block, loss: Loss, theta: Floats, precision: Floats, means: Floats
+    chunk: Chunk, squares: Block, loss: Loss, theta: Floats, precision: Floats, means: Floats, intercept: bool
 ) -> Update:
     """A few conjugate gradient steps on the rows' loss plus the prior. ``squares`` holds X∘X.
 
-    With an intercept, the prior is for terms less their ``means``: common ones would else be held too firmly.
+    X ends in an empty column, which stands for the ``intercept``. The prior is for terms less their
+    ``means``: common ones would else be held too firmly.
     """
-    X, width = chunk.X, chunk.X.shape[1]
-    intercept = len(theta) > width
-    centre = np.append(means, 0.0)[:, None] if intercept else np.zeros((width, 1))
+    X, labels, weights, centre = chunk.X, chunk.labels, chunk.weights, means[:, None]
+    theta, precision = np.ascontiguousarray(theta), np.ascontiguousarray(precision)
 
-    def uncentred(change: Floats) -> Floats:
-        return np.vstack([change[:width], change[width:] - centre.T @ change]) if intercept else change
+    def sums_of(values: Floats) -> Floats:
+        sums = X.transpose_times(values)
+        sums[-1] = np.ones(len(values)) @ values if intercept else 0
+        return sums
 
     def with_curvature(terms: LossTerms) -> Floats:
         rows = terms.curvature.diagonal()
-        sums, squared = sum_rows(X, rows, intercept), sum_rows(squares, rows, intercept)
-        return np.asarray(precision + np.maximum(squared - centre * (2 * sums - centre * sums[-1]), 0))
+        sums, squared = sums_of(rows), squares.transpose_times(rows)
+        squared[-1] = total = sums[-1].copy()
+        sums *= 2
+        sums -= centre * total
+        sums *= centre
+        squared -= sums
+        return np.asarray(np.add(np.maximum(squared, 0, out=squared), precision, out=squared))
 
-    present = chunk_scores(chunk, theta)
-    terms = loss.evaluate(present.copy(), chunk.labels, chunk.weights)
-    diagonal, move = with_curvature(terms), np.zeros(theta.shape)
-    before, value, direction, last, last_size, passes = terms.value, terms.value, move, move, np.inf, 2.5
+    present = chunk_scores(chunk, theta) + theta[-1]
+    terms = loss.evaluate(present.copy(), labels, weights)
+    inverse, before, value, prior = 1 / with_curvature(terms), terms.value, terms.value, 0.0
+    move, direction, last, step, room = np.zeros((5, *theta.shape))
+    last_size, passes = np.inf, 2.5
     for taken in range(_MOST_STEPS):
-        gradient = sum_rows(X, terms.slopes, intercept)
-        gradient += precision * move - centre * gradient[-1]
-        step = gradient / diagonal
-        if not (size := float(np.vdot(step, gradient))) > (_SLIGHT * abs(value) if taken else 0):
+        gradient = sums_of(terms.slopes)
+        gradient -= np.multiply(centre, gradient[-1], out=room)
+        gradient += np.multiply(precision, move, out=room)
+        size = float(np.vdot(np.multiply(gradient, inverse, out=step), gradient))
+        if not size > (_SLIGHT * abs(value) if taken else 0):
             break
-        direction = max((size - float(np.vdot(step, last))) / last_size, 0.0) * direction - step
-        changes, last, last_size, passes = scores(X, uncentred(direction)), gradient, size, passes + 1
+        direction *= max((size - float(np.vdot(step, last))) / last_size, 0.0)
+        direction -= step
+        changes, last, last_size, passes = X.times(direction), gradient, size, passes + 1
+        changes += direction[-1] - means @ direction
+        # Along the direction, the prior is a parabola.
+        slope = float(np.vdot(room, direction))
+        curvature = float(np.vdot(np.multiply(precision, direction, out=room), direction))
         curved = terms.curvature.times(changes[:, None].copy())[:, 0]
-        length = -np.vdot(gradient, direction) / (
-            np.vdot(changes, curved) + np.vdot(direction, precision * direction)
-        )
+        length = -np.vdot(gradient, direction) / (np.vdot(changes, curved) + curvature)
         for _ in range(_HALVINGS):
-            trial, moved = present + length * changes, move + length * direction
-            found = loss.evaluate(trial.copy(), chunk.labels, chunk.weights)
-            if (total := found.value + float(np.vdot(moved, precision * moved)) / 2) <= value:
-                present, move, terms, value = trial, moved, found, total
+            trial, held = present + length * changes, prior + length * (slope + length * curvature / 2)
+            found = loss.evaluate(trial.copy(), labels, weights)
+            if found.value + held <= value:
+                move += np.multiply(direction, length, out=room)
+                present, terms, value, prior = trial, found, found.value + held, held
                 break
             length /= 2
-    return Update(theta + uncentred(move), with_curvature(terms), before, terms.value, passes)
+    move[-1] -= means @ move
+    return Update(theta + move, with_curvature(terms), before, terms.value, passes)

@@ -31,12 +31,17 @@ class RunningSample:
     def of(cls, encoding: Encoding, rows: LabelledRows, share: float = 1.0) -> "RunningSample":
         """Of one part, which is about this ``share`` of all the rows."""
         count = max(int(_wanted(rows) * min(share, 1)), _FEWEST_ROWS)
+        if sp.issparse(rows.X) and rows.X.nnz <= _CELLS // 8:  # copying is quicker than choosing
+            count = len(rows.response)
         return cls(encoding, (sample_of(rows, count),), float(rows.response.own_weights.sum()))
 
     def __add__(self, other: "RunningSample") -> "RunningSample":
         both = RunningSample(self.encoding, self.pieces + other.pieces, self.weight + other.weight)
         wanted = _wanted(self.pieces[0])
-        if both._held <= 3 * wanted and len(both.pieces) <= _MOST_PIECES:
+        most = 3 * wanted
+        if sp.issparse((first := self.pieces[0]).X):
+            most = max(most, int(_CELLS / max(cells_a_row(first), cells_a_row(other.pieces[0]), 1)))
+        if both._held <= most and len(both.pieces) <= _MOST_PIECES:
             return both
         return replace(both, pieces=(sample_of(both.rows(), wanted),))
 

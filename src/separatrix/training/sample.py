@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from separatrix.blocks import DenseBlock
+from separatrix.blocks.sparse import csr_view
 from separatrix.datasets import Census, Chunk, Response
 from separatrix.datasets.sampling import class_rates, sample_rows
 from separatrix.encoding.series import is_from
@@ -23,7 +25,7 @@ def sample_of(rows: LabelledRows, count: int) -> LabelledRows:
     if len(response) <= count:  # else sampling copies them
         response = Response(rows.labels.copy(), None if weights is None else weights.copy())
     if len(response) <= count and rows.groups is None and (type(rows.X) is np.ndarray or sp.issparse(rows.X)):
-        return LabelledRows(rows.X.copy(), rows.classes, response)
+        return LabelledRows(_copied(rows.X), rows.classes, response)
     chunk = Chunk(DenseBlock(np.arange(len(response))[:, None]), response)
     if len(chunk) > count:
         chunk = sample_rows(chunk, class_rates(Census.of(chunk, len(rows.classes)), count))
@@ -31,6 +33,12 @@ def sample_of(rows: LabelledRows, count: int) -> LabelledRows:
     # Asked for every row, pandas gives a view, of arrays that may be the user's.
     is_view = len(chunk) == len(response) and is_from("pandas", taken.X, "DataFrame", "Series")
     return replace(taken, X=taken.X.copy() if is_view else taken.X, response=chunk.response)
+
+
+def _copied(X: Any) -> Any:
+    if getattr(X, "format", None) != "csr":
+        return X.copy()
+    return csr_view(X.data.copy(), X.indices.copy(), X.indptr.copy(), X.shape[1])
 
 
 def cells_a_row(rows: LabelledRows) -> float:

@@ -29,7 +29,7 @@ from separatrix.learners.base import (
 )
 from separatrix.learners.closed_form.class_moments import measure, merged
 from separatrix.learners.closed_form.shrinkage import Covariances, Degeneracy
-from separatrix.learners.fit import partial_fit
+from separatrix.learners.parts import built, partial_fit
 from separatrix.model.by_class import read_prior
 from separatrix.model.gaussians import ClassMoments, Gaussians
 from separatrix.model.generation import gaussians_of
@@ -105,7 +105,7 @@ class GaussianLearner(TermLearner):
             totals = Totals(gaussians.moments.weights, rows + int(counts.sum()), sizes + counts)
             return replace(self._estimate(gaussians, passes), totals=totals)
 
-        return partial_fit(self, step, earlier, part, classes)
+        return built(partial_fit(self, step, earlier, part, classes))
 
     def _gaussians(self, training: Training, known: ClassMoments | None) -> tuple[Gaussians, float]:
         self._require_room(training)
