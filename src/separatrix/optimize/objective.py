@@ -58,7 +58,7 @@ class Objective:
 
     ``rows`` are already centred. Centring is a change of variables that only the intercept feels.
     Multiplying a value by ``unit`` (C, or 1 without a penalty) gives the objective that users see.
-    With ``keeps_scores`` a point holds the scores of rows in memory, which saves ``Hessian`` a read.
+    With ``keeps_scores`` a point holds each row's score or curvature, which saves ``Hessian`` a read.
     """
 
     rows: Dataset[Chunk]

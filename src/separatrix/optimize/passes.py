@@ -16,7 +16,7 @@ from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Floats
 from separatrix.datasets import Chunk
 from separatrix.datasets.memory import cache_sized_runs
-from separatrix.optimize.losses.base import Loss, LossTerms, MarginLoss, SoftmaxLoss
+from separatrix.optimize.losses.base import LogisticLoss, Loss, LossTerms, MarginLoss, SoftmaxLoss
 from separatrix.optimize.losses.row_curvature import RowCurvature, ScalarCurvature
 
 _SLIGHT_MOVE = 1e-3
@@ -75,19 +75,24 @@ def bordered_gram(X: Block, row_weights: Floats, intercept: bool) -> Floats:
 
 
 def loss_terms(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None = None) -> LossTerms:
-    """The loss on each row at θ, whose scores are also written to ``kept``."""
+    """The loss on each row at θ. Its scores are written to ``kept``, or if it is logistic its curvatures."""
     current = chunk_scores(chunk, theta)
     if chunk.weights is not None and not chunk.weights.all():
         current[chunk.weights == 0] = 0  # whatever such a row holds must not overflow
     if kept is not None:
         kept.of(chunk)[:] = current
-    return loss.evaluate(current, chunk.labels, chunk.weights)
+    terms = loss.evaluate(current, chunk.labels, chunk.weights)
+    if kept is not None and isinstance(loss, LogisticLoss):
+        kept.of(chunk)[:] = terms.curvature.diagonal()
+    return terms
 
 
 def curvature_at(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None) -> RowCurvature:
-    """Each row's curvature at θ, without reading X if its scores were ``kept``."""
+    """Each row's curvature at θ, without reading X if ``loss_terms`` has ``kept`` enough."""
     if kept is None:
         return loss_terms(chunk, loss, theta).curvature
+    if isinstance(loss, LogisticLoss):
+        return ScalarCurvature(kept.of(chunk)[:, 0])
     return loss.evaluate(kept.of(chunk).copy(), chunk.labels, chunk.weights).curvature
 
 
@@ -145,6 +150,8 @@ def loss_sums(
 
         curvatures = np.empty(len(chunk) * with_hessian)
         outputs = RowOutputs(np.empty(0) if kept is None else kept.of(chunk)[:, 0], curvatures)
+        if kept is not None and isinstance(loss, LogisticLoss):
+            outputs = RowOutputs(np.empty(0), curvatures := outputs.scores)
         if (sums := if_ready(fused_sums, chunk, loss.kernel, theta, outputs)) is not None:
             return Sums(*sums, bordered_gram(chunk.X, curvatures, intercept) if with_hessian else None)
     else:
