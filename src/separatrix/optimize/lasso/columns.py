@@ -1,12 +1,13 @@
 """Coordinate descent through the columns of X, for a working set too large for its Hessian."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.blocks import Block
-from separatrix.blocks.jit import packed
-from separatrix.blocks.sparse import stored_csr
+from separatrix.blocks.jit import frozen, packed
+from separatrix.blocks.sparse import csr_view, stored_csr
 from separatrix.blocks.sparse_kernels import unsigned
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.threads import thread_map
@@ -21,27 +22,37 @@ _VISIT = 20.0  # what reaching a column costs, in values
 
 
 class Columns(NamedTuple):
-    """Column j is ``data[pointers[j] : pointers[j + 1]]``, in these ``rows``, or in all if there are none."""
+    """Column j is ``data[pointers[j] : pointers[j + 1]]``, in these ``rows``, or in all if there are none.
 
-    data: Floats
+    They only choose steps, so they are in single precision wherever that has the range.
+    """
+
+    data: Array
     rows: Array | None
     pointers: Array
 
     @classmethod
     def of(cls, X: Block, with_ones: bool) -> "Columns":
-        """X, copied unless it is stored so, and one more column for the intercept: of ones, or empty."""
+        """A copy of X, and one more column for the intercept: of ones, or empty."""
         count, width = X.shape
         if X.is_dense:
-            data, rows, pointers = X.to_dense().ravel("F"), None, np.arange(width + 1) * count
+            data, rows, pointers = _narrowed(X.stored().T).ravel(), None, np.arange(width + 1) * count
         else:
-            matrix = stored_csr(X).T.tocsr()
+            matrix = stored_csr(X)
+            matrix = csr_view(_narrowed(matrix.data), matrix.indices, matrix.indptr, width).T.tocsr()
             matrix.sum_duplicates()  # transposing has sorted them
             data, rows, pointers = matrix.data, matrix.indices, matrix.indptr
         if with_ones:
-            data = np.append(data, np.ones(count))
+            data = np.append(data, np.ones(count, data.dtype))
             rows = None if rows is None else np.append(rows, np.arange(count, dtype=rows.dtype))
         pointers = np.append(pointers, len(data)).astype(np.uint64)
-        return cls(packed(data), None if rows is None else unsigned(rows), pointers)
+        return cls(frozen(data), None if rows is None else unsigned(rows), pointers)
+
+
+def _narrowed(values: Array) -> Array:
+    with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+        return np.ascontiguousarray(values, np.float32)
+    return np.ascontiguousarray(values, np.float64)
 
 
 class ColumnSweeps:
@@ -64,23 +75,28 @@ class ColumnSweeps:
         spans = np.column_stack([columns.pointers[terms], columns.pointers[terms + 1]])
         self._columns = columns.data, columns.rows, spans, np.ascontiguousarray(classes)
         self._costs, self._ample, self.has_crawled = (spans[:, 1] - spans[:, 0]) + _VISIT, ample, False
-        self._weights = packed(curvature.diagonal().T)
-        sums, sizes, squares = self._sums(threads).T
-        self.diagonal, self._total = squares + l2, float(self._weights.sum())
+        weights = packed(curvature.diagonal().T)
+        sums, sizes, squares = self._sums(weights, threads).T
+        self.diagonal, self._total = squares + l2, float(weights.sum())
         self._reach = FARTHEST_MOVE * np.divide(sizes, squares, out=sizes + np.inf, where=squares > 0)
         is_intercept, means = terms == len(columns.pointers) - 2, np.zeros(len(terms))
-        self._intercept, self._shares = None, None
+        self._intercept, self._shares, self._unit = None, None, 1.0
         if isinstance(curvature, SoftmaxCurvature):
             self._shares = packed(curvature.probabilities.T)
-            self._weights = packed(self._shares * curvature.weights)
-        elif is_intercept.any() and self._total > 0:
+            self._weights: Array = self._shares * curvature.weights
+        else:  # single precision keeps twice the rows in cache, but softmax's differences would cancel in it
+            self._unit = float(weights.max()) or 1.0
+            self._weights = np.divide(weights, self._unit, out=np.empty(weights.shape, np.float32))
+        if self._shares is None and is_intercept.any() and self._total > 0:
             self._intercept, means = int(is_intercept.argmax()), sums / self._total
             self.diagonal[self._intercept] = self._total
-            squares = np.maximum(squares - sums * means, 1e-9 * squares)
+            squares = np.maximum(squares - sums * means, 1e-7 * squares)
         self._constants = np.array([np.zeros(len(terms)), squares + l2, l2, sums, means])
         self._shuffler = np.random.default_rng(0)
         movable = self._shuffler.permutation(np.flatnonzero(squares + l2 > 0))
-        self._order = movable[np.argsort(-self._costs[movable], kind="stable")]
+        self._order = movable[
+            np.argsort((-16 * np.log(self._costs[movable])).astype(np.int16), kind="stable")
+        ]
         self._sweep(movable[:0], np.zeros((3, 0)), self._at_rest(np.zeros(0)))  # fail now, if it is not ready
 
     def descend(
@@ -130,13 +146,14 @@ class ColumnSweeps:
     def _at_rest(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         state, shape = np.zeros((3, len(values))), self._weights.shape
         state[0] = values
-        return state, np.zeros(shape), np.zeros(1 if self._shares is None else shape[1])
+        return state, np.zeros(shape, self._weights.dtype), np.zeros(1 if self._shares is None else shape[1])
 
     def _sweep(self, order: Ints, limits: Floats, progress: tuple[Floats, ...]) -> float:
-        sweep_columns(*self._columns, self._weights, self._shares, self._constants, limits, order, *progress)
+        curvature = self._weights, self._unit, self._shares, self._constants
+        sweep_columns(*self._columns, *curvature, limits, order, *progress)
         return float(progress[0][2, order].sum())
 
-    def _sums(self, threads: int) -> Floats:
+    def _sums(self, weights: Floats, threads: int) -> Floats:
         (data, rows, spans, classes), costs = self._columns, self._costs.cumsum()
         sums, ends = (
             np.empty((len(spans), 3)),
@@ -144,6 +161,6 @@ class ColumnSweeps:
         )
         runs = list(map(slice, ends[:-1], ends[1:]))
         thread_map(
-            lambda at: column_sums(data, rows, spans[at], classes[at], self._weights, sums[at]), runs, threads
+            lambda at: column_sums(data, rows, spans[at], classes[at], weights, sums[at]), runs, threads
         )
         return sums

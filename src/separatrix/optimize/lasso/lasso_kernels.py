@@ -33,7 +33,7 @@ def sweep_gram(matrix: Floats, limits: Floats, order: Ints, values: Floats, slop
 
 @inlined
 def _add_column(
-    data: Floats, rows: Array | None, first: int, stop: int, factor: float, weights: Floats, out: Floats
+    data: Array, rows: Array | None, first: int, stop: int, factor: float, weights: Array, out: Array
 ) -> None:
     for at in range(first, stop):
         i = at - first if rows is None else rows[at]
@@ -42,7 +42,7 @@ def _add_column(
 
 @kernel
 def column_sums(
-    data: Floats, rows: Array | None, spans: Array, classes: Ints, weights: Floats, out: Floats
+    data: Array, rows: Array | None, spans: Array, classes: Ints, weights: Floats, out: Floats
 ) -> None:
     """For each coordinate, the weighted sums of its column's values, their sizes and their squares."""
     for j in range(len(spans)):
@@ -55,38 +55,43 @@ def column_sums(
 
 @kernel
 def sweep_columns(
-    data: Floats,
+    data: Array,
     rows: Array | None,
     spans: Array,
     classes: Ints,
-    weights: Floats,
+    weights: Array,
+    unit: float,
     shares: Floats | None,
     constants: Floats,
     limits: Floats,
     order: Ints,
     state: Floats,
-    changes: Floats,
+    changes: Array,
     means: Floats,
 ) -> None:
     """One sweep, in place. ``spans`` locate each coordinate's column; dense ones have no ``rows``.
 
     ``constants`` are slopes, curvatures, ridges, and columns' sums and means. ``state`` holds values, their
-    moves and last gains. ``changes`` are those of the weighted scores. ``means`` is each row's mean change
-    under softmax's ``shares``, or without those the change of the intercept, which follows every move.
+    moves and last gains. ``changes`` are those of the scores times ``weights``, which are in this ``unit``.
+    ``means`` is each row's mean change under softmax's ``shares``, or without those the change of the
+    intercept, which follows every move.
     """
     for now in range(len(order)):
         # Most columns are too short for the processor to see them coming.
         soon = np.intp(spans[order[min(now + _AHEAD, len(order) - 1)], 0])
-        for line in range(0, 32, 8):
+        for line in range(0, 64, 16):
             prefetch(data, soon + line)
             if rows is not None:
-                prefetch(rows, soon + 2 * line)
+                prefetch(rows, soon + line)
         j = order[now]
         first, stop, k, old, curvature = spans[j, 0], spans[j, 1], classes[j], state[0, j], constants[1, j]
-        slope, own, changed = constants[0, j] + constants[2, j] * state[1, j], weights[k], changes[k]
+        product, own, changed = 0.0, weights[k], changes[k]
         for at in range(first, stop):
             i = at - first if rows is None else rows[at]
-            slope += data[at] * (changed[i] if shares is None else changed[i] - own[i] * means[i])
+            product += np.float64(data[at]) * (
+                changed[i] if shares is None else changed[i] - own[i] * means[i]
+            )
+        slope = constants[0, j] + constants[2, j] * state[1, j] + unit * product
         if shares is None:
             slope += constants[3, j] * means[0]
         new = _best_value(old * curvature - slope, curvature, limits, j)
