@@ -39,6 +39,8 @@ class ProductModel(Model):
     def diagonal(self) -> Floats:
         if self.sweeps is not None:
             return np.asarray(self.sweeps.diagonal)
+        if self.blocks is not None and self.solves_closely:
+            return self.blocks.diagonal
         return np.asarray(self.hessian().diagonal_and_border()[0][self.where] + self.penalty.l2)
 
     @property

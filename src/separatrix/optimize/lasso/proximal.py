@@ -16,6 +16,7 @@ from separatrix.optimize.lasso.gram import Blocks, GramModel
 from separatrix.optimize.lasso.levels import Levels
 from separatrix.optimize.lasso.products import ProductModel
 from separatrix.optimize.lasso.working_set import LAST_GAP, Model
+from separatrix.optimize.losses.base import LogisticLoss, SoftmaxLoss
 from separatrix.optimize.losses.row_curvature import RowCurvature
 from separatrix.optimize.newton.costs import hessian_cost, pass_cost
 from separatrix.optimize.newton.loop import Step
@@ -101,6 +102,10 @@ class ProximalStep:
             self._allows_single, self._kept = False, None
             return self.propose(point, target)
         direction = np.zeros_like(point.theta)
+        is_softening = isinstance(self.objective.loss, LogisticLoss | SoftmaxLoss) and not self.is_rough
+        if is_softening and decrease > max(_FAR * point.value, target):
+            # Their curvature falls as the fit improves, so a step that promises much is too short.
+            values = model.stretched(values, min(2 * decrease / point.value, 0.8), decrease / 5)
         direction[where] = values - model.start
         return Step(
             direction, max(decrease, 1e-6 * point.value, 2 * target) if is_short else max(decrease, 0.0)

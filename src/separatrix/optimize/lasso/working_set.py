@@ -112,6 +112,17 @@ class Model(ABC):
         rise = float(change @ (self.slope + slopes)) / 2 + self.penalty.l1_change(self.start, change)
         return Iterate(values, slopes, -rise)
 
+    def stretched(self, values: Floats, extra: float, harmless: float) -> Floats:
+        """An ``extra`` share further on, unless the terms that zeros or bounds hold back matter."""
+        if self.penalty.groups is not None:
+            return values
+        free = values + extra * (values - self.start)
+        held = self.penalty.clipped(np.where((free * values > 0) | (self.penalty.l1 == 0), free, 0.0))
+        is_downhill = self.slope @ (held - values) + self.penalty.l1_change(values, held - values) < 0
+        return (
+            held if is_downhill and np.square(free - held) @ self.diagonal <= extra**2 * harmless else values
+        )
+
     @cached_property
     def limits(self) -> Floats:
         """Those of the penalty."""
