@@ -79,10 +79,20 @@ def scored(model: Model, rows: Matrix | LocatedFrame, *, check: bool = True) -> 
     if means is None or not isinstance(scorer, LinearScorer):
         return block, model.encoded_scores(block, offset)
     if offset is None and block.is_dense:
-        scores = np.vstack(share_rows(lambda run: scorer.scores(block.take(run)), *block.shape))
+        scores = np.vstack(share_rows(lambda run: _linear_scores(scorer, block.take(run)), *block.shape))
     else:
         scores = model.encoded_scores(block, offset)
     return block, scores - scorer.scores(DenseBlock(means[None]))
+
+
+def _linear_scores(scorer: LinearScorer, block: Block) -> Floats:
+    """A lasso needs few of a wide array's columns."""
+    if 16 * len(used := np.flatnonzero(scorer.coefficients.any(axis=0))) > block.shape[1]:
+        return scorer.scores(block)
+    centre = None if scorer.centre is None else scorer.centre[used]
+    return replace(scorer, coefficients=scorer.coefficients[:, used], centre=centre).scores(
+        block.take_terms(used)
+    )
 
 
 def _filling_gaps(model: Model) -> Encoding:

@@ -15,7 +15,7 @@ import numpy as np
 from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.result import Iteration, Status
-from separatrix.datasets import Census, Chunk, RowsInMemory
+from separatrix.datasets import Census, Chunk, Dataset, RowsInMemory
 from separatrix.optimize.lasso.proximal import ProximalStep, is_small
 from separatrix.optimize.line_search import line_search
 from separatrix.optimize.newton.costs import is_dense
@@ -24,7 +24,8 @@ from separatrix.optimize.newton.plan import NotFiniteError, first_point
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import RowValues, loss_terms, sum_rows
 
-_FEWEST_ADDED, _GROWTH = 200, 0.6  # terms that may join the copy at once, and their share of the active ones
+_FEWEST_ADDED, _GROWTH = 300, 0.6  # terms that may join the copy at once, and their share of the active ones
+_LEAST_ROOM = 400  # terms, without which a copy would soon be outgrown
 _LIKELY = 0.85  # the pressure from which a term is copied
 _SPAN, _MOST_CHECKED = 1.35, 16  # the ratio of C, and the columns of scores, that one product checks
 _ROUGH_GAP = 0.1
@@ -117,15 +118,19 @@ class _Subset:
         whole[self.rows] = theta
         return whole
 
-    def checked(self, objectives: list[Objective], thetas: list[Floats]) -> list[_Checked]:
-        """The gradients over all terms, in one read of X."""
+    def checked(
+        self, objectives: list[Objective], thetas: list[Floats], rows: Dataset[Chunk] | None = None
+    ) -> list[_Checked]:
+        """The gradients over all terms, in one read of X or of ``rows`` that are nearly the same."""
         front = objectives[0]
         slopes = RowValues(np.zeros((front.census.rows, len(thetas) * front.loss.outputs)), self._start)
         own = [loss_terms(self._chunk, front.loss, theta[self.rows]).slopes for theta in thetas]
         slopes.values[self._present] = np.hstack(own)
         front.meter.charge(front.census.entries)
-        gradients = front.rows.coarse().reduce(
-            lambda chunk: sum_rows(chunk.X, slopes.of(chunk), front.intercept)
+        gradients = (
+            (rows or front.rows)
+            .coarse()
+            .reduce(lambda chunk: sum_rows(chunk.X, slopes.of(chunk), front.intercept))
         )
         parts = zip(objectives, thetas, np.hsplit(gradients, len(thetas)), strict=True)
         return [_Checked(objective.unit, theta, gradient) for objective, theta, gradient in parts]
@@ -146,10 +151,11 @@ class _Path:
         self._is_rough = False
         self._subset: _Subset | None = None
         self._checked: list[_Checked] = []
+        self._rounded: Dataset[Chunk] | None = None  # they only suggest terms
         self._is_missed = np.zeros(first.shape[0], bool)
         self._most_terms = max(census.entries / 4, min(census.entries / 2, 2e6)) / max(census.rows, 1)
         self._screens = (
-            self._most_terms > 2 * _FEWEST_ADDED
+            self._most_terms > _LEAST_ROOM
             and is_dense(first)
             and first.rows.in_memory() is not None
             and not self._by_hessian
@@ -195,8 +201,11 @@ class _Path:
             return []
         if is_far:
             self._start = self._approach(front, subset, last.theta)
-            self._checked = subset.checked([front], [self._start])
+            if not self._trail:  # a path's later values are near enough to need few such reads
+                self._rounded = self._rounded or front.rounded().rows
+            self._checked = subset.checked([front], [self._start], self._rounded)
             return []
+        self._rounded = None
         solutions, trail = [], self._trail
         for objective in batch:
             solutions.append(self._solve(objective, subset, trail))
