@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import separatrix as sx
-from separatrix.blocks import jit, orders
+from separatrix.blocks import jit, orders, readiness
 from separatrix.blocks.readiness import NotReadyError, has_twin, if_ready
 from separatrix.training import problem
 
@@ -41,6 +41,21 @@ def test_orders_share_one_worker_unless_it_has_died(started, tmp_path):
     assert (if_ready(twice, 1j), len(started)) == (None, 2)
     assert jit.kernel(doubled)(1) == 2  # another process's copy, which waits
     assert (if_ready(twice, 3), twice.stats.cache_hits.total()) == (6, 1)
+
+
+def test_a_caller_that_keeps_missing_rests_for_a_while(started, monkeypatch):
+    monkeypatch.setattr(jit, "_POLL_SECONDS", 1000)
+    monkeypatch.setattr(readiness, "_resting", {})
+    twice, calls = jit.kernel(doubled), []
+
+    def caller(value):
+        calls.append(value)
+        return twice(value)
+
+    assert [if_ready(caller, value) for value in (1, 1.5, 2, 3)] == [None] * 4
+    assert calls == [1, 1.5, 2]
+    monkeypatch.setitem(readiness._resting, caller, 0.0)
+    assert (twice(4), if_ready(caller, 5)) == (8, 10)
 
 
 def test_without_a_worker_a_process_compiles_for_itself_in_the_end(started, monkeypatch):

@@ -125,8 +125,9 @@ def _on_new_types(compiled: Any, *arguments: Any) -> Any:
     """What Numba calls when Python gives a kernel types of which no version is loaded."""
     if has_twin.get() and not always_waits():
         signature = tuple(map(compiled.typeof_pyval, arguments))
+        is_known = _backlog.has_missed(compiled, signature)  # until then, other versions may be yet to order
         if signature not in compiled.overloads and _backlog.defers(compiled, signature):
-            raise NotReadyError
+            raise NotReadyError(_POLL_SECONDS * is_known)
     return type(compiled)._compile_for_args(compiled, *arguments)
 
 
@@ -149,6 +150,10 @@ class _Backlog:
     def __init__(self) -> None:
         self._looked: dict[Any, float] = {}
         self._last_miss, self._unserved = time.monotonic(), 0.0
+
+    def has_missed(self, compiled: Any, signature: Any) -> bool:
+        """Whether this version has been wanted before."""
+        return (compiled, signature) in self._looked
 
     def defers(self, compiled: Any, signature: Any) -> bool:
         """Whether the twin should run. The first miss places the order."""

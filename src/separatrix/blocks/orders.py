@@ -17,7 +17,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-_SILENT_SECONDS = 60  # a worker that finishes no kernel in so long has been killed
+_SILENT_SECONDS = 60  # a worker that finishes no kernel in so long has been killed, or is starved
+_NICENESS = 10
+_WINDOWS_FLAGS = "CREATE_NO_WINDOW", "BELOW_NORMAL_PRIORITY_CLASS"
 _WORKER = f"import {__name__} as orders; orders.work()"
 
 
@@ -89,9 +91,10 @@ class Orders:
             stderr=subprocess.DEVNULL,
             cwd=self.folder,
             env=os.environ | settings,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            process_group=0,  # beyond Ctrl-C; in a session of its own, Linux would ignore its priority
+            creationflags=sum(getattr(subprocess, flag, 0) for flag in _WINDOWS_FLAGS),
         )
+        _give_way(worker.pid)
         threading.Thread(target=self._reap, args=(worker,), name="separatrix-orders", daemon=True).start()
 
     def _reap(self, worker: subprocess.Popen[bytes]) -> None:
@@ -100,8 +103,13 @@ class Orders:
                 self._claim.unlink()
 
 
+def _give_way(worker: int) -> None:
+    """Linux wakes a fit's threads on a core whose process is of the idle class, but not on a nice one's."""
+    with suppress(AttributeError, OSError):
+        os.setpriority(os.PRIO_PROCESS, worker, os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS)
+        os.sched_setscheduler(worker, os.SCHED_IDLE, os.sched_param(0))
+
+
 def work() -> None:
-    """The worker's whole life, in the folder of orders. It gives way to the fit."""
-    if hasattr(os, "nice"):
-        os.nice(10)
+    """The worker's whole life, in the folder of orders."""
     Orders(Path.cwd()).fill()

@@ -4,6 +4,7 @@ A plain call of a kernel waits for it. Within ``if_ready``, one that is not comp
 """
 
 import os
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
@@ -14,10 +15,17 @@ Result = TypeVar("Result")
 Class = TypeVar("Class", bound=type)
 
 has_twin = ContextVar("has_twin", default=False)
+_resting: dict[Any, float] = {}  # until when a function is not tried again
 
 
 class NotReadyError(Exception):
-    """What a kernel raises within ``if_ready`` while it is not compiled."""
+    """What a kernel raises within ``if_ready`` while it is not compiled.
+
+    The caller is not tried again for a ``pause`` in seconds, since a miss can cost more than the twin.
+    """
+
+    def __init__(self, pause: float = 0.0) -> None:
+        self.pause = pause
 
 
 def always_waits() -> bool:
@@ -25,12 +33,17 @@ def always_waits() -> bool:
     return os.environ.get("SEPARATRIX_KERNELS") == "wait"
 
 
-def if_ready(function: Callable[..., Result], *arguments: Any) -> Result | None:
+def if_ready(function: Callable[..., Result], *arguments: Any, **options: Any) -> Result | None:
     """``function(*arguments)``, or None if it came to a kernel that is not compiled, and was abandoned."""
+    caller = getattr(function, "__func__", function)  # a method's object must not be kept alive
+    if _resting and time.monotonic() < _resting.get(caller, 0.0):
+        return None
     token = has_twin.set(True)
     try:
-        return function(*arguments)
-    except NotReadyError:
+        return function(*arguments, **options)
+    except NotReadyError as miss:
+        if miss.pause:
+            _resting[caller] = time.monotonic() + miss.pause
         return None
     finally:
         has_twin.reset(token)
@@ -48,7 +61,7 @@ def with_twins(compiled: Class) -> Class:
 def _either(method: Callable[..., Any], twin: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def either(*arguments: Any, **options: Any) -> Any:
-        result = if_ready(lambda: method(*arguments, **options))
+        result = if_ready(method, *arguments, **options)
         return twin(*arguments, **options) if result is None else result
 
     return either
