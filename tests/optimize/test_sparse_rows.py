@@ -102,3 +102,9 @@ def test_raw_units_and_bad_cells(solver):
     X.data[5] = np.nan
     with pytest.raises(sx.InputError, match="row"):
         sx.LogisticRegression().fit(X, y)
+
+
+def test_threads_take_whole_classes_of_a_small_svm_and_change_no_bit():
+    X, y = words(6, rows=3000)
+    alone, shared = (sx.LinearSVC(n_jobs=jobs).fit(X, y) for jobs in (1, None))
+    np.testing.assert_array_equal(alone.coef_, shared.coef_)

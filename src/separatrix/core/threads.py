@@ -177,9 +177,14 @@ def sharing(lanes: int | None) -> Iterator[None]:
         _spare_lanes.reset(token)
 
 
+def spare_lanes() -> int:
+    """How many threads ``sharing`` allows here."""
+    return _spare_lanes.get() or thread_count()
+
+
 def share_rows(function: Callable[[slice], Result], rows: int, width: int = 1) -> list[Result]:
     """``function`` of consecutive runs of rows, for the copying and counting between a fit's passes."""
     lanes = max(1, min(rows * width // _LEAST_SHARE, rows))
     if lanes > 1:
-        lanes = min(lanes, _spare_lanes.get() or thread_count())
+        lanes = min(lanes, spare_lanes())
     return [function(slice(0, rows))] if lanes == 1 else thread_map(function, even_runs(rows, lanes), lanes)

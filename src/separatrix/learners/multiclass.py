@@ -10,7 +10,7 @@ from separatrix.core.arrays import Array, Ints
 from separatrix.core.errors import warn
 from separatrix.core.messages import Message, option
 from separatrix.core.result import FitResult, Iteration, Status
-from separatrix.core.threads import run_lanes
+from separatrix.core.threads import run_lanes, spare_lanes
 from separatrix.datasets import RowsInMemory
 from separatrix.encoding import EncodingOptions
 from separatrix.learners.base import Estimate, Needs, TermLearner, refusal_of_streams
@@ -23,6 +23,7 @@ from separatrix.training.problem import Training
 
 # A class that was separated has been warned of already, so it must not hide one that fell short.
 _SEVERITY: dict[str, int] = {Status.CONVERGED: 0, Status.SEPARATED: 1, Status.MAX_ITER: 2}
+_LEAST_APART = 10_000  # stored values; a fit to fewer is mostly Python
 BINARY = np.arange(2)
 """The classes of every contest, as in scikit-learn: 1 is the positive side."""
 
@@ -34,8 +35,11 @@ def binary_fits(
 
     Much of such a fit is work on its weights or on one row at a time, which threads cannot share.
     """
-    whole = training.rows.in_memory()
-    lanes = 1 if whole is None or whole.X.is_dense or not concurrent else training.rows.threads
+    whole, lanes = training.rows.in_memory(), 1
+    if whole is not None and concurrent and not whole.X.is_dense:
+        # Rows too few to share may yet be worth a thread for each fit, if kernels release the GIL.
+        is_worth_threads = training.compiled and whole.X.entries >= _LEAST_APART
+        lanes = max(training.rows.threads, spare_lanes() if is_worth_threads else 1)
     if whole is None or lanes == 1 or count < 2 * lanes or checkpoint.is_wanted():
         return [fit(training, k) for k in range(count)]
     serial, ends, found = replace(training, rows=RowsInMemory(whole, 1)), [-1] * lanes, {}

@@ -38,6 +38,7 @@ def dual_descent(bracket: Bracket, cut: float = 2.0) -> Bracket:
         sweeps, reads = descend(X, rows, weights, pressures, kind, sweeps, rounds, bracket.tol / 2)
         problem.meter.charge(reads * problem.X.entries)
         theta = weights[2, : len(units)] * units
-        bracket.offer(theta, problem.margins(theta), problem.dual(rows[:, ALPHA] * scale))
+        lower = problem.dual(rows[:, ALPHA] * scale, rows[:, NORM].sum() / scale)
+        bracket.offer(theta, problem.margins(theta), lower)
         gaps.append(bracket.gap / max(1 - bracket.gap, 1e-300))  # unlike the gap, it has no ceiling
     return bracket

@@ -76,8 +76,11 @@ class HingeProblem:
         """The objective at θ, whose margins are given: an upper bound on the optimum."""
         return float(self.costs @ np.maximum(1 - margins, 0) ** (1 + self.squared)) + self.penalty(theta)
 
-    def dual(self, alpha: Floats) -> float:
-        """A lower bound on the optimum: the dual at a feasible point made from ``alpha``."""
+    def dual(self, alpha: Floats, mass: float | None = None) -> float:
+        """A lower bound on the optimum: the dual at a feasible point made from ``alpha``.
+
+        ``mass`` is the sum of the ``masses``, which saves a pass if it is known.
+        """
         alpha = np.clip(alpha, 0, np.inf if self.squared else self.costs)
         if self.intercept:
             positive = self.signs > 0
@@ -87,7 +90,7 @@ class HingeProblem:
             alpha *= np.where(positive, min(below / above, 1), min(above / below, 1))
         total = float(alpha.sum())
         sums = np.abs(self.transpose_times(alpha)[: self.X.shape[1]])
-        if _ROUNDING**2 * total * self.masses.sum() > 1e-13:
+        if _ROUNDING**2 * total * (mass or self.masses.sum()) > 1e-13:
             # In huge units Aᵀα cancels to less than the rounding of X, which must not count as a gap.
             sums = np.maximum(sums - _ROUNDING * np.sqrt(total * self._squares(alpha)), 0)
         paid = float(alpha @ (alpha / self.costs)) / 4 if self.squared else 0.0

@@ -110,7 +110,7 @@ class _Ascent:
         if measures := self._epochs in _MEASURED:
             self._stiffness[:] = 0
         self._epochs += 1
-        totals = self._visit(_shuffled(self._rows, self._shuffler), measures)
+        totals = self._visit(_shuffled(self._rows, self._epochs, self._shuffler), measures)
         self._mass = totals[1]
         return totals
 
@@ -136,7 +136,8 @@ class _Ascent:
 
         Where terms repeat each other only the penalty has curvature, and a pull far above it would be slow.
         """
-        means, strengths = stiffness.mean(axis=1, keepdims=True), self._strengths
+        means = stiffness if self._outputs == 1 else stiffness.mean(axis=1, keepdims=True)
+        strengths = self._strengths
         freedom = means / (means + strengths + 1e-30)
         share = _HOLD + _MORE_HOLD * (float(np.vdot(freedom, freedom)) / (float(freedom.sum()) or 1)) ** 2
         strain = self.leverage * self._mass / self._weight
@@ -206,10 +207,9 @@ def _power_sums(chunk: Chunk) -> Floats:
     return np.array(chunk.X.power_sums(chunk.row_weights[:, None]))[:, :, 0]
 
 
-def _shuffled(rows: int, shuffler: np.random.Generator) -> Ints:
+def _shuffled(rows: int, epoch: int, shuffler: np.random.Generator) -> Ints:
     """Short runs of neighbours in random order: nearly as good as single rows, and kinder to the cache."""
-    runs, extra = divmod(rows, _RUN)
-    split = int(shuffler.integers(extra + 1))
-    in_runs = np.arange(split, split + runs * _RUN, dtype=np.uint32).reshape(runs, _RUN)
-    shuffled = in_runs.take(shuffler.permutation(runs), axis=0).ravel()
-    return np.concatenate([shuffled, np.r_[:split, split + runs * _RUN : rows].astype(np.uint32)])
+    order, extra = np.arange(rows, dtype=np.uint32), rows % _RUN
+    split = epoch % (extra + 1)
+    shuffler.shuffle(order[split : split + rows - extra].view(f"V{_RUN * order.itemsize}"))
+    return order
