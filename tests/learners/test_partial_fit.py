@@ -214,6 +214,29 @@ def test_a_copy_between_wide_parts_goes_its_own_way(classes, twin_of):
         assert found.rows == 75 * len(parts)
 
 
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False, "C": 100}, {"offset": 0}], ids=str)
+@pytest.mark.parametrize("estimator", [sx.LogisticRegression, sx.ProbitRegression])
+def test_wide_parts_give_the_same_weights_in_the_kernel(estimator, options, monkeypatch):
+    X, y = word_counts(2 if options else 3, 300)
+    weights = np.random.default_rng(0).integers(3, size=300)
+    if "offset" in options:
+        texts = [
+            " ".join(f"w{word} u{row} v{row} x{row} y{row}" for word in X[[row]].indices)
+            for row in range(300)
+        ]
+        X, options = pl.DataFrame({"shift": y - 3.0, "note": texts}), {"offset": "shift", "text": ["note"]}
+
+    def learned():
+        model = estimator(solver="sgd", **options).partial_fit(X, y, np.unique(y))
+        return model.partial_fit(X, y, sample_weight=weights).partial_fit(X[:9], y[:9])
+
+    twin = learned()
+    monkeypatch.setattr("separatrix.training.problem.COMPILE_ABOVE", 0)
+    model = learned()
+    np.testing.assert_allclose(model.decision_function(X), twin.decision_function(X), atol=1e-7)
+    assert model.result_.objective == pytest.approx(twin.result_.objective)
+
+
 def test_wide_parts_heed_edits_and_outlast_a_refusal():
     X, y = word_counts(2, 200)
     model = sx.LogisticRegression(solver="sgd").partial_fit(X[:100], y[:100], classes=[0, 1])

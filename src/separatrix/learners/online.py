@@ -144,14 +144,13 @@ def _update(
     learner: SmoothLearner, loss: Loss, rows: Chunk, theta: Floats, precision: Floats, means: Floats
 ) -> FitResult:
     """Change θ and its precision in place: at once, or for each class against the rest."""
-    cells, C, results = stored_csr(rows.X), learner.strength[0], []
-    squares = SparseBlock(csr_view(np.square(cells.data), cells.indices, cells.indptr, len(theta)))
+    C, results = learner.strength[0], []
     for first in range(0, theta.shape[1], loss.outputs):
         own, part = np.s_[:, first : first + loss.outputs], rows
         if loss.outputs < theta.shape[1]:
             part = rows.responding(labels=(rows.labels == first).astype(rows.labels.dtype))
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            found = updated(part, squares, loss, theta[own], precision[own], means, learner.fit_intercept)
+            found = updated(part, loss, theta[own], precision[own], means, learner.fit_intercept)
         theta[own], precision[own], before, after, passes = found
         history = Iteration(C * before, None, 0.0), Iteration(C * after, None, passes)
         results.append(FitResult(Status.MAX_ITER, C * after, None, passes, "sgd", "", history))

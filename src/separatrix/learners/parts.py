@@ -25,7 +25,7 @@ from separatrix.model.profile import PendingProfile
 from separatrix.training import preparation
 from separatrix.training.gaps import without_gaps
 from separatrix.training.inputs import LabelledRows, indexable, length_of, read_response
-from separatrix.training.problem import Training, encoded
+from separatrix.training.problem import Training, encoded, is_worth_compiling
 from separatrix.training.running_sample import RunningSample
 
 
@@ -146,9 +146,10 @@ def _prepare_part(
         raw = LabelledRows(_own_columns(X, encoding), classes, response)
         if isinstance(earlier, Model):
             return replace(Training.of(whole, encoding, classes, raw=raw), left_out=left_out)
-        # A step that leaves its model unbuilt has no use for kernels, or for a new centre.
+        # An unbuilt model has its centre already, and works on a narrower copy of X.
         rows, census = RowsInMemory(whole, 1), Census.of(whole, len(classes))
-        return Training(rows, census, encoding, classes, earlier.centre, False, left_out=left_out, raw=raw)
+        compiled = is_worth_compiling(census.entries, census.rows * census.width, len(classes))
+        return Training(rows, census, encoding, classes, earlier.centre, compiled, left_out=left_out, raw=raw)
     if length_of(X) == 0:
         raise InputError("The first call to partial_fit has no rows. Give it at least one.")
     return preparation.prepare(X, y, sample_weight, learner.encoding_options(), class_weight, classes=classes)

@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.blocks import Block
+from separatrix.blocks import SparseBlock
+from separatrix.blocks.readiness import if_ready
+from separatrix.blocks.sparse import csr_view, stored_csr
 from separatrix.core.arrays import Floats
 from separatrix.datasets import Chunk
-from separatrix.optimize.losses.base import Loss, LossTerms
+from separatrix.optimize.losses.base import Loss, LossTerms, MarginLoss
 from separatrix.optimize.passes import chunk_scores
 
 _MOST_STEPS = 30
 _SLIGHT = 1e-4  # of the loss: no further step is taken for a gain of about this
 _HALVINGS = 30
+_FIRST_PASSES = 2.5  # those that are no part of a step
 
 
 class Update(NamedTuple):
@@ -30,14 +33,24 @@ class Update(NamedTuple):
 
 
 def updated(
-    chunk: Chunk, squares: Block, loss: Loss, theta: Floats, precision: Floats, means: Floats, intercept: bool
+    chunk: Chunk, loss: Loss, theta: Floats, precision: Floats, means: Floats, intercept: bool
 ) -> Update:
-    """A few conjugate gradient steps on the rows' loss plus the prior. ``squares`` holds X∘X.
+    """A few conjugate gradient steps on the rows' loss plus the prior.
 
-    X ends in an empty column, which stands for the ``intercept``. The prior is for terms less their
-    ``means``: common ones would else be held too firmly.
+    X has one entry for each cell, and ends in an empty column that stands for the ``intercept``. The prior is
+    for terms less their ``means``: common ones would else be held too firmly.
     """
+    if isinstance(loss, MarginLoss) and loss.compiled:
+        from separatrix.optimize.online_kernels import compiled_update
+
+        limits = _MOST_STEPS, _SLIGHT, _HALVINGS
+        if done := if_ready(
+            compiled_update, chunk, loss.kernel, theta, (precision, means, intercept), limits
+        ):
+            return Update(*done[:-1], _FIRST_PASSES + done[-1])
     X, labels, weights, centre = chunk.X, chunk.labels, chunk.weights, means[:, None]
+    cells = stored_csr(X)
+    squares = SparseBlock(csr_view(np.square(cells.data), cells.indices, cells.indptr, len(theta)))
     theta, precision = np.ascontiguousarray(theta), np.ascontiguousarray(precision)
 
     def sums_of(values: Floats) -> Floats:
@@ -59,7 +72,7 @@ def updated(
     terms = loss.evaluate(present.copy(), labels, weights)
     inverse, before, value, prior = 1 / with_curvature(terms), terms.value, terms.value, 0.0
     move, direction, last, step, room = np.zeros((5, *theta.shape))
-    last_size, passes = np.inf, 2.5
+    last_size, passes = np.inf, _FIRST_PASSES
     for taken in range(_MOST_STEPS):
         gradient = sums_of(terms.slopes)
         gradient -= np.multiply(centre, gradient[-1], out=room)
