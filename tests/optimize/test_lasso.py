@@ -9,12 +9,13 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import block_diag
 from sklearn import linear_model
 from sklearn.metrics import log_loss
 
 import separatrix as sx
 from separatrix.optimize.lasso import class_blocks, proximal, screening
-from separatrix.optimize.lasso.gram import Gram
+from separatrix.optimize.lasso.gram import Blocks, Gram
 from tests.estimators.test_logistic import data
 from tests.hard_cases import cases
 
@@ -231,3 +232,17 @@ def test_wide_rows_approached_by_sweeps(monkeypatch):
     X, y = wide(2)
     monkeypatch.setattr(proximal.ProximalStep, "_compiled", True)
     assert_optimality_conditions(sx.LogisticRegression(l1_ratio=1, tol=1e-11).fit(X, y), X, y, None, 1e-5)
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.3])
+def test_coupled_blocks_equal_their_matrix_written_out(ridge):
+    rng = np.random.default_rng(0)
+    matrices = [(A := rng.normal(size=(30, 6))).T @ A for _ in range(3)]
+    shifts, ridges = np.arange(18).reshape(3, 6).T[:4], np.tile(ridge * (np.arange(6) > 0), 3)
+    apart, moves = block_diag(*matrices) + np.diag(ridges), np.eye(18)[:, shifts].sum(axis=2)
+    whole = apart - apart @ moves @ np.linalg.solve(moves.T @ (apart + np.diag(ridges)) @ moves, moves.T @ apart)
+    blocks, right = Blocks(matrices, ridges, shifts), rng.normal(size=18)
+    assert_allclose(blocks.times(right), whole @ right, atol=1e-7)
+    support = np.delete(np.arange(18), [0, 2, 7, 8, 15, 17])
+    expected = np.linalg.solve(whole[np.ix_(support, support)], right[support])
+    assert_allclose(blocks.solver(support, None)(right[support]), expected, rtol=1e-6)

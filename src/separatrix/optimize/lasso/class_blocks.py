@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from separatrix.blocks import Block
+from separatrix.blocks import Block, with_kernels
 from separatrix.core.arrays import Array, Bools, Floats, Ints
 from separatrix.core.threads import even_runs
 from separatrix.datasets import Chunk
@@ -117,7 +117,8 @@ def _gram(X: Block, terms: Ints, weights: Floats, dtype: type[np.floating]) -> A
     if not (len(rows) and size):
         return np.zeros((size, size), dtype)
     if not X.is_dense:
-        return bordered_gram(X.take(rows).take_terms(terms), weights[rows], size > len(terms))
+        few = (X if len(rows) == len(weights) else X.take(rows)).take_terms(terms)
+        return bordered_gram(with_kernels(few) if X.is_compiled else few, weights[rows], size > len(terms))
 
     def of_tile(own: Ints | slice) -> Array:
         tile, roots = X.take(own).take_terms(terms).to_dense(), np.sqrt(weights[own, None])

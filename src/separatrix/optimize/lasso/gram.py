@@ -103,27 +103,33 @@ def _divided(lower: Floats, right: Floats, transposed: bool = False) -> Floats:
     return np.asarray(blas.dtrsm(1.0, lower, right, lower=True, trans_a=transposed))
 
 
-class Blocks:
-    """Matrices along a diagonal, less ``coupling·couplingᵀ``.
+def _inverse(matrix: Floats, diagonal: Floats, damping: float) -> Solver:
+    """Of a matrix, which is changed, whose own diagonal is no greater than this one."""
+    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))[:, None]
+    lower = _damped_cholesky(matrix * scale * scale.T, damping)
+    return lambda right: scale * _divided(lower, _divided(lower, scale * right), transposed=True)
 
-    Softmax's blocks alone would resist a shift of one term in all classes, which the loss does not feel. The
-    coupling takes those ``shifts`` out. ``ridge`` is then added.
+
+class Blocks:
+    """Matrices along a diagonal, with a ``ridge`` added.
+
+    Softmax's blocks alone would resist a shift of one term in all classes, which the loss does not feel. So
+    they measure a change from the nearest of those ``shifts``, which itself pays only the ridge.
     """
 
     def __init__(self, matrices: Sequence[Floats], ridge: Floats, shifts: Ints, noise: float = 1e-13) -> None:
         self.runs = [slice(*ends) for ends in pairwise(accumulate(map(len, matrices), initial=0))]
-        self.size, self.coupling = len(ridge), np.zeros((len(ridge), 0))
-        if len(matrices) > 1 and len(shifts):
-            parts = zip(matrices, shifts.T, self.runs, strict=True)
-            images = np.vstack([matrix[:, places - run.start] for matrix, places, run in parts])
-            shared = images[shifts.T].sum(axis=0)
-            scale = 1 / np.sqrt(np.where(shared.diagonal() > 0, shared.diagonal(), 1.0))
-            lower = _damped_cholesky(shared * scale * scale[:, None], max(noise, 1e-10))
-            self.coupling = np.ascontiguousarray(_divided(lower, (images * scale).T).T)
+        self.size, self._noise, self._shift_ridge = len(ridge), max(noise, 1e-9), ridge[shifts].sum(axis=1)
+        self._shifts, self.is_coupled = shifts, len(matrices) > 1 and len(shifts) > 0
         for matrix, run in zip(matrices, self.runs, strict=True):
             np.fill_diagonal(matrix, matrix.diagonal() + ridge[run])
         self.grams = [Gram(matrix, noise) for matrix in matrices]
         self.diagonal = np.concatenate([matrix.diagonal() for matrix in matrices])
+        if self.is_coupled:
+            shared = np.diag(self._shift_ridge)
+            for matrix, places in zip(matrices, (shifts - [run.start for run in self.runs]).T, strict=True):
+                shared += matrix[places].take(places, axis=1)
+            self._shift_for = _inverse(shared, shared.diagonal(), max(noise, 1e-10))
 
     @property
     def is_clear(self) -> bool:
@@ -132,38 +138,57 @@ class Blocks:
 
     def times(self, change: Floats) -> Floats:
         """The product with a vector."""
-        parts = [gram.matrix @ change[run] for gram, run in zip(self.grams, self.runs, strict=True)]
-        return (
-            parts[0] if len(parts) == 1 else np.concatenate(parts) - self.coupling @ (change @ self.coupling)
-        )
+        if not self.is_coupled:
+            return self._apart(change)
+        pulls, shift = self._apart(change), np.zeros(self.size)
+        shift[self._shifts] = self._shift_for(pulls[self._shifts].sum(axis=1, keepdims=True))
+        return self._apart(change - shift)
+
+    def _apart(self, change: Floats) -> Floats:
+        return np.concatenate([gram.matrix @ change[run] for gram, run in zip(self.grams, self.runs, strict=True)])
 
     def solver(self, support: Ints, norms: NormCurvature | None) -> Solver:
-        """Multiplies a vector by the inverse, within ``support``, of this matrix plus ``norms``."""
+        """Multiplies a vector by the inverse, within ``support``, of this matrix plus ``norms``.
+
+        Shifts, and the groups' radial directions, come in by Woodbury's identity. Where a shifted term is in
+        the support and outside any group, its column is the block's own, and takes no solving.
+        """
         if len(self.grams) == 1:
             whole = self.grams[0].solver(support, None if norms is None else norms.matrix())
             return lambda right: whole(right[:, None])[:, 0]
-        ends = np.searchsorted(support, [run.stop for run in self.runs]).tolist()
-        places = [slice(*each) for each in pairwise([0, *ends])]
-        solvers = [
-            gram.solver(support[own] - run.start, None if norms is None else np.diag(norms.diagonal[own]))
-            for gram, run, own in zip(self.grams, self.runs, places, strict=True)
-        ]
-
-        def apart(right: Floats) -> Floats:
-            return np.vstack([solve(right[own]) for solve, own in zip(solvers, places, strict=True)])
-
-        coupling = self.coupling[support]
+        is_plain, radial = np.zeros(self.size, bool), np.zeros((len(support), 0))
+        is_plain[support] = norms is None or norms.diagonal == 0
         if norms is not None:
-            groups = np.unique(norms.groups[norms.radial != 0])
-            coupling = np.hstack([coupling, norms.radial[:, None] * (norms.groups[:, None] == groups)])
-        images = apart(coupling)  # Woodbury's identity
-        lower = _damped_cholesky(np.eye(coupling.shape[1]) - coupling.T @ images, 1e-9)
+            radial = norms.radial[:, None] * (norms.groups[:, None] == np.unique(norms.groups[norms.radial != 0]))
+        is_own = is_plain[self._shifts]
+        own_columns, own_places = np.nonzero(is_own)[0], np.searchsorted(support, self._shifts[is_own])
+        is_solved = np.vstack([~is_own, np.ones((radial.shape[1], len(self.grams)), bool)])
+        core, parts = np.diag(np.append(self._shift_ridge, ones := np.ones(radial.shape[1]))), []
+        for k, (gram, run) in enumerate(zip(self.grams, self.runs, strict=True)):
+            at = slice(*np.searchsorted(support, [run.start, run.stop]))
+            terms, shifted = support[at] - run.start, self._shifts[~is_own[:, k], k] - run.start
+            solve = gram.solver(terms, None if norms is None else np.diag(norms.diagonal[at]))
+            lines = gram.matrix[shifted]
+            coupling, columns = np.vstack([lines.take(terms, axis=1), radial[at].T]), np.flatnonzero(is_solved[:, k])
+            images = solve(coupling.T)
+            taken = coupling @ images
+            taken[: len(shifted), : len(shifted)] -= lines.take(shifted, axis=1)
+            core[columns[:, None], columns] -= taken
+            parts.append((at, solve, columns, images))
+        weights_for = _inverse(core, np.append(self.diagonal[self._shifts].sum(axis=1), ones), self._noise)
 
-        def solve(right: Floats) -> Floats:
-            weights = _divided(lower, _divided(lower, (right @ images)[:, None]), transposed=True)
-            return np.asarray(apart(right[:, None]) + images @ weights)[:, 0]
+        def solve_all(right: Floats) -> Floats:
+            sums, found = np.zeros(len(core)), np.empty(len(right))
+            np.add.at(sums, own_columns, right[own_places])
+            for at, _, columns, images in parts:
+                sums[columns] += right[at] @ images
+            weights = weights_for(sums[:, None])[:, 0]
+            for at, solve, columns, images in parts:
+                found[at] = solve(right[at, None])[:, 0] + images @ weights[columns]
+            found[own_places] += weights[own_columns]
+            return found
 
-        return solve
+        return solve_all
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +216,11 @@ class GramModel(Model):
             if not (self.compiled and if_ready(self._sweep_in_kernel, *state)):
                 _sweep(*state)
         # The blocks curve no less without the coupling, so their steps are safe.
-        return self.at(values, None if self.blocks.coupling.size else slopes), False
+        return self.at(values, None if self.blocks.is_coupled else slopes), False
+
+    def _shifted(self, current: Iterate) -> Iterate:
+        shifted = super()._shifted(current)  # coupled blocks charge a shift only roughly its ridge
+        return self.at(shifted.values) if self.blocks.is_coupled and self.penalty.l2.any() else shifted
 
     def solve(self, support: Ints, right: Floats, norms: NormCurvature | None, slight: float) -> Floats:
         return self.blocks.solver(support, norms)(right)

@@ -68,7 +68,7 @@ class ProductModel(Model):
         own, values = slice(blocks.size), current.values.copy()
         penalty = self.penalty if self.solves_closely else self.penalty.take(np.arange(blocks.size))
         shifts = self.shifts[self.shifts[:, 0] < blocks.size]
-        guide = GramModel(values[own], current.slopes[own], penalty, shifts, blocks, self.compiled)
+        guide = GramModel(values[own], current.slopes[own], penalty, shifts, blocks, self.compiled, ample=self.ample)
         values[own] = guide.minimise(target).values
         step = values - current.values
         found = self.at(values)

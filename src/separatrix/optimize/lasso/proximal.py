@@ -165,7 +165,8 @@ class ProximalStep:
             if objective.penalty.groups is None:
                 sweeps = if_ready(self._sweeps, where, curvature, _FAR * point.value)
         hessian = cache(partial(Hessian, objective, point.theta, kept=point.scores))
-        return ProductModel(*self._parts(point, where), hessian, where, blocks, sweeps, self._compiled), where
+        parts, ample = self._parts(point, where), _FAR * point.value
+        return ProductModel(*parts, hessian, where, blocks, sweeps, self._compiled, ample=ample), where
 
     def _stiffest(self, is_wanted: Bools) -> Bools:
         """Those to get a block where sweeps crawl: the commonest terms, and the ones that kept moving."""

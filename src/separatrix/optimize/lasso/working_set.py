@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -52,7 +52,7 @@ class Model(ABC):
     """``slope·δ + ½ δ·H·δ``, for the change δ from ``start``, plus the L1 part of ``penalty``.
 
     Its L2 part is in ``slope`` and H already. Each row of ``shifts`` holds one term's place in every class,
-    which softmax lets move together at no cost.
+    which softmax lets move together at no cost. Beyond an ``ample`` decrease it is too crude to solve well.
     """
 
     newton_steps: ClassVar[int]
@@ -61,6 +61,7 @@ class Model(ABC):
     slope: Floats
     penalty: Penalty
     shifts: Ints
+    ample: float = field(default=np.inf, kw_only=True)
 
     @property
     @abstractmethod
@@ -100,7 +101,9 @@ class Model(ABC):
             if not is_done:
                 current, is_done = self._polish(current, target)
             decrease = current.decrease
-            if is_done or not decrease - before > max(0.1 * decrease * (decrease > target), 0.01 * target):
+            if is_done or decrease > self.ample:
+                break
+            if not decrease - before > max(0.1 * decrease * (decrease > target), 0.01 * target):
                 break
         return current
 
