@@ -72,7 +72,7 @@ class Block(ABC):
 
     @abstractmethod
     def take_terms(self, terms: Ints) -> "Block":
-        """A copy of the given columns."""
+        """The given columns, which may share memory with this block."""
 
     @abstractmethod
     def take(self, rows: Rows) -> "Block":

@@ -79,6 +79,12 @@ class CategoricalBlock(Block):
         return self
 
     def take_terms(self, terms: Ints) -> Block:
+        if self.blends is None and (np.diff(terms, prepend=-1) > 0).all():
+            places = np.full(self.width + 1, len(terms), self.codes.dtype)
+            places[terms] = np.arange(len(terms))
+            shares = ((codes := places[self.codes]) < len(terms)).sum(axis=0) / max(len(codes), 1)
+            if 2 * shares.sum() > np.count_nonzero(shares):  # codes are then the smaller form
+                return CategoricalBlock(np.ascontiguousarray(codes[:, shares > 0]), len(terms))
         return SparseBlock(self.to_sparse()[:, terms])
 
     def take(self, rows: Rows) -> Block:

@@ -97,7 +97,8 @@ class StackedBlock(Block):
         for part, ends in zip(self.parts, self._stored, strict=True):
             own = np.flatnonzero((ends.start <= wanted) & (wanted < ends.stop))
             if len(own) or not len(terms):
-                parts.append(part.take_terms(wanted[own] - ends.start))
+                is_all = np.array_equal(chosen := wanted[own] - ends.start, np.arange(part.shape[1]))
+                parts.append(part if is_all else part.take_terms(chosen))
                 places.append(own)
         return side_by_side(parts, places)
 
