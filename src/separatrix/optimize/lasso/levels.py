@@ -11,7 +11,9 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from separatrix.blocks import Block, DenseBlock, SparseBlock, with_kernels
+from separatrix.blocks.sparse import csr_view, stored_csr
 from separatrix.core.arrays import Floats, Ints
+from separatrix.core.threads import even_runs
 from separatrix.datasets import Chunk
 from separatrix.optimize.lasso.gram import Blocks, GramModel
 from separatrix.optimize.lasso.working_set import FARTHEST_MOVE, LAST_GAP, Iterate, limits_of
@@ -20,6 +22,7 @@ from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import RowValues, bordered_gram
 
 _PROBED_ROWS = 300
+_SORTED_ROWS = 20_000  # at once, since that copies them several times
 _MOST_ROUNDS = 100
 _LEAST_DAMPING = 1e-6
 _NO_SHIFTS = np.zeros((0, 1), np.intp)
@@ -40,10 +43,12 @@ class Levels:
         terms = np.arange(objective.shape[0])
         self._run, self._others, self._compiled = terms[run], np.delete(terms, run), compiled
 
+        others = self._others[self._others < objective.census.width]
+
         def split(chunk: Chunk) -> _Split:
-            matrix = chunk.X.to_sparse()
-            others = SparseBlock(matrix[:, self._others[self._others < matrix.shape[1]]])
-            return _Split(chunk, with_kernels(others) if compiled else others, matrix[:, run].T.tocsr())
+            rest, levels = chunk.X.take_terms(others), stored_csr(chunk.X.take_terms(self._run)).T.tocsr()
+            levels.sum_duplicates()
+            return _Split(chunk, with_kernels(rest) if compiled else rest, levels)
 
         objective.meter.charge(objective.census.entries)
         self._rows = objective.rows.derive(split)
@@ -131,6 +136,8 @@ class Levels:
 
 def _partners(chunk: Chunk) -> Ints:
     """For each term, the first later one that shares a row with it, or the width."""
+    if len(chunk) > _SORTED_ROWS:
+        return np.minimum(*(_partners(chunk.take(run)) for run in even_runs(len(chunk), 2)))
     matrix = chunk.X.to_sparse()
     terms, width = matrix.indices[: matrix.indptr[-1]], matrix.shape[1]
     following, partners = np.roll(terms, -1), np.full(width, width, terms.dtype)
@@ -141,12 +148,15 @@ def _partners(chunk: Chunk) -> Ints:
 
 def _products(part: _Split, weights: RowValues, intercept: bool) -> list[Any]:
     """The others' Hessian, its border with the levels, and the levels' weighted sizes and squares."""
-    own = np.ascontiguousarray(weights.of(part.chunk)[:, 0])
-    weighted = part.levels.copy()
-    weighted.data *= own[weighted.indices]
-    crossed, ones = weighted @ part.others.stored(), np.ones(len(own))
-    if intercept:
-        crossed = hstack([crossed, csr_array((weighted @ ones)[:, None])], format="csr")
+    own, levels, others = np.ascontiguousarray(weights.of(part.chunk)[:, 0]), part.levels, part.others
+    weighted = csr_view(levels.data * own[levels.indices], levels.indices, levels.indptr, len(own))
+    ones, terms = np.ones(len(own)), np.arange(others.shape[1] + intercept, dtype=np.int32)
+    pieces = [weighted @ each.stored() for each, _ in others.spans] + [(weighted @ ones)[:, None]] * intercept
+    crossed = hstack([csr_array(piece) for piece in pieces], format="csr")
+    places = np.concatenate(
+        [*(terms[: others.shape[1]][at] for _, at in others.spans), terms[others.shape[1] :]]
+    )
+    crossed = csr_array((crossed.data, places[crossed.indices], crossed.indptr), crossed.shape)
     sizes = abs(weighted) @ ones
-    weighted.data *= part.levels.data
-    return [bordered_gram(part.others, own, intercept), crossed, np.array([sizes, weighted @ ones])]
+    weighted.data *= levels.data
+    return [bordered_gram(others, own, intercept), crossed, np.array([sizes, weighted @ ones])]
