@@ -240,7 +240,9 @@ def test_coupled_blocks_equal_their_matrix_written_out(ridge):
     matrices = [(A := rng.normal(size=(30, 6))).T @ A for _ in range(3)]
     shifts, ridges = np.arange(18).reshape(3, 6).T[:4], np.tile(ridge * (np.arange(6) > 0), 3)
     apart, moves = block_diag(*matrices) + np.diag(ridges), np.eye(18)[:, shifts].sum(axis=2)
-    whole = apart - apart @ moves @ np.linalg.solve(moves.T @ (apart + np.diag(ridges)) @ moves, moves.T @ apart)
+    whole = apart - apart @ moves @ np.linalg.solve(
+        moves.T @ (apart + np.diag(ridges)) @ moves, moves.T @ apart
+    )
     blocks, right = Blocks(matrices, ridges, shifts), rng.normal(size=18)
     assert_allclose(blocks.times(right), whole @ right, atol=1e-7)
     support = np.delete(np.arange(18), [0, 2, 7, 8, 15, 17])

@@ -161,7 +161,8 @@ class LogisticCVLearner(RowLearner, ShapedLearner):
         if not isinstance(self.scoring, Scoring) and (notice := edge_notice(Cs, means[mix])):
             warn(notice)
         learner = learners[mix]
-        model = build(self, training, replace(learner, C=float(Cs[best])).train(training))
+        start = learner.scorer(learner.objective(training), early[best].toarray()) if early else None
+        model = build(self, training, replace(learner, C=float(Cs[best])).train(training, start))
         terms = _largest_terms(model.linear.coefficients, _MOST_KEPT // len(Cs))
         coefficients = np.repeat(model.linear.coefficients[None, :, terms], len(Cs), axis=0)
         others = np.delete(np.arange(len(Cs)), best)

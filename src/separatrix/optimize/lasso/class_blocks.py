@@ -55,8 +55,6 @@ class ClassBlocks:
         self.is_exact = classes == 1 and count <= 2 * budget
         if count > 2 * budget:
             weights = _sampled(weights, _row_sizes(objective, RowValues(weights, whole.start)), budget)
-        if classes > 1:  # of even classes, the coupling takes one's share
-            weights = weights * (classes / (classes - 1))
         work = min(count, budget) * sum(len(each) ** 2 for each in terms)
         self.is_single = allowed and whole.X.is_dense and work > _LEAST_SINGLE
         matrices = self._matrices(objective, terms, RowValues(weights, whole.start))
@@ -65,17 +63,24 @@ class ClassBlocks:
         ):
             self.is_single = False
             matrices = self._matrices(objective, terms, RowValues(weights, whole.start))
+        for matrix in matrices if classes > 1 else ():  # of even classes, the coupling takes one's share
+            matrix *= classes / (classes - 1)
         ridge, shifts = self._ridge[self.where[0], 0], shifts_of(self.where, classes)
         self.blocks = Blocks(matrices, ridge, shifts, 1e-6 if self.is_single else 1e-13)
 
-    def suits(self, is_wanted: Bools, weights: Floats, ridge: Floats) -> bool:
-        """Whether they still resemble the Hessian, and overstate its curvature in no direction by much."""
-        return bool(
-            not (is_wanted & ~self.is_covered).any()
-            and np.abs(weights - self._weights).sum() <= _MOST_DRIFT * weights.sum()
-            and (self._weights <= _MOST_FALL * weights).all()
-            and (self._ridge <= 1.5 * ridge).all()
-        )
+    def excess(self, is_wanted: Bools, weights: Floats, ridge: Floats) -> float:
+        """The most times that any curvature has fallen since; infinite if they no longer suit the Hessian."""
+        if (is_wanted & ~self.is_covered).any() or (self._ridge > 1.5 * ridge).any():
+            return np.inf
+        pairs = list(zip(self._weights.T, weights.T, strict=True))
+        if not sum(np.abs(new - old).sum() for old, new in pairs) <= _MOST_DRIFT * weights.sum():
+            return np.inf
+        with np.errstate(divide="ignore", invalid="ignore"):
+            falls = [
+                np.fmax.reduce(old / new, initial=1)
+                for old, new in [*pairs, (self._ridge[:, 0], ridge[:, 0])]
+            ]
+        return float(max(falls)) if max(falls) <= _MOST_FALL else np.inf
 
     def _matrices(self, objective: Objective, terms: list[Ints], weights: RowValues) -> list[Floats]:
         objective.meter.charge(objective.census.entries)

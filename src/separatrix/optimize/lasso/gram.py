@@ -145,7 +145,9 @@ class Blocks:
         return self._apart(change - shift)
 
     def _apart(self, change: Floats) -> Floats:
-        return np.concatenate([gram.matrix @ change[run] for gram, run in zip(self.grams, self.runs, strict=True)])
+        return np.concatenate(
+            [gram.matrix @ change[run] for gram, run in zip(self.grams, self.runs, strict=True)]
+        )
 
     def solver(self, support: Ints, norms: NormCurvature | None) -> Solver:
         """Multiplies a vector by the inverse, within ``support``, of this matrix plus ``norms``.
@@ -159,7 +161,9 @@ class Blocks:
         is_plain, radial = np.zeros(self.size, bool), np.zeros((len(support), 0))
         is_plain[support] = norms is None or norms.diagonal == 0
         if norms is not None:
-            radial = norms.radial[:, None] * (norms.groups[:, None] == np.unique(norms.groups[norms.radial != 0]))
+            radial = norms.radial[:, None] * (
+                norms.groups[:, None] == np.unique(norms.groups[norms.radial != 0])
+            )
         is_own = is_plain[self._shifts]
         own_columns, own_places = np.nonzero(is_own)[0], np.searchsorted(support, self._shifts[is_own])
         is_solved = np.vstack([~is_own, np.ones((radial.shape[1], len(self.grams)), bool)])
@@ -169,7 +173,10 @@ class Blocks:
             terms, shifted = support[at] - run.start, self._shifts[~is_own[:, k], k] - run.start
             solve = gram.solver(terms, None if norms is None else np.diag(norms.diagonal[at]))
             lines = gram.matrix[shifted]
-            coupling, columns = np.vstack([lines.take(terms, axis=1), radial[at].T]), np.flatnonzero(is_solved[:, k])
+            coupling, columns = (
+                np.vstack([lines.take(terms, axis=1), radial[at].T]),
+                np.flatnonzero(is_solved[:, k]),
+            )
             images = solve(coupling.T)
             taken = coupling @ images
             taken[: len(shifted), : len(shifted)] -= lines.take(shifted, axis=1)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _DAMPING = 1e-4
 _MOST_PRODUCTS = 30
+_NEARLY = 30  # times the target, from which a step by older blocks will reach it
 _CONTRACTION = 0.02  # of the squared residual
 
 
@@ -24,7 +25,8 @@ _CONTRACTION = 0.02  # of the squared residual
 class ProductModel(Model):
     """``hessian`` gives the operator over all of θ, in which the working set lies ``where``.
 
-    ``blocks`` resemble it over the first coordinates, or over all. ``sweeps`` see to any others.
+    ``blocks`` resemble it over the first coordinates, or over all. ``sweeps`` see to any others. If the
+    blocks curve at most ``excess`` times as much in any direction, they can bound a small decrease alone.
     """
 
     newton_steps = 2
@@ -34,6 +36,7 @@ class ProductModel(Model):
     blocks: Blocks | None
     sweeps: "ColumnSweeps | None"
     compiled: bool
+    excess: float
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -61,23 +64,27 @@ class ProductModel(Model):
             current = self.at(values)
         if self.blocks is None:
             return current if self.sweeps else self.descend_together(current), False
-        return self._follow(self.blocks, current, target), False
+        return self._follow(self.blocks, current, target)
 
-    def _follow(self, blocks: Blocks, current: Iterate, target: float) -> Iterate:
+    def _follow(self, blocks: Blocks, current: Iterate, target: float) -> tuple[Iterate, bool]:
         """Towards the minimum of the blocks' own model: all the way, unless that overshoots by much."""
         own, values = slice(blocks.size), current.values.copy()
         penalty = self.penalty if self.solves_closely else self.penalty.take(np.arange(blocks.size))
         shifts = self.shifts[self.shifts[:, 0] < blocks.size]
-        guide = GramModel(values[own], current.slopes[own], penalty, shifts, blocks, self.compiled, ample=self.ample)
-        values[own] = guide.minimise(target).values
+        guide = GramModel(
+            values[own], current.slopes[own], penalty, shifts, blocks, self.compiled, ample=self.ample
+        )
+        values[own], _, decrease = guide.minimise(target)
+        if current.decrease == 0 and (most := self.excess * max(decrease, 0.0)) < _NEARLY * target:
+            return Iterate(values, current.slopes, most), True
         step = values - current.values
         found = self.at(values)
         image = found.slopes - current.slopes
         promised = -float(current.slopes @ step) - self.penalty.l1_change(current.values, step)
         if not (curvature := float(step @ image)) > 1.5 * promised:
-            return found
+            return found, False
         length = max(promised, 0.0) / curvature if curvature > 0 else 0.0
-        return self.at(current.values + length * step, current.slopes + length * image)
+        return self.at(current.values + length * step, current.slopes + length * image), False
 
     def solve(self, support: Ints, right: Floats, norms: NormCurvature | None, slight: float) -> Floats:
         """Conjugate gradients."""

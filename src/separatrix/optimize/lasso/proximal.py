@@ -21,7 +21,7 @@ from separatrix.optimize.losses.row_curvature import RowCurvature
 from separatrix.optimize.newton.costs import hessian_cost, pass_cost
 from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.objective import Objective, Point
-from separatrix.optimize.passes import RowValues, curvature_at, place_of, scores
+from separatrix.optimize.passes import RowValues, curvature_at, scores
 from separatrix.optimize.penalty import Penalty
 
 if TYPE_CHECKING:
@@ -58,7 +58,6 @@ class ProximalStep:
                 + option("l1_ratio", 0)
                 + " and no bounds instead."
             )
-        self._curvature: RowCurvature | None = None
         self._kept: ClassBlocks | None = None
         self._allows_single, self._sweeps_crawl = True, False
         self._last, self._moves = (0.0, 0.0), np.zeros(objective.shape[0])
@@ -66,7 +65,7 @@ class ProximalStep:
     def propose(self, point: Point, target: float) -> Step:
         penalty, census = self.objective.penalty, self.objective.census
         if not self.wants_hessian and self._levels is not None:
-            weights = RowValues(self._curvature_at(point).diagonal(), self._whole.start)
+            weights = self._diagonals(point)
             values, _, decrease = self._levels.step(self.objective, point, weights, target)
             return Step(values[:, None] - point.theta, max(decrease, 0.0))
         is_wanted, pressure = penalty.is_active(point.theta), penalty.pressure(point.gradient)
@@ -112,13 +111,12 @@ class ProximalStep:
         )
 
     def largest_move(self, point: Point, direction: Floats) -> float:
-        objective, curvature = self.objective, self._curvature
-        if curvature is None:
+        objective = self.objective
+        if point.scores is None:
             return float(objective.largest_moves(point.theta, [direction])[0])
         objective.meter.charge(objective.census.entries)
-        start = self._whole.start
         return objective.rows.coarse().reduce(
-            lambda chunk: curvature.take(place_of(chunk, start)).largest_move(scores(chunk.X, direction)), max
+            lambda chunk: self._curvature(point, chunk).largest_move(scores(chunk.X, direction)), max
         )
 
     def escalate(self) -> bool:
@@ -136,16 +134,18 @@ class ProximalStep:
 
     def _model(self, point: Point, is_wanted: Bools, is_near: Bools) -> tuple[Model, Coordinates]:
         """The cheapest form of the model that memory allows, and where its coordinates lie in θ."""
-        objective, blocks, sweeps = self.objective, None, None
-        curvature = self._curvature_at(point)
+        objective, blocks, sweeps, excess = self.objective, None, None, np.inf
         if self.is_rough and self._compiled and objective.penalty.groups is None:
-            sweeps = if_ready(self._sweeps, where := coordinates(is_wanted), curvature, None)
+            sweeps = if_ready(self._sweeps, where := coordinates(is_wanted), point, None)
         self.is_rough = sweeps is not None
         if self.is_rough:
             self._kept = None
         elif self._affords_blocks(is_near.sum(axis=0).astype(np.float64)):
-            weights = curvature.diagonal()
-            if is_new := self._kept is None or not self._kept.suits(is_wanted, weights, objective.penalty.l2):
+            weights = self._diagonals(point).values
+            excess = (
+                np.inf if self._kept is None else self._kept.excess(is_wanted, weights, objective.penalty.l2)
+            )
+            if is_new := excess == np.inf:
                 self._kept = None  # which frees their memory
                 is_near |= 2 * is_near.sum(axis=1, keepdims=True) > is_near.shape[1]  # for the coupling
                 self._kept = ClassBlocks(objective, is_near, weights, self._allows_single)
@@ -153,20 +153,23 @@ class ProximalStep:
             blocks, where = self._kept.blocks, self._kept.where
             if is_new and self._kept.is_exact:
                 return GramModel(*self._parts(point, where), blocks, self._compiled), where
+            excess = excess if self._kept.is_exact else np.inf
         else:
             self._kept, where = None, coordinates(is_wanted)
             if self._sweeps_crawl and not self._whole.X.is_dense:
                 is_stiff = self._stiffest(is_wanted)
-                head = ClassBlocks(objective, is_stiff, curvature.diagonal(), False)
+                head = ClassBlocks(objective, is_stiff, self._diagonals(point).values, False)
                 if head.is_exact and (is_stiff == is_wanted).all():
                     return GramModel(*self._parts(point, where), head.blocks, self._compiled), where
                 terms, classes = np.hstack([head.where, coordinates(is_wanted & ~is_stiff)])
                 blocks, where = head.blocks, (terms, classes)
             if objective.penalty.groups is None:
-                sweeps = if_ready(self._sweeps, where, curvature, _FAR * point.value)
+                sweeps = if_ready(self._sweeps, where, point, _FAR * point.value)
         hessian = cache(partial(Hessian, objective, point.theta, kept=point.scores))
         parts, ample = self._parts(point, where), _FAR * point.value
-        return ProductModel(*parts, hessian, where, blocks, sweeps, self._compiled, ample=ample), where
+        return ProductModel(
+            *parts, hessian, where, blocks, sweeps, self._compiled, excess, ample=ample
+        ), where
 
     def _stiffest(self, is_wanted: Bools) -> Bools:
         """Those to get a block where sweeps crawl: the commonest terms, and the ones that kept moving."""
@@ -180,10 +183,23 @@ class ProximalStep:
         is_stiff[terms[np.argsort(-ranks, kind="stable")[:most]]] = True
         return is_wanted & is_stiff
 
-    def _curvature_at(self, point: Point) -> RowCurvature:
-        self.objective.meter.charge((point.scores is None) * self.objective.census.entries)
-        self._curvature = curvature_at(self._whole, self.objective.loss, point.theta, point.scores)
-        return self._curvature
+    def _curvature(self, point: Point, chunk: Chunk) -> RowCurvature:
+        return curvature_at(chunk, self.objective.loss, point.theta, point.scores)
+
+    def _diagonals(self, point: Point) -> RowValues:
+        """Each row's curvature in each score alone."""
+        objective, whole = self.objective, self._whole
+        if point.scores is not None:
+            return RowValues(self._curvature(point, whole).diagonal(), whole.start)
+        found = RowValues(np.empty((len(whole), objective.loss.outputs), order="F"), whole.start)
+
+        def fill(chunk: Chunk) -> int:
+            found.of(chunk)[:] = self._curvature(point, chunk).diagonal()
+            return 0
+
+        objective.meter.charge(objective.census.entries)
+        objective.rows.reduce(fill)
+        return found
 
     def _parts(self, point: Point, where: Coordinates) -> tuple[Floats, Floats, Penalty, Ints]:
         penalty, shifts = self.objective.penalty.of_terms(where[0]), shifts_of(where, point.theta.shape[1])
@@ -198,12 +214,12 @@ class ProximalStep:
         most = census.rows / 10 if is_grouped and len(sizes) > 1 else 2 * census.rows
         return cells <= max(objective.meter.entries / 12, 2e6) and sizes.max() <= max(most, 100)
 
-    def _sweeps(self, where: Coordinates, curvature: RowCurvature, ample: float | None) -> "ColumnSweeps":
+    def _sweeps(self, where: Coordinates, point: Point, ample: float | None) -> "ColumnSweeps":
         from separatrix.optimize.lasso.columns import ColumnSweeps
 
         objective = self.objective
-        objective.meter.charge(objective.census.entries)
-        ridge = objective.penalty.l2[where[0], 0]
+        objective.meter.charge((1 + (point.scores is None)) * objective.census.entries)
+        ridge, curvature = objective.penalty.l2[where[0], 0], self._curvature(point, self._whole)
         return ColumnSweeps(self._columns, where, curvature, ridge, ample, objective.rows.threads)
 
     @property
