@@ -19,6 +19,7 @@ def with_factors(rows, width, classes, seed=0):
 @pytest.fixture(params=["NumPy", "kernels"])
 def descents(request, monkeypatch):
     monkeypatch.setattr(problem, "COMPILE_ABOVE", 0 if request.param == "kernels" else np.inf)
+    monkeypatch.setattr(plan, "small_fit", lambda *_: None)
     found, descend = [], plan.quasi_newton
     monkeypatch.setattr(plan, "quasi_newton", lambda *given: found.append(descend(*given)) or found[-1])
     return found
@@ -76,7 +77,7 @@ def test_blocks_miss_no_row_of_a_heavy_tail():
     assert sx.LogisticRegression(solver="newton-cg").fit(X, y).result_.passes < 150
 
 
-def test_the_steps_are_in_the_history_and_within_max_iter():
+def test_the_steps_are_in_the_history_and_within_max_iter(descents):
     X, y = with_factors(800, 50, 10)
     history = sx.LogisticRegression().fit(X, y).result_.history
     assert history[0].objective == pytest.approx(-np.log(np.bincount(y)[y] / len(y)).sum())

@@ -11,7 +11,7 @@ from separatrix.blocks.dense import DenseBlock
 from separatrix.blocks.dense_kernels import CompiledDenseBlock, RoundedBlock
 from separatrix.blocks.jit import packed
 from separatrix.blocks.lanes import WIDTH
-from separatrix.blocks.line_kernels import Lines, padded
+from separatrix.blocks.line_kernels import ByRows, Lines, padded
 from separatrix.blocks.mapped import LookupBlock
 from separatrix.blocks.mapped_kernels import CompiledLookupBlock
 from separatrix.blocks.sparse import SparseBlock
@@ -19,7 +19,7 @@ from separatrix.blocks.sparse_kernels import CompiledSparseBlock, unsigned
 from separatrix.blocks.stacked import StackedBlock
 from separatrix.blocks.stacked_kernels import CompiledStackedBlock
 from separatrix.blocks.tile_kernels import Tiles
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Array, Floats
 
 _KINDS = (CompiledDenseBlock, CompiledCategoricalBlock, CompiledSparseBlock)
 
@@ -58,6 +58,14 @@ def tiled(X: Block, outputs: int) -> tuple[Lines, Tiles]:
     assert isinstance(X, CompiledDenseBlock)
     assert X.lines is not None
     return X.lines, X.tiles(outputs)
+
+
+def strided(X: Block) -> tuple[Array, tuple[int, int], Floats]:
+    """Such a block's values, how far apart its rows and its columns lie, and its centre."""
+    assert isinstance(X, CompiledDenseBlock)
+    lines = X.lines
+    assert lines is not None
+    return lines.flat, (lines.stride, 1) if isinstance(lines, ByRows) else (1, lines.stride), lines.centre
 
 
 class Operands:

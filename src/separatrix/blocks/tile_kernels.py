@@ -21,7 +21,7 @@ _TILE_BYTES = 1 << 14  # for each output, up to eight
 _CACHE_LINE = 64
 _SUMMED = 4096  # rows, after which a sum in single precision would lose more than its terms have
 
-_dot_group, _dot_one, _dot_squares = dots(DOT_GROUP), dots(1), dots(1, squared=True)
+dot_group, _dot_one, _dot_squares = dots(DOT_GROUP), dots(1), dots(1, squared=True)
 _sum_group, _sum_one, _sum_squares = sums(GROUP), sums(1), sums(1, squared=True)
 
 
@@ -140,11 +140,11 @@ def load_tile(X: Lines, tiles: Tiles, first: int, rows: int, pace: int) -> Tile:
 
 
 @inlined
-def _dots(tiles: Tiles, tile: Tile, lines: int, other: Array, out: Array, squared: bool) -> int:
+def add_dots(tiles: Tiles, tile: Tile, lines: int, other: Array, out: Array, squared: bool) -> int:
     grouped, ahead = 0 if squared else len(out) & -GROUP, tile.ahead
     for k in range(0, grouped, DOT_GROUP):
         for line in range(0, lines, GROUP):
-            ahead = _dot_group(tiles.lines, other, out, (tile.line, line, k, tiles.length), ahead, tile.pace)
+            ahead = dot_group(tiles.lines, other, out, (tile.line, line, k, tiles.length), ahead, tile.pace)
     for k in range(grouped, len(out)):
         for line in range(0, lines, GROUP):
             where = (tile.line, line, k, tiles.length)
@@ -156,7 +156,7 @@ def _dots(tiles: Tiles, tile: Tile, lines: int, other: Array, out: Array, square
 
 
 @inlined
-def _sums(tiles: Tiles, tile: Tile, lines: int, other: Array, out: Array, squared: bool) -> int:
+def add_sums(tiles: Tiles, tile: Tile, lines: int, other: Array, out: Array, squared: bool) -> int:
     grouped, ahead = 0 if squared else len(out) & -GROUP, tile.ahead
     for at in range(0, tiles.length, 2 * VECTOR_BYTES // out.itemsize):
         for k in range(0, grouped, GROUP):
@@ -170,19 +170,19 @@ def _sums(tiles: Tiles, tile: Tile, lines: int, other: Array, out: Array, square
 
 
 def _score_rows(X: ByRows, tiles: Tiles, tile: Tile, work: Work, squared: bool) -> int:
-    return _dots(tiles, tile, tile.count, work.coefficients, work.scores, squared)
+    return add_dots(tiles, tile, tile.count, work.coefficients, work.scores, squared)
 
 
 def _score_columns(X: ByColumns, tiles: Tiles, tile: Tile, work: Work, squared: bool) -> int:
-    return _sums(tiles, tile, tiles.height, work.coefficients, work.scores, squared)
+    return add_sums(tiles, tile, tiles.height, work.coefficients, work.scores, squared)
 
 
 def _sum_rows(X: ByRows, tiles: Tiles, tile: Tile, work: Work, squared: bool) -> int:
-    return _sums(tiles, tile, tile.count, work.scores, work.sums, squared)
+    return add_sums(tiles, tile, tile.count, work.scores, work.sums, squared)
 
 
 def _sum_columns(X: ByColumns, tiles: Tiles, tile: Tile, work: Work, squared: bool) -> int:
-    return _dots(tiles, tile, tiles.height, work.scores, work.sums, squared)
+    return add_dots(tiles, tile, tiles.height, work.scores, work.sums, squared)
 
 
 _score = by_type({ByRows: _score_rows, ByColumns: _score_columns})

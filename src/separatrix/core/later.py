@@ -25,3 +25,20 @@ class Later(Generic[Value]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.get(),)
+
+
+class MayWait(Generic[Value]):
+    """A dataclass's field that can be given a ``Later``, and is read as its value."""
+
+    def __init__(self, default: Value) -> None:
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type) -> Value:
+        held = self._default if instance is None else vars(instance)[self._name]
+        return held.get() if isinstance(held, Later) else held
+
+    def __set__(self, instance: Any, value: Value | Later[Value]) -> None:
+        vars(instance)[self._name] = value

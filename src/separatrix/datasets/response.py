@@ -86,6 +86,10 @@ class Response:
         """The given rows."""
         return replace(self, **{name: values[rows] for name, values in self._by_row().items()})
 
+    def copy(self) -> Self:
+        """One that shares no array with the user."""
+        return replace(self, **{name: values.copy() for name, values in self._by_row().items()})
+
     @staticmethod
     def joined(parts: Sequence["Response"]) -> "Response":
         """The rows of all parts, in order."""

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import os
-from dataclasses import fields
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -19,7 +18,7 @@ from separatrix.encoding.alignment import in_row_order
 from separatrix.encoding.options import WORD_OPTIONS
 from separatrix.estimators.selection import refuse_renumbering
 from separatrix.evaluation.operating_point import reaching
-from separatrix.learners.base import Learner
+from separatrix.learners.base import Learner, option_names
 from separatrix.learners.fit import fit
 from separatrix.learners.parts import Unbuilt, built
 from separatrix.model.explanation import Explanation, explain
@@ -76,9 +75,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def _learner(self) -> Learner:
-        return self._learner_type(
-            **{field.name: getattr(self, field.name) for field in fields(self._learner_type)}
-        )
+        return self._learner_type(**{name: getattr(self, name) for name in option_names(self._learner_type)})
 
     def _gives_probabilities(self) -> bool:
         """Whether a fit with these arguments will. They may not be valid yet."""

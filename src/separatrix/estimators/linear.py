@@ -1,6 +1,6 @@
 """Estimators with flat boundaries: their attributes and geometry, and going on from earlier weights."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from operator import attrgetter, is_
 from typing import Any, NamedTuple, Self, cast
 
@@ -13,7 +13,7 @@ from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.selection import by_column_for_selectors, importances
-from separatrix.learners.base import Learner
+from separatrix.learners.base import Learner, option_names
 from separatrix.learners.fit import fit
 from separatrix.learners.parts import Unbuilt
 from separatrix.learners.smooth import SmoothLearner
@@ -220,7 +220,7 @@ class SmoothModel(LinearModel):
 
     def _has_options_of(self, learner: Learner) -> bool:
         """Whether it can serve again. Checking the options anew is a good share of a small step."""
-        options = attrgetter(*(field.name for field in fields(learner)))
+        options = attrgetter(*option_names(type(learner)))
         return all(map(is_, options(self), options(learner)))
 
     def __getstate__(self) -> dict[str, Any]:

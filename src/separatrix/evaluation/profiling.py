@@ -1,6 +1,5 @@
 """Making a model's profile from a sample of its training rows. The fit pays only for copying the sample."""
 
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -56,16 +55,15 @@ def with_profile(model: Model, rows: LabelledRows) -> Model:
     wanted = int(min(max(_CELLS_HELD / max(width, 1), SAMPLED_ROWS // 4), SAMPLED_ROWS))
     bare = model if model.profile is None else replace(model, profile=None)
     # Copying these costs less than choosing among them.
-    if count * width <= _CELLS_HELD // (1 if count <= 2 * wanted and not texts else 4):
+    is_few = count * width <= _CELLS_HELD // (1 if count <= 2 * wanted and not texts else 4)
+    if is_few or "copied_matrix" in vars(rows):
         make = partial(profile_of, bare, sample_of(rows, count))
     elif texts or min(count, wanted) * width <= _CELLS_HELD:
         make = partial(profile_of, bare, sample_of(rows, wanted))
     else:  # these rows are too wide to hold
         few = rows if count <= wanted else sample_of(rows, wanted)
         make = partial(_summarised, bare, _measured(bare, few))
-    profiled = copy(model)  # replace would check all the other fields again
-    object.__setattr__(profiled, "profile", PendingProfile(make))
-    return profiled
+    return model.with_profile(PendingProfile(make))
 
 
 def profile_of(model: Model, rows: LabelledRows) -> TrainingProfile | None:

@@ -6,15 +6,17 @@ from functools import partial
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
+from separatrix.core.later import Later
+from separatrix.core.threads import serial_blas
 from separatrix.datasets import Census, Chunk, Weighting
-from separatrix.inference.design import Design, are_counts
+from separatrix.inference.design import MODEL_BASED, Design, are_counts
 from separatrix.inference.evidence import in_user_units
 from separatrix.inference.sandwich import sandwiched
 from separatrix.inference.summary_table import standard_errors
 from separatrix.model.inference import ErrorKind, Likelihood
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.hessian import Hessian
-from separatrix.optimize.newton.costs import MOST_FACTORISED, hessian_cost, pass_cost
+from separatrix.optimize.newton.costs import MOST_FACTORISED, free_parameters, hessian_cost, pass_cost
 from separatrix.optimize.newton.direct_step import HessianFactor
 from separatrix.optimize.newton.loop import Solution
 from separatrix.optimize.objective import Objective
@@ -26,12 +28,6 @@ _UNNOTICED = 1.2e7  # in the planner's unit of about a nanosecond
 _SLIGHT_GAP = 1e-16  # the step that closes it changes a standard error by about 1e-8 of itself
 _SMALL_SHARE = 0.1
 _SANDWICH_BUDGET = 3e10  # multiplications that a fit may spend on a sandwich, beyond those of its own
-
-
-def free_parameters(objective: Objective) -> int:
-    """The size of θ without softmax's free direction."""
-    size, outputs = objective.shape
-    return size * max(outputs - 1, 1)
 
 
 def is_cheap(objective: Objective) -> bool:
@@ -110,6 +106,17 @@ def with_covariance(
     is_tested = objective.penalty.is_zero
     factor, df = sandwiched(objective, theta, whole, readings if is_tested else readings[:1], design)
     return replace(fit, root=root @ factor, df=df.reshape(root.shape[:2]) if is_tested else None)
+
+
+def covariance_later(fit: Likelihood, objective: Objective, theta: Floats, rows: Chunk) -> Likelihood:
+    """``fit`` with a covariance to come from these copied ``rows``: most ridge fits are never summarised."""
+    waiting = Later[Likelihood](partial(_from_copy, fit, objective.moved_to(rows), theta))
+    return replace(fit, root=Later(lambda: waiting.get().root), absent=Later(lambda: waiting.get().absent))
+
+
+def _from_copy(fit: Likelihood, objective: Objective, theta: Floats) -> Likelihood:
+    with serial_blas():
+        return with_covariance(fit, objective, theta, MODEL_BASED)
 
 
 def trimmed(fit: Likelihood, centre: Floats) -> Likelihood:

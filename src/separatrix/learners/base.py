@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 from separatrix.core.arrays import Floats
@@ -139,8 +139,9 @@ class Learner(WordOptions, ABC):
 
     def settings(self) -> dict[str, Any]:
         """The public estimator's arguments, as a model file holds them."""
-        names = (field.name for field in fields(self) if field.name not in WORD_OPTIONS)
-        return settings_to_json({name: getattr(self, name) for name in names} | self.word_options)
+        options = vars(self)
+        own = {name: options[name] for name in option_names(type(self)) if name not in WORD_OPTIONS}
+        return settings_to_json(own | self.word_options)
 
     def with_columns(self, **options: Any) -> Self:
         """With other options on columns, such as ``categorical``."""
@@ -178,6 +179,12 @@ class RowLearner(Learner):
     @abstractmethod
     def fit_rows(self, rows: LabelledRows) -> Model:
         """The model of these rows. The fits within have given their own warnings."""
+
+
+@cache
+def option_names(learner: type[Learner]) -> tuple[str, ...]:
+    """Its fields, which are the public estimator's arguments."""
+    return tuple(field.name for field in fields(learner))
 
 
 def refusal_of_streams(estimator: str) -> Message:

@@ -11,12 +11,13 @@ from separatrix.core.memory import has_room
 from separatrix.core.messages import option
 from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.core.spelling import listing
-from separatrix.inference.covariance import design_of_weights, free_parameters
+from separatrix.inference.covariance import design_of_weights
 from separatrix.inference.firth import FirthPoint, FirthProblem, descend
 from separatrix.inference.profile import affordable_profile
 from separatrix.learners.base import (
     FINITE_C,
 )
+from separatrix.optimize.newton.costs import free_parameters
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.newton.plan import minimise
 from separatrix.optimize.objective import Objective

@@ -121,7 +121,7 @@ def build(learner: Learner, training: Training, estimate: Estimate) -> Model:
         scorer=estimate.scorer,
         inference=estimate.inference,
         prior=estimate.prior,
-        term_means=training.term_means() if means is None else means,
+        term_means=training.term_means_later() if means is None else means,
         class_sizes=totals.class_sizes,
         left_out=training.left_out,
     )

@@ -15,6 +15,7 @@ from separatrix.core.spelling import listing
 from separatrix.datasets import Chunk, Weighting
 from separatrix.encoding.by_term import column_groups
 from separatrix.inference.covariance import (
+    covariance_later,
     design_of_weights,
     is_affordable,
     is_cheap,
@@ -128,7 +129,10 @@ class LikelihoodLearner(SmoothLearner, ShapedLearner):
         if not fit.absent and (is_dear or not is_affordable(objective, design)):
             absent = "their covariance would have slowed the fit or swollen the model"
             fit = replace(fit, absent=absent, recoverable=True)
-        if not fit.absent:
+        may_wait = not (fit.absent or objective.may_run_away) and design.errors.cov == "model"
+        if may_wait and training.held is not None:
+            fit = covariance_later(fit, objective, theta, training.held)
+        elif not fit.absent:
             hessian = None if objective.may_run_away else known_hessian(solution)
             fit = trimmed(with_covariance(fit, objective, theta, design, hessian), objective.centre)
         census = training.census

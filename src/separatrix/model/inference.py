@@ -1,4 +1,4 @@
-"""What a model keeps in order to state its uncertainty. It holds no training rows.
+"""What a model keeps in order to state its uncertainty. No training row is saved with it.
 
 Parameters θ have a row for each term, then one for the bias if there is an intercept, and a column for each
 score. They act on columns less the scorer's centre.
@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
-from separatrix.core.later import Later
+from separatrix.core.later import Later, MayWait
 
 Method: TypeAlias = Literal["likelihood", "firth", "ridge", "lasso"]
 COVARIANCES = ("model", "HC0", "HC1", "HC2", "HC3", "cluster", "survey")
@@ -104,9 +104,9 @@ class Likelihood:
     log_likelihood: float
     null_log_likelihood: float
     bias: Floats
-    root: Floats | None = None
+    root: MayWait[Floats | None] = MayWait(None)
     errors: Floats | None = None
-    absent: str = ""
+    absent: MayWait[str] = MayWait("")
     recoverable: bool = False
     aliased: Ints | None = None
     held: Ints | None = None

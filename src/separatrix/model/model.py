@@ -11,6 +11,7 @@ from separatrix.blocks import Block
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.column_format import ColumnFormat, FileFormat
 from separatrix.core.errors import InputError, warn
+from separatrix.core.later import MayWait
 from separatrix.core.messages import Message, Row, either, option
 from separatrix.core.result import FitResult
 from separatrix.encoding import Encoding, check_weights, match_labels
@@ -122,7 +123,7 @@ class Model:
     calibration: Calibration | None = None
     reweighting: Floats | None = None
     rule: Rule | None = None
-    term_means: Floats | None = None
+    term_means: MayWait[Floats | None] = MayWait(None)
     class_sizes: Floats | None = None
     path: RegularisationPath | None = None
     left_out: LeftOut | None = None
@@ -170,8 +171,8 @@ class Model:
             "term_means": self.encoding.width,
         }
         for name, length in lengths.items():
-            values, least = getattr(self, name), {"prior": 0, "class_sizes": -1e-300}.get(name, -np.inf)
-            if values is not None and not (
+            values, least = vars(self)[name], {"prior": 0, "class_sizes": -1e-300}.get(name, -np.inf)
+            if isinstance(values, np.ndarray) and not (
                 values.shape == (length,) and values.min(initial=1) > least and values.max(initial=1) < np.inf
             ):
                 raise ValueError(f"{name} does not match the columns and classes")
@@ -287,6 +288,12 @@ class Model:
     @cached_property
     def _row_scorer(self) -> RowScorer | None:
         return RowScorer.of(self.encoding, self.scorer)
+
+    def with_profile(self, profile: PendingProfile) -> "Model":
+        """Unlike ``replace``, this neither checks the other fields again nor works out those that wait."""
+        model = object.__new__(Model)
+        vars(model).update(vars(self), profile=profile)
+        return model
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

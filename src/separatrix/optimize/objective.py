@@ -14,7 +14,7 @@ from separatrix.core.messages import option
 from separatrix.datasets import Census, Chunk, Dataset, RowsInMemory
 from separatrix.datasets.sampling import class_rates
 from separatrix.optimize import passes
-from separatrix.optimize.losses.base import Loss
+from separatrix.optimize.losses.base import LogisticLoss, Loss, SoftmaxLoss
 from separatrix.optimize.penalty import Penalty
 
 
@@ -163,6 +163,9 @@ class Objective:
         """The objective at ``null_parameters``, which costs a pass only with an offset or bounds."""
         if self.census.typical_offset is not None or self.penalty.bounds is not None:
             return self.evaluate(self.null_parameters()).value
+        if self.intercept and isinstance(self.loss, LogisticLoss | SoftmaxLoss):
+            total = sum(weights := self.census.class_weights.tolist())
+            return float(sum(weight * math.log(total / weight) for weight in weights if weight))
         constant = self.null_parameters()[-1] if self.intercept else np.zeros(self.loss.outputs)
         labels = np.arange(self.census.classes, dtype=np.int32)
         scores = constant[None].repeat(len(labels), axis=0)
@@ -246,6 +249,10 @@ class Objective:
         """Softmax ignores a shift common to all classes; this picks the equivalent that sums to zero."""
         outputs = theta.shape[-1]
         return theta if outputs == 1 else theta - (theta @ np.full(outputs, 1 / outputs))[..., None]
+
+    def moved_to(self, copy: Chunk) -> "Objective":
+        """The same function, of a copy of the rows as they were before centring."""
+        return replace(self, rows=RowsInMemory(_shifted(copy, self.centre), 1))
 
     def sample(self, rows: int) -> "Objective":
         """An unbiased estimate of this objective from about so many rows, with rare classes topped up."""

@@ -23,7 +23,7 @@ _LEAST_SLOPE = math.exp(LEAST_SINGLE_EXPONENT)
 
 
 @intrinsic
-def _to_slopes(typing: Any, scores: Any, rows: Any, classes: Any, count: Any) -> Any:
+def to_slopes(typing: Any, scores: Any, rows: Any, classes: Any, count: Any) -> Any:
     """Replace each row's scores by its weighted slopes. ``rows`` has labels, weights and room for losses."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -75,7 +75,7 @@ def _softmax_slopes(room: _Softmax, scores: Array, first: int, labels: Ints, wei
     rows, value = room.rows, 0.0
     for i in range(len(labels)):
         rows[0, i], rows[1, i] = labels[i], weights[i] if len(weights) else 1.0
-    _to_slopes(scores, rows, room.classes, len(labels))
+    to_slopes(scores, rows, room.classes, len(labels))
     for i in range(len(labels)):
         value += rows[2, i]
     return value

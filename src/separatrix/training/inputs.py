@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -140,6 +141,11 @@ class LabelledRows:
     def totals(self) -> Floats:
         """The weight of each class."""
         return self.response.totals(len(self.classes))
+
+    @cached_property
+    def copied_matrix(self) -> Array:
+        """Where X is an array: one copy, for all that a model works out after the user may have changed X."""
+        return np.array(self.X)
 
     def reweighted(self, factors: Floats) -> Self:
         """With each row's weight multiplied by its own factor, to change the balance of the classes."""

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.blocks import Block, with_kernels
+from separatrix.blocks import Block, DenseBlock, with_kernels
 from separatrix.blocks.moments import Moments
 from separatrix.blocks.readiness import always_waits
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
+from separatrix.core.later import Later
 from separatrix.core.messages import option
 from separatrix.core.threads import even_runs, share_rows, thread_count
 from separatrix.datasets import Census, Chunk, Dataset, Response, RowsInMemory, Weighting
@@ -32,16 +33,16 @@ from separatrix.training.inputs import LabelledRows
 
 COMPILE_ABOVE = 1_000_000
 """Stored values times scores. A smaller fit is over in NumPy before a compiler would have loaded."""
-LEAST_COMPILED: float = 100_000
+LEAST_COMPILED: float = 20_000
 """The same, for fits that gain from kernels once those are loaded."""
 ROWS_HELD = 60_000
 """From so many, rows may be encoded on demand."""
 _DENSE_DISCOUNT = 10  # BLAS is nearly as quick as a kernel
-_SPARSE_GAIN = 10  # from dual ascent, which has no NumPy twin
+_SPARSE_GAIN = 2  # from dual ascent, which has no NumPy twin
 _ONE_SHOT_RELUCTANCE = 30
 _SAMPLED_ROWS = 8192
 _GATHERING = 6  # times dearer than reading rows where they lie
-_EXACT_ENTRIES = 1_000_000
+_EXACT_ENTRIES = _MOST_HELD = 1_000_000
 
 _reluctance = ContextVar("reluctance", default=1)
 _work_in_numpy = 0.0
@@ -196,6 +197,21 @@ class Training:
         for column, terms in self.encoding.term_map.levels():
             is_scaled[terms[:1]] = column.has_reference and len(column.levels) == 2  # a column of 0 and 1
         return np.where(is_scaled & (deviations > 0), deviations, 1.0)
+
+    @cached_property
+    def held(self) -> Chunk | None:
+        """A copy of few dense rows, for what is quicker to leave until it is wanted; else None."""
+        whole, raw = self.rows.in_memory(), self.raw
+        if whole is None or not whole.X.is_dense or whole.X.entries > _MOST_HELD:
+            return None
+        values = whole.X.stored()
+        values = raw.copied_matrix if isinstance(raw, LabelledRows) and values is raw.X else np.array(values)
+        return Chunk(DenseBlock(values), whole.response.copy())
+
+    def term_means_later(self) -> Floats | Later[Floats | None]:
+        """``term_means``, which can wait if the rows are ``held`` already."""
+        held = vars(self).get("held")
+        return Later(partial(sampled_means, held)) if held and self.means is None else self.term_means()
 
     def term_means(self) -> Floats:
         """Each term's weighted mean. Large data is sampled, unless its moments are known already."""

@@ -25,7 +25,7 @@ def sample_of(rows: LabelledRows, count: int) -> LabelledRows:
     if len(response) <= count:  # else sampling copies them
         response = Response(rows.labels.copy(), None if weights is None else weights.copy())
     if len(response) <= count and rows.groups is None and (type(rows.X) is np.ndarray or sp.issparse(rows.X)):
-        return LabelledRows(_copied(rows.X), rows.classes, response)
+        return LabelledRows(_copied(rows), rows.classes, response)
     chunk = Chunk(DenseBlock(np.arange(len(response))[:, None]), response)
     if len(chunk) > count:
         chunk = sample_rows(chunk, class_rates(Census.of(chunk, len(rows.classes)), count))
@@ -35,7 +35,9 @@ def sample_of(rows: LabelledRows, count: int) -> LabelledRows:
     return replace(taken, X=taken.X.copy() if is_view else taken.X, response=chunk.response)
 
 
-def _copied(X: Any) -> Any:
+def _copied(rows: LabelledRows) -> Any:
+    if type(X := rows.X) is np.ndarray:
+        return rows.copied_matrix
     if getattr(X, "format", None) != "csr":
         return X.copy()
     return csr_view(X.data.copy(), X.indices.copy(), X.indptr.copy(), X.shape[1])

@@ -15,7 +15,7 @@ from separatrix.optimize.objective import Objective
 _FEW = 64  # rows, from whose products with each other the dispersion is judged
 _RANK = 24
 _STRONG = 3.0  # a factor's variance, over that which chance gives to the directions left
-_INDEPENDENT = 1.2  # a dispersion under which there is nothing to gain from looking for factors
+INDEPENDENT = 1.2  # a dispersion under which there is nothing to gain from looking for factors
 _STEPS = 8  # that L-BFGS needs for each further unit of dispersion
 _CHEAP = 2  # steps
 
@@ -86,11 +86,11 @@ class Correlations:
         factors: Array = few[:0]
         rows, cost = costs.gram_plan(self._objective)
         if cost > _CHEAP:
-            if (dispersion := _dispersion(few)) > _INDEPENDENT:
+            if (spread := dispersion(few)) > INDEPENDENT:
                 factors = self._strongest(few, self._times_by_rows)
                 directions = factors / np.sqrt(np.vecdot(factors, factors))[:, None]
-                dispersion = _dispersion(few - few @ directions.T @ directions)
-            if not cost <= _STEPS * (dispersion - 1) * min(len(whole) / self._width / 4, 1):
+                spread = dispersion(few - few @ directions.T @ directions)
+            if not cost <= _STEPS * (spread - 1) * min(len(whole) / self._width / 4, 1):
                 return factors
         self._gram = self._whole(*spaced_rows(self._objective, whole, rows))
         return self._strongest(few, self.times)
@@ -149,7 +149,7 @@ def _bordered_gram(chunk: Chunk) -> Floats:
     return chunk.X.rough_gram(np.arange(len(chunk)), chunk.row_weights)
 
 
-def _dispersion(rows: Array) -> float:
+def dispersion(rows: Array) -> float:
     """The mean squared eigenvalue of the correlations, from products of rows: 1 for independent columns."""
     products = np.square(rows @ rows.T)
     expected = (np.sqrt(products.diagonal()).sum() ** 2 - products.trace()) / rows.shape[1]

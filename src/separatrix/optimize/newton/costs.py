@@ -10,7 +10,12 @@ NEGLIGIBLE = 2e7
 MOST_FACTORISED = 6000
 """Parameters; the Hessian of so many takes 288 MB."""
 SLIGHT_LEVERAGE = 3
+USUAL_STEPS = 25
+"""Of L-BFGS, its preparation included. Rows that are few for their width take more."""
+FINE_ROWS = 200
+"""For each parameter, in a sample whose Hessian is nearly as good as the whole one."""
 
+_MOST_COPIED, _MOST_SMALL = 2_000_000, 800  # values and parameters: 8 MB for each
 _CALL = 3e4
 _STEP = 3e5  # the Python around a step, and waking the other threads
 _PRODUCTS = 25  # single-precision multiplications in a unit
@@ -19,6 +24,12 @@ _PRODUCTS = 25  # single-precision multiplications in a unit
 def is_dense(objective: Objective) -> bool:
     """Whether most cells are stored."""
     return objective.census.entries > objective.census.rows * objective.census.width / 2
+
+
+def free_parameters(objective: Objective) -> int:
+    """The size of θ without softmax's free direction."""
+    size, outputs = objective.shape
+    return size * max(outputs - 1, 1)
 
 
 def leverages(objective: Objective, X: Block) -> Floats:
@@ -59,6 +70,36 @@ def newton_steps(objective: Objective, sample: Objective) -> float:
     """A fit that factorises Hessians of the ``sample``, in those steps."""
     one = hessian_cost(sample) + pass_cost(objective)
     return 6 * one / objective.rows.threads / step_cost(objective)
+
+
+def small_step_cost(objective: Objective, has_kernel: bool) -> float:
+    """One step of ``small_fit``, which has one thread."""
+    (size, outputs), free = objective.shape, free_parameters(objective)
+    scores = max(outputs - 1, 1)
+    if has_kernel:
+        return (
+            objective.census.rows * (size * (0.09 + 0.05 * scores) + 2 + scores) + 0.3 * free**2 + _CALL / 6
+        )
+    per_row = size * min(0.16 * scores, 0.55 + 0.07 * scores) + (4 if outputs == 1 else 5 + 3 * outputs)
+    return objective.census.rows * per_row + 0.6 * free**2 + 3 * _CALL
+
+
+def small_hessian_steps(objective: Objective, rows: int, has_kernel: bool) -> float:
+    """Forming a Hessian there from so many rows, and factorising it, in those steps."""
+    (size, outputs), free = objective.shape, free_parameters(objective)
+    per_value, call = (0.2 + size / 65, 0.0) if has_kernel else (0.85 + size / 85, _CALL / 2.5)
+    grams = max(math.comb(outputs, 2), 1) * (call + rows * size * per_value)
+    return (call + grams + free**3 / 150 + 3 * free**2) / small_step_cost(objective, has_kernel)
+
+
+def is_small(objective: Objective) -> bool:
+    """Whether ``small_fit`` is the quickest way with these dense rows, and its copy of them is slight."""
+    census = objective.census
+    if census.entries > _MOST_COPIED or free_parameters(objective) > _MOST_SMALL:
+        return False
+    rows = min(census.rows, FINE_ROWS * free_parameters(objective))
+    cost = (12 + small_hessian_steps(objective, rows, True)) * small_step_cost(objective, True)
+    return cost < USUAL_STEPS * (1 + 4 * census.width / census.rows) * step_cost(objective)
 
 
 def gram_plan(objective: Objective) -> tuple[int, float]:

@@ -13,10 +13,10 @@ from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.objective import Objective, Point
 
 _GOOD_CONTRACTION = 0.01  # a borrowed factor is kept while each step cuts the gap at least this much
-_FAIR_CONTRACTION = 0.04  # or this, for a dear one from a good start, on dense rows with a penalty
+_POOR_CONTRACTION = 0.2  # and up to this, if a better one would cost more than the steps that it saves
 _MOST_DRIFT = 1.5  # in scores, between where a factor was made and where it vouches for convergence
 _NEAR = 1e-5  # a relative gap from which curvature seldom changes much
-_GOOD_START = 2e-2  # a relative gap
+_RESAMPLING = 3  # passes
 _REFRESHES = 3  # with a sample by leverage, poor progress is more often a rare term's changing curvature
 _BATCH = 32
 
@@ -82,20 +82,20 @@ class DirectStep:
         self._diagonal: Floats | None = None
         self._even_sample, self._aliased = sample, 0
         self._gap, self._is_near, self._setbacks = math.inf, False, 0
-        one_pass = pass_cost(objective)  # a small problem is solved to rounding, which needs a late factor
-        is_dear = sample is None and is_dense(objective) and hessian_cost(objective) > 1.5 * one_pass > 1.5e6
-        self._retries = is_dear and not (objective.may_run_away or objective.rows.out_of_core)
+        # A small problem is solved to rounding, and one without a penalty needs its last Hessian anyway.
+        self._may_save = is_dense(objective) and pass_cost(objective) > 1e6
+        self._may_save &= not (objective.may_run_away or objective.rows.out_of_core)
+        self._may_last = False
 
     @property
     def wants_hessian(self) -> bool:
         """Whether the next point is sure to need its own Hessian, which then comes in the same pass."""
-        may_last = self._is_near or (self._retries and self._factor is not None)
-        return not self._lagged or (self._source is self.objective and not may_last)
+        return not self._lagged or (self._source is self.objective and not (self._is_near or self._may_last))
 
     def propose(self, point: Point, target: float) -> Step:
         step = None if self._factor is None or self.wants_hessian else self._step(self._factor, point)
-        enough = _FAIR_CONTRACTION if self._retries else _GOOD_CONTRACTION
-        if step is not None and not step.gap <= enough * self._gap:
+        pace = step.gap / (self._gap or 1) if step else 0.0
+        if step is not None and not (pace <= _GOOD_CONTRACTION or self._is_cheaper(step.gap, pace, target)):
             self._setbacks += 1
             if self._setbacks > 1 or (self._is_near and self._setbacks > 0):
                 self._improve_source(point.theta)
@@ -104,10 +104,20 @@ class DirectStep:
             self._factor = self._factorise(point)
             if self._factor is None:
                 return Step(np.zeros_like(point.theta), math.inf)
-            step = self._step(self._factor, point)
+            step, pace = self._step(self._factor, point), 0.0
         self._gap, self._is_near = step.gap, step.gap < _NEAR * point.value
-        self._retries &= not self._setbacks and step.gap < _GOOD_START * point.value
-        return step
+        expected = pace or 8 * step.gap / (point.value or 1)  # the curvature has yet to change by its root
+        self._may_last = self._is_cheaper(step.gap * expected, expected, target)
+        return step._replace(pace=pace)
+
+    def _is_cheaper(self, gap: float, pace: float, target: float) -> bool:
+        """Whether to go on at this pace rather than get a better factor."""
+        if not (self._may_save and 0 < pace <= _POOR_CONTRACTION and gap > 0):
+            return False
+        price = hessian_cost(self._source) / pass_cost(self.objective)
+        price += _RESAMPLING * (self._is_even and (self._setbacks > 0 or self._is_near))
+        way = math.log(min(max(target, 1e-300) / gap, 1))
+        return way / math.log(pace) - way / math.log(_GOOD_CONTRACTION) < price
 
     def largest_move(self, point: Point, direction: Floats) -> float:
         checked = self.objective if self._is_even and self._misses_a_term() else self._source

@@ -23,11 +23,13 @@ class Step(NamedTuple):
     """A direction, and how far the current point is above the optimum.
 
     With no direction the gap is proved. Otherwise it is the quadratic model's estimate, which can be
-    trusted only if the direction moves no row's score by much.
+    trusted only if the direction moves no row's score by much. ``pace`` is the share of the gap that the
+    last step left, where this one is made with the same inexact Hessian.
     """
 
     direction: Floats | None
     gap: float
+    pace: float = 0.0
 
 
 class Stepper(Protocol):
@@ -126,13 +128,14 @@ class _ScoreWatch:
             return stepper.propose(point, step.gap / 4)
         return step
 
-    def is_content(self, point: Point, direction: Floats, gap: float, move: float) -> bool:
+    def is_content(self, point: Point, direction: Floats, step: Step, move: float) -> bool:
         """Whether a step that changes scores by ``move`` at most will leave them near enough."""
+        gap, least = step.gap, max(_LEAST_MISS, math.sqrt(step.pace))
         if math.isinf(self._tol) or gap <= _FINEST_GAP * point.value:
             return True
         # Errors in scores go as the root of the gap, of which the step removes only its own gain.
         gain = min(-float((point.gradient * direction).sum()) / 2, gap) or gap
-        miss = min(max(_TIGHTNESS * math.sqrt(gap / gain - 1), _LEAST_MISS), 1.0) if gain > 0 else 1.0
+        miss = min(max(_TIGHTNESS * math.sqrt(gap / gain - 1), least), 1.0) if gain > 0 else 1.0
         if move * (miss + move) <= self._tol:
             return True
         self._enough = min(self._enough, gap * (2 * self._tol / move) ** 2, gap / 4)
@@ -173,7 +176,7 @@ def _verdict(
     # Curvature changes by a factor of up to exp(move), so one extreme row can fake a small gap.
     move = stepper.largest_move(point, step.direction)
     if is_close and move <= min(max(3e5 * stopping.tol, 2e-3), 0.4):
-        is_near = watch is None or watch.is_content(point, step.direction, step.gap, move)
+        is_near = watch is None or watch.is_content(point, step.direction, step, move)
         return Status.CONVERGED if is_near else None
     return Status.SEPARATED if is_spent and _RUNAWAY_MOVE <= move < math.inf else None
 

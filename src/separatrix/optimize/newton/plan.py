@@ -12,9 +12,11 @@ from separatrix.core.arrays import Floats, Ints
 from separatrix.optimize.losses.base import LogisticLoss, MarginLoss, SoftmaxLoss, SquaredHingeLoss
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
 from separatrix.optimize.newton.costs import (
+    FINE_ROWS,
     MOST_FACTORISED,
     NEGLIGIBLE,
     SLIGHT_LEVERAGE,
+    USUAL_STEPS,
     block_cost,
     epoch_cost,
     hessian_cost,
@@ -27,10 +29,9 @@ from separatrix.optimize.newton.costs import (
 from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.loop import Solution, Stepper, Stopping, newton
 from separatrix.optimize.newton.quasi_newton import quasi_newton
-from separatrix.optimize.newton.small_start import small_start
+from separatrix.optimize.newton.small_fit import small_fit
 from separatrix.optimize.objective import Objective, Point
 
-_USUAL_STEPS = 25  # of L-BFGS, its preparation included
 _SPARSE_STEPS = 150  # of L-BFGS, which cost about as much as Newton-CG
 _OPENING_EPOCHS = 7
 
@@ -61,11 +62,12 @@ def minimise(
     if step == "auto" and (fewer := objective.without_empty_terms()):
         return _widened(objective, *fewer, stopping, start, keep_start)
     with np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore"):
-        if start is None and step == "auto" and (small := small_start(objective, stopping)):
-            point = first_point(objective, small[0], with_hessian=True, keep_start=True)
-            return newton(objective, point, DirectStep(objective), stopping, small[1])
+        found = small_fit(objective, stopping) if start is None and step == "auto" else None
+        if found is not None and (found.result.converged or not stopping.verify):
+            return found
         sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
-        found = _by_cheap_steps(objective, sample, stopping, start, keep_start) if step == "auto" else None
+        if found is None and step == "auto":
+            found = _by_cheap_steps(objective, sample, stopping, start, keep_start)
         if found is not None and found.result.converged:
             return found
         start, earlier = (start, ()) if found is None else (found.theta, found.result.history)
@@ -130,7 +132,7 @@ def _by_cheap_steps(
     if rows is None or not (is_ridge and stopping.max_iter):
         return None
     if is_dense(objective):
-        if (patience := newton_steps(objective, sample or objective)) < _USUAL_STEPS:
+        if (patience := newton_steps(objective, sample or objective)) < USUAL_STEPS:
             return None
     elif not rows.X.is_compiled or _prefers_direct(objective, None):
         return None
@@ -183,7 +185,9 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
     one_pass, whole = pass_cost(objective), hessian_cost(objective)
     fits = objective.size <= MOST_FACTORISED
     # A sample of sparse rows says little about rare terms, and their whole Hessian is cheap anyway.
-    is_thin = sample is not None and sample.census.rows < 200 * objective.size  # it would meet setbacks
+    is_thin = (
+        sample is not None and sample.census.rows < FINE_ROWS * objective.size and objective.may_run_away
+    )
     if not is_dense(objective) or whole < (5 if is_thin else 2) * one_pass:
         sample = None
     if objective.rows.out_of_core and sample is not None:

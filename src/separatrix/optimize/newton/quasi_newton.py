@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import blas
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.datasets import Chunk
@@ -19,6 +18,7 @@ from separatrix.optimize.line_search import search_along
 from separatrix.optimize.newton import costs
 from separatrix.optimize.newton.certificate import FINEST, ITERATION, Progress
 from separatrix.optimize.newton.loop import Solution, Stopping
+from separatrix.optimize.newton.pairs import admit, first_loop, no_pairs, second_loop
 from separatrix.optimize.newton.preconditioners import ClassBlocks, Diagonal
 from separatrix.optimize.newton.shared_gram import SharedGram
 from separatrix.optimize.objective import Objective, Point
@@ -54,37 +54,25 @@ class _Tilted:
 
 
 class _Memory:
-    """The last moves and the changes of gradient that they brought, in single precision."""
+    """Pairs in single precision, and the ``scale`` of the preconditioner that they correct."""
 
-    def __init__(self, shape: tuple[int, int], most: int) -> None:
-        self._pairs = np.empty((2, most, *shape), np.float32)
-        self._moves, self._changes = self._pairs.reshape(2, most, -1)
-        self._products, self._order = np.zeros((most, most)), np.zeros(0, np.intp)
-        self.scale = 1.0
+    def __init__(self, size: int, most: int) -> None:
+        self._pairs, self._count, self.scale = no_pairs(most, size, np.float32), 0, 1.0
 
     def add(self, old: Point, new: Point) -> None:
         """Keep a pair in place of the oldest."""
-        is_full = len(self._order) == len(self._moves)
-        slot = self._order[0] if is_full else len(self._order)
-        self._order = np.append(self._order[int(is_full) :], slot)
-        np.subtract(new.theta, old.theta, out=self._pairs[0, slot])
-        np.subtract(new.gradient, old.gradient, out=self._pairs[1, slot])
-        self._products[: len(self._order), slot] = self._moves[: len(self._order)] @ self._changes[slot]
+        admit(self._pairs, self._count, *((at.theta.ravel(), at.gradient.ravel()) for at in (old, new)))
+        self._count += 1
 
     def direction(self, gradient: Floats, solve: Callable[[Array], Array]) -> Floats:
-        """Nocedal's two loops around the preconditioner, each as two products and a triangular solve."""
-        order, descent = self._order, np.negative(gradient, dtype=np.float32)
-        if not len(order):
+        """The step, around the preconditioner."""
+        descent = np.negative(gradient, dtype=np.float32, order="C")
+        if not self._count:
             return solve(descent).astype(np.float64)
-        moves, changes = self._moves[: len(order)], self._changes[: len(order)]
-        upper, shares = self._products[order[:, None], order], np.empty(len(order), np.float32)
-        shares[order] = first = blas.dtrsv(upper, (moves @ descent.ravel())[order])
-        descent -= (shares @ changes).reshape(descent.shape)
-        direction = solve(descent)
-        direction *= self.scale
-        right = upper.diagonal() * first - (changes @ direction.ravel())[order]
-        shares[order] = blas.dtrsv(upper, right, trans=1)
-        return np.asarray(np.add(direction, (shares @ moves).reshape(descent.shape), dtype=np.float64))
+        shares = first_loop(self._pairs, descent.ravel())
+        step = solve(descent).ravel()
+        step *= self.scale
+        return np.add(step, second_loop(self._pairs, shares, step), dtype=np.float64).reshape(descent.shape)
 
 
 class _Descent:
@@ -95,7 +83,7 @@ class _Descent:
         self.objective, self.stopping, self.gram = objective, stopping, SharedGram(rough, whole)
         self.exact = _Tilted(objective)
         self.function = self.exact if rough is objective else _Tilted(rough)
-        self.memory = _Memory(objective.shape[::-1], costs.pairs_kept(objective))
+        self.memory = _Memory(objective.size, costs.pairs_kept(objective))
         self.blocks: ClassBlocks | None = None
         self.progress = Progress(objective, stopping, "l-bfgs")
         self._tilt_at, self._enough, self._calibrate_at = _FIRST_TILT, math.inf, 2.0

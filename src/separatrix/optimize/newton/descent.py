@@ -1,0 +1,179 @@
+"""Newton's method with L-BFGS between its Hessians, in Python so plain that a kernel compiles it too.
+
+It proves nothing: ``small_fit`` checks where it ends. θ is flat, as in ``copied_rows``.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from separatrix.core.arrays import Array, Floats
+from separatrix.optimize.newton.certificate import ITERATION
+from separatrix.optimize.newton.pairs import Pairs, admit, first_loop, second_loop
+
+_FAR = 3e-3  # a gap above which the curvature changes more than a small sample errs
+_MOST_TRIALS, _MOST_STEPS = 12, 200
+
+
+class Rows(Protocol):
+    """See ``CopiedRows``."""
+
+    def evaluate(self, theta: Floats) -> tuple[float, Array]:
+        """The loss and its gradient."""
+
+    def hessian(self, every: int) -> Array:
+        """At the last θ. Only its lower triangle is read."""
+
+
+class Ridge(NamedTuple):
+    """A penalty whose Hessian is ``kron(mix, diag(strengths))``. ``ease`` inverts strengths other than 0."""
+
+    mix: Floats
+    strengths: Floats
+    ease: Floats
+
+
+class Sample(NamedTuple):
+    """A Hessian from one row in so many: its price in steps, and the share of a gap that its noise leaves."""
+
+    every: int
+    price: float
+    noise: float
+
+
+class Plan(NamedTuple):
+    """``rough`` Hessians serve far from the optimum, and ``fine`` ones near it.
+
+    ``rounding`` is that of a value. ``stretch`` turns the first step's slope into the share of variance that
+    it explains, for a loss whose curvature falls as the fit improves; for another it is zero.
+    """
+
+    rough: Sample
+    fine: Sample
+    tol: float
+    needs_proof: bool
+    rounding: float
+    stretch: float
+
+
+class End(NamedTuple):
+    """Where it stopped, with its last Hessian of the loss, the factor of that, and the steps since."""
+
+    theta: Floats
+    hessian: Array
+    lower: Array
+    scale: float
+    steps: int
+    iterations: int
+    passes: int
+
+
+def pull(ridge: Ridge, theta: Floats) -> Floats:
+    """The penalty's gradient."""
+    if len(ridge.mix) == 1:
+        return ridge.strengths * theta
+    return (ridge.mix.dot(theta.reshape(len(ridge.mix), -1)) * ridge.strengths).ravel()  # type: ignore[no-any-return]
+
+
+def factorised(hessian: Array, ridge: Ridge, damping: float) -> Array:
+    """The Cholesky factor of their sum, with the diagonal raised by a share of itself."""
+    matrix, scores, size = hessian.astype(np.float64), len(ridge.mix), len(ridge.strengths)
+    diagonal = matrix.ravel()[:: len(matrix) + 1]
+    if scores == 1:
+        diagonal += ridge.strengths
+    else:
+        terms = np.arange(size)
+        matrix.reshape(scores, size, scores, size)[:, terms, :, terms] += np.multiply.outer(
+            ridge.strengths, ridge.mix
+        )
+    diagonal *= 1 + damping
+    upper, failed = lapack.dpotrf(matrix.T, 0, 0, 1)
+    if failed:
+        raise np.linalg.LinAlgError
+    return upper.T  # type: ignore[no-any-return]
+
+
+def solved(lower: Array, right: Floats) -> Floats:
+    """With such a factor."""
+    return lapack.dpotrs(lower.T, right)[0]  # type: ignore[no-any-return]
+
+
+def direction(pairs: Pairs, steps: int, lower: Array, scale: float, gradient: Floats) -> Floats:
+    """The step, so many after the factor was made."""
+    descent = np.negative(gradient)
+    if not steps:
+        return solved(lower, descent)
+    shares = first_loop(pairs, descent)
+    step = solved(lower, descent) * scale
+    return step + second_loop(pairs, shares, step)
+
+
+def is_worth_buying(sample: Sample, gap: float, pace: float, aim: float, steps: int) -> bool:
+    """Whether a Hessian pays at this gap, so many steps after the last."""
+    if gap > _FAR:
+        return sample.price < 1 or steps > max(2 * sample.price, 5)
+    way, better = math.log(min(aim / gap, 1.0)), min(2 * gap + sample.noise + 1e-5, 0.1)
+    return way / math.log(pace) - way / math.log(better) > sample.price or not sample.price
+
+
+def descend(
+    rows: Rows, theta: Floats, ridge: Ridge, hessian: Array, plan: Plan, pairs: Pairs, path: Floats
+) -> End:
+    """From the null model, whose ``hessian`` is a guess or is empty, until ``path`` is full at the latest.
+
+    A line of ``path`` is an iteration's value, gap, passes and θ.
+    """
+    value, slopes = rows.evaluate(theta)
+    gradient, sample = slopes.astype(np.float64), plan.rough
+    if not len(hessian):
+        hessian = rows.hessian(sample.every)
+    lower = factorised(hessian, ridge, plan.rounding)
+    scale, gap, pace, iterations, passes, steps = 1.0, math.inf, 1.0, 0, 1, 0
+    while iterations < len(path) and passes < _MOST_STEPS:
+        step = direction(pairs, steps, lower, scale, gradient)
+        slope = float(gradient.dot(step))
+        fall, gap = -slope / 2 / value / gap, -slope / 2 / value
+        if not (gap > 0 and math.isfinite(gap)):
+            break
+        pace = min(max(fall, math.sqrt(fall * pace)), 0.9) if steps else min(max(2 * gap, sample.noise), 0.2)
+        is_iteration = steps % ITERATION == 0
+        if is_iteration:
+            path[iterations, 0], path[iterations, 1], path[iterations, 2] = value, gap, passes
+            np.positive(theta, path[iterations, 3:])
+            iterations += 1
+        aim = plan.tol
+        if plan.needs_proof and gap < 1e-2:  # by the penalty's curvature alone
+            worth = float(gradient.dot(gradient * ridge.ease))
+            aim = max(aim * min(-slope / (worth + 1e-300), 1.0) / 3, plan.rounding**2 / 300)
+        if gap * pace <= aim:
+            return End(theta + step, hessian, lower, scale, steps, iterations, passes)
+
+        length = 1.0
+        if plan.stretch and not steps:
+            length = 1 / max(1 + plan.stretch * slope, 1 / 3) if passes == 1 else 1 + min(2 * gap, 0.8)
+        most = passes + _MOST_TRIALS
+        while True:
+            moved = theta + length * step
+            loss, slopes = rows.evaluate(moved)
+            turned, passes = pull(ridge, moved), passes + 1
+            reached = loss + float(turned.dot(moved)) / 2
+            if reached <= value * (1 + plan.rounding):
+                break
+            if passes == most:
+                return End(theta, hessian, lower, scale, steps, iterations - is_iteration, passes)
+            rise = reached - value - slope * length
+            length *= max(-slope * length / 2 / rise, 0.1) if rise > 0 else 0.1
+        turned += slopes
+
+        sample = plan.rough if gap * pace > _FAR else plan.fine
+        if is_worth_buying(sample, gap * pace, pace, aim, steps + 1):
+            hessian = rows.hessian(sample.every)
+            lower, scale, steps = factorised(hessian, ridge, plan.rounding), 1.0, 0
+        else:
+            ease = admit(pairs, steps, (theta, gradient), (moved, turned))
+            scale *= math.sqrt(min(max(-length * length * slope * ease, 0.1), 4.0))
+            steps += 1
+        theta, value, gradient = moved, reached, turned
+    return End(theta, hessian, lower, scale, steps, iterations, passes)

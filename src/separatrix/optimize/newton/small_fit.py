@@ -1,0 +1,168 @@
+"""The whole fit of dense rows that lie in cache, where a pass would be mostly the cost of its calls.
+
+It descends on a private copy, in single precision unless the rows are very few. As in ``quasi_newton``, only
+an exact gradient ends the fit, by a duality gap. Where that fails, it has found a start for Newton's method.
+"""
+
+import math
+
+import numpy as np
+
+from separatrix.blocks.readiness import if_ready
+from separatrix.core.arrays import Array, Floats
+from separatrix.datasets import Chunk
+from separatrix.optimize import passes
+from separatrix.optimize.losses.base import LogisticLoss, MarginLoss, SoftmaxLoss
+from separatrix.optimize.newton import costs
+from separatrix.optimize.newton.certificate import GapBound, Progress
+from separatrix.optimize.newton.copied_rows import CopiedRows, MarginRows, SoftmaxRows
+from separatrix.optimize.newton.correlations import INDEPENDENT, dispersion
+from separatrix.optimize.newton.descent import End, Plan, Ridge, Sample, descend, direction, pull
+from separatrix.optimize.newton.loop import Solution, Stopping
+from separatrix.optimize.newton.pairs import Pairs, admit, no_pairs
+from separatrix.optimize.objective import Objective
+
+_ROUGH_ROWS, _GRAM_ROWS = 30, 10  # for each parameter in a rough Hessian, and for each term in a guess
+_FEW, _PROBES = 200, 48  # rows, for the terms' moments and for their dispersion
+_PAIRS, _MOST_ITERATIONS, _MOST_CHECKS = 12, 50, 8
+_FINEST = 1e-28  # a gap beyond which exact steps find only noise
+_NO_GUESS = np.zeros((0, 0), np.float32)
+_EVERY_ROW = Sample(1, 0.0, 0.0)
+
+
+def small_fit(objective: Objective, stopping: Stopping) -> Solution | None:
+    """None if the problem is not such, or its cells are out of range."""
+    whole, loss, (size, outputs) = objective.rows.in_memory(), objective.loss, objective.shape
+    if whole is None or not whole.X.is_dense or whole.response.offset is not None or objective.may_run_away:
+        return None
+    if not (isinstance(loss, MarginLoss | SoftmaxLoss) and stopping.max_iter and costs.is_small(objective)):
+        return None
+    scores, is_entropy = max(outputs - 1, 1), isinstance(loss, LogisticLoss | SoftmaxLoss)
+    has_kernel = is_entropy and passes.is_tiled(whole, loss, rounded=True)
+    is_exact = not has_kernel and costs.small_hessian_steps(objective, len(whole), False) < 1
+    if is_exact:
+        rough = fine = _EVERY_ROW
+    else:
+        rough, fine = (_sample(objective, rows, has_kernel) for rows in (_ROUGH_ROWS, costs.FINE_ROWS))
+    stretch = is_entropy / sum(objective.census.class_weights.tolist()) / scores**0.7
+    plan = Plan(rough, fine, float(stopping.tol), stopping.verify, 1e-13 if is_exact else 1e-6, stretch)
+    start, ridge = objective.null_parameters().T, _ridge(objective)
+    start = (start if outputs == 1 else start[1:] - start[0]).ravel()
+    guess = _NO_GUESS if rough.price < 1 else _null_hessian(objective, whole.X.stored())
+    pairs = no_pairs(_PAIRS, len(start), np.float64)
+    path = np.empty((min(stopping.max_iter, _MOST_ITERATIONS), 3 + len(start)))
+    arguments, end, rows = (start, ridge, guess, plan, pairs, path), None, None
+    try:
+        if has_kernel:
+            from separatrix.optimize.newton import descent_kernels
+
+            end = if_ready(descent_kernels.descend, whole, size, scores + 1, arguments)
+        if end is None:
+            dtype = np.float64 if is_exact else np.float32
+            rows = (
+                MarginRows(whole, size, dtype, loss)
+                if isinstance(loss, MarginLoss)
+                else SoftmaxRows(whole, size, dtype, outputs)
+            )
+            end = descend(rows, *arguments)
+    except (np.linalg.LinAlgError, ZeroDivisionError):
+        return None
+    if not end.iterations:
+        return None
+    progress = Progress(objective, stopping, "newton-cholesky" if is_exact else "l-bfgs")
+    meter, done = objective.meter, path[: end.iterations]
+    before, share = meter.passes, objective.census.entries / max(meter.entries, 1)
+    for (value, gap, made), theta in zip(done[:, :3].tolist(), _whole(objective, done[:, 3:]), strict=True):
+        meter.passes = before + share * made
+        progress.record(theta, value, gap)
+    meter.passes = before + share * end.passes
+    if not stopping.verify or math.isfinite(stopping.score_tol) or end.iterations == stopping.max_iter:
+        return progress.solution(_whole(objective, end.theta), None, None)
+    return progress.solution(
+        *_checked(objective, rows if rows and is_exact else whole, end, ridge, pairs, stopping.tol)
+    )
+
+
+def _sample(objective: Objective, rows_each: int, has_kernel: bool) -> Sample:
+    rows, free = objective.census.rows, costs.free_parameters(objective)
+    every = max(rows // (rows_each * free), 1)
+    price = costs.small_hessian_steps(objective, rows // every, has_kernel)
+    return Sample(every, price, 3 * free * (every - 1) / rows)
+
+
+def _ridge(objective: Objective) -> Ridge:
+    strengths, outputs = objective.penalty.l2.ravel(), objective.loss.outputs
+    ease = 1 / strengths
+    ease[objective.census.width :] = 0
+    if outputs == 1:
+        return Ridge(np.ones((1, 1)), strengths, ease)
+    return Ridge(np.eye(outputs - 1) - 1 / outputs, strengths, np.tile(ease, outputs - 1))
+
+
+def _whole(objective: Objective, flat: Floats) -> Floats:
+    """θ as the objective has it, or several."""
+    size, outputs = objective.shape
+    if outputs == 1:
+        return flat[..., None]
+    return flat.reshape(*flat.shape[:-1], -1, size).swapaxes(-1, -2) @ (np.eye(outputs)[1:] - 1 / outputs)
+
+
+def _null_hessian(objective: Objective, X: Array) -> Array:
+    """From the terms' moments, and their covariances if those matter. Empty if it had best be measured."""
+    (size, outputs), (rows, width) = objective.shape, X.shape
+    few = X[:: rows // _FEW | 1]
+    means = np.full(len(few), objective.intercept / len(few)).dot(few)
+    few = few - means
+    variances = np.vecdot(few.T, few.T) / len(few)
+    bordered = np.append(means, 1)[:size].astype(np.float32)
+    gram = bordered * bordered[:, None]
+    if not dispersion(few[:_PROBES] / np.sqrt(variances + 1e-30)) > INDEPENDENT:
+        gram.ravel()[: width * (size + 1) : size + 1] += variances
+    elif outputs == 1:
+        return _NO_GUESS
+    else:
+        few = np.subtract(X[:: max(rows // (_GRAM_ROWS * size), 1)], means, dtype=np.float32)
+        gram[:width, :width] += few.T.dot(few) / len(few)
+    census, loss = objective.census, objective.loss
+    if isinstance(loss, LogisticLoss | SoftmaxLoss):
+        shares = census.prior[1:] if objective.intercept else np.full(census.classes - 1, 1 / census.classes)
+        classes = np.diag(shares) - shares * shares[:, None]
+    else:
+        assert isinstance(loss, MarginLoss)
+        classes = loss.of_margins(np.zeros(1))[2][:, None]
+    classes = np.multiply(classes, census.class_weights.sum(), dtype=np.float32)
+    return np.asarray(classes[:, None, :, None] * gram[:, None]).reshape(len(classes) * size, -1)
+
+
+def _checked(
+    objective: Objective, rows: CopiedRows | Chunk, end: End, ridge: Ridge, pairs: Pairs, tol: float
+) -> tuple[Floats, float | None, float | None]:
+    """θ after steps by exact gradients, with its value and its gap if those prove it."""
+    (size, outputs), width, theta = objective.shape, objective.census.width, end.theta
+    moments = np.array([end.hessian[size - 1, :size], end.hessian.diagonal()[:size]], np.float64)
+    curvature = moments[0, -1] if objective.intercept else math.inf
+    bound = GapBound(ridge.strengths[:width], *moments[:, :width] / curvature)
+    curvatures, least, last = np.full(outputs, curvature / 100), math.inf, (theta, theta)
+    for steps in range(end.steps, end.steps + _MOST_CHECKS):
+        objective.meter.charge(objective.census.entries)
+        if isinstance(rows, Chunk):
+            sums = passes.loss_sums(rows, objective.loss, _whole(objective, theta), False)  # on one thread
+            value, slopes = sums.value, sums.gradient.T[outputs > 1 :].ravel()
+        else:
+            value, slopes = rows.evaluate(theta)
+        gradient = pull(ridge, theta)
+        value += float(gradient.dot(theta)) / 2
+        gradient += slopes
+        if not value <= least * (1 + 1e-13):
+            break
+        if steps > end.steps:
+            admit(pairs, steps - 1, last, (theta, gradient))
+        lines, step = gradient.reshape(-1, size), direction(pairs, steps, end.lower, end.scale, gradient)
+        gain = -float(gradient.dot(step)) / 2
+        proved = bound(lines if outputs == 1 else np.vstack([-lines.sum(axis=0), lines]), curvatures)
+        least, last, theta = value, (theta, gradient), theta + step
+        if proved <= tol * value > 0:
+            return _whole(objective, theta), value - gain, proved / value
+        if gain < _FINEST * value:
+            break
+    return _whole(objective, last[0]), None, None
