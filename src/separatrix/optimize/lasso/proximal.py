@@ -59,6 +59,7 @@ class ProximalStep:
                 + " and no bounds instead."
             )
         self._kept: ClassBlocks | None = None
+        self._promised = np.inf
         self._allows_single, self._sweeps_crawl = True, False
         self._last, self._moves = (0.0, 0.0), np.zeros(objective.shape[0])
 
@@ -101,9 +102,12 @@ class ProximalStep:
             self._allows_single, self._kept = False, None
             return self.propose(point, target)
         direction = np.zeros_like(point.theta)
-        is_softening = isinstance(self.objective.loss, LogisticLoss | SoftmaxLoss) and not self.is_rough
-        if is_softening and decrease > max(_FAR * point.value, target):
-            # Their curvature falls as the fit improves, so a step that promises much is too short.
+        # Cross-entropy's curvature tends to fall as the fit improves, and steps then gain more than promised.
+        is_timid = (
+            isinstance(self.objective.loss, LogisticLoss | SoftmaxLoss) and point.value <= self._promised
+        )
+        self._promised = point.value - decrease
+        if is_timid and not self.is_rough and decrease > max(_FAR * point.value, target):
             values = model.stretched(values, min(2 * decrease / point.value, 0.8), decrease / 5)
         direction[where] = values - model.start
         return Step(
