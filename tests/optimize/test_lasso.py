@@ -248,3 +248,14 @@ def test_coupled_blocks_equal_their_matrix_written_out(ridge):
     support = np.delete(np.arange(18), [0, 2, 7, 8, 15, 17])
     expected = np.linalg.solve(whole[np.ix_(support, support)], right[support])
     assert_allclose(blocks.solver(support, None)(right[support]), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("classes", "grouped"), [(2, False), (3, False), (3, True)])
+def test_columns_that_no_row_has_change_nothing(classes, grouped):
+    X, y = data(classes, width=12)
+    places = np.arange(12) * 400 + 7
+    hashed = sp.csr_array(X) @ sp.identity(5000, format="csr")[places]
+    model = sx.LogisticRegression(C=0.1, l1_ratio=1, grouped=grouped)
+    expected = np.zeros((1 if classes == 2 else classes, 5000))
+    expected[:, places] = model.fit(X, y).coef_
+    assert_allclose(model.fit(hashed, y).coef_, expected, atol=1e-6)

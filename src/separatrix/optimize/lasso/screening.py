@@ -70,16 +70,45 @@ class _Checked(NamedTuple):
 
 
 class _Subset:
-    """The objectives as functions of some ``rows`` of θ, with the others at zero.
+    """The objectives as functions of some ``terms``, which ``chunk`` holds, with the others at zero."""
 
-    It copies X's columns, over those of the ``earlier`` subset.
-    """
+    def __init__(self, objective: Objective, terms: Ints, chunk: Chunk, threads: int) -> None:
+        self._shape, self._chunk = objective.shape, chunk
+        self.rows = np.append(terms, np.arange(objective.census.width, objective.shape[0]))
+        self._fields: dict[str, Any] = {
+            "rows": RowsInMemory(chunk, threads),
+            "census": Census.of(chunk, objective.census.classes),
+            "centre": objective.centre[terms],
+        }
 
-    def __init__(self, objective: Objective, is_kept: Bools, earlier: "_Subset | None") -> None:
+    def of(self, objective: Objective) -> Objective:
+        """One of the objectives, over these terms."""
+        return replace(objective, penalty=objective.penalty.take(self.rows), **self._fields)
+
+    def widened(self, theta: Floats) -> Floats:
+        """θ over all terms."""
+        whole = np.zeros(self._shape)
+        whole[self.rows] = theta
+        return whole
+
+
+def _stored_terms(objective: Objective) -> _Subset | None:
+    """Without the terms that no row has, if there are enough to slow each step, as in hashed text."""
+    whole, penalty = objective.rows.in_memory(), objective.penalty
+    if whole is None or penalty.bounds is not None or 10 * objective.size < objective.census.entries:
+        return None
+    X, terms = whole.X.without_empty_terms()
+    is_worth = len(terms) < 0.75 * objective.census.width
+    return _Subset(objective, terms, replace(whole, X=X), objective.rows.threads) if is_worth else None
+
+
+class _Copy(_Subset):
+    """A subset that copies dense columns, over those of the ``earlier`` one."""
+
+    def __init__(self, objective: Objective, is_kept: Bools, earlier: "_Copy | None") -> None:
         whole, census = objective.rows.in_memory(), objective.census
         assert whole is not None
-        self._shape, self._start = objective.shape, whole.start
-        self._present = present = np.flatnonzero(whole.row_weights)
+        self._start, self._present = whole.start, (present := np.flatnonzero(whole.row_weights))
         # Gathering a column from rows takes a cache line for each value, so those at hand stay in place.
         wanted = np.flatnonzero(is_kept[: census.width])
         old = wanted[:0] if earlier is None else earlier._terms[: len(wanted)]
@@ -100,23 +129,10 @@ class _Subset:
 
         objective.rows.coarse().reduce(gather)
         self._terms: Ints = terms
-        self.rows, columns = np.append(terms, np.arange(census.width, len(is_kept))), self._room[: len(terms)]
-        self._chunk = Chunk(DenseBlock(columns.T), whole.response.take(present))
-        self._fields: dict[str, Any] = {
-            "rows": RowsInMemory(self._chunk, objective.rows.threads if columns.size > _LEAST_SHARED else 1),
-            "census": Census.of(self._chunk, census.classes),
-            "centre": objective.centre[terms],
-        }
-
-    def of(self, objective: Objective) -> Objective:
-        """One of the objectives, over these terms."""
-        return replace(objective, penalty=objective.penalty.take(self.rows), **self._fields)
-
-    def widened(self, theta: Floats) -> Floats:
-        """θ over all terms."""
-        whole = np.zeros(self._shape)
-        whole[self.rows] = theta
-        return whole
+        chunk = Chunk(DenseBlock(self._room[: len(terms)].T), whole.response.take(present))
+        super().__init__(
+            objective, terms, chunk, objective.rows.threads if chunk.X.entries > _LEAST_SHARED else 1
+        )
 
     def checked(
         self, objectives: list[Objective], thetas: list[Floats], rows: Dataset[Chunk] | None = None
@@ -143,13 +159,14 @@ class _Path:
         self, ahead: list[Objective], stopping: Stopping, start: Floats | None, by_hessian: bool
     ) -> None:
         self.ahead, self._stopping, first = ahead, stopping, ahead[0]
-        census, self._by_hessian = first.census, by_hessian or is_small(first)
+        census, self._stored = first.census, _stored_terms(first)
+        self._by_hessian = by_hessian or is_small(first if self._stored is None else self._stored.of(first))
         self._history: tuple[Iteration, ...] = ()  # of the next solution, so far
         self._start = None if start is None else first.penalty.clipped(start)
         self._trail: Trail = []
         self._stepper: ProximalStep | None = None
         self._is_rough = False
-        self._subset: _Subset | None = None
+        self._subset: _Copy | None = None
         self._checked: list[_Checked] = []
         self._rounded: Dataset[Chunk] | None = None  # they only suggest terms
         self._is_missed = np.zeros(first.shape[0], bool)
@@ -167,7 +184,9 @@ class _Path:
         if self._screens and not self._checked:
             self._begin(front)
         return (
-            self._screened(front) if self._screens else [self._accept(self._solve(front, None, self._trail))]
+            self._screened(front)
+            if self._screens
+            else [self._accept(self._solve(front, self._stored, self._trail))]
         )
 
     def _begin(self, front: Objective) -> None:
@@ -216,9 +235,7 @@ class _Path:
     def _has_steps_to_spare(self) -> bool:
         return len(self._history) < self._stopping.max_iter // 2
 
-    def _confirmed(
-        self, batch: list[Objective], subset: _Subset, solutions: list[Solution]
-    ) -> list[Solution]:
+    def _confirmed(self, batch: list[Objective], subset: _Copy, solutions: list[Solution]) -> list[Solution]:
         """The solutions before the first that left out a term which wants to leave zero."""
         checks, accepted = subset.checked(batch, [each.theta for each in solutions]), []
         is_missed = np.array(
@@ -245,13 +262,13 @@ class _Path:
         theta[free] -= theta[free].mean(axis=1, keepdims=True)
         return solution._replace(theta=theta)
 
-    def _keep(self, is_kept: Bools) -> _Subset | None:
+    def _keep(self, is_kept: Bools) -> _Copy | None:
         """Go on with these terms, or with all from now on if they are too many to copy."""
         is_kept[0] |= not is_kept[:-1].any()
         self._screens = bool(is_kept.sum() <= self._most_terms)
         self._is_rough = self._screens and self._stepper is not None and self._stepper.is_rough
         self._stepper = None
-        self._subset = _Subset(self.ahead[0], is_kept, self._subset) if self._screens else None
+        self._subset = _Copy(self.ahead[0], is_kept, self._subset) if self._screens else None
         return self._subset
 
     def _expected(self, C: float) -> Floats:
