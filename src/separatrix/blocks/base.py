@@ -136,6 +136,17 @@ class Block(ABC):
         """The same rows, if need be with only three digits, for many quick products with so many columns."""
         return self
 
+    @property
+    def rounding(self) -> float:
+        """How far out its products may take each value to be, relative to that value."""
+        return 0.0
+
+    def largest_score(self, theta: Floats) -> float:
+        """The greatest size in X·W, where a further row of θ = (W; b) is added to each."""
+        scores = self.times(theta[: self.shape[1]])
+        scores += theta[self.shape[1] :].sum(axis=0)
+        return float(max(scores.max(initial=0), -scores.min(initial=0)))
+
     def rough_gram(self, rows: Ints, row_weights: Floats) -> Floats:
         """``bordered_gram`` of the given rows, perhaps in single precision: for preconditioning only."""
         return self.take(rows).bordered_gram(row_weights)

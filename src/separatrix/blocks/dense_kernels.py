@@ -17,7 +17,8 @@ from separatrix.core.arrays import Floats, Ints
 
 _LONG_ROW = 128  # values; NumPy copies such rows as fast as a kernel that prefetches
 _MOST_OUTPUTS, _MOST_TERMS = 48, 3000  # beyond which BLAS is quicker
-_KEPT_SHARE, _ALWAYS_KEPT = 0.36, 4e6  # of the bytes of X, and in bytes, for its rounded copy
+_MANY_OUTPUTS = 16  # with which arithmetic outweighs reading, so that a halved copy would gain nothing
+_KEPT_SHARE, _ALWAYS_KEPT = 0.3, 4e6  # of the bytes of X, and in bytes, for its rounded copy
 
 
 @with_twins
@@ -49,6 +50,11 @@ class CompiledDenseBlock(DenseBlock):
         if self.lines is None or self._suits_blas(outputs := residuals.shape[1]):
             return super().transpose_times(residuals)
         return tile_kernels.transpose_times(self.lines, self.tiles(outputs), residuals)
+
+    def largest_score(self, theta: Floats) -> float:
+        if self.lines is None or (theta.shape[1] == 1 and self._suits_blas(1)):
+            return super().largest_score(theta)
+        return tile_kernels.largest_score(self.lines, self.tiles(theta.shape[1]), self.shape[0], theta)
 
     def square_times(self, weights: Floats) -> Floats:
         if self.lines is None:
@@ -92,8 +98,10 @@ class CompiledDenseBlock(DenseBlock):
     def rounded(self, outputs: int) -> Block:
         if self.lines is None or (outputs == 1 and self.values.itemsize == 4):  # it would save too little
             return self
+        if outputs >= _MANY_OUTPUTS:
+            return RoundedBlock(self.values, self.centre, tiles_for(self.lines, outputs, 4))
         room = max(_KEPT_SHARE * self.values.nbytes, _ALWAYS_KEPT)
-        return RoundedBlock(self.values, self.centre, tiles_for(self.lines, outputs, (self.shape[0], room)))
+        return RoundedBlock(self.values, self.centre, tiles_for(self.lines, outputs, 2, self.shape[0], room))
 
     def _suits_blas(self, outputs: int) -> bool:
         """With one column it is as quick, and needs no compiling. With very long rows it is quicker."""
@@ -103,9 +111,13 @@ class CompiledDenseBlock(DenseBlock):
 
 @dataclass(frozen=True, eq=False)
 class RoundedBlock(CompiledDenseBlock):
-    """Its products round each centred value to eight binary digits. One thread may use it at a time."""
+    """Its products round each centred value, as its tiles do. One thread may use it at a time."""
 
     kept: Tiles | None = None
+
+    @property
+    def rounding(self) -> float:
+        return 2**-8 if self.tiles(1).lines.dtype == np.uint32 else 2**-24
 
     def tiles(self, outputs: int) -> Tiles:
         assert self.kept is not None

@@ -1,7 +1,7 @@
 """Products of a dense matrix with several columns, a tile of rows at a time.
 
 BLAS repacks the whole of X for each product, and reaches a fifth of its speed on so few columns. Here each
-run of rows is read once, centred on the way, and serves both products while it is in cache. Rounded tiles
+run of rows is read once, centred on the way, and serves both products while it is in cache. Halved tiles
 can be kept, after which a pass reads two bytes a value.
 X gains a last column of ones. Scores and coefficients are transposed: a line for each output.
 """
@@ -63,32 +63,29 @@ def aligned(lines: int, length: int, dtype: Any, make: Any = np.zeros, is_spaced
     return matrix
 
 
-def tiles_for(X: Lines, outputs: int, rounded: tuple[int, float] | None = None) -> Tiles:
-    """For products with so many columns. ``rounded`` is the rows, and the bytes to keep them in."""
-    width, size = len(X.centre), 8 if rounded is None else 2
-    span = _up(width + 1, VECTOR_BYTES // (4 if rounded is None else 2))
-    centre = np.zeros((1, span), np.float64 if rounded is None else X.flat.dtype)
+def tiles_for(X: Lines, outputs: int, size: int = 8, rows: int = 0, room: float = 0) -> Tiles:
+    """For products with so many columns, at ``size`` bytes a value. So many ``rows`` are kept, given room."""
+    width, rounded = len(X.centre), size < 8
+    span = _up(width + 1, VECTOR_BYTES // (2 if rounded else 4))
+    centre = np.zeros((1, span), X.flat.dtype if rounded else np.float64)
     centre[0, :width], centre[0, width] = X.centre, -1
     fitting = _TILE_BYTES * min(outputs, 8) // (span * size)
     if isinstance(X, ByColumns):
         run = length = 128 if fitting >= 128 or rounded else 64
         height = _up(width + 1, GROUP)
     else:
-        run = height = min(_up(max(fitting, (16 if rounded else 8) * min(outputs, 4)), 16), 128)
+        run = height = min(_up(max(fitting, (16 if size == 2 else 8) * min(outputs, 4)), 16), 64 if size == 4 else 128)
         length = span
-    if rounded is None:
-        return Tiles(
-            aligned(height, length, np.float64, np.empty), centre, np.zeros(1, np.intp), run, height, length
-        )
-    kept = min(-(-rounded[0] // run), int(rounded[1] / (height * length * size)))
-    lines = aligned((kept + 1) * height, length // 2, np.uint32, np.empty)
+    kept = min(-(-rows // run), int(room / (height * length * size)))
+    stored, dtype = (length // 2, "u4") if size == 2 else (length, f"f{size}")
+    lines = aligned((kept + 1) * height, stored, dtype, np.empty)
     return Tiles(lines, centre, np.zeros(1, np.intp), run, height, length)
 
 
 def work_for(tiles: Tiles, outputs: int, theta: Floats | None, products: int) -> Work:
     """Room for one or both ``products``, with θ as the coefficients."""
     lines = outputs + (outputs % GROUP == GROUP - 1)
-    dtype = np.float32 if tiles.lines.dtype == np.uint32 else np.float64
+    dtype = np.float32 if tiles.lines.itemsize == 4 else np.float64
     both = aligned(2 * lines, tiles.centre.shape[1], dtype)
     if theta is not None:
         both[:outputs, : len(theta)] = theta.T
@@ -142,8 +139,8 @@ def load_tile(X: Lines, tiles: Tiles, first: int, rows: int, pace: int) -> Tile:
 @inlined
 def add_dots(tiles: Tiles, tile: Tile, lines: int, other: Array, out: Array, squared: bool) -> int:
     grouped, ahead = 0 if squared else len(out) & -GROUP, tile.ahead
-    for k in range(0, grouped, DOT_GROUP):
-        for line in range(0, lines, GROUP):
+    for line in range(0, lines, GROUP):
+        for k in range(0, grouped, DOT_GROUP):
             ahead = dot_group(tiles.lines, other, out, (tile.line, line, k, tiles.length), ahead, tile.pace)
     for k in range(grouped, len(out)):
         for line in range(0, lines, GROUP):
@@ -219,18 +216,25 @@ def sum_tile(
 
 
 @ordered_kernel
-def _product(X: Lines, tiles: Tiles, work: Work, by_row: Floats, out: Floats, squared: bool) -> None:
-    """Add to ``out`` from ``by_row`` or, if it is empty, fill ``by_row`` from the coefficients."""
-    for first in range(0, len(by_row), tiles.run):
-        tile = load_tile(X, tiles, first, len(by_row), work.pace)
+def _product(X: Lines, tiles: Tiles, work: Work, rows: int, by_row: Floats, out: Floats, squared: bool) -> None:
+    """Add to ``out`` from ``by_row`` or, if it is empty, fill ``by_row`` from the coefficients.
+
+    If ``by_row`` has just the lines of one run, it gets the greatest size of all that would go in each place.
+    """
+    for first in range(0, rows, tiles.run):
+        tile = load_tile(X, tiles, first, rows, work.pace)
         if len(out):
             for i in range(tile.count):
                 for k in range(by_row.shape[1]):
                     work.scores[k, i] = by_row[np.uint64(first + i), k]
-            sum_tile(X, tiles, tile, work, squared, len(by_row) - first - tile.count, out)
-        else:
-            score_tile(X, tiles, tile, work, squared)
-            for i in range(tile.count):
+            sum_tile(X, tiles, tile, work, squared, rows - first - tile.count, out)
+            continue
+        score_tile(X, tiles, tile, work, squared)
+        for i in range(tile.count):
+            if len(by_row) < rows:
+                for k in range(by_row.shape[1]):
+                    by_row[i, k] = max(by_row[i, k], abs(work.scores[k, i]))
+            else:
                 for k in range(by_row.shape[1]):
                     by_row[np.uint64(first + i), k] = work.scores[k, i]
 
@@ -238,12 +242,19 @@ def _product(X: Lines, tiles: Tiles, work: Work, by_row: Floats, out: Floats, sq
 def times(X: Lines, tiles: Tiles, rows: int, weights: Floats, squared: bool = False) -> Floats:
     """X·W, with each value of X ``squared`` if asked."""
     out = np.empty((rows, weights.shape[1]))
-    _product(X, tiles, work_for(tiles, weights.shape[1], weights, 1), out, out[:0], squared)
+    _product(X, tiles, work_for(tiles, weights.shape[1], weights, 1), rows, out, out[:0], squared)
     return out
+
+
+def largest_score(X: Lines, tiles: Tiles, rows: int, theta: Floats) -> float:
+    """``Block.largest_score``."""
+    out = np.zeros((min(tiles.run, rows), theta.shape[1]))
+    _product(X, tiles, work_for(tiles, theta.shape[1], theta, 1), rows, out, out[:0], False)
+    return float(np.abs(out).max())
 
 
 def transpose_times(X: Lines, tiles: Tiles, residuals: Floats, squared: bool = False) -> Floats:
     """Xᵀ·R, likewise."""
     out, by_row = np.zeros((residuals.shape[1], len(X.centre))), np.require(residuals, np.float64, ["C", "W"])
-    _product(X, tiles, work_for(tiles, residuals.shape[1], None, 1), by_row, out, squared)
+    _product(X, tiles, work_for(tiles, residuals.shape[1], None, 1), len(by_row), by_row, out, squared)
     return out.T

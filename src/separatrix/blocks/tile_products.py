@@ -1,8 +1,8 @@
 """The innermost loops of a product with several columns, with their sums in registers.
 
-A *tile* is a few lines of a matrix, copied to where they stay in cache. It holds float64, or is *rounded*:
-each uint32 then holds the leading halves of two float32 (bfloat16), from neighbouring vectors, and the other
-matrices are float32. All are C-ordered. While they work, the products prefetch the next tile: ``ahead`` is
+A *tile* is a few lines of a matrix, copied to where they stay in cache. It holds the type of the other
+matrices, or is *halved*: each uint32 then holds the leading halves of two float32 (bfloat16), from
+neighbouring vectors. All are C-ordered. While they work, the products prefetch the next tile: ``ahead`` is
 an address, which moves on by ``pace`` bytes at each prefetch and is returned.
 """
 
@@ -121,10 +121,10 @@ def copy_line(
 
     ``centre`` is a number, or a matrix of one line. The subtraction is in its type.
     """
-    wide, is_rounded = getattr(centre, "dtype", centre), tile.dtype == types.uint32
+    wide, is_halved = getattr(centre, "dtype", centre), tile.dtype == types.uint32
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        write = Writer(context, builder, types.float32 if is_rounded else types.float64)
+        write = Writer(context, builder, types.float32 if is_halved else tile.dtype)
         line, start, count, length = arguments[3:]
         in_tile = write.places(tile, arguments[0])
         source = builder.gep(context.make_array(flat)(context, builder, arguments[1]).data, [start])
@@ -151,7 +151,7 @@ def copy_line(
         for first, stop in ((None, whole), (whole, length)):
             with write.loop(stop, 2 * write.lanes, first) as at:
                 low, high = (centred(builder.add(at, at.type(by)), first is None) for by in (0, write.lanes))
-                if is_rounded:
+                if is_halved:
                     low, high = (half.on_bits("add", 0x8000) for half in (low, high))
                     words = low.on_bits("lshr", 16).on_bits("or_", high.on_bits("and_", _UPPER))
                     write.store(in_tile(line, builder.lshr(at, at.type(1))), words)

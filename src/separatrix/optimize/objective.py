@@ -202,14 +202,15 @@ class Objective:
 
     def rounded(self) -> "Objective":
         """Nearly the same function, at a fraction of the cost of a pass; or itself, where there is none."""
-        whole, rounded = self.rows.in_memory(), partial(_rounded, outputs=self.loss.outputs)
-        if (
-            whole is None
-            or not passes.is_tiled(whole, self.loss, rounded=True)
-            or rounded(whole).X is whole.X
-        ):
+        if (whole := self.rows.in_memory()) is None or not passes.is_tiled(whole, self.loss, rounded=True):
             return self
-        return replace(self, rows=self.rows.coarse().derive(rounded))
+        rough = replace(self, rows=self.rows.coarse().derive(partial(_rounded, outputs=self.loss.outputs)))
+        return rough if rough.rounding else self
+
+    @cached_property
+    def rounding(self) -> float:
+        """That of its rows: see ``Block.rounding``."""
+        return self.rows.coarse().reduce(lambda chunk: chunk.X.rounding, max)
 
     def without_empty_terms(self) -> tuple["Objective", Ints] | None:
         """Without terms that no row has, which a ridge keeps at zero; and the rows of θ that are left.

@@ -171,8 +171,7 @@ def _composed_sums(
 
 def largest_change(chunk: Chunk, step: Floats) -> float:
     """A bound on the most that a step changes any score. Softmax feels differences between scores."""
-    change = scores(chunk.X, step)
-    return float(max(change.max(initial=0), -change.min(initial=0))) * min(step.shape[1], 2)
+    return chunk.X.largest_score(step) * min(step.shape[1], 2)
 
 
 def largest_moves(chunk: Chunk, loss: Loss, theta: Floats, steps: list[Floats]) -> Floats:

@@ -19,7 +19,8 @@ _CORE = 256
 class ConjugateGradientStep:
     """Inexact Newton steps from Hessian-vector products.
 
-    With ``block_cost``, their price in products, it preconditions with a dense block for each class.
+    With ``block_cost``, their price in products, it preconditions with a dense block for each class, once
+    the products have cost as much.
     Otherwise it uses the diagonal, to which it adds blocks for the commonest terms once steps grow long.
     A step that needs more than ``patience`` products hands the fit to ``DirectStep``.
     """
@@ -40,7 +41,7 @@ class ConjugateGradientStep:
         self._diagonal: Diagonal | None = None
         self._blocks: ClassBlocks | None = None
         self._core: int | None = None
-        self._products_since_blocks = 0
+        self._products_since_blocks = math.inf if objective.may_run_away else 0.0
         self._decrease = math.inf
         self._setbacks = 0
 
@@ -54,11 +55,13 @@ class ConjugateGradientStep:
         if (proved := diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
         most = self._patience or _MOST_PRODUCTS
+        if self._blocks is None and self._block_cost is not None:
+            most = min(most, max(math.ceil(self._block_cost - self._products_since_blocks), _LONG_STEP))
         direction, residual, products = self._solve(hessian, preconditioner, diagonal, point, target, most)
         decrease = -float(np.vdot(point.gradient, direction)) / 2
         self._products_since_blocks += products
         if self._block_cost is None and products >= _LONG_STEP and not self.objective.rows.out_of_core:
-            self._block_cost = 2 * _LONG_STEP
+            self._block_cost = self._products_since_blocks = 2 * _LONG_STEP
             self._core = min(_CORE, int(math.sqrt(4e6 / self.objective.loss.outputs)))
         is_lagging = decrease > self._decrease / 2 and decrease < 1e-4 * point.value
         self._setbacks += is_lagging
@@ -82,12 +85,10 @@ class ConjugateGradientStep:
 
     def _precondition(self, hessian: Hessian) -> tuple[Preconditioner, Diagonal]:
         self._diagonal = Diagonal(self.objective, hessian.diagonal_and_border())
-        if self._block_cost is None:
-            return self._diagonal, self._diagonal
-        if self._blocks is None or self._products_since_blocks >= self._block_cost:
+        if self._block_cost is not None and self._products_since_blocks >= self._block_cost:
             self._blocks, self._products_since_blocks = None, 0  # free the old before the new are built
             self._blocks = ClassBlocks(hessian, self._diagonal, self._core)
-        return self._blocks, self._diagonal
+        return self._blocks or self._diagonal, self._diagonal
 
     def _solve(
         self,

@@ -25,7 +25,8 @@ from separatrix.optimize.objective import Objective, Point
 
 _FLAT = 0.9  # the method learns more from a new step than from a longer one
 _ROUNDING = 1e-6  # of a value from single-precision scores
-_FIRST_TILT, _NEXT_TILT = 2e-6, 1e-4  # the gap at the first exact pass, and its least fall between two
+_NEXT_TILT = 1e-4  # the least fall of the gap between two exact passes
+_TYPICAL = 2e-5  # a gap from which steps move the scores in proportion to its root
 _SETTLED = 1e-3  # a gap from which the curvature hardly changes
 
 
@@ -86,7 +87,7 @@ class _Descent:
         self.memory = _Memory(objective.size, costs.pairs_kept(objective))
         self.blocks: ClassBlocks | None = None
         self.progress = Progress(objective, stopping, "l-bfgs")
-        self._tilt_at, self._enough, self._calibrate_at = _FIRST_TILT, math.inf, 2.0
+        self._tilt_at, self._enough, self._calibrate_at = max(rough.rounding**2 / 8, 1e-13), math.inf, 2.0
         self._tilted_from = 1.0
         self._blocks_at = self._block_steps = costs.block_steps(objective)
 
@@ -112,7 +113,7 @@ class _Descent:
                 return point, proved
             if proved <= stopping.tol and self._leaves_scores_near(direction, gap):
                 return replace(point, theta=point.theta + direction, value=point.value * (1 - gap)), proved
-            if is_exact and math.isinf(self._enough) and gap < 10 * _FIRST_TILT:
+            if math.isinf(self._enough) and gap < _TYPICAL / (1 if is_exact else 100):
                 self._leaves_scores_near(direction, gap)  # to learn what gap to aim for
             if (
                 gap < FINEST

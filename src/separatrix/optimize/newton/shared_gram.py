@@ -25,7 +25,7 @@ from separatrix.optimize.newton.correlations import Correlations, spaced_rows
 from separatrix.optimize.objective import Objective
 
 _MOST_COARSE = 500  # parameters
-_MOST_HELD = 300_000  # values, for those at once
+_MOST_HELD = 200_000  # values, for those at once
 _STALE = 2.5  # how far out a factor of M may be, between its strong and weak directions
 
 
@@ -80,7 +80,7 @@ class SharedGram:
         parts = (
             _coarse_hessian(curvature.take(at), self._places[at] * scale, own[at] * scale) for at in runs
         )
-        hessian = reduce(operator.iadd, parts)
+        hessian = reduce(operator.iadd, parts).astype(np.float64, copy=False)
 
         # A little of the model keeps it invertible: few rows measured it, and softmax has a free direction.
         size, classes, ridged = hessian.shape[1], np.arange(len(theta)), self._ridge * direction
@@ -174,7 +174,7 @@ def _scores(chunk: Chunk, terms: Floats) -> list[Floats]:
     return [chunk.X.times(terms)]
 
 
-def _coarse_hessian(curvature: RowCurvature, shared: Floats, own: Floats) -> Floats:
+def _coarse_hessian(curvature: RowCurvature, shared: Floats, own: Floats) -> Array:
     """The loss's Hessian, of shape (K, R, K, R), over places that classes share and one of each's own."""
     (rows, outputs), size = own.shape, shared.shape[1] + 1
     if not isinstance(curvature, SoftmaxCurvature):
@@ -187,7 +187,8 @@ def _coarse_hessian(curvature: RowCurvature, shared: Floats, own: Floats) -> Flo
     chances *= chances > 1e-10  # denormal products are many times slower
     spread = places * chances
     flat = spread.reshape(-1, rows)
-    hessian = np.negative(flat @ flat.T, dtype=np.float64).reshape(outputs, size, outputs, size)
+    hessian = (flat @ flat.T).reshape(outputs, size, outputs, size)
+    np.negative(hessian, out=hessian)
     spread *= 1 - chances
     hessian[classes, :, classes] = spread @ places.transpose(0, 2, 1)
     return hessian
