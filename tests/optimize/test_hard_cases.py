@@ -136,7 +136,7 @@ def test_quasi_newton_on_sparse_rows(at, name, monkeypatch):
     wide = sp.hstack([sp.csr_array(X), sp.csr_array((len(y), 30))], "csr")
     monkeypatch.setattr(problem, "COMPILE_ABOVE", 0)
     monkeypatch.setattr(plan, "_prefers_direct", lambda *_: False)
-    monkeypatch.setattr(plan, "_dual_epochs", lambda *_: 0)
+    monkeypatch.setattr(plan, "dual_epochs", lambda *_: 0)
     model = sx.LogisticRegression().fit(wide, y, weights)
     assert_optimal(model, wide, y, weights, reference_for(name, X, y, weights, 1.0), 1e-7)
 

@@ -20,7 +20,7 @@ def _as_if_large(monkeypatch):
 
 @pytest.fixture(params=["dual-ascent", "l-bfgs"])
 def solver(request, monkeypatch):
-    monkeypatch.setattr(plan, "_dual_epochs", lambda *_: np.inf if request.param == "dual-ascent" else 0)
+    monkeypatch.setattr(plan, "dual_epochs", lambda *_: np.inf if request.param == "dual-ascent" else 0)
     return request.param
 
 

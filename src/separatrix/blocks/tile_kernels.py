@@ -74,7 +74,9 @@ def tiles_for(X: Lines, outputs: int, size: int = 8, rows: int = 0, room: float 
         run = length = 128 if fitting >= 128 or rounded else 64
         height = _up(width + 1, GROUP)
     else:
-        run = height = min(_up(max(fitting, (16 if size == 2 else 8) * min(outputs, 4)), 16), 64 if size == 4 else 128)
+        run = height = min(
+            _up(max(fitting, (16 if size == 2 else 8) * min(outputs, 4)), 16), 64 if size == 4 else 128
+        )
         length = span
     kept = min(-(-rows // run), int(room / (height * length * size)))
     stored, dtype = (length // 2, "u4") if size == 2 else (length, f"f{size}")
@@ -216,7 +218,9 @@ def sum_tile(
 
 
 @ordered_kernel
-def _product(X: Lines, tiles: Tiles, work: Work, rows: int, by_row: Floats, out: Floats, squared: bool) -> None:
+def _product(
+    X: Lines, tiles: Tiles, work: Work, rows: int, by_row: Floats, out: Floats, squared: bool
+) -> None:
     """Add to ``out`` from ``by_row`` or, if it is empty, fill ``by_row`` from the coefficients.
 
     If ``by_row`` has just the lines of one run, it gets the greatest size of all that would go in each place.

@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from separatrix.blocks import Block
+from separatrix.blocks.sparse import stored_csr
 from separatrix.core.arrays import Floats
 from separatrix.optimize.objective import Objective
 
@@ -16,6 +19,7 @@ FINE_ROWS = 200
 """For each parameter, in a sample whose Hessian is nearly as good as the whole one."""
 
 _MOST_COPIED, _MOST_SMALL = 2_000_000, 800  # values and parameters: 8 MB for each
+_OPENING_EPOCHS = 7
 _CALL = 3e4
 _STEP = 3e5  # the Python around a step, and waking the other threads
 _PRODUCTS = 25  # single-precision multiplications in a unit
@@ -60,10 +64,30 @@ def step_cost(objective: Objective) -> float:
 
 
 def epoch_cost(objective: Objective) -> float:
-    """One epoch of dual ascent, which has one thread. It needs about as many as L-BFGS needs steps."""
+    """One epoch of dual ascent, which has one thread."""
     census, outputs = objective.census, objective.loss.outputs
     per_value = 2 if outputs == 1 else 7 + outputs / 5
     return census.entries * per_value + 60 * census.rows + 4 * objective.size + _STEP / 3
+
+
+def dual_epochs(objective: Objective, X: Block) -> float:
+    """How much of a fit to sparse rows is left to dual ascent: none, its opening, or all."""
+    census, few = objective.census, X.take(slice(0, 200))
+    cells = stored_csr(few)
+    ones = np.diff(np.append(0, np.cumsum(cells.data == 1))[cells.indptr]).astype(float)
+    mean = ones.sum() / len(ones)
+    if mean > 1 and 4 * (ones @ ones / len(ones) - mean**2) < mean:  # each row has one of each categorical
+        return math.inf  # whose dependent terms slow L-BFGS alone
+    found = np.sort(leverages(objective, few)[:, 0])
+    leverage, crowding = float(found[len(found) // 2]), census.width / census.rows
+    step, epoch = step_cost(objective), epoch_cost(objective)
+    # The words of real text go together, which triples the steps of L-BFGS. A few epochs come near instead.
+    is_text = leverage > 0.5 and (leverage < SLIGHT_LEVERAGE or found[-1] < 1.5 * leverage)
+    if is_text and objective.loss.outputs == 1 and crowding > 0.05 and step < 0.7 * epoch:
+        return _OPENING_EPOCHS + min(leverage / SLIGHT_LEVERAGE, _OPENING_EPOCHS)
+    steps = 6 + 8 * math.sqrt(leverage * min(1.5 * crowding, 1))
+    epochs = 11 + 4 * math.sqrt(leverage) / max(crowding, 1) ** 0.7
+    return math.inf if epochs * epoch < steps * step else 0
 
 
 def newton_steps(objective: Objective, sample: Objective) -> float:

@@ -1,13 +1,10 @@
 """Choosing, from a problem's shape, where Newton's method starts and how it finds its steps."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from separatrix.blocks import Block
 from separatrix.blocks.readiness import if_ready
-from separatrix.blocks.sparse import stored_csr
 from separatrix.core.arrays import Floats, Ints
 from separatrix.optimize.losses.base import LogisticLoss, MarginLoss, SoftmaxLoss, SquaredHingeLoss
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
@@ -15,16 +12,13 @@ from separatrix.optimize.newton.costs import (
     FINE_ROWS,
     MOST_FACTORISED,
     NEGLIGIBLE,
-    SLIGHT_LEVERAGE,
     USUAL_STEPS,
     block_cost,
-    epoch_cost,
+    dual_epochs,
     hessian_cost,
     is_dense,
-    leverages,
     newton_steps,
     pass_cost,
-    step_cost,
 )
 from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.loop import Solution, Stepper, Stopping, newton
@@ -33,7 +27,6 @@ from separatrix.optimize.newton.small_fit import small_fit
 from separatrix.optimize.objective import Objective, Point
 
 _SPARSE_STEPS = 150  # of L-BFGS, which cost about as much as Newton-CG
-_OPENING_EPOCHS = 7
 
 
 class NotFiniteError(ArithmeticError):
@@ -136,7 +129,7 @@ def _by_cheap_steps(
             return None
     elif not rows.X.is_compiled or _prefers_direct(objective, None):
         return None
-    elif epochs := _dual_epochs(objective, rows.X):
+    elif epochs := dual_epochs(objective, rows.X):
         has_kernel = isinstance(loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
         if not has_kernel or start is not None or rows.response.offset is not None:
             return None
@@ -148,21 +141,6 @@ def _by_cheap_steps(
     if start is None or not (keep_start or objective.evaluate(start).value <= objective.null_value()):
         start = objective.null_parameters()
     return quasi_newton(objective, stopping, start, patience)
-
-
-def _dual_epochs(objective: Objective, X: Block) -> float:
-    """How much of a fit to sparse rows is left to dual ascent, which dependent terms do not slow."""
-    few = stored_csr(X.take(slice(0, 200)))
-    ones = np.diff(np.append(0, np.cumsum(few.data == 1))[few.indptr])
-    has_levels = ones.mean() > 1 and 4 * ones.var() < ones.mean()  # each row has one of each categorical
-    if has_levels:
-        return math.inf
-    # Normalised rows, such as tf-idf, come near in a few epochs. Newton's steps then do better.
-    leverage = float(np.median(found := leverages(objective, X)))
-    is_text = leverage < SLIGHT_LEVERAGE or found.max() < 1.5 * leverage
-    if is_text and objective.loss.outputs == 1 and objective.census.rows < 20 * objective.census.width:
-        return _OPENING_EPOCHS + min(leverage / SLIGHT_LEVERAGE, _OPENING_EPOCHS)
-    return math.inf if epoch_cost(objective) < step_cost(objective) else 0
 
 
 def first_point(
