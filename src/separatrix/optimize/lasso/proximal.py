@@ -31,6 +31,7 @@ _LEAST_ADDED = 500
 _NEAR = 0.95  # the pressure from which a term joins blocks that are to last
 _COMMONEST = 200  # sparse terms, that get a block where sweeps crawl
 _BLOCK_WORK = 300  # the cube of that block's size, in passes
+_MOST_COUPLED = 200  # sparse groups, each of which takes a solve with every class's block
 _FAR = 1e-3  # a relative gap at which the model is too crude to be worth solving well
 
 
@@ -144,7 +145,7 @@ class ProximalStep:
         self.is_rough = sweeps is not None
         if self.is_rough:
             self._kept = None
-        elif self._affords_blocks(is_near.sum(axis=0).astype(np.float64)):
+        elif self._affords_blocks(is_near):
             weights = self._diagonals(point).values
             excess = (
                 np.inf if self._kept is None else self._kept.excess(is_wanted, weights, objective.penalty.l2)
@@ -209,11 +210,14 @@ class ProximalStep:
         penalty, shifts = self.objective.penalty.of_terms(where[0]), shifts_of(where, point.theta.shape[1])
         return point.theta[where], point.gradient[where], penalty, shifts
 
-    def _affords_blocks(self, sizes: Floats) -> bool:
-        """Whether blocks of these sizes fit in memory, and cost less than the products that they save."""
-        objective, census, cells = self.objective, self.objective.census, float(sizes @ sizes)
-        is_grouped = objective.penalty.groups is not None
+    def _affords_blocks(self, is_near: Bools) -> bool:
+        """Whether blocks over these parameters fit in memory, and cost less than the products that they save."""
+        objective, census, groups = self.objective, self.objective.census, self.objective.penalty.groups
+        sizes, is_grouped = is_near.sum(axis=0).astype(np.float64), groups is not None
+        cells = float(sizes @ sizes)
         if 4 * census.entries < census.rows * census.width:
+            if groups is not None and len(sizes) > 1 and len(np.unique(groups[is_near[:, 0]])) > _MOST_COUPLED:
+                return False
             return cells <= 3000**2 and pass_cost(objective) < 1e6 and (is_grouped or not self._compiled)
         most = census.rows / 10 if is_grouped and len(sizes) > 1 else 2 * census.rows
         return cells <= max(objective.meter.entries / 12, 2e6) and sizes.max() <= max(most, 100)
