@@ -259,3 +259,26 @@ def test_columns_that_no_row_has_change_nothing(classes, grouped):
     expected = np.zeros((1 if classes == 2 else classes, 5000))
     expected[:, places] = model.fit(X, y).coef_
     assert_allclose(model.fit(hashed, y).coef_, expected, atol=1e-6)
+
+
+def test_wild_rows_bring_blocks_in_double_precision(monkeypatch):
+    X, y = data(4, rows=300, width=12)
+    X = np.cumsum(X, axis=1) * np.where(np.arange(len(y)) < 3, 1e6, 1)[:, None]
+    expected = sx.LogisticRegression(l1_ratio=1).fit(X, y).result_.objective
+    monkeypatch.setattr(screening, "is_small", lambda _: False)
+    monkeypatch.setattr(class_blocks, "_LEAST_SINGLE", 0)
+    result = sx.LogisticRegression(l1_ratio=1).fit(X, y).result_
+    assert result.converged
+    assert result.objective == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize(("unit", "weight"), [(1.0, 1.0), (1e45, 1.0), (1e-45, 1.0), (1.0, 1e50)])
+def test_rounded_rows_and_sweeps_hold_beyond_the_range_of_single_precision(unit, weight):
+    X, y = wide(2, rows=100, width=3000)
+    model = sx.LogisticRegression(C=1 / (unit * weight), l1_ratio=1, tol=1e-11)
+    model.fit(X * unit, y, np.full(len(y), weight))
+    assert model.result_.converged
+    residuals = model.predict_proba(X * unit)[:, 1] - y
+    slopes, signs = residuals @ (X - X.mean(axis=0)), np.sign(model.coef_[0])
+    assert_allclose(slopes[signs != 0], -signs[signs != 0], atol=1e-5)
+    assert np.abs(slopes).max() < 1 + 1e-5

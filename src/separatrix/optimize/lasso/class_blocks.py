@@ -75,12 +75,10 @@ class ClassBlocks:
         pairs = list(zip(self._weights.T, weights.T, strict=True))
         if not sum(np.abs(new - old).sum() for old, new in pairs) <= _MOST_DRIFT * weights.sum():
             return np.inf
+        pairs.append((self._ridge[:, 0], ridge[:, 0]))
         with np.errstate(divide="ignore", invalid="ignore"):
-            falls = [
-                np.fmax.reduce(old / new, initial=1)
-                for old, new in [*pairs, (self._ridge[:, 0], ridge[:, 0])]
-            ]
-        return float(max(falls)) if max(falls) <= _MOST_FALL else np.inf
+            fall = float(max(np.fmax.reduce(old / new, initial=1) for old, new in pairs))
+        return fall if fall <= _MOST_FALL else np.inf
 
     def _matrices(self, objective: Objective, terms: list[Ints], weights: RowValues) -> list[Floats]:
         objective.meter.charge(objective.census.entries)

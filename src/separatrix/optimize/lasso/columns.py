@@ -94,9 +94,8 @@ class ColumnSweeps:
         self._constants = np.array([np.zeros(len(terms)), squares + l2, l2, sums, means])
         self._shuffler = np.random.default_rng(0)
         movable = self._shuffler.permutation(np.flatnonzero(squares + l2 > 0))
-        self._order = movable[
-            np.argsort((-16 * np.log(self._costs[movable])).astype(np.int16), kind="stable")
-        ]
+        shortness = (-16 * np.log(self._costs[movable])).astype(np.int16)  # so few values sort in one pass
+        self._order = movable[np.argsort(shortness, kind="stable")]
         self._sweep(movable[:0], np.zeros((3, 0)), self._at_rest(np.zeros(0)))  # fail now, if it is not ready
 
     def descend(

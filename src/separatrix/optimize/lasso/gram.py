@@ -104,7 +104,7 @@ def _divided(lower: Floats, right: Floats, transposed: bool = False) -> Floats:
 
 
 def _inverse(matrix: Floats, diagonal: Floats, damping: float) -> Solver:
-    """Of a matrix, which is changed, whose own diagonal is no greater than this one."""
+    """Of a matrix whose own diagonal is no greater than this one."""
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))[:, None]
     lower = _damped_cholesky(matrix * scale * scale.T, damping)
     return lambda right: scale * _divided(lower, _divided(lower, scale * right), transposed=True)
@@ -140,8 +140,8 @@ class Blocks:
         """The product with a vector."""
         if not self.is_coupled:
             return self._apart(change)
-        pulls, shift = self._apart(change), np.zeros(self.size)
-        shift[self._shifts] = self._shift_for(pulls[self._shifts].sum(axis=1, keepdims=True))
+        image, shift = self._apart(change), np.zeros(self.size)
+        shift[self._shifts] = self._shift_for(image[self._shifts].sum(axis=1, keepdims=True))
         return self._apart(change - shift)
 
     def _apart(self, change: Floats) -> Floats:
@@ -161,9 +161,8 @@ class Blocks:
         is_plain, radial = np.zeros(self.size, bool), np.zeros((len(support), 0))
         is_plain[support] = norms is None or norms.diagonal == 0
         if norms is not None:
-            radial = norms.radial[:, None] * (
-                norms.groups[:, None] == np.unique(norms.groups[norms.radial != 0])
-            )
+            groups = np.unique(norms.groups[norms.radial != 0])
+            radial = norms.radial[:, None] * (norms.groups[:, None] == groups)
         is_own = is_plain[self._shifts]
         own_columns, own_places = np.nonzero(is_own)[0], np.searchsorted(support, self._shifts[is_own])
         is_solved = np.vstack([~is_own, np.ones((radial.shape[1], len(self.grams)), bool)])
@@ -172,11 +171,8 @@ class Blocks:
             at = slice(*np.searchsorted(support, [run.start, run.stop]))
             terms, shifted = support[at] - run.start, self._shifts[~is_own[:, k], k] - run.start
             solve = gram.solver(terms, None if norms is None else np.diag(norms.diagonal[at]))
-            lines = gram.matrix[shifted]
-            coupling, columns = (
-                np.vstack([lines.take(terms, axis=1), radial[at].T]),
-                np.flatnonzero(is_solved[:, k]),
-            )
+            lines, columns = gram.matrix[shifted], np.flatnonzero(is_solved[:, k])
+            coupling = np.vstack([lines.take(terms, axis=1), radial[at].T])
             images = solve(coupling.T)
             taken = coupling @ images
             taken[: len(shifted), : len(shifted)] -= lines.take(shifted, axis=1)

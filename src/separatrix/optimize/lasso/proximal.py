@@ -46,12 +46,13 @@ class ProximalStep:
 
     The fit ends only when no coefficient outside that set violates its optimality condition. ``objective``
     may be replaced by one that differs in its penalty's strength. While it ``is_rough``, sweeps
-    through the columns take the place of blocks, which the next step would outdate.
+    through the columns take the place of blocks, which the next step would outdate. If the fit ``is_loose``,
+    and asks only for a modest gap, older blocks may choose its last step.
     """
 
     name = "proximal-newton"
 
-    def __init__(self, objective: Objective, wants_hessian: bool, is_rough: bool = False) -> None:
+    def __init__(self, objective: Objective, wants_hessian: bool, is_rough: bool, is_loose: bool) -> None:
         self.objective, self.wants_hessian, self.is_rough = objective, wants_hessian, is_rough
         if objective.rows.in_memory() is None and not wants_hessian:
             raise InputError(
@@ -60,7 +61,7 @@ class ProximalStep:
                 + " and no bounds instead."
             )
         self._kept: ClassBlocks | None = None
-        self._promised = np.inf
+        self._promised, self._is_loose = np.inf, is_loose
         self._allows_single, self._sweeps_crawl = True, False
         self._last, self._moves = (0.0, 0.0), np.zeros(objective.shape[0])
 
@@ -98,17 +99,15 @@ class ProximalStep:
             self.is_rough = decrease > max(_FAR * point.value, target) and not self._sweeps_crawl
             if not decrease > max(LAST_GAP * point.value, target):  # only a better model may end the fit
                 return self.propose(point, target)
-        is_blurred = self._kept is not None and self._kept.is_single and not self._kept.blocks.is_clear
-        if is_blurred and not decrease > max(_FAR * point.value, target):
-            self._allows_single, self._kept = False, None
+        is_blurred = self._kept is not None and not self._kept.blocks.is_clear
+        is_tall = 4 * is_wanted.sum(axis=0).max() < census.rows  # then no smaller support would clear it
+        if is_blurred and (is_tall or not decrease > max(_FAR * point.value, target)) and self.escalate():
             return self.propose(point, target)
         direction = np.zeros_like(point.theta)
         # Cross-entropy's curvature tends to fall as the fit improves, and steps then gain more than promised.
-        is_timid = (
-            isinstance(self.objective.loss, LogisticLoss | SoftmaxLoss) and point.value <= self._promised
-        )
-        self._promised = point.value - decrease
-        if is_timid and not self.is_rough and decrease > max(_FAR * point.value, target):
+        is_timid, self._promised = point.value <= self._promised, point.value - decrease
+        is_timid &= isinstance(self.objective.loss, LogisticLoss | SoftmaxLoss) and not self.is_rough
+        if is_timid and decrease > max(_FAR * point.value, target):
             values = model.stretched(values, min(2 * decrease / point.value, 0.8), decrease / 5)
         direction[where] = values - model.start
         return Step(
@@ -125,7 +124,9 @@ class ProximalStep:
         )
 
     def escalate(self) -> bool:
-        return False
+        if is_single := self._kept is not None and self._kept.is_single:
+            self._allows_single, self._kept = False, None
+        return is_single
 
     def _whole_model(self, point: Point, is_wanted: Bools) -> tuple[Model, Coordinates]:
         hessian = point.loss_hessian
@@ -146,10 +147,8 @@ class ProximalStep:
         if self.is_rough:
             self._kept = None
         elif self._affords_blocks(is_near):
-            weights = self._diagonals(point).values
-            excess = (
-                np.inf if self._kept is None else self._kept.excess(is_wanted, weights, objective.penalty.l2)
-            )
+            weights, ridge = self._diagonals(point).values, objective.penalty.l2
+            excess = np.inf if self._kept is None else self._kept.excess(is_wanted, weights, ridge)
             if is_new := excess == np.inf:
                 self._kept = None  # which frees their memory
                 is_near |= 2 * is_near.sum(axis=1, keepdims=True) > is_near.shape[1]  # for the coupling
@@ -158,7 +157,7 @@ class ProximalStep:
             blocks, where = self._kept.blocks, self._kept.where
             if is_new and self._kept.is_exact:
                 return GramModel(*self._parts(point, where), blocks, self._compiled), where
-            excess = excess if self._kept.is_exact else np.inf
+            excess = excess if self._kept.is_exact and self._is_loose else np.inf
         else:
             self._kept, where = None, coordinates(is_wanted)
             if self._sweeps_crawl and not self._whole.X.is_dense:
@@ -171,10 +170,8 @@ class ProximalStep:
             if objective.penalty.groups is None:
                 sweeps = if_ready(self._sweeps, where, point, _FAR * point.value)
         hessian = cache(partial(Hessian, objective, point.theta, kept=point.scores))
-        parts, ample = self._parts(point, where), _FAR * point.value
-        return ProductModel(
-            *parts, hessian, where, blocks, sweeps, self._compiled, excess, ample=ample
-        ), where
+        parts = *self._parts(point, where), hessian, where, blocks, sweeps
+        return ProductModel(*parts, self._compiled, excess, ample=_FAR * point.value), where
 
     def _stiffest(self, is_wanted: Bools) -> Bools:
         """Those to get a block where sweeps crawl: the commonest terms, and the ones that kept moving."""
@@ -211,12 +208,13 @@ class ProximalStep:
         return point.theta[where], point.gradient[where], penalty, shifts
 
     def _affords_blocks(self, is_near: Bools) -> bool:
-        """Whether blocks over these parameters fit in memory, and cost less than the products that they save."""
+        """Whether blocks over these parameters fit in memory, and cost less than the products they save."""
         objective, census, groups = self.objective, self.objective.census, self.objective.penalty.groups
         sizes, is_grouped = is_near.sum(axis=0).astype(np.float64), groups is not None
         cells = float(sizes @ sizes)
         if 4 * census.entries < census.rows * census.width:
-            if groups is not None and len(sizes) > 1 and len(np.unique(groups[is_near[:, 0]])) > _MOST_COUPLED:
+            coupled = () if groups is None or len(sizes) == 1 else np.unique(groups[is_near[:, 0]])
+            if len(coupled) > _MOST_COUPLED:
                 return False
             return cells <= 3000**2 and pass_cost(objective) < 1e6 and (is_grouped or not self._compiled)
         most = census.rows / 10 if is_grouped and len(sizes) > 1 else 2 * census.rows

@@ -17,6 +17,7 @@ from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.result import Iteration, Status
 from separatrix.datasets import Census, Chunk, Dataset, RowsInMemory
 from separatrix.optimize.lasso.proximal import ProximalStep, is_small
+from separatrix.optimize.lasso.working_set import LAST_GAP
 from separatrix.optimize.line_search import line_search
 from separatrix.optimize.newton.costs import is_dense
 from separatrix.optimize.newton.loop import Solution, Stopping, newton
@@ -279,7 +280,9 @@ class _Path:
         return new.gradient + (new.gradient - old.gradient) * (1 / C - 1 / new.C) / (1 / new.C - 1 / old.C)
 
     def _stepper_for(self, objective: Objective) -> ProximalStep:
-        self._stepper = stepper = self._stepper or ProximalStep(objective, self._by_hessian, self._is_rough)
+        is_loose = self._stopping.tol >= LAST_GAP and math.isinf(self._stopping.score_tol)
+        stepper = self._stepper or ProximalStep(objective, self._by_hessian, self._is_rough, is_loose)
+        self._stepper = stepper
         keeps_scores = not stepper.wants_hessian and objective.loss.outputs == 1
         stepper.objective = replace(objective, keeps_scores=keeps_scores)
         return stepper

@@ -101,7 +101,7 @@ class Model(ABC):
             if not is_done:
                 current, is_done = self._polish(current, target)
             decrease = current.decrease
-            if is_done or decrease > self.ample:
+            if is_done or decrease > max(self.ample, target):
                 break
             if not decrease - before > max(0.1 * decrease * (decrease > target), 0.01 * target):
                 break
