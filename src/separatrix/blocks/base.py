@@ -41,6 +41,11 @@ class Block(ABC):
         return False
 
     @property
+    def can_fuse(self) -> bool:
+        """Whether one kernel can make a whole pass: its parts are compiled, and of different kinds."""
+        return False
+
+    @property
     def reads_once(self) -> bool:
         """Whether ``gram_times`` and ``power_sums`` of one column need no cutting to stay in cache."""
         return False

@@ -64,7 +64,7 @@ def _sum_by_pair(codes: Array, row_weights: Floats, out: Floats) -> None:
 class CompiledCategoricalBlock(CategoricalBlock):
     """A categorical block that never builds its one-hot form."""
 
-    is_compiled = True
+    is_compiled = can_fuse = True
 
     def times(self, weights: Floats) -> Floats:
         out = np.zeros((len(self.codes), weights.shape[1]))

@@ -40,14 +40,6 @@ def compiled_form(X: Block) -> Block:
     return X
 
 
-def can_fuse(X: Block) -> bool:
-    """Whether X has at most one part of each kind, all of them compiled."""
-    parts = [part for part, _ in X.spans]
-    kinds = {type(part) for part in parts}
-    is_strided = any(isinstance(part, CompiledDenseBlock) and part.lines is None for part in parts)
-    return len(kinds) == len(parts) and kinds <= set(_KINDS) and not is_strided
-
-
 def can_tile(X: Block, exactly: bool) -> bool:
     """Whether X is rounded or, if that will do, can be cut into tiles ``exactly``."""
     return isinstance(X, CompiledDenseBlock if exactly else RoundedBlock) and X.lines is not None

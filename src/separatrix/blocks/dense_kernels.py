@@ -36,6 +36,10 @@ class CompiledDenseBlock(DenseBlock):
         """The values as kernels take them; None if neither their rows nor their columns are contiguous."""
         return lines_of(self.values, np.zeros(self.shape[1]) if self.centre is None else self.centre)
 
+    @property
+    def can_fuse(self) -> bool:
+        return self.lines is not None
+
     def tiles(self, outputs: int) -> Tiles:
         """Room for products with so many columns."""
         assert self.lines is not None
@@ -114,6 +118,8 @@ class RoundedBlock(CompiledDenseBlock):
     """Its products round each centred value, as its tiles do. One thread may use it at a time."""
 
     kept: Tiles | None = None
+
+    can_fuse = False
 
     @property
     def rounding(self) -> float:

@@ -181,8 +181,7 @@ def mirrored(triangle: Floats) -> Floats:
 class CompiledSparseBlock(SparseBlock):
     """A sparse block whose products release the GIL and allocate nothing for each value."""
 
-    is_compiled = True
-    reads_once = True
+    is_compiled = can_fuse = reads_once = True
 
     @cached_property
     def buffers(self) -> Buffers:

@@ -55,6 +55,10 @@ class StackedBlock(Block):
     def entries(self) -> int:
         return sum(part.entries for part in self.parts)
 
+    @cached_property
+    def can_fuse(self) -> bool:
+        return all(part.can_fuse for part in self.parts) and len({*map(type, self.parts)}) == len(self.parts)
+
     @property
     def is_compiled(self) -> bool:
         return any(part.is_compiled for part in self.parts)

@@ -112,7 +112,7 @@ class Sums:
 
 def is_fused(X: Block, loss: Loss) -> bool:
     """Whether one kernel does the whole of ``loss_sums``, and so needs no help to stay in cache."""
-    return isinstance(loss, MarginLoss) and loss.compiled and _can_fuse(X)
+    return isinstance(loss, MarginLoss) and loss.compiled and X.can_fuse
 
 
 def is_tiled(chunk: Chunk, loss: Loss, rounded: bool = False) -> bool:
@@ -120,19 +120,11 @@ def is_tiled(chunk: Chunk, loss: Loss, rounded: bool = False) -> bool:
     has_kernel = isinstance(loss, MarginLoss) or (
         isinstance(loss, SoftmaxLoss) and chunk.response.offset is None
     )
-    if not (has_kernel and chunk.X.is_compiled):
+    if not (has_kernel and chunk.X.is_compiled and chunk.X.is_dense):
         return False
     from separatrix.blocks.compiled import can_tile
 
     return can_tile(chunk.X, rounded or loss.outputs > 1)
-
-
-def _can_fuse(X: Block) -> bool:
-    if not X.is_compiled:
-        return False
-    from separatrix.blocks.compiled import can_fuse
-
-    return can_fuse(X)
 
 
 def loss_sums(
@@ -219,7 +211,7 @@ class ChunkHessian:
 
     @cached_property
     def _fuses_products(self) -> bool:
-        return not self.X.reads_once and _can_fuse(self.X)
+        return not self.X.reads_once and self.X.can_fuse
 
     def matrix(self, outputs: int) -> Floats:
         """The whole matrix."""

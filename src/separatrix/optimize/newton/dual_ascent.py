@@ -19,7 +19,7 @@ from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import SquaredHingeLoss
 from separatrix.optimize.newton.certificate import GapBound, Progress
-from separatrix.optimize.newton.dual_kernels import Totals, margin_epoch, softmax_epoch
+from separatrix.optimize.newton.dual_kernels import Totals, follow, margin_epoch, softmax_epoch
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 
@@ -54,7 +54,7 @@ class _Ascent:
         )
         self.theta = self._state[:size, :outputs]
         self.theta[:] = objective.null_parameters()
-        self._anchor = self._state[self._held, :outputs]
+        self._anchor = np.ascontiguousarray(self._state[self._held, :outputs])
         self._pull = np.zeros_like(self._anchor)
         self._weight, self._mass = weight, 0.0
         self._shuffler, self._epochs = np.random.Generator(np.random.SFC64(0)), 0
@@ -85,7 +85,7 @@ class _Ascent:
         self, X: CompiledSparseBlock, whole: Chunk, strengths: Floats
     ) -> tuple[Callable[..., Totals], Array, Array, Array]:
         outputs, held = self._outputs, len(self._held)
-        lanes = (0,) * (4 if outputs <= 4 else 16)
+        lanes = (0,) * (4 if outputs <= 4 else 8 if outputs <= 8 else 16)
         padded = -(-outputs // len(lanes)) * len(lanes)
         sizes = X.shape[1] + 1, held + 1, held + 1, len(whole), 4
         theta, inverses, stiffness, duals, room = (
@@ -115,28 +115,23 @@ class _Ascent:
         return totals
 
     def _follow(self, stiffness: Array | None) -> None:
-        """Anchor each term where it is, and let it go as far as the old anchor's pull had kept it back."""
-        rows = slice(0, len(self._held)) if self._held[-1] == len(self._held) - 1 else self._held
-        current = np.array(self._state[rows, : self._outputs])
-        force = np.subtract(current, self._anchor, out=self._anchor)
-        force *= self._pull
+        """Move the anchors, and suit their pulls to a ``stiffness`` that has been measured."""
+        old = self._pull
         if stiffness is not None:
             self.curvatures, self._pull = np.array(stiffness[-1], np.float64), self._pulls(stiffness)
             self._inverses[:] = 1 / (self._strengths + self._pull)
-        force *= self._inverses
-        force += current
-        if self._outputs > 1:  # softmax ignores a shift of all classes, which only the penalty would undo
-            shift = current @ np.full((self._outputs, 1), 1 / self._outputs, np.float32)
-            force -= shift * self._pull * self._inverses
-            current -= shift
-        self._state[rows, : self._outputs], self._anchor = force, current
+        follow(self._state, self._held, self._anchor, (old, self._pull), self._inverses)
 
     def _pulls(self, stiffness: Array) -> Array:
         """A share of each term's curvature, but no more than leverage calls for.
 
         Where terms repeat each other only the penalty has curvature, and a pull far above it would be slow.
         """
-        means = stiffness if self._outputs == 1 else stiffness.mean(axis=1, keepdims=True)
+        means = (
+            stiffness
+            if self._outputs == 1
+            else stiffness @ np.full((self._outputs, 1), 1 / self._outputs, "f4")
+        )
         strengths = self._strengths
         freedom = means / (means + strengths + 1e-30)
         share = _HOLD + _MORE_HOLD * (float(np.vdot(freedom, freedom)) / (float(freedom.sum()) or 1)) ** 2

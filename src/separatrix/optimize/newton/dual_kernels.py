@@ -40,6 +40,32 @@ def _prefetch_visits(X: Buffers, rows: Array, order: Ints, now: int) -> None:
 
 
 @ordered_kernel
+def follow(state: Array, held: Ints, anchor: Array, pulls: tuple[Array, Array], inverses: Array) -> None:
+    """Anchor each ``held`` term where it is, and let it go as far as the old anchor's pull had kept it back.
+
+    ``pulls`` are the old and the new. A shift of all classes is undone, as only the penalty would undo it.
+    """
+    outputs = anchor.shape[1]
+    if outputs == 1:  # then every term is held, and short inner loops would take most of the time
+        for j in range(len(held)):
+            current = state[j, 0]
+            state[j, 0], anchor[j, 0] = (
+                current + (current - anchor[j, 0]) * pulls[0][j, 0] * inverses[j, 0],
+                current,
+            )
+        return
+    for line, term in enumerate(held):
+        shift = 0.0
+        for k in range(outputs):
+            shift += state[term, k]
+        shift /= outputs
+        for k in range(outputs):
+            current = state[term, k]
+            force = (current - anchor[line, k]) * pulls[0][line, k] - shift * pulls[1][line, k]
+            state[term, k], anchor[line, k] = current + force * inverses[line, k], current - shift
+
+
+@ordered_kernel
 def margin_epoch(
     X: Buffers, order: Ints, rows: Array, state: Array, stiffness: Array, is_hinge: bool
 ) -> Totals:
