@@ -273,7 +273,8 @@ def test_wild_rows_bring_blocks_in_double_precision(monkeypatch):
 
 
 @pytest.mark.parametrize(("unit", "weight"), [(1.0, 1.0), (1e45, 1.0), (1e-45, 1.0), (1.0, 1e50)])
-def test_rounded_rows_and_sweeps_hold_beyond_the_range_of_single_precision(unit, weight):
+def test_rounded_rows_and_sweeps_hold_beyond_the_range_of_single_precision(unit, weight, monkeypatch):
+    monkeypatch.setattr(screening, "_LEAST_ROUNDED", 0)
     X, y = wide(2, rows=100, width=3000)
     model = sx.LogisticRegression(C=1 / (unit * weight), l1_ratio=1, tol=1e-11)
     model.fit(X * unit, y, np.full(len(y), weight))

@@ -30,6 +30,7 @@ _LEAST_ROOM = 400  # terms, without which a copy would soon be outgrown
 _LIKELY = 0.85  # the pressure from which a term is copied
 _SPAN, _MOST_CHECKED = 1.35, 16  # the ratio of C, and the columns of scores, that one product checks
 _ROUGH_GAP = 0.1
+_LEAST_ROUNDED = 5e6  # values; fewer are read from cache, and a rounded copy would only take room
 _LEAST_SHARED = 1e6  # values; a product with fewer is done before another thread would have woken
 
 Trail = list[tuple[float, Floats]]
@@ -221,7 +222,8 @@ class _Path:
             return []
         if is_far:
             self._start = self._approach(front, subset, last.theta)
-            if not self._trail:  # a path's later values are near enough to need few such reads
+            # A path's later values are near enough to need few such reads.
+            if not self._trail and front.census.entries > _LEAST_ROUNDED:
                 self._rounded = self._rounded or front.rounded().rows
             self._checked = subset.checked([front], [self._start], self._rounded)
             return []
