@@ -65,6 +65,25 @@ class Draw:
         return X
 
 
+@dataclass(frozen=True)
+class HeavyTailed:
+    """Rows that are multivariate Cauchy, with labels from a softmax model."""
+
+    rows: int
+    columns: int
+    classes: int
+    C = 1.0
+
+    def __str__(self):
+        return f"{self.rows:,} × {self.columns:,}, {self.classes} classes"
+
+    def data(self):
+        rng = np.random.default_rng(0)
+        X = rng.standard_normal((self.rows, self.columns)) / np.abs(rng.standard_normal((self.rows, 1)))
+        scores = X @ rng.normal(0, 1.5 / np.sqrt(self.columns), (self.columns, self.classes))
+        return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
 def draw(seed, index):
     """Sizes and C are uniform in their logarithms. Every third draw is sparse."""
     rng, is_sparse = np.random.default_rng([seed, index, 1]), index % 3 == 2

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import separatrix as sx
-from benchmarks.draws import draw
+from benchmarks.draws import HeavyTailed, draw
 from benchmarks.measure import LONG_SECONDS, best_of, isolated
 from benchmarks.problem import Data
 from benchmarks.results import OURS, Result, Target, Timing
@@ -140,4 +140,16 @@ def sweep(options):
     return result
 
 
-WORKLOADS = {"sweep": sweep}
+def heavy_tails(options):
+    problems = [
+        HeavyTailed(*shape) for shape in [(5_000, 20, 2), (200_000, 50, 2), (20_000, 400, 2), (5_000, 30, 5)]
+    ]
+    rows = [(problem, *isolated(_race, problem, options.ours_only)[:2]) for problem in problems]
+    problem, ours, peer = min(rows, key=lambda row: row[2].seconds / row[1].seconds if row[2] else 0)
+    result = Result(f"Cauchy rows, the worst of four shapes: {problem}", ours, [peer] if peer else [])
+    result.targets.append(Target("gap", max(ours.gap for _, ours, _ in rows), ACCURACY, style="{:.0e}"))
+    result.expect_ratio(1)
+    return result
+
+
+WORKLOADS = {"sweep": sweep, "cauchy": heavy_tails}

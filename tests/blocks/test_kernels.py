@@ -145,6 +145,8 @@ def test_the_fused_pass_equals_the_composed_one(layout, loss, intercept, weighte
         X.to_dense() @ theta[: X.shape[1], 0] + theta[X.shape[1] :].sum() + (0 if offset is None else offset)
     )
     present = plain.row_weights > 0
+    if loss is LogisticLoss:  # which keeps its curvatures instead
+        linear = (1 if weights is None else weights) / (2 + 2 * np.cosh(linear * present))
     assert_allclose(kept[1].values[1:, 0][present], linear[1:][present], atol=1e-12)
     hessian = ChunkHessian(fused.X, loss_terms(fused, loss(True), theta).curvature, intercept)
     assert_allclose(hessian.times(theta[:, None])[:, 0], wanted.hessian @ theta, atol=1e-9)

@@ -69,6 +69,17 @@ def test_hard_columns_reach_the_optimum_of_plain_newton(fault, classes, fits):
     assert found.result_.objective == pytest.approx(plain.result_.objective, rel=1e-10)
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_warm_start_saves_passes_unless_it_is_worse_than_none(classes, fits):
+    X, y = drawn(3, classes)
+    cold, warm = sx.LogisticRegression(C=1.1).fit(X, y), sx.LogisticRegression(warm_start=True).fit(X, y)
+    assert warm.set_params(C=1.1).fit(X, y).result_.passes < cold.result_.passes
+    assert_allclose(warm.coef_, cold.coef_, atol=1e-7)
+    assert warm.fit(-X, y).result_.history[0].objective == pytest.approx(cold.result_.history[0].objective)
+    assert_allclose(warm.coef_, -cold.coef_, atol=1e-7)
+    assert all(fit.result.converged for fit in fits)
+
+
 @pytest.mark.parametrize("kept", [1, 3, 8])
 def test_pairs_give_the_step_of_the_textbook_update(kept):
     rng = np.random.default_rng(kept)
@@ -97,7 +108,8 @@ def test_what_waits_is_of_the_rows_as_they_were_and_pickles_without_them(form):
     information = (bordered.T * chances * (1 - chances)) @ bordered + np.diag([0, 1, 1, 1])
     cell, means = X[5, 1].tobytes(), X.mean(axis=0)
     X[:], y[:], weights[:] = 0, 0, 9
-    assert cell not in (saved := pickle.dumps(model))
+    saved = pickle.dumps(model)
+    assert cell not in saved
     for each in (model, pickle.loads(saved)):
         errors = [row["std_error"] for row in each.summary().to_dicts()]
         assert_allclose(errors, np.sqrt(np.linalg.inv(information).diagonal()), rtol=1e-9)

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import separatrix as sx
-from separatrix.optimize.newton import plan
+from separatrix.optimize.newton import costs, plan
 from separatrix.training import problem
 
 
@@ -75,7 +75,7 @@ def test_terms_that_no_row_has_change_nothing(classes, options):
 
 @pytest.mark.parametrize("estimator", [sx.LogisticRegression, sx.LinearSVC])
 def test_a_few_epochs_open_the_fit_of_text(estimator, monkeypatch):
-    monkeypatch.setattr(plan, "epoch_cost", lambda _: np.inf)
+    monkeypatch.setattr(costs, "epoch_cost", lambda _: np.inf)
     X, y = words(2, 3000)
     X, options = X / 2, {"max_iter": 100}
     found, plain = (estimator(solver=each, **options).fit(X, y).result_ for each in ("auto", "newton-cg"))

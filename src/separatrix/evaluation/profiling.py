@@ -56,7 +56,7 @@ def with_profile(model: Model, rows: LabelledRows) -> Model:
     bare = model if model.profile is None else replace(model, profile=None)
     # Copying these costs less than choosing among them.
     is_few = count * width <= _CELLS_HELD // (1 if count <= 2 * wanted and not texts else 4)
-    if is_few or "copied_matrix" in vars(rows):
+    if is_few or id(rows.X) in rows.copies:
         make = partial(profile_of, bare, sample_of(rows, count))
     elif texts or min(count, wanted) * width <= _CELLS_HELD:
         make = partial(profile_of, bare, sample_of(rows, wanted))

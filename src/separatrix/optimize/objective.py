@@ -26,7 +26,7 @@ class Point:
     value: float
     gradient: Floats
     loss_hessian: Floats | None = None
-    scores: passes.RowValues | None = None
+    kept: passes.RowValues | None = None
 
     @property
     def is_finite(self) -> bool:
@@ -58,7 +58,7 @@ class Objective:
 
     ``rows`` are already centred. Centring is a change of variables that only the intercept feels.
     Multiplying a value by ``unit`` (C, or 1 without a penalty) gives the objective that users see.
-    With ``keeps_scores`` a point holds each row's score or curvature, which saves ``Hessian`` a read.
+    With ``keeps_rows`` a point holds each row's score or curvature, which saves ``Hessian`` a read.
     """
 
     rows: Dataset[Chunk]
@@ -69,7 +69,7 @@ class Objective:
     centre: Floats
     meter: Meter
     unit: float = 1.0
-    keeps_scores: bool = False
+    keeps_rows: bool = False
 
     @classmethod
     def over(
@@ -180,7 +180,7 @@ class Objective:
     def evaluate(self, theta: Floats, *, with_hessian: bool = False) -> Point:
         """One pass over the rows."""
         kept = None
-        if self.keeps_scores and (whole := self.rows.in_memory()) is not None:
+        if self.keeps_rows and (whole := self.rows.in_memory()) is not None:
             kept = passes.RowValues(np.empty((len(whole), self.loss.outputs)), whole.start)
         sums = self.loss_sums(theta, with_hessian, kept)
         gradient = self.penalty.l2 * theta

@@ -142,10 +142,16 @@ class LabelledRows:
         """The weight of each class."""
         return self.response.totals(len(self.classes))
 
+    def copy_of(self, matrix: Array) -> Array:
+        """One copy of X or of its encoding, for all that a model works out after X may have been changed."""
+        if id(matrix) not in self.copies:
+            self.copies[id(matrix)] = matrix, np.array(matrix)
+        return self.copies[id(matrix)][1]
+
     @cached_property
-    def copied_matrix(self) -> Array:
-        """Where X is an array: one copy, for all that a model works out after the user may have changed X."""
-        return np.array(self.X)
+    def copies(self) -> dict[int, tuple[Array, Array]]:
+        """Each matrix that has been copied, with its copy, by its ``id``."""
+        return {}
 
     def reweighted(self, factors: Floats) -> Self:
         """With each row's weight multiplied by its own factor, to change the balance of the classes."""

@@ -202,11 +202,9 @@ class Training:
     def held(self) -> Chunk | None:
         """A copy of few dense rows, for what is quicker to leave until it is wanted; else None."""
         whole, raw = self.rows.in_memory(), self.raw
-        if whole is None or not whole.X.is_dense or whole.X.entries > _MOST_HELD:
+        if not (whole and isinstance(raw, LabelledRows) and whole.X.is_dense) or whole.X.entries > _MOST_HELD:
             return None
-        values = whole.X.stored()
-        values = raw.copied_matrix if isinstance(raw, LabelledRows) and values is raw.X else np.array(values)
-        return Chunk(DenseBlock(values), whole.response.copy())
+        return Chunk(DenseBlock(raw.copy_of(whole.X.stored())), whole.response.copy())
 
     def term_means_later(self) -> Floats | Later[Floats | None]:
         """``term_means``, which can wait if the rows are ``held`` already."""

@@ -37,7 +37,7 @@ def sample_of(rows: LabelledRows, count: int) -> LabelledRows:
 
 def _copied(rows: LabelledRows) -> Any:
     if type(X := rows.X) is np.ndarray:
-        return rows.copied_matrix
+        return rows.copy_of(X)
     if getattr(X, "format", None) != "csr":
         return X.copy()
     return csr_view(X.data.copy(), X.indices.copy(), X.indptr.copy(), X.shape[1])

@@ -116,7 +116,7 @@ class ProximalStep:
 
     def largest_move(self, point: Point, direction: Floats) -> float:
         objective = self.objective
-        if point.scores is None:
+        if point.kept is None:
             return float(objective.largest_moves(point.theta, [direction])[0])
         objective.meter.charge(objective.census.entries)
         return objective.rows.coarse().reduce(
@@ -169,7 +169,7 @@ class ProximalStep:
                 blocks, where = head.blocks, (terms, classes)
             if objective.penalty.groups is None:
                 sweeps = if_ready(self._sweeps, where, point, _FAR * point.value)
-        hessian = cache(partial(Hessian, objective, point.theta, kept=point.scores))
+        hessian = cache(partial(Hessian, objective, point.theta, kept=point.kept))
         parts = *self._parts(point, where), hessian, where, blocks, sweeps
         return ProductModel(*parts, self._compiled, excess, ample=_FAR * point.value), where
 
@@ -186,12 +186,12 @@ class ProximalStep:
         return is_wanted & is_stiff
 
     def _curvature(self, point: Point, chunk: Chunk) -> RowCurvature:
-        return curvature_at(chunk, self.objective.loss, point.theta, point.scores)
+        return curvature_at(chunk, self.objective.loss, point.theta, point.kept)
 
     def _diagonals(self, point: Point) -> RowValues:
         """Each row's curvature in each score alone."""
         objective, whole = self.objective, self._whole
-        if point.scores is not None:
+        if point.kept is not None:
             return RowValues(self._curvature(point, whole).diagonal(), whole.start)
         found = RowValues(np.empty((len(whole), objective.loss.outputs), order="F"), whole.start)
 
@@ -224,7 +224,7 @@ class ProximalStep:
         from separatrix.optimize.lasso.columns import ColumnSweeps
 
         objective = self.objective
-        objective.meter.charge((1 + (point.scores is None)) * objective.census.entries)
+        objective.meter.charge((1 + (point.kept is None)) * objective.census.entries)
         ridge, curvature = objective.penalty.l2[where[0], 0], self._curvature(point, self._whole)
         return ColumnSweeps(self._columns, where, curvature, ridge, ample, objective.rows.threads)
 

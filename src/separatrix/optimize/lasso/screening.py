@@ -285,8 +285,8 @@ class _Path:
         is_loose = self._stopping.tol >= LAST_GAP and math.isinf(self._stopping.score_tol)
         stepper = self._stepper or ProximalStep(objective, self._by_hessian, self._is_rough, is_loose)
         self._stepper = stepper
-        keeps_scores = not stepper.wants_hessian and objective.loss.outputs == 1
-        stepper.objective = replace(objective, keeps_scores=keeps_scores)
+        keeps_rows = not stepper.wants_hessian and objective.loss.outputs == 1
+        stepper.objective = replace(objective, keeps_rows=keeps_rows)
         return stepper
 
     def _approach(self, objective: Objective, subset: _Subset, theta: Floats) -> Floats:

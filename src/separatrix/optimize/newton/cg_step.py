@@ -50,7 +50,7 @@ class ConjugateGradientStep:
             return self._direct.propose(point, target)
         if self._diagonal is not None and (proved := self._diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
-        hessian = Hessian(self.objective, point.theta, point.scores)
+        hessian = Hessian(self.objective, point.theta, point.kept)
         preconditioner, diagonal = self._precondition(hessian)
         if (proved := diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)

@@ -15,6 +15,7 @@ from separatrix.optimize.newton.pairs import Pairs, admit, first_loop, second_lo
 
 _FAR = 3e-3  # a gap above which the curvature changes more than a small sample errs
 _MOST_TRIALS, _MOST_STEPS = 12, 200
+_MOST_IDLE = 2  # steps that find no smaller gap, after which a small one is taken for rounding
 
 
 class Rows(Protocol):
@@ -46,8 +47,8 @@ class Sample(NamedTuple):
 class Plan(NamedTuple):
     """``rough`` Hessians serve far from the optimum, and ``fine`` ones near it.
 
-    ``rounding`` is that of a value. ``stretch`` turns the first step's slope into the share of variance that
-    it explains, for a loss whose curvature falls as the fit improves; for another it is zero.
+    ``rounding`` is that of a value. A loss that ``saturates`` loses curvature as the fit improves, so steps
+    fall short. From the null model, ``stretch`` turns a slope into the share of variance that it explains.
     """
 
     rough: Sample
@@ -55,13 +56,19 @@ class Plan(NamedTuple):
     tol: float
     needs_proof: bool
     rounding: float
+    saturates: bool
     stretch: float
 
 
 class End(NamedTuple):
-    """Where it stopped, with its last Hessian of the loss, the factor of that, and the steps since."""
+    """Where it stopped, with its last Hessian of the loss, the factor of that, and the steps since.
+
+    The ``value`` and the ``gap`` are those expected at θ. The gap is infinite if it stopped short.
+    """
 
     theta: Floats
+    value: float
+    gap: float
     hessian: Array
     lower: Array
     scale: float
@@ -121,16 +128,19 @@ def is_worth_buying(sample: Sample, gap: float, pace: float, aim: float, steps: 
 def descend(
     rows: Rows, theta: Floats, ridge: Ridge, hessian: Array, plan: Plan, pairs: Pairs, path: Floats
 ) -> End:
-    """From the null model, whose ``hessian`` is a guess or is empty, until ``path`` is full at the latest.
+    """From θ, where the loss's ``hessian`` is guessed or is empty, until ``path`` is full at the latest.
 
     A line of ``path`` is an iteration's value, gap, passes and θ.
     """
     value, slopes = rows.evaluate(theta)
-    gradient, sample = slopes.astype(np.float64), plan.rough
+    gradient, sample = pull(ridge, theta), plan.rough
+    value += float(gradient.dot(theta)) / 2
+    gradient += slopes
     if not len(hessian):
         hessian = rows.hessian(sample.every)
     lower = factorised(hessian, ridge, plan.rounding)
     scale, gap, pace, iterations, passes, steps = 1.0, math.inf, 1.0, 0, 1, 0
+    least, idle = gap, 0
     while iterations < len(path) and passes < _MOST_STEPS:
         step = direction(pairs, steps, lower, scale, gradient)
         slope = float(gradient.dot(step))
@@ -147,12 +157,16 @@ def descend(
         if plan.needs_proof and gap < 1e-2:  # by the penalty's curvature alone
             worth = float(gradient.dot(gradient * ridge.ease))
             aim = max(aim * min(-slope / (worth + 1e-300), 1.0) / 3, plan.rounding**2 / 300)
-        if gap * pace <= aim:
-            return End(theta + step, hessian, lower, scale, steps, iterations, passes)
+        least, idle = min(least, gap), 0 if gap < least else idle + 1
+        if gap * pace <= aim or (idle > _MOST_IDLE and least < plan.rounding / 1000):
+            return End(
+                theta + step, value * (1 - gap), gap * pace, hessian, lower, scale, steps, iterations, passes
+            )
 
         length = 1.0
-        if plan.stretch and not steps:
-            length = 1 / max(1 + plan.stretch * slope, 1 / 3) if passes == 1 else 1 + min(2 * gap, 0.8)
+        if plan.saturates and not steps:
+            is_first = passes == 1 and plan.stretch > 0
+            length = 1 / max(1 + plan.stretch * slope, 1 / 3) if is_first else 1 + min(2 * gap, 0.8)
         most = passes + _MOST_TRIALS
         while True:
             moved = theta + length * step
@@ -162,7 +176,9 @@ def descend(
             if reached <= value * (1 + plan.rounding):
                 break
             if passes == most:
-                return End(theta, hessian, lower, scale, steps, iterations - is_iteration, passes)
+                return End(
+                    theta, value, math.inf, hessian, lower, scale, steps, iterations - is_iteration, passes
+                )
             rise = reached - value - slope * length
             length *= max(-slope * length / 2 / rise, 0.1) if rise > 0 else 0.1
         turned += slopes
@@ -176,4 +192,4 @@ def descend(
             scale *= math.sqrt(min(max(-length * length * slope * ease, 0.1), 4.0))
             steps += 1
         theta, value, gradient = moved, reached, turned
-    return End(theta, hessian, lower, scale, steps, iterations, passes)
+    return End(theta, value, math.inf, hessian, lower, scale, steps, iterations, passes)

@@ -13,8 +13,18 @@ from separatrix.blocks.tile_kernels import Tile, Tiles, add_dots, add_sums, alig
 from separatrix.blocks.tile_products import DOT_GROUP, GROUP
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
-from separatrix.optimize.newton import descent, pairs
 from separatrix.optimize.newton.copied_rows import LEAST_CHANCE
+from separatrix.optimize.newton.descent import (
+    End,
+    Ridge,
+    descend,
+    direction,
+    factorised,
+    is_worth_buying,
+    pull,
+    solved,
+)
+from separatrix.optimize.newton.pairs import admit, first_loop, second_loop
 from separatrix.optimize.tiled_kernels import to_slopes
 
 _RUN = 288  # rows; lines a power of two apart would share a few sets of the cache
@@ -164,8 +174,8 @@ def hessian(rows: _Rows, every: int) -> Array:
     return matrix
 
 
-@_twin_of(descent.factorised)
-def _factorised(hessian: Array, ridge: descent.Ridge, damping: float) -> Array:
+@_twin_of(factorised)
+def _factorised(hessian: Array, ridge: Ridge, damping: float) -> Array:
     matrix, size = hessian.copy(), len(ridge.strengths)
     for at in range(len(matrix)):
         first, term = divmod(at, size)
@@ -175,7 +185,7 @@ def _factorised(hessian: Array, ridge: descent.Ridge, damping: float) -> Array:
     return np.linalg.cholesky(matrix)
 
 
-@_twin_of(descent.solved)
+@_twin_of(solved)
 def _solved(lower: Array, right: Floats) -> Floats:
     solution = right.astype(np.float32)
     for i in range(len(right)):
@@ -191,17 +201,17 @@ def _solved(lower: Array, right: Floats) -> Floats:
     return solution.astype(np.float64)
 
 
-_PLAIN: list[Any] = [pairs.admit, pairs.first_loop, pairs.second_loop]
-for _plain in (*_PLAIN, descent.pull, descent.direction, descent.is_worth_buying, descent.descend):
+_PLAIN: list[Any] = [admit, first_loop, second_loop, pull, direction, is_worth_buying, descend]
+for _plain in _PLAIN:
     register_jitable(**_OPTIONS)(_plain)
 
 
 @ordered_kernel
-def _descend(rows: Any, arguments: tuple[Any, ...]) -> descent.End:
-    return descent.descend(rows, *arguments)
+def _descend(rows: Any, arguments: tuple[Any, ...]) -> End:
+    return descend(rows, *arguments)
 
 
-def descend(whole: Chunk, size: int, classes: int, arguments: tuple[Any, ...]) -> descent.End:
+def compiled_descent(whole: Chunk, size: int, classes: int, arguments: tuple[Any, ...]) -> End:
     """For rows that ``can_tile``, and the further ``arguments`` of ``descent.descend``."""
     count, height = -(-len(whole) // _RUN), -(-size // GROUP) * GROUP
     lines = aligned(count * height, _RUN, np.float32, np.empty, is_spaced=False)

@@ -128,13 +128,13 @@ class _ScoreWatch:
             return stepper.propose(point, step.gap / 4)
         return step
 
-    def is_content(self, point: Point, direction: Floats, step: Step, move: float) -> bool:
-        """Whether a step that changes scores by ``move`` at most will leave them near enough."""
+    def is_content(self, point: Point, slope: float, step: Step, move: float) -> bool:
+        """Whether a step of this ``slope`` that changes scores by up to ``move`` leaves them near enough."""
         gap, least = step.gap, max(_LEAST_MISS, math.sqrt(step.pace))
         if math.isinf(self._tol) or gap <= _FINEST_GAP * point.value:
             return True
         # Errors in scores go as the root of the gap, of which the step removes only its own gain.
-        gain = min(-float((point.gradient * direction).sum()) / 2, gap) or gap
+        gain = min(-slope / 2, gap) or gap
         miss = min(max(_TIGHTNESS * math.sqrt(gap / gain - 1), least), 1.0) if gain > 0 else 1.0
         if move * (miss + move) <= self._tol:
             return True
@@ -142,14 +142,15 @@ class _ScoreWatch:
         return False
 
 
+def _slope(objective: Objective, point: Point, direction: Floats) -> float:
+    return float((point.gradient * direction).sum()) + objective.penalty.l1_change(point.theta, direction)
+
+
 def _last_step(objective: Objective, point: Point, direction: Floats, check: bool) -> tuple[Floats, float]:
     """A step so small that the quadratic model gives its value, unless asked to ``check``."""
     theta = point.theta + direction
     if not check:
-        slope = float((point.gradient * direction).sum()) + objective.penalty.l1_change(
-            point.theta, direction
-        )
-        return theta, point.value + slope / 2
+        return theta, point.value + _slope(objective, point, direction) / 2
     value = objective.evaluate(theta).value
     return (theta, value) if value <= point.value else (point.theta, point.value)
 
@@ -176,7 +177,9 @@ def _verdict(
     # Curvature changes by a factor of up to exp(move), so one extreme row can fake a small gap.
     move = stepper.largest_move(point, step.direction)
     if is_close and move <= min(max(3e5 * stopping.tol, 2e-3), 0.4):
-        is_near = watch is None or watch.is_content(point, step.direction, step, move)
+        is_near = watch is None or watch.is_content(
+            point, _slope(objective, point, step.direction), step, move
+        )
         return Status.CONVERGED if is_near else None
     return Status.SEPARATED if is_spent and _RUNAWAY_MOVE <= move < math.inf else None
 

@@ -55,8 +55,8 @@ def minimise(
     if step == "auto" and (fewer := objective.without_empty_terms()):
         return _widened(objective, *fewer, stopping, start, keep_start)
     with np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore"):
-        found = small_fit(objective, stopping) if start is None and step == "auto" else None
-        if found is not None and (found.result.converged or not stopping.verify):
+        found = small_fit(objective, stopping, start, keep_start) if step == "auto" else None
+        if found is not None and found.result.converged:
             return found
         sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
         if found is None and step == "auto":
@@ -69,7 +69,7 @@ def minimise(
         stepper = _stepper(objective, sample, step)
         if isinstance(stepper, ConjugateGradientStep):
             is_slight = 8 * objective.loss.outputs * objective.census.rows <= objective.census.entries
-            objective = replace(objective, keeps_scores=is_slight)
+            objective = replace(objective, keeps_rows=is_slight)
         point = first_point(objective, start, stepper.wants_hessian, keep_start)
         return newton(objective, point, stepper, stopping, earlier)
 

@@ -5,6 +5,7 @@ an exact gradient ends the fit, by a duality gap. Where that fails, it has found
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -25,62 +26,83 @@ from separatrix.optimize.objective import Objective
 _ROUGH_ROWS, _GRAM_ROWS = 30, 10  # for each parameter in a rough Hessian, and for each term in a guess
 _FEW, _PROBES = 200, 48  # rows, for the terms' moments and for their dispersion
 _PAIRS, _MOST_ITERATIONS, _MOST_CHECKS = 12, 50, 8
+_SINGLE, _DOUBLE = 1e-6, 1e-13  # the rounding of a value
+_LOOSEST = 1e-6  # a gap to aim for whatever the tolerance, since the steps cost next to nothing
 _FINEST = 1e-28  # a gap beyond which exact steps find only noise
 _NO_GUESS = np.zeros((0, 0), np.float32)
 _EVERY_ROW = Sample(1, 0.0, 0.0)
 
 
-def small_fit(objective: Objective, stopping: Stopping) -> Solution | None:
-    """None if the problem is not such, or its cells are out of range."""
-    whole, loss, (size, outputs) = objective.rows.in_memory(), objective.loss, objective.shape
+def small_fit(
+    objective: Objective, stopping: Stopping, start: Floats | None, keep_start: bool
+) -> Solution | None:
+    """As ``minimise``. None if the problem is not such, or its cells are out of range."""
+    whole, loss = objective.rows.in_memory(), objective.loss
     if whole is None or not whole.X.is_dense or whole.response.offset is not None or objective.may_run_away:
         return None
     if not (isinstance(loss, MarginLoss | SoftmaxLoss) and stopping.max_iter and costs.is_small(objective)):
         return None
-    scores, is_entropy = max(outputs - 1, 1), isinstance(loss, LogisticLoss | SoftmaxLoss)
+    is_entropy = isinstance(loss, LogisticLoss | SoftmaxLoss)
     has_kernel = is_entropy and passes.is_tiled(whole, loss, rounded=True)
     is_exact = not has_kernel and costs.small_hessian_steps(objective, len(whole), False) < 1
-    if is_exact:
-        rough = fine = _EVERY_ROW
-    else:
-        rough, fine = (_sample(objective, rows, has_kernel) for rows in (_ROUGH_ROWS, costs.FINE_ROWS))
-    stretch = is_entropy / sum(objective.census.class_weights.tolist()) / scores**0.7
-    plan = Plan(rough, fine, float(stopping.tol), stopping.verify, 1e-13 if is_exact else 1e-6, stretch)
-    start, ridge = objective.null_parameters().T, _ridge(objective)
-    start = (start if outputs == 1 else start[1:] - start[0]).ravel()
-    guess = _NO_GUESS if rough.price < 1 else _null_hessian(objective, whole.X.stored())
-    pairs = no_pairs(_PAIRS, len(start), np.float64)
-    path = np.empty((min(stopping.max_iter, _MOST_ITERATIONS), 3 + len(start)))
-    arguments, end, rows = (start, ridge, guess, plan, pairs, path), None, None
-    try:
-        if has_kernel:
-            from separatrix.optimize.newton import descent_kernels
+    rough = _EVERY_ROW if is_exact else _sample(objective, _ROUGH_ROWS, has_kernel)
+    fine = _EVERY_ROW if is_exact else _sample(objective, costs.FINE_ROWS, has_kernel)
+    stretch = (start is None) / sum(objective.census.class_weights.tolist()) / max(loss.outputs - 1, 1) ** 0.7
+    rounding = _DOUBLE if is_exact else _SINGLE
+    aim = min(float(stopping.tol), _LOOSEST if stopping.verify else math.inf)
+    plan = Plan(rough, fine, aim, stopping.verify, rounding, is_entropy, stretch)
 
-            end = if_ready(descent_kernels.descend, whole, size, scores + 1, arguments)
-        if end is None:
-            dtype = np.float64 if is_exact else np.float32
-            rows = (
-                MarginRows(whole, size, dtype, loss)
-                if isinstance(loss, MarginLoss)
-                else SoftmaxRows(whole, size, dtype, outputs)
-            )
-            end = descend(rows, *arguments)
+    lines = (objective.null_parameters() if start is None else start).T
+    theta, ridge = (lines if loss.outputs == 1 else lines[1:] - lines[0]).flatten(), _ridge(objective)
+    guess = _NO_GUESS if rough.price < 1 else _null_hessian(objective, whole.X.stored())
+    pairs = no_pairs(_PAIRS, len(theta), np.float64)
+    path = np.empty((min(stopping.max_iter, _MOST_ITERATIONS), 3 + len(theta)))
+    try:
+        end, rows = _descended(
+            objective, whole, has_kernel, is_exact, (theta, ridge, guess, plan, pairs, path)
+        )
     except (np.linalg.LinAlgError, ZeroDivisionError):
         return None
     if not end.iterations:
         return None
+    if start is not None and not keep_start and path[0, 0] > objective.null_value():
+        return small_fit(objective, stopping, None, True)
+
     progress = Progress(objective, stopping, "newton-cholesky" if is_exact else "l-bfgs")
-    meter, done = objective.meter, path[: end.iterations]
-    before, share = meter.passes, objective.census.entries / max(meter.entries, 1)
-    for (value, gap, made), theta in zip(done[:, :3].tolist(), _whole(objective, done[:, 3:]), strict=True):
-        meter.passes = before + share * made
-        progress.record(theta, value, gap)
-    meter.passes = before + share * end.passes
-    if not stopping.verify or math.isfinite(stopping.score_tol) or end.iterations == stopping.max_iter:
+    _record(objective, progress, path[: end.iterations], end.passes)
+    if math.isinf(end.gap) or math.isfinite(stopping.score_tol):
         return progress.solution(_whole(objective, end.theta), None, None)
-    return progress.solution(
-        *_checked(objective, rows if rows and is_exact else whole, end, ridge, pairs, stopping.tol)
-    )
+    if not stopping.verify:
+        return progress.solution(_whole(objective, end.theta), end.value, end.gap)
+    return progress.solution(*_checked(objective, rows, end, ridge, pairs, stopping.tol))
+
+
+def _descended(
+    objective: Objective, whole: Chunk, has_kernel: bool, is_exact: bool, arguments: tuple[Any, ...]
+) -> tuple[End, CopiedRows | Chunk]:
+    """The end of ``descend``, and the quickest rows that are exact."""
+    loss, size, dtype = objective.loss, objective.shape[0], np.float64 if is_exact else np.float32
+    if has_kernel:
+        from separatrix.optimize.newton.descent_kernels import compiled_descent
+
+        if (end := if_ready(compiled_descent, whole, size, max(loss.outputs, 2), arguments)) is not None:
+            return end, whole
+    rows: CopiedRows
+    if isinstance(loss, MarginLoss):
+        rows = MarginRows(whole, size, dtype, loss)
+    else:
+        rows = SoftmaxRows(whole, size, dtype, loss.outputs)
+    return descend(rows, *arguments), rows if is_exact else whole
+
+
+def _record(objective: Objective, progress: Progress, path: Floats, made: int) -> None:
+    """Tell of the iterations, which are over too soon for anyone to watch, and of the passes ``made``."""
+    meter = objective.meter
+    before, share = meter.passes, objective.census.entries / max(meter.entries, 1)
+    for (value, gap, so_far), theta in zip(path[:, :3].tolist(), _whole(objective, path[:, 3:]), strict=True):
+        meter.passes = before + share * so_far
+        progress.record(theta, value, gap)
+    meter.passes = before + share * made
 
 
 def _sample(objective: Objective, rows_each: int, has_kernel: bool) -> Sample:
@@ -153,7 +175,7 @@ def _checked(
         gradient = pull(ridge, theta)
         value += float(gradient.dot(theta)) / 2
         gradient += slopes
-        if not value <= least * (1 + 1e-13):
+        if not value <= least * (1 + _DOUBLE):
             break
         if steps > end.steps:
             admit(pairs, steps - 1, last, (theta, gradient))

@@ -28,7 +28,7 @@ class TruncatedStep:
 
     def propose(self, point: Point, target: float) -> Step:
         shape, square = self.objective.shape, (self.objective.size,) * 2
-        hessian = Hessian(self.objective, point.theta, kept=point.scores)
+        hessian = Hessian(self.objective, point.theta, kept=point.kept)
         if self.objective.penalty.bounds is not None:
             return self._within_bounds(point, hessian, self.objective.penalty.bounds)
         diagonal = Diagonal(self.objective, hessian.diagonal_and_border())
