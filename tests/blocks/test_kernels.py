@@ -146,7 +146,7 @@ def test_the_fused_pass_equals_the_composed_one(layout, loss, intercept, weighte
     )
     present = plain.row_weights > 0
     if loss is LogisticLoss:  # which keeps its curvatures instead
-        linear = (1 if weights is None else weights) / (2 + 2 * np.cosh(linear * present))
+        linear = (1 if weights is None else weights) / (2 + 2 * np.cosh(linear.clip(-99, 99)))
     assert_allclose(kept[1].values[1:, 0][present], linear[1:][present], atol=1e-12)
     hessian = ChunkHessian(fused.X, loss_terms(fused, loss(True), theta).curvature, intercept)
     assert_allclose(hessian.times(theta[:, None])[:, 0], wanted.hessian @ theta, atol=1e-9)
