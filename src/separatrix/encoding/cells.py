@@ -119,6 +119,8 @@ def without_missing(values: list[Any], codes: Ints, declared: bool = False, orde
 
 
 def _plain(value: Any) -> Any:
+    if type(value) in (int, str):
+        return value
     if isinstance(value, np.generic):
         value = python_values(np.array([value]))[0]
     if isinstance(value, bytes):
@@ -268,6 +270,8 @@ def spell(value: Any) -> str:
     """
     if isinstance(value, str):
         return str.__str__(value)
+    if type(value) is int:  # of which there may be a million
+        return str(value)
     if isinstance(value, float | Decimal):
         return str(int(value)) if float(value).is_integer() and value == int(value) else repr(float(value))
     if isinstance(value, dt.datetime):

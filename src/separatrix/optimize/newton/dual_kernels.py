@@ -24,6 +24,7 @@ from separatrix.optimize.losses.series_kernels import exp_of_lanes
 Totals = tuple[float, float, float]
 
 _AHEAD = 8  # rows
+_CACHED_TERMS = 100_000  # with more, prefetching their state saves more than it costs
 _STRETCH = 1.3  # of an exact hinge step: neighbours undo part of each
 
 
@@ -79,6 +80,9 @@ def margin_epoch(
     discrepancy = mass = move = total = 0.0
     for now, i in enumerate(order):
         _prefetch_visits(X, rows, order, now)
+        if len(state) > _CACHED_TERMS:
+            for at in stored(X, order[min(now + 3, len(order) - 1)]):
+                prefetch(state, 2 * np.intp(indices[at]))
         sign, weight, dual = rows[i, 0], rows[i, 1], rows[i, 2]
         score, leverage = 0.0, ease
         for at in stored(X, i):
