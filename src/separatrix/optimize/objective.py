@@ -212,27 +212,6 @@ class Objective:
         """That of its rows: see ``Block.rounding``."""
         return self.rows.coarse().reduce(lambda chunk: chunk.X.rounding, max)
 
-    def without_empty_terms(self) -> tuple["Objective", Ints] | None:
-        """Without terms that no row has, which a ridge keeps at zero; and the rows of θ that are left.
-
-        None unless that much lessens the work, as it does for hashed text or a fold's share of the words.
-        """
-        whole, width, l2 = self.rows.in_memory(), self.census.width, self.penalty.l2
-        if whole is None or whole.X.is_dense or 10 * self.size < self.census.entries or not l2[:width].all():
-            return None
-        X, terms = whole.X.without_empty_terms()
-        if len(terms) > 0.75 * width:
-            return None
-        kept, rows = np.append(terms, np.arange(width, len(l2))), replace(whole, X=X)
-        narrow = replace(
-            self,
-            rows=RowsInMemory(rows, self.rows.threads),
-            census=replace(self.census, width=len(terms)),
-            penalty=Penalty(l2[kept]),
-            centre=self.centre[terms],
-        )
-        return narrow, kept
-
     def largest_moves(self, theta: Floats, steps: list[Floats]) -> Floats:
         """For each step, the most that it changes a score in which the loss has curvature at θ."""
         self.meter.charge(self.census.entries)

@@ -66,10 +66,9 @@ class Penalty:
 
     def take(self, rows: Ints) -> "Penalty":
         """The penalty on these rows alone, which hold whole groups."""
-        assert self.l1 is not None
         groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
         bounds = None if self.bounds is None else (self.bounds[0][rows], self.bounds[1][rows])
-        return Penalty(self.l2[rows], self.l1[rows], groups, bounds)
+        return Penalty(self.l2[rows], None if self.l1 is None else self.l1[rows], groups, bounds)
 
     def clipped(self, theta: Floats) -> Floats:
         """The nearest parameters within the bounds."""

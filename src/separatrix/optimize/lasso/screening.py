@@ -8,20 +8,21 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.result import Iteration, Status
-from separatrix.datasets import Census, Chunk, Dataset, RowsInMemory
+from separatrix.datasets import Chunk, Dataset
 from separatrix.optimize.lasso.proximal import ProximalStep, is_small
 from separatrix.optimize.lasso.working_set import LAST_GAP
 from separatrix.optimize.line_search import line_search
 from separatrix.optimize.newton.costs import is_dense
 from separatrix.optimize.newton.loop import Solution, Stopping, newton
 from separatrix.optimize.newton.plan import NotFiniteError, first_point
+from separatrix.optimize.newton.subset import Subset, stored_terms
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import RowValues, loss_terms, sum_rows
 
@@ -71,40 +72,7 @@ class _Checked(NamedTuple):
     gradient: Floats
 
 
-class _Subset:
-    """The objectives as functions of some ``terms``, which ``chunk`` holds, with the others at zero."""
-
-    def __init__(self, objective: Objective, terms: Ints, chunk: Chunk, threads: int) -> None:
-        self._shape, self._chunk = objective.shape, chunk
-        self.rows = np.append(terms, np.arange(objective.census.width, objective.shape[0]))
-        self._fields: dict[str, Any] = {
-            "rows": RowsInMemory(chunk, threads),
-            "census": Census.of(chunk, objective.census.classes),
-            "centre": objective.centre[terms],
-        }
-
-    def of(self, objective: Objective) -> Objective:
-        """One of the objectives, over these terms."""
-        return replace(objective, penalty=objective.penalty.take(self.rows), **self._fields)
-
-    def widened(self, theta: Floats) -> Floats:
-        """θ over all terms."""
-        whole = np.zeros(self._shape)
-        whole[self.rows] = theta
-        return whole
-
-
-def _stored_terms(objective: Objective) -> _Subset | None:
-    """Without the terms that no row has, if there are enough to slow each step, as in hashed text."""
-    whole, penalty = objective.rows.in_memory(), objective.penalty
-    if whole is None or penalty.bounds is not None or 10 * objective.size < objective.census.entries:
-        return None
-    X, terms = whole.X.without_empty_terms()
-    is_worth = len(terms) < 0.75 * objective.census.width
-    return _Subset(objective, terms, replace(whole, X=X), objective.rows.threads) if is_worth else None
-
-
-class _Copy(_Subset):
+class _Copy(Subset):
     """A subset that copies dense columns, over those of the ``earlier`` one."""
 
     def __init__(self, objective: Objective, is_kept: Bools, earlier: "_Copy | None") -> None:
@@ -161,7 +129,7 @@ class _Path:
         self, ahead: list[Objective], stopping: Stopping, start: Floats | None, by_hessian: bool
     ) -> None:
         self.ahead, self._stopping, first = ahead, stopping, ahead[0]
-        census, self._stored = first.census, _stored_terms(first)
+        census, self._stored = first.census, stored_terms(first)
         self._by_hessian = by_hessian or is_small(first if self._stored is None else self._stored.of(first))
         self._history: tuple[Iteration, ...] = ()  # of the next solution, so far
         self._start = None if start is None else first.penalty.clipped(start)
@@ -289,7 +257,7 @@ class _Path:
         stepper.objective = replace(objective, keeps_rows=keeps_rows)
         return stepper
 
-    def _approach(self, objective: Objective, subset: _Subset, theta: Floats) -> Floats:
+    def _approach(self, objective: Objective, subset: Subset, theta: Floats) -> Floats:
         """A few steps, while so many terms are missing that more would be wasted."""
         stepper = self._stepper_for(subset.of(objective))
         stepper.is_rough = True
@@ -305,16 +273,13 @@ class _Path:
                 point = line_search(part, point, step.direction, with_hessian=stepper.wants_hessian).point
         return subset.widened(point.theta)
 
-    def _solve(self, objective: Objective, subset: _Subset | None, trail: Trail) -> Solution:
+    def _solve(self, objective: Objective, subset: Subset | None, trail: Trail) -> Solution:
         start, earlier, stopping = self._start, self._history, self._stopping
         self._start, self._history = None, ()
         trail = trail if subset is None else [(C, theta[subset.rows]) for C, theta in trail]
         if subset is not None:
             objective, start = subset.of(objective), None if start is None else start[subset.rows]
-            if (observe := stopping.observer) is not None:
-                stopping = replace(
-                    stopping, observer=lambda step, theta: observe(step, subset.widened(theta))
-                )
+            stopping = subset.stopping(stopping)
         if start is None and trail:
             start = objective.penalty.clipped(_continued(trail, objective.unit))
         stepper = self._stepper_for(objective)

@@ -85,8 +85,11 @@ def dual_epochs(objective: Objective, X: Block) -> float:
     is_text = leverage > 0.5 and (leverage < SLIGHT_LEVERAGE or found[-1] < 1.5 * leverage)
     if is_text and objective.loss.outputs == 1 and crowding > 0.05 and step < 0.7 * epoch:
         return _OPENING_EPOCHS + min(leverage / SLIGHT_LEVERAGE, _OPENING_EPOCHS)
-    steps = 6 + 8 * math.sqrt(leverage * min(1.5 * crowding, 1))
-    epochs = 11 + 4 * math.sqrt(leverage) / max(crowding, 1) ** 0.7
+    counts = np.unique(cells.indices, return_counts=True)[1]
+    overlap = float(counts @ (counts - 1)) / max(cells.nnz * len(ones), 1)  # of one row with another
+    # Both grow with leverage: the steps less where rows are many, and the epochs less where terms are.
+    steps = 6 + 8 * (leverage * min(1.5 * crowding, 1)) ** 0.4
+    epochs = 11 + (3 + 30 * overlap) * math.sqrt(leverage) / max(crowding, 1) ** 0.7
     return math.inf if epochs * epoch < steps * step else 0
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from separatrix.blocks.readiness import if_ready
-from separatrix.core.arrays import Floats, Ints
+from separatrix.core.arrays import Floats
 from separatrix.optimize.losses.base import LogisticLoss, MarginLoss, SoftmaxLoss, SquaredHingeLoss
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
 from separatrix.optimize.newton.costs import (
@@ -24,6 +24,7 @@ from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.loop import Solution, Stepper, Stopping, newton
 from separatrix.optimize.newton.quasi_newton import quasi_newton
 from separatrix.optimize.newton.small_fit import small_fit
+from separatrix.optimize.newton.subset import stored_terms
 from separatrix.optimize.objective import Objective, Point
 
 _SPARSE_STEPS = 150  # of L-BFGS, which cost about as much as Newton-CG
@@ -52,8 +53,16 @@ def minimise(
 
     A ``start`` that is worse than ignoring X is dropped, unless ``keep_start``.
     """
-    if step == "auto" and (fewer := objective.without_empty_terms()):
-        return _widened(objective, *fewer, stopping, start, keep_start)
+    if step != "auto" or objective.may_run_away or (subset := stored_terms(objective)) is None:
+        return _minimise(objective, stopping, start, step, keep_start)
+    start = None if start is None else start[subset.rows]
+    found = _minimise(subset.of(objective), subset.stopping(stopping), start, step, keep_start)
+    return Solution(subset.widened(found.theta), found.result)
+
+
+def _minimise(
+    objective: Objective, stopping: Stopping, start: Floats | None, step: str, keep_start: bool
+) -> Solution:
     with np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore"):
         found = small_fit(objective, stopping, start, keep_start) if step == "auto" else None
         if found is not None and found.result.converged:
@@ -72,27 +81,6 @@ def minimise(
             objective = replace(objective, keeps_rows=is_slight)
         point = first_point(objective, start, stepper.wants_hessian, keep_start)
         return newton(objective, point, stepper, stopping, earlier)
-
-
-def _widened(
-    objective: Objective,
-    narrow: Objective,
-    kept: Ints,
-    stopping: Stopping,
-    start: Floats | None,
-    keep_start: bool,
-) -> Solution:
-    """The solution over all terms, from a fit to the ``kept`` ones."""
-
-    def widen(theta: Floats) -> Floats:
-        whole = np.zeros(objective.shape)
-        whole[kept] = theta
-        return whole
-
-    if (observe := stopping.observer) is not None:
-        stopping = replace(stopping, observer=lambda iteration, theta: observe(iteration, widen(theta)))
-    found = minimise(narrow, stopping, start=None if start is None else start[kept], keep_start=keep_start)
-    return Solution(widen(found.theta), found.result)
 
 
 def _sample(objective: Objective, stopping: Stopping) -> Objective | None:

@@ -144,9 +144,7 @@ class _Descent:
 
     def _step(self, point: Point, direction: Floats) -> Point | None:
         slope = -2 * self.progress.gaps[-1] * point.value
-        first = min(
-            1.0, 1 / self.progress.gaps[-1]
-        )  # the objective cannot fall below zero, whatever the model says
+        first = min(1.0, 1 / self.progress.gaps[-1])  # the objective cannot fall below zero
         trial = search_along(
             lambda theta, _: self.function.evaluate(theta), point, direction, slope, first, _FLAT, _ROUNDING
         )
