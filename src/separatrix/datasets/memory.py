@@ -20,6 +20,8 @@ def cache_sized_runs(X: Block, threads: int = 1) -> list[slice]:
     """Runs of rows that fit in cache, each with enough work to pay for its own D-sized result."""
     rows, width = X.shape
     count = math.ceil(max(X.entries / _CHUNK_ENTRIES, rows / _CHUNK_ROWS))
+    if count <= 1:
+        return [slice(0, rows)]
     count = max(1, min(count, X.entries // max(8 * width, 1), rows))
     return even_runs(rows, count - count % threads if count > threads else count)
 

@@ -50,7 +50,7 @@ def too_large(objective: Objective) -> str:
 
 def is_weighted(census: Census) -> bool:
     """Whether any row has another weight than 0 or 1."""
-    return census.lightest != 1 or bool((census.class_weights != census.class_rows).any())
+    return census.lightest != 1 or census.class_weights.tolist() != census.class_rows.tolist()
 
 
 def design_of_weights(objective: Objective) -> Design:

@@ -223,13 +223,10 @@ class SmoothLearner(TermLearner):
         if solution.result.status in (Status.STALLED, Status.DIVERGED):
             training.require_finite()  # a cell whose square overflows stops the fit
         history = solution.result.history
-        if not path or len(path) != len(history):
-            return solution
-        steps = zip(history, self._in_user_units(objective, np.array(path)), strict=True)
-        history = tuple(
-            Iteration(at.objective, at.gap, at.passes, at.seconds, weights) for at, weights in steps
-        )
-        return solution._replace(result=replace(solution.result, history=history))
+        if path and len(path) == len(history):
+            for at, weights in zip(history, self._in_user_units(objective, np.array(path)), strict=True):
+                object.__setattr__(at, "weights", weights)  # only this fit has seen them
+        return solution
 
     def _run(
         self, training: Training, objective: Objective, start: Floats | None, stopping: Stopping

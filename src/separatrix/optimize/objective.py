@@ -116,7 +116,8 @@ class Objective:
     @cached_property
     def may_run_away(self) -> bool:
         """Whether some term has no penalty, so that there may be no optimum."""
-        return self.penalty.is_zero or bool(self.penalty.unpenalised[: self.census.width].any())
+        width = self.census.width
+        return bool(np.count_nonzero(self.penalty.unpenalised[:width])) if width else self.penalty.is_zero
 
     def weighted(self, factors: Floats | None) -> "Objective":
         """With each term's penalty multiplied by its factor."""
@@ -261,4 +262,4 @@ def _rounded(chunk: Chunk, outputs: int) -> Chunk:
 
 
 def _shifted(chunk: Chunk, centre: Floats) -> Chunk:
-    return replace(chunk, X=chunk.X.shifted(centre))
+    return chunk if (X := chunk.X.shifted(centre)) is chunk.X else replace(chunk, X=X)

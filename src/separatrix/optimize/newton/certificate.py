@@ -26,17 +26,22 @@ class GapBound:
     """
 
     def __init__(self, strengths: Floats, means: Floats, variances: Floats) -> None:
-        self._ease, self._means = 1 / strengths, means
-        self._spread = float(variances @ self._ease)
+        self._ease = 1 / strengths
+        self._weighted = means * self._ease
+        self._shift, self._spread = float(means.dot(self._weighted)), float(variances.dot(self._ease))
 
     def __call__(self, gradient: Floats, curvatures: Floats) -> float:
         """For a line of ``gradient`` for each score, and the curvature of each score's intercept."""
-        terms, bias = gradient[:, : len(self._ease)], gradient[:, len(self._ease) :].sum(axis=1)
+        terms = gradient[:, : len(self._ease)]
         # The square is expanded, so that no copy of a large gradient is made.
-        plain, weighted = np.einsum("kj,kj->j", terms, terms) @ self._ease, self._means * self._ease
-        moved = bias @ (bias * (self._means @ weighted) - 2 * terms @ weighted)
-        own = np.square(bias) @ (self._spread + 1 / np.maximum(curvatures, 1e-300))
-        return float(max(plain + moved, 1e-12 * plain) + own) / 2
+        squares = np.square(terms[0]) if len(terms) == 1 else np.einsum("kj,kj->j", terms, terms)
+        plain, moved, own = float(squares.dot(self._ease)), 0.0, 0.0
+        if gradient.shape != terms.shape:
+            by_score = gradient[:, -1].tolist(), (terms @ self._weighted).tolist(), curvatures.tolist()
+            for bias, along, curvature in zip(*by_score, strict=True):
+                moved += bias * (bias * self._shift - 2 * along)
+                own += bias * bias * (self._spread + 1 / max(curvature, 1e-300))
+        return (max(plain + moved, 1e-12 * plain) + own) / 2
 
 
 class Progress:

@@ -14,6 +14,7 @@ from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import LogisticLoss, MarginLoss
 
 _NARROW = 30  # terms, up to which BLAS and NumPy are quicker along columns
+_SLENDER = 20  # terms, up to which a general product is quicker than a symmetric one
 _FEW_SCORES = 4  # for which BLAS takes longer to pack the rows than to read them again
 _TILE_VALUES = 100_000
 LEAST_CHANCE = 1e-10  # products of less could be denormal in float32, and many times slower
@@ -43,6 +44,8 @@ class CopiedRows(ABC):
             curvatures = curvatures * self._weights[::every]
         if every > 1:
             columns, curvatures = columns[:, ::every], curvatures * every
+        if len(columns) <= _SLENDER and len(curvatures) <= height:
+            return (columns * curvatures).dot(columns.T)  # type: ignore[no-any-return]
         roots = np.sqrt(curvatures)
         scaled = columns[:, :height] * roots[:height]
         total: Array = scaled.dot(scaled.T)

@@ -18,7 +18,7 @@ USUAL_STEPS = 25
 FINE_ROWS = 200
 """For each parameter, in a sample whose Hessian is nearly as good as the whole one."""
 
-_MOST_COPIED, _MOST_SMALL = 2_000_000, 800  # values and parameters: 8 MB for each
+_MOST_COPIED, _MOST_SMALL = 3_000_000, 800  # values and parameters, which then take 12 MB and 8 MB
 _OPENING_EPOCHS = 7
 _CALL = 3e4
 _STEP = 3e5  # the Python around a step, and waking the other threads
@@ -122,7 +122,8 @@ def small_hessian_steps(objective: Objective, rows: int, has_kernel: bool) -> fl
 def is_small(objective: Objective) -> bool:
     """Whether ``small_fit`` is the quickest way with these dense rows, and its copy of them is slight."""
     census = objective.census
-    if census.entries > _MOST_COPIED or free_parameters(objective) > _MOST_SMALL:
+    is_tall = census.rows > 3 * FINE_ROWS * objective.size  # then a sample serves Newton's method as well
+    if census.entries > _MOST_COPIED / (1.5 if is_tall else 1) or free_parameters(objective) > _MOST_SMALL:
         return False
     rows = min(census.rows, FINE_ROWS * free_parameters(objective))
     cost = (12 + small_hessian_steps(objective, rows, True)) * small_step_cost(objective, True)
