@@ -211,3 +211,14 @@ def test_offsets_without_an_intercept(C):
     X = X + np.array([0, 1e9, 0, 0, 0])
     model = sx.LogisticRegression(C=C, fit_intercept=False).fit(X, y)
     assert_optimal(model, X, y, None, reference_fit(X, y, C=C, intercept=False), 1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_borrowed_factor_with_no_tolerance_and_huge_weights():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((60_000, 30))
+    y = 3 * X[:, 0] + X[:, 1] + rng.logistic(size=len(X)) > 0
+    model = sx.LogisticRegression(solver="newton-cholesky", tol=0, max_iter=12)
+    plain = clone(model).fit(X, y).coef_
+    heavy = model.set_params(C=1e-30).fit(X, y, np.full(len(y), 1e30)).coef_
+    np.testing.assert_allclose(heavy, plain, atol=1e-9)

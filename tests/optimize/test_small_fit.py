@@ -140,3 +140,12 @@ def test_estimates_and_errors_are_those_of_plain_newton(estimator, classes, seed
 def test_the_steps_count_as_iterations(most, draw):
     result = sx.LogisticRegression(max_iter=most).fit(*draw()).result_
     assert (result.status, result.iterations) == ("max_iter", most)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("seed", range(4))
+def test_no_tolerance_at_all_reaches_the_optimum(seed, classes, fits):
+    X, y = drawn(seed, classes)
+    found, plain = (sx.LogisticRegression(solver=s, tol=0).fit(X, y) for s in ("auto", "newton-cholesky"))
+    assert fits[0] is not None
+    assert_allclose(found.coef_, plain.coef_, atol=1e-11)

@@ -156,7 +156,8 @@ def descend(
         aim = plan.tol
         if plan.needs_proof and gap < 1e-2:  # by the penalty's curvature alone
             worth = float(gradient.dot(gradient * ridge.ease))
-            aim = max(aim * min(-slope / (worth + 1e-300), 1.0) / 3, plan.rounding**2 / 300)
+            aim *= min(-slope / (worth + 1e-300), 1.0) / 3
+        aim = max(aim, plan.rounding**2 / 300)
         least, idle = min(least, gap), 0 if gap < least else idle + 1
         if gap * pace <= aim or (idle > _MOST_IDLE and least < plan.rounding / 1000):
             return End(

@@ -116,7 +116,7 @@ class DirectStep:
             return False
         price = hessian_cost(self._source) / pass_cost(self.objective)
         price += _RESAMPLING * (self._is_even and (self._setbacks > 0 or self._is_near))
-        way = math.log(min(max(target, 1e-300) / gap, 1))
+        way = math.log(min(max(target / gap, 1e-300), 1))
         return way / math.log(pace) - way / math.log(_GOOD_CONTRACTION) < price
 
     def largest_move(self, point: Point, direction: Floats) -> float:
