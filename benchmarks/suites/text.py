@@ -1,6 +1,7 @@
 """From raw text to a fitted model, and scoring one text, beside scikit-learn's pipeline of equal terms."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -105,9 +106,25 @@ def hashed_parts(options, count=30_000, part=1000):
     return _race(title, options, _sweep, 1, count, part)
 
 
+def _time_search():
+    import separatrix as sx
+
+    warnings.simplefilter("ignore")
+    rows, kinds = _rows(30_000, 45)[0], (sx.LogisticRegressionCV, sx.LogisticRegression)
+    return [best_of(partial(kind().fit, *rows), always_warm=True)[:2] for kind in kinds]
+
+
+def search(options):
+    (seconds, memory), (one, _) = isolated(_time_search)
+    result = Result("choosing C on 30,000 raw texts, 45 classes", Timing(OURS, seconds, memory=memory))
+    result.targets.append(Target("time over a fit's at C = 1", seconds / one, 10))
+    return result
+
+
 WORKLOADS = {
     "text-nouns": two_classes,
     "text-glosses": many_classes,
+    "text-search": search,
     "text-parts": hashed_parts,
     "one-text": one_text,
 }

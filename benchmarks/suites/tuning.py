@@ -1,4 +1,4 @@
-"""Choosing C: on ``flights`` with the same 5 folds and 20 values for everyone, and on text by default."""
+"""Choosing C on ``flights``: 5 folds and 20 values, with the same folds and grid for everyone."""
 
 import warnings
 from functools import partial
@@ -73,23 +73,4 @@ def path(options):
     return result
 
 
-def _time_search():
-    """The default search for C, and one fit."""
-    data = PROBLEMS["glosses"].data()
-    rows = np.random.default_rng(0).choice(len(data.y), 30_000, replace=False)
-    fits = (
-        partial(kind().fit, data.X[rows], data.y[rows])
-        for kind in (sx.LogisticRegressionCV, sx.LogisticRegression)
-    )
-    with warnings.catch_warnings(action="ignore"):
-        return [best_of(fit, always_warm=True)[:2] for fit in fits]
-
-
-def search(options):
-    (seconds, memory), (one, _) = isolated(_time_search)
-    result = Result("choosing C on 30,000 glosses, by default", Timing(OURS, seconds, memory=memory))
-    result.targets.append(Target("time over a fit's", seconds / one, 10))
-    return result
-
-
-WORKLOADS = {"flights-path": path, "glosses-search": search}
+WORKLOADS = {"flights-path": path}
