@@ -149,3 +149,15 @@ def test_no_tolerance_at_all_reaches_the_optimum(seed, classes, fits):
     found, plain = (sx.LogisticRegression(solver=s, tol=0).fit(X, y) for s in ("auto", "newton-cholesky"))
     assert fits[0] is not None
     assert_allclose(found.coef_, plain.coef_, atol=1e-11)
+
+
+@pytest.mark.parametrize("seed", [7, 17])
+def test_it_soon_gives_way_where_a_wild_cell_cuts_its_steps_short(seed, fits):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((60_000, 30))
+    X += 20 * rng.standard_normal((len(X), 2)) @ rng.standard_normal((2, 30))
+    y = X @ rng.standard_normal(30) / 30**0.5 + rng.logistic(size=len(X)) > 0
+    X[rng.integers(len(X)), rng.integers(30)] = 1e6
+    found, plain = (sx.LogisticRegression(solver=s).fit(X, y).result_ for s in ("auto", "newton-cholesky"))
+    assert found.iterations < 40
+    assert found.objective == pytest.approx(plain.objective, rel=1e-8)

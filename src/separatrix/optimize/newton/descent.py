@@ -14,7 +14,8 @@ from separatrix.optimize.newton.certificate import ITERATION
 from separatrix.optimize.newton.pairs import Pairs, admit, first_loop, second_loop
 
 _FAR = 3e-3  # a gap above which the curvature changes more than a small sample errs
-_MOST_TRIALS, _MOST_STEPS = 12, 200
+_MOST_STEPS = 200
+_MOST_SETBACKS = 12  # trials that fail, in all; more mean a wild row, whose kink needs a better line search
 _MOST_IDLE = 2  # steps that find no smaller gap, after which a small one is taken for rounding
 
 
@@ -140,7 +141,7 @@ def descend(
         hessian = rows.hessian(sample.every)
     lower = factorised(hessian, ridge, plan.rounding)
     scale, gap, pace, iterations, passes, steps = 1.0, math.inf, 1.0, 0, 1, 0
-    least, idle = gap, 0
+    least, idle, setbacks = gap, 0, 0
     while iterations < len(path) and passes < _MOST_STEPS:
         step = direction(pairs, steps, lower, scale, gradient)
         slope = float(gradient.dot(step))
@@ -168,7 +169,6 @@ def descend(
         if plan.saturates and not steps:
             is_first = passes == 1 and plan.stretch > 0
             length = 1 / max(1 + plan.stretch * slope, 1 / 3) if is_first else 1 + min(2 * gap, 0.8)
-        most = passes + _MOST_TRIALS
         while True:
             moved = theta + length * step
             loss, slopes = rows.evaluate(moved)
@@ -176,7 +176,8 @@ def descend(
             reached = loss + float(turned.dot(moved)) / 2
             if reached <= value * (1 + plan.rounding):
                 break
-            if passes == most:
+            setbacks += 1
+            if setbacks == _MOST_SETBACKS:
                 return End(
                     theta, value, math.inf, hessian, lower, scale, steps, iterations - is_iteration, passes
                 )
