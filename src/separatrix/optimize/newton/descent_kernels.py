@@ -59,22 +59,23 @@ def _fill(
     rows: _Rows, flat: Array, strides: tuple[int, int], centre: Floats, labels: Ints, weights: Floats
 ) -> None:
     """The last run is filled up with rows of no weight."""
-    tiles, down = rows.tiles, np.uint64(strides[0])
+    tiles, cells, down = rows.tiles, rows.tiles.lines.reshape(-1), np.uint64(strides[0])
     for at in range(len(rows.known)):
         first, line = at * _RUN, at * tiles.height
         count = min(_RUN, len(labels) - first)
         for j in range(len(centre) if count == _RUN else 0, tiles.height):
             for i in range(_RUN):
                 tiles.lines[line + j, i] = len(centre) <= j < rows.size
-        for band in range(0, count, _BAND):
+        whole = count & -_BAND
+        for band in range(0, whole, _BAND):  # of a constant length, so that it is unrolled
             for j in range(len(centre)):
-                start, cells = (
-                    np.uint64((first + band) * strides[0] + j * strides[1]),
-                    tiles.lines[line + j, band:],
-                )
-                middle = centre[j]
-                for i in range(np.uint64(min(_BAND, count - band))):
-                    cells[i] = flat[start + i * down] - middle
+                start, middle = np.uint64((first + band) * strides[0] + j * strides[1]), centre[j]
+                place = np.uint64((line + j) * _RUN + band)
+                for i in range(np.uint64(_BAND)):
+                    cells[place + i] = flat[start + i * down] - middle
+        for i in range(whole, count):
+            for j in range(len(centre)):
+                tiles.lines[line + j, i] = flat[(first + i) * strides[0] + j * strides[1]] - centre[j]
         for i in range(count):
             rows.known[at, 0, i], rows.known[at, 1, i] = (
                 labels[first + i],

@@ -42,6 +42,9 @@ class _Ascent:
         weight, self._outputs = float(objective.census.class_weights.sum()), outputs
         strengths = objective.penalty.l2[:width, 0]
         self.leverage = float(squares @ (1 / strengths)) / weight
+        self._measured = (
+            _MEASURED if self.leverage > _SLIGHT_LEVERAGE else ()
+        )  # else curvature hardly changes
         self.bound = GapBound(strengths, sums / weight * objective.intercept, squares / weight)
         is_held = squares > strengths if outputs > 1 else np.ones(width, bool)
         is_held[squares.argmax()] = True  # so that there is one
@@ -106,8 +109,8 @@ class _Ascent:
     def epoch(self) -> Totals:
         """Move the anchors up, and visit every row."""
         if self._epochs:
-            self._follow(self._stiffness if self._epochs - 1 in _MEASURED else None)
-        if measures := self._epochs in _MEASURED:
+            self._follow(self._stiffness if self._epochs - 1 in self._measured else None)
+        if measures := self._epochs in self._measured:
             self._stiffness[:] = 0
         self._epochs += 1
         totals = self._visit(_shuffled(self._rows, self._epochs, self._shuffler), measures)

@@ -135,7 +135,7 @@ def _null_hessian(objective: Objective, X: Array) -> Array:
     few = X[:: rows // _FEW | 1]
     means = np.full(len(few), objective.intercept / len(few)).dot(few)
     few = few - means
-    variances = np.vecdot(few.T, few.T) / len(few)
+    variances = np.einsum("ij,ij->j", few, few) / len(few)
     bordered = np.append(means, 1)[:size].astype(np.float32)
     gram = bordered * bordered[:, None]
     if not dispersion(few[:_PROBES] / np.sqrt(variances + 1e-30)) > INDEPENDENT:
