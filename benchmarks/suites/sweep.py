@@ -101,7 +101,8 @@ def _race(problem, ours_only):
     found = data.score(model.coef_, model.intercept_)
     # The judge's bound holds whoever supplies the point, but is tight only very near the optimum.
     start = {"coef_init": model.coef_, "intercept_init": model.intercept_}
-    tight = sx.LogisticRegression(C=data.C, tol=1e-12).fit(data.X, data.y, **start)
+    solver = "newton-cholesky" if isinstance(problem, HeavyTailed) else "auto"  # wild cells need more digits
+    tight = sx.LogisticRegression(C=data.C, tol=1e-12, solver=solver).fit(data.X, data.y, **start)
     bound = lower_bound(data.kind, data.X, data.y, tight.coef_, tight.intercept_, data.C)
     ours = Timing(OURS, seconds, found / bound - 1, memory)
     arrays = [data.X.data, data.X.indices] if sp.issparse(data.X) else [data.X]

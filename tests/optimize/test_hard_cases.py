@@ -222,3 +222,16 @@ def test_a_borrowed_factor_with_no_tolerance_and_huge_weights():
     plain = clone(model).fit(X, y).coef_
     heavy = model.set_params(C=1e-30).fit(X, y, np.full(len(y), 1e30)).coef_
     np.testing.assert_allclose(heavy, plain, atol=1e-9)
+
+
+def test_the_last_step_by_a_sample_does_not_spoil_a_warm_start():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100_000, 50)) / np.abs(rng.standard_normal((100_000, 1)))
+    y = X @ rng.normal(0, 0.3, 50) + rng.logistic(size=len(X)) > 0
+    first = sx.LogisticRegression().fit(X, y)
+    again = sx.LogisticRegression().fit(X, y, coef_init=first.coef_, intercept_init=first.intercept_)
+    before, after = (
+        np.logaddexp(0, (1 - 2 * y) * each.decision_function(X)).sum() + np.square(each.coef_).sum() / 2
+        for each in (first, again)
+    )
+    assert after <= before * (1 + 1e-14)

@@ -15,7 +15,7 @@ from separatrix.optimize.newton.pairs import Pairs, admit, first_loop, second_lo
 
 _FAR = 3e-3  # a gap above which the curvature changes more than a small sample errs
 _MOST_STEPS = 200
-_MOST_SETBACKS = 12  # trials that fail, in all; more mean a wild row, whose kink needs a better line search
+_MOST_SETBACKS = 36  # trials that fail, in all; more call for the line search of Newton's method
 _MOST_IDLE = 2  # steps that find no smaller gap, after which a small one is taken for rounding
 
 
@@ -174,6 +174,7 @@ def descend(
             loss, slopes = rows.evaluate(moved)
             turned, passes = pull(ridge, moved), passes + 1
             reached = loss + float(turned.dot(moved)) / 2
+            turned += slopes
             if reached <= value * (1 + plan.rounding):
                 break
             setbacks += 1
@@ -181,9 +182,10 @@ def descend(
                 return End(
                     theta, value, math.inf, hessian, lower, scale, steps, iterations - is_iteration, passes
                 )
-            rise = reached - value - slope * length
-            length *= max(-slope * length / 2 / rise, 0.1) if rise > 0 else 0.1
-        turned += slopes
+            # To where the tangents meet, as in ``line_search``: the corner, if one wild row makes a kink.
+            rising = float(turned.dot(step))
+            meeting = (rising - (reached - value) / length) / (rising - slope + 1e-300)
+            length *= max(meeting, 1e-4) if 0 < meeting < 1 else 0.1
 
         sample = plan.rough if gap * pace > _FAR else plan.fine
         if is_worth_buying(sample, gap * pace, pace, aim, steps + 1):

@@ -108,7 +108,7 @@ class DirectStep:
         self._gap, self._is_near = step.gap, step.gap < _NEAR * point.value
         expected = pace or 8 * step.gap / (point.value or 1)  # the curvature has yet to change by its root
         self._may_last = self._is_cheaper(step.gap * expected, expected, target)
-        return step._replace(pace=pace)
+        return step._replace(pace=pace or float(self._source is not self.objective))
 
     def _is_cheaper(self, gap: float, pace: float, target: float) -> bool:
         """Whether to go on at this pace rather than get a better factor."""

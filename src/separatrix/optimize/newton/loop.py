@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
     With no direction the gap is proved. Otherwise it is the quadratic model's estimate, which can be
     trusted only if the direction moves no row's score by much. ``pace`` is the share of the gap that the
-    last step left, where this one is made with the same inexact Hessian.
+    last step left, where this one is made with the same inexact Hessian; it is 1 for an untried sample.
     """
 
     direction: Floats | None
@@ -108,6 +108,7 @@ def newton(
     theta, value = point.theta, point.value
     if status == Status.CONVERGED and step.direction is not None:
         is_doubted = stopping.verify and gap > _ROUNDING_FLOOR and math.isinf(stopping.score_tol)
+        is_doubted |= stopping.verify and step.pace == 1  # rows that a sample missed can make it overshoot
         theta, value = _last_step(objective, point, step.direction, is_doubted)
     message = _explain(status, gap, stopping)
     summary = (status, objective.unit * value, gap, objective.meter.passes, stepper.name, message)
