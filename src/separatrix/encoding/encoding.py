@@ -141,8 +141,6 @@ class Encoding(Record):
     @property
     def width(self) -> int:
         """The number of terms."""
-        if self.columns is None and self.imputation is None and self.basis is None and not self.derived:
-            return self.n_columns  # without the time that a map takes to make
         return self.term_map.width
 
     @property

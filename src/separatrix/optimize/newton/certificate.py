@@ -18,6 +18,12 @@ FINEST = 1e-20
 _WINDOW = 5  # steps over which the pace is judged
 
 
+def steps_saved(fall: float, pace: float, better: float) -> float:
+    """In multiplying the gap by ``fall``, if each step multiplies it by ``better`` and not by ``pace``."""
+    way = math.log(min(max(fall, 1e-300), 1.0))
+    return way / math.log(pace) - way / math.log(better)
+
+
 class GapBound:
     """The most that a gradient is worth, from the penalty's curvature alone: a duality gap.
 

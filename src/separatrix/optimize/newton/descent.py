@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from separatrix.core.arrays import Array, Floats
-from separatrix.optimize.newton.certificate import ITERATION
+from separatrix.optimize.newton.certificate import ITERATION, steps_saved
 from separatrix.optimize.newton.pairs import Pairs, admit, first_loop, second_loop
 
 _FAR = 3e-3  # a gap above which the curvature changes more than a small sample errs
@@ -122,8 +122,8 @@ def is_worth_buying(sample: Sample, gap: float, pace: float, aim: float, steps: 
     """Whether a Hessian pays at this gap, so many steps after the last."""
     if gap > _FAR:
         return sample.price < 1 or steps > max(2 * sample.price, 5)
-    way, better = math.log(min(aim / gap, 1.0)), min(2 * gap + sample.noise + 1e-5, 0.1)
-    return way / math.log(pace) - way / math.log(better) > sample.price or not sample.price
+    better = min(2 * gap + sample.noise + 1e-5, 0.1)
+    return steps_saved(aim / gap, pace, better) > sample.price or not sample.price
 
 
 def descend(

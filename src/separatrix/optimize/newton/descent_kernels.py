@@ -13,6 +13,7 @@ from separatrix.blocks.tile_kernels import Tile, Tiles, add_dots, add_sums, alig
 from separatrix.blocks.tile_products import DOT_GROUP, GROUP
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
+from separatrix.optimize.newton.certificate import steps_saved
 from separatrix.optimize.newton.copied_rows import LEAST_CHANCE
 from separatrix.optimize.newton.descent import (
     End,
@@ -202,7 +203,7 @@ def _solved(lower: Array, right: Floats) -> Floats:
     return solution.astype(np.float64)
 
 
-_PLAIN: list[Any] = [admit, first_loop, second_loop, pull, direction, is_worth_buying, descend]
+_PLAIN: list[Any] = [admit, first_loop, second_loop, pull, direction, steps_saved, is_worth_buying, descend]
 for _plain in _PLAIN:
     register_jitable(**_OPTIONS)(_plain)
 

@@ -7,6 +7,7 @@ import numpy as np
 from separatrix.core.arrays import Floats
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.newton.certificate import steps_saved
 from separatrix.optimize.newton.costs import hessian_cost, is_dense, pass_cost
 from separatrix.optimize.newton.leverage import resample
 from separatrix.optimize.newton.loop import Step
@@ -116,8 +117,7 @@ class DirectStep:
             return False
         price = hessian_cost(self._source) / pass_cost(self.objective)
         price += _RESAMPLING * (self._is_even and (self._setbacks > 0 or self._is_near))
-        way = math.log(min(max(target / gap, 1e-300), 1))
-        return way / math.log(pace) - way / math.log(_GOOD_CONTRACTION) < price
+        return steps_saved(target / gap, pace, _GOOD_CONTRACTION) < price
 
     def largest_move(self, point: Point, direction: Floats) -> float:
         checked = self.objective if self._is_even and self._misses_a_term() else self._source
