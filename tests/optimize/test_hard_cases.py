@@ -136,9 +136,10 @@ def test_quasi_newton_on_sparse_rows(at, name, monkeypatch):
     wide = sp.hstack([sp.csr_array(X), sp.csr_array((len(y), 30))], "csr")
     monkeypatch.setattr(problem, "COMPILE_ABOVE", 0)
     monkeypatch.setattr(plan, "_prefers_direct", lambda *_: False)
-    monkeypatch.setattr(plan, "dual_epochs", lambda *_: 0)
-    model = sx.LogisticRegression().fit(wide, y, weights)
-    assert_optimal(model, wide, y, weights, reference_for(name, X, y, weights, 1.0), 1e-7)
+    for small in (0, np.inf):
+        monkeypatch.setattr(plan, "sparse_fits", lambda *_, small=small: costs.SparseFits(small, np.inf, 1))
+        model = sx.LogisticRegression().fit(wide, y, weights)
+        assert_optimal(model, wide, y, weights, reference_for(name, X, y, weights, 1.0), 1e-7)
 
 
 @pytest.mark.parametrize("model", [sx.LogisticRegression(), sx.ProbitRegression(C=100)], ids=repr)

@@ -20,7 +20,8 @@ def _as_if_large(monkeypatch):
 
 @pytest.fixture(params=["dual-ascent", "l-bfgs"])
 def solver(request, monkeypatch):
-    monkeypatch.setattr(plan, "dual_epochs", lambda *_: np.inf if request.param == "dual-ascent" else 0)
+    fits = costs.SparseFits(np.inf, 0 if request.param == "dual-ascent" else np.inf, 1)
+    monkeypatch.setattr(plan, "sparse_fits", lambda *_: fits)
     return request.param
 
 
@@ -73,14 +74,55 @@ def test_terms_that_no_row_has_change_nothing(classes, options):
     assert not wide.coef_[:, hashed.sum(axis=0) == 0].any()
 
 
-@pytest.mark.parametrize("estimator", [sx.LogisticRegression, sx.LinearSVC])
-def test_a_few_epochs_open_the_fit_of_text(estimator, monkeypatch):
-    monkeypatch.setattr(costs, "epoch_cost", lambda _: np.inf)
-    X, y = words(2, 3000)
-    X, options = X / 2, {"max_iter": 100}
-    found, plain = (estimator(solver=each, **options).fit(X, y).result_ for each in ("auto", "newton-cg"))
-    assert found.objective == pytest.approx(plain.objective, rel=1e-6)
-    assert found.history[1].objective - plain.objective < (plain.history[1].objective - plain.objective) / 10
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [({"C": 0.01}, 600), ({"C": 30}, 600), ({"fit_intercept": False}, 600), ({"warm_start": True}, 300)],
+    ids=str,
+)
+def test_few_rows_are_fitted_in_one_kernel(options, rows, monkeypatch):
+    monkeypatch.setattr(plan, "sparse_fits", lambda *_: costs.SparseFits(0, np.inf, np.inf))
+    (X, y), weights = words(2), np.random.default_rng(0).integers(0, 3, 600)
+    exact = sx.LogisticRegression(**options, solver="newton-cg", tol=1e-13).fit(X, y, weights)
+    loose = sx.LogisticRegression(**options).fit(X, y, weights)
+    assert_allclose(loose.predict_proba(X), exact.predict_proba(X), atol=1e-4)
+    for other in ("quasi_newton", "newton"):
+        monkeypatch.delattr(plan, other)
+    found = sx.LogisticRegression(**options, tol=1e-10).fit(X[:rows], y[:rows]).fit(X, y, weights).result_
+    assert abs(found.objective / exact.result_.objective - 1) - 1e-13 <= found.gap <= 1e-10
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("columns", ["city", "city age", "age note", "note age city dose hour"])
+def test_dual_ascent_reads_a_frame_s_columns_where_they_lie(classes, columns, monkeypatch):
+    monkeypatch.setattr(plan, "sparse_fits", lambda *_: costs.SparseFits(np.inf, 0, 1))
+    rng, rows = np.random.default_rng(0), 1003
+    city, word, age = rng.integers(90, size=rows), rng.integers(60, size=rows), rng.normal(size=rows)
+    frame = {
+        "city": [f"c{at}" if row else "weightless" for row, at in enumerate(city)],
+        "age": age + 2000,
+        "dose": rng.random(rows),
+        "hour": rng.choice(list("abc"), rows),
+        "note": [" ".join(f"w{at + k}" for k in range(at % 4)) for at in word],
+    }
+    X, weights = pd.DataFrame(frame)[columns.split()], np.arange(rows) % 3
+    y = (city + (age + word / 30 + rng.normal(size=rows) > 1)) % classes
+    options = {"C": 0.1, "text": ["note"] if "note" in columns else None}
+    exact = sx.LogisticRegression(**options, solver="newton-cg", tol=1e-13).fit(X, y, weights)
+    monkeypatch.setattr("separatrix.blocks.row_kernels.stored_csr", None)
+    found = sx.LogisticRegression(**options).fit(X, y, weights)
+    assert found.result_.solver == "dual-ascent"
+    assert_allclose(found.predict_proba(X[1:]), exact.predict_proba(X[1:]), atol=1e-4)
+
+
+def test_each_word_s_own_curvature_saves_steps(monkeypatch):
+    monkeypatch.setattr(plan, "sparse_fits", lambda *_: costs.SparseFits(np.inf, np.inf, 1))
+    monkeypatch.setattr(costs, "block_steps", lambda _: np.inf)
+    X, y = words(5, 2000, 3000)
+    measured = sx.LogisticRegression(C=100).fit(X, y).result_
+    monkeypatch.setattr("separatrix.optimize.newton.quasi_newton._DIAGONAL_STEPS", np.inf)
+    plain = sx.LogisticRegression(C=100).fit(X, y).result_
+    assert measured.objective == pytest.approx(plain.objective, rel=1e-6)
+    assert measured.passes < 0.9 * plain.passes
 
 
 def test_nested_levels_do_not_slow_it():

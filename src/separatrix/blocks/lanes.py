@@ -93,9 +93,32 @@ def add_at(typing: Any, array: Any, at: Any, values: Any) -> Any:
 
 
 @intrinsic
+def add_pair(typing: Any, pairs: Any, line: Any, first: Any, second: Any) -> Any:
+    """``pairs[line] += first, second``, for a C-ordered matrix of doubles."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, at = vector_of(builder, arguments[2:]), builder.add(arguments[1], arguments[1])
+        start = builder.bitcast(_address(context, builder, pairs, arguments[0], at), values.type.as_pointer())
+        builder.store(builder.fadd(builder.load(start, align=1, typ=values.type), values), start, align=1)
+
+    return types.void(pairs, types.intp, types.float64, types.float64), generate
+
+
+@intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """The same number in every lane."""
     return _LANES(types.float64), lambda context, builder, _, values: vector_of(builder, [*values] * WIDTH)
+
+
+@intrinsic
+def lanes_of(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """These four numbers."""
+    return _LANES(*[types.float64] * WIDTH), lambda context, builder, _, values: vector_of(builder, values)
+
+
+@inlined
+def lane_sum(values: Lanes) -> float:
+    return float((lane(values, 0) + lane(values, 2)) + (lane(values, 1) + lane(values, 3)))
 
 
 @intrinsic

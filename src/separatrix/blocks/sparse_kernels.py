@@ -8,7 +8,19 @@ import numpy as np
 
 from separatrix.blocks.base import Csr
 from separatrix.blocks.jit import frozen, inlined, kernel, ordered_kernel, packed
-from separatrix.blocks.lanes import WIDTH, add_at, add_row, lane, load, prefetch, splat
+from separatrix.blocks.lanes import (
+    WIDTH,
+    Lanes,
+    add_at,
+    add_pair,
+    add_row,
+    lane,
+    lane_sum,
+    lanes_of,
+    load,
+    prefetch,
+    splat,
+)
 from separatrix.blocks.readiness import with_twins
 from separatrix.blocks.sparse import SparseBlock
 from separatrix.core.arrays import Array, Floats
@@ -23,7 +35,7 @@ _AHEAD = 384  # stored values, for the prefetch of the rows themselves
 @inlined
 def stored(X: Buffers, row: int) -> range:
     """The positions of a row's values."""
-    return range(np.uint64(X[2][np.uint64(row)]), np.uint64(X[2][np.uint64(row + 1)]))
+    return range(np.uint64(X[2][np.uint64(row)]), np.uint64(X[2][np.uint64(row) + np.uint64(1)]))
 
 
 @inlined
@@ -52,26 +64,70 @@ def _later_column(X: Buffers, at: int) -> Any:
     return X[1][later if later < len(X[1]) else len(X[1]) - 1]
 
 
+@inlined
+def span(X: Buffers, row: int) -> tuple[Any, Any]:
+    """Where a row's values start and stop."""
+    return np.intp(X[2][np.uint64(row)]), np.intp(X[2][np.uint64(row) + np.uint64(1)])
+
+
+@inlined
+def four_terms(indices: Array, at: int, count: int) -> tuple[Any, Any, Any, Any]:
+    """The indices from ``at``. Beyond ``count`` the last repeats, where ``load`` gives values of zero.
+
+    Rows are read four values at a time, which hides the wait for each sum and mispredicts fewer branches.
+    """
+    last = at + count - 1
+    second, third = np.uint64(min(at + 1, last)), np.uint64(min(at + 2, last))
+    return indices[np.uint64(at)], indices[second], indices[third], indices[np.uint64(last)]
+
+
+@inlined
+def _products(X: Buffers, at: int, count: int, vector: Floats, total: Lanes) -> Lanes:
+    a, b, c, d = four_terms(X[1], at, count)
+    return total + load(X[0], at, count) * lanes_of(vector[a], vector[b], vector[c], vector[d])
+
+
+@inlined
+def _score(X: Buffers, row: int, vector: Floats) -> float:
+    (at, stop), total = span(X, row), splat(0.0)
+    while at + WIDTH < stop:
+        total = _products(X, at, WIDTH, vector, total)
+        at += WIDTH
+    return lane_sum(_products(X, at, stop - at, vector, total)) if at < stop else 0.0
+
+
+@inlined
+def scatter(values: Lanes, terms: tuple[Any, Any, Any, Any], out: Floats) -> None:
+    """Add each value to its place."""
+    out[terms[0]] += lane(values, 0)
+    out[terms[1]] += lane(values, 1)
+    out[terms[2]] += lane(values, 2)
+    out[terms[3]] += lane(values, 3)
+
+
+@inlined
+def _add_row(X: Buffers, row: int, factor: float, out: Floats) -> None:
+    at, stop = span(X, row)
+    while at + WIDTH < stop:
+        scatter(load(X[0], at, WIDTH) * splat(factor), four_terms(X[1], at, WIDTH), out)
+        at += WIDTH
+    if at < stop:
+        scatter(load(X[0], at, stop - at) * splat(factor), four_terms(X[1], at, stop - at), out)
+
+
 @ordered_kernel
 def add_scores(X: Buffers, first: int, vector: Floats, out: Floats) -> None:
     """``out += X[first : first + len(out)] @ vector``."""
-    data, indices, _ = X
     for i in range(len(out)):
         prefetch_values(X, first + i, _AHEAD)
-        total = 0.0
-        for at in stored(X, first + i):
-            total += data[at] * vector[indices[at]]
-        out[i] += total
+        out[i] += _score(X, first + i, vector)
 
 
 @ordered_kernel
 def add_row_sums(X: Buffers, first: int, residuals: Floats, out: Floats) -> None:
     """``out += X[first : first + len(residuals)].T @ residuals``."""
-    data, indices, _ = X
     for i in range(len(residuals)):
-        residual = residuals[i]
-        for at in stored(X, first + i):
-            out[indices[at]] += data[at] * residual
+        _add_row(X, first + i, residuals[i], out)
 
 
 @kernel
@@ -118,33 +174,27 @@ def _transpose_times_few(X: Buffers, matrix: Floats, width: int, out: Floats) ->
 
 
 @ordered_kernel
-def _power_sums(X: Buffers, vector: Floats, out: Floats) -> None:
+def add_power_sums(X: Buffers, vector: Floats, out: Floats) -> None:
+    """``out += (X.T @ vector, (X * X).T @ vector)``, as two columns."""
     data, indices, _ = X
     for i in range(len(vector)):
         prefetch_values(X, i, _AHEAD)
         if vector[i] == 0:
             continue
         for at in stored(X, i):
-            term, product = indices[at], data[at] * vector[i]
-            out[term, 0] += product
-            out[term, 1] += product * data[at]
+            product = data[at] * vector[i]
+            add_pair(out, indices[at], product, product * data[at])
 
 
 @ordered_kernel
 def _gram_times(X: Buffers, row_weights: Floats, vector: Floats, bias: float, out: Floats) -> float:
-    data, indices, _ = X
     total = 0.0
     for i in range(len(row_weights)):
         prefetch_values(X, i, _AHEAD)
-        if row_weights[i] == 0:  # as for every row beyond an SVM's margin
-            continue
-        residual = bias
-        for at in stored(X, i):
-            residual += data[at] * vector[indices[at]]
-        residual *= row_weights[i]
-        total += residual
-        for at in stored(X, i):
-            out[indices[at]] += data[at] * residual
+        if row_weights[i] != 0:  # it is zero for every row beyond an SVM's margin
+            residual = (_score(X, i, vector) + bias) * row_weights[i]
+            total += residual
+            _add_row(X, i, residual, out)
     return total
 
 
@@ -215,7 +265,7 @@ class CompiledSparseBlock(SparseBlock):
         if residuals.shape[1] > 1:
             return super().power_sums(residuals)
         out = np.zeros((self.shape[1], 2))
-        _power_sums(self.buffers, packed(residuals[:, 0]), out)
+        add_power_sums(self.buffers, packed(residuals[:, 0]), out)
         return out[:, :1], out[:, 1:]
 
     def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:

@@ -45,7 +45,7 @@ def _copy(source: Floats, target: Floats) -> None:
 
 
 @ordered_kernel
-def _pass(
+def fused_pass(
     numbers: tuple[Lines, Floats, Floats] | None,
     levels: tuple[Array, Floats, Floats] | None,
     sparse: tuple[Buffers, Floats, Floats] | None,
@@ -98,7 +98,7 @@ def fused_sums(chunk: Chunk, loss: str, theta: Floats, kept: RowOutputs) -> tupl
         _NONE if given is None else packed(given) for given in (chunk.weights, chunk.response.offset)
     )
     bias, labels = float(theta[width:].sum()), as_codes(chunk.labels)
-    value, bias_slope = _pass(numbers, levels, sparse, bias, offset, TAGS[loss], labels, weights, kept)
+    value, bias_slope = fused_pass(numbers, levels, sparse, bias, offset, TAGS[loss], labels, weights, kept)
     gradient = np.empty(theta.shape)
     operands.gather(gradient)
     gradient[width:] = bias_slope

@@ -62,6 +62,16 @@ class Hessian:
         return np.sort(np.argsort(-self.rows.reduce(_term_counts), kind="stable")[:count])
 
 
+def diagonal_and_border(objective: Objective, theta: Floats) -> Floats:
+    """That of ``Hessian``, without holding every row's curvature."""
+    objective.meter.charge(2 * objective.census.entries)
+    return objective.rows.reduce(
+        lambda chunk: _chunk_hessian(chunk, objective.loss, theta, None).diagonal_and_border(),
+        operator.iadd,
+        result_bytes=16 * objective.size,
+    )
+
+
 def _chunk_hessian(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None) -> ChunkHessian:
     curvature = curvature_at(chunk, loss, theta, kept)
     return ChunkHessian(chunk.X, curvature, len(theta) > chunk.X.shape[1], chunk.start)

@@ -16,7 +16,7 @@ from separatrix.datasets.sampling import sample_by_importance, uniforms
 from separatrix.optimize.hinge.interior_point import interior_point
 from separatrix.optimize.hinge.problem import Bracket, HingeProblem
 from separatrix.optimize.hinge.systems import is_narrow
-from separatrix.optimize.newton.costs import SLIGHT_LEVERAGE, leverages
+from separatrix.optimize.newton.costs import SLIGHT_LEVERAGE, first_rows, leverages
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 
@@ -66,7 +66,9 @@ def fit_by_descent(objective: Objective, stopping: Stopping) -> Solution | None:
     if rows is None or not (is_text and rows.X.is_compiled and stopping.tol):
         return None
     is_large = census.entries >= _SMALL_TEXT
-    if is_large and (census.prior.min() > _RARE or leverages(objective, rows.X).mean() > SLIGHT_LEVERAGE):
+    if is_large and (
+        census.prior.min() > _RARE or leverages(objective, first_rows(rows.X)).mean() > SLIGHT_LEVERAGE
+    ):
         return None
     from separatrix.optimize.hinge.dual_descent import dual_descent
 

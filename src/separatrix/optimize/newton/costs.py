@@ -1,12 +1,14 @@
 """What each way of fitting costs. The unit is the read of one stored value, about a nanosecond."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from separatrix.blocks import Block
+from separatrix.blocks.base import Csr
 from separatrix.blocks.sparse import stored_csr
-from separatrix.core.arrays import Floats
+from separatrix.core.arrays import Array, Floats
 from separatrix.optimize.objective import Objective
 
 NEGLIGIBLE = 2e7
@@ -19,7 +21,6 @@ FINE_ROWS = 200
 """For each parameter, in a sample whose Hessian is nearly as good as the whole one."""
 
 _MOST_COPIED, _MOST_SMALL = 3_000_000, 800  # values and parameters, which then take 12 MB and 8 MB
-_OPENING_EPOCHS = 7
 _CALL = 3e4
 _STEP = 3e5  # the Python around a step, and waking the other threads
 _PRODUCTS = 25  # single-precision multiplications in a unit
@@ -36,9 +37,20 @@ def free_parameters(objective: Objective) -> int:
     return size * max(outputs - 1, 1)
 
 
-def leverages(objective: Objective, X: Block) -> Floats:
-    """The first rows' squared lengths over the penalty. Dual methods need more epochs as these grow."""
-    return X.take(slice(0, 200)).square_times(1 / objective.penalty.l2[: X.shape[1]])
+def first_rows(X: Block) -> Csr:
+    """Those from which a sparse problem is judged."""
+    return stored_csr(X.take(slice(0, 200)))
+
+
+def leverages(objective: Objective, few: Csr) -> Floats:
+    """Such rows' squared lengths over the penalty. Dual methods need more epochs as these grow."""
+    shares = np.square(few.data[: few.nnz]) / objective.penalty.l2[:, 0].take(few.indices[: few.nnz])
+    return _row_sums(few, shares)
+
+
+def _row_sums(few: Csr, values: Array) -> Floats:
+    sums: Floats = np.append(0.0, values.cumsum(dtype=np.float64))[few.indptr]
+    return sums[1:] - sums[:-1]
 
 
 def pass_cost(objective: Objective) -> float:
@@ -57,8 +69,10 @@ def hessian_cost(objective: Objective) -> float:
 def step_cost(objective: Objective) -> float:
     """One step of L-BFGS: a pass on all threads, rounded if the rows are dense, and the rest on one."""
     census, outputs = objective.census, objective.loss.outputs
-    per_value = max(0.3, 2 * outputs / _PRODUCTS) if is_dense(objective) else 1.2 * outputs
-    one_pass = census.entries * per_value + (15 + 4 * outputs) * census.rows
+    per_value, per_row = max(0.3, 2 * outputs / _PRODUCTS), 15
+    if not is_dense(objective):
+        per_value, per_row = (1.2, 15) if outputs == 1 else (2.5 + 0.75 * outputs, 50)
+    one_pass = census.entries * per_value + (per_row + 4 * outputs) * census.rows
     lanes = min(objective.rows.threads, max(census.entries // (8 * census.width), 1))  # as rows are cut
     return one_pass / lanes + 30 * objective.size + _STEP
 
@@ -66,31 +80,44 @@ def step_cost(objective: Objective) -> float:
 def epoch_cost(objective: Objective) -> float:
     """One epoch of dual ascent, which has one thread."""
     census, outputs = objective.census, objective.loss.outputs
-    per_value = 2 if outputs == 1 else 7 + outputs / 5
-    return census.entries * per_value + 60 * census.rows + 4 * objective.size + _STEP / 3
+    per_value, per_row = (1.7, 45) if outputs == 1 else (5 + outputs / 3, 60)
+    return census.entries * per_value + per_row * census.rows + 4 * objective.size + _STEP / 4
 
 
-def dual_epochs(objective: Objective, X: Block) -> float:
-    """How much of a fit to sparse rows is left to dual ascent: none, its opening, or all."""
-    census, few = objective.census, X.take(slice(0, 200))
-    cells = stored_csr(few)
-    ones = np.diff(np.append(0, np.cumsum(cells.data == 1))[cells.indptr]).astype(float)
-    mean = ones.sum() / len(ones)
-    if mean > 1 and 4 * (ones @ ones / len(ones) - mean**2) < mean:  # each row has one of each categorical
-        return math.inf  # whose dependent terms slow L-BFGS alone
-    found = np.sort(leverages(objective, few)[:, 0])
-    leverage, crowding = float(found[len(found) // 2]), census.width / census.rows
-    step, epoch = step_cost(objective), epoch_cost(objective)
-    # The words of real text go together, which triples the steps of L-BFGS. A few epochs come near instead.
-    is_text = leverage > 0.5 and (leverage < SLIGHT_LEVERAGE or found[-1] < 1.5 * leverage)
-    if is_text and objective.loss.outputs == 1 and crowding > 0.05 and step < 0.7 * epoch:
-        return _OPENING_EPOCHS + min(leverage / SLIGHT_LEVERAGE, _OPENING_EPOCHS)
-    counts = np.unique(cells.indices, return_counts=True)[1]
-    overlap = float(counts @ (counts - 1)) / max(cells.nnz * len(ones), 1)  # of one row with another
+class SparseFits(NamedTuple):
+    """What a whole fit to sparse rows costs by each method."""
+
+    small: float
+    dual: float
+    quasi_newton: float
+
+
+def sparse_fits(objective: Objective, X: Block, watches_scores: bool) -> SparseFits:
+    """Judged from the first rows. To watch the scores, a small fit must end with Newton's method."""
+    census, few = objective.census, first_rows(X)
+    count, lengths = few.shape[0], np.diff(few.indptr).astype(np.intp)
+    ones = _row_sums(few, few.data[: few.nnz] == 1)
+    if ones.sum() > count and _dispersion(ones) < 0.25:  # each row has one level of each categorical
+        return SparseFits(math.inf, USUAL_STEPS * epoch_cost(objective), math.inf)  # they slow L-BFGS alone
+    leverage, crowding = float(np.sort(leverages(objective, few))[count // 2]), census.width / census.rows
+    counts = np.bincount(few.indices[: few.nnz]).astype(np.float64)
+    overlap = float(counts @ counts - few.nnz) / max(few.nnz * count, 1)  # of one row with another
     # Both grow with leverage: the steps less where rows are many, and the epochs less where terms are.
-    steps = 6 + 8 * (leverage * min(1.5 * crowding, 1)) ** 0.4
-    epochs = 11 + (3 + 30 * overlap) * math.sqrt(leverage) / max(crowding, 1) ** 0.7
-    return math.inf if epochs * epoch < steps * step else 0
+    steps = 5 + 6.5 * (leverage * min(1.5 * crowding, 1)) ** 0.4
+    epochs = 12 + (3 + 30 * overlap) * math.sqrt(leverage) / max(crowding, 1) ** 0.7
+    steps *= min(max(_dispersion(lengths), 1) ** 0.6, 2.2)  # terms that go together, as the words of text do
+    small = 1.1 * census.entries + 18 * census.rows + 13 * objective.size
+    return SparseFits(
+        (steps + 1 + 7 * watches_scores) * small if census.entries <= _MOST_COPIED else math.inf,
+        (epochs + 2) * epoch_cost(objective),
+        (steps + 4) * step_cost(objective),
+    )
+
+
+def _dispersion(counts: Array) -> float:
+    """Variance over mean. For a count of terms that occur independently it is about 1."""
+    total = float(counts.sum())
+    return float(counts @ counts) / (total or 1) - total / len(counts)
 
 
 def newton_steps(objective: Objective, sample: Objective) -> float:

@@ -1,6 +1,7 @@
 """Newton's method with L-BFGS between its Hessians, in Python so plain that a kernel compiles it too.
 
 It proves nothing: ``small_fit`` checks where it ends. θ is flat, as in ``copied_rows``.
+For sparse rows a Hessian is flat too: for each parameter, its entry beside the intercept's and its own.
 """
 
 import math
@@ -85,6 +86,26 @@ def pull(ridge: Ridge, theta: Floats) -> Floats:
     return (ridge.mix.dot(theta.reshape(len(ridge.mix), -1)) * ridge.strengths).ravel()  # type: ignore[no-any-return]
 
 
+def centred(hessian: Array, ridge: Ridge) -> Array:
+    """A flat Hessian's factor: the terms' means, then one over each curvature once they are centred."""
+    size = len(ridge.strengths)
+    factor, share = np.empty(2 * size), 0.0 if ridge.strengths[-1] else 1 / hessian[-1]
+    for j in range(size):
+        border, own = hessian[2 * j], hessian[2 * j + 1]
+        factor[j] = border * share
+        factor[size + j] = 1 / (max(own - border * factor[j], 1e-5 * own) + ridge.strengths[j])
+    if share:
+        factor[size - 1], factor[-1] = 0, share
+    return factor
+
+
+def solved_centred(factor: Array, right: Floats) -> Floats:
+    """With such a factor."""
+    means, solution = factor[: len(right)], (right - right[-1] * factor[: len(right)]) * factor[len(right) :]
+    solution[-1] -= means.dot(solution)
+    return solution  # type: ignore[no-any-return]
+
+
 def factorised(hessian: Array, ridge: Ridge, damping: float) -> Array:
     """The Cholesky factor of their sum, with the diagonal raised by a share of itself."""
     matrix, scores, size = hessian.astype(np.float64), len(ridge.mix), len(ridge.strengths)
@@ -105,7 +126,7 @@ def factorised(hessian: Array, ridge: Ridge, damping: float) -> Array:
 
 def solved(lower: Array, right: Floats) -> Floats:
     """With such a factor."""
-    return lapack.dpotrs(lower.T, right)[0]  # type: ignore[no-any-return]
+    return solved_centred(lower, right) if lower.ndim == 1 else lapack.dpotrs(lower.T, right)[0]
 
 
 def direction(pairs: Pairs, steps: int, lower: Array, scale: float, gradient: Floats) -> Floats:
@@ -131,7 +152,7 @@ def descend(
 ) -> End:
     """From θ, where the loss's ``hessian`` is guessed or is empty, until ``path`` is full at the latest.
 
-    A line of ``path`` is an iteration's value, gap, passes and θ.
+    A line of ``path`` is an iteration's value, gap, passes and, if there is room, θ.
     """
     value, slopes = rows.evaluate(theta)
     gradient, sample = pull(ridge, theta), plan.rough
@@ -152,7 +173,7 @@ def descend(
         is_iteration = steps % ITERATION == 0
         if is_iteration:
             path[iterations, 0], path[iterations, 1], path[iterations, 2] = value, gap, passes
-            np.positive(theta, path[iterations, 3:])
+            np.positive(theta[: path.shape[1] - 3], path[iterations, 3:])
             iterations += 1
         aim = plan.tol
         if plan.needs_proof and gap < 1e-2:  # by the penalty's curvature alone

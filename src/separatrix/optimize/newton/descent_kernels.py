@@ -1,6 +1,5 @@
-"""``descent.descend`` as one kernel, for the cross-entropy, over tiles of the rows in single precision."""
+"""``descent.descend`` as one kernel, for the cross-entropy, over sparse rows or tiles of dense ones."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,21 +8,26 @@ from numba.extending import overload, overload_method, register_jitable
 
 from separatrix.blocks.compiled import strided
 from separatrix.blocks.jit import as_codes, inlined, ordered_kernel, packed
+from separatrix.blocks.sparse_kernels import Buffers, add_power_sums, buffers_of
 from separatrix.blocks.tile_kernels import Tile, Tiles, add_dots, add_sums, aligned, dot_group
 from separatrix.blocks.tile_products import DOT_GROUP, GROUP
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
+from separatrix.optimize.fused_kernels import RowOutputs, fused_pass
+from separatrix.optimize.losses.loss_kernels import TAGS, Tag
 from separatrix.optimize.newton.certificate import steps_saved
 from separatrix.optimize.newton.copied_rows import LEAST_CHANCE
 from separatrix.optimize.newton.descent import (
     End,
     Ridge,
+    centred,
     descend,
     direction,
     factorised,
     is_worth_buying,
     pull,
     solved,
+    solved_centred,
 )
 from separatrix.optimize.newton.pairs import admit, first_loop, second_loop
 from separatrix.optimize.tiled_kernels import to_slopes
@@ -43,16 +47,29 @@ class _Rows(NamedTuple):
     size: int
 
 
-def _method(function: Any) -> None:
+class _SparseRows(NamedTuple):
+    """As ``fused_kernels`` takes them. ``kept`` has room for each row's curvature."""
+
+    X: Buffers
+    width: int
+    loss: Tag
+    labels: Ints
+    weights: Floats
+    offset: Floats
+    kept: RowOutputs
+    size: int
+
+
+def _method(name: str, dense: Any, sparse: Any) -> None:
     def choose(rows: Any, argument: Any) -> Any:
-        return function if rows.instance_class is _Rows else None
+        return {_Rows: dense, _SparseRows: sparse}.get(rows.instance_class)
 
-    overload_method(types.NamedTuple, function.__name__, jit_options=_OPTIONS, strict=False)(choose)
+    overload_method(types.NamedTuple, name, jit_options=_OPTIONS, strict=False)(choose)
 
 
-def _twin_of(plain: Any) -> Callable[[Any], None]:
+def _twin_of(plain: Any, whole: Any, flat: Any) -> None:
     options = _OPTIONS | {"fastmath": {"contract", "reassoc", "nsz"}}
-    return lambda function: overload(plain, jit_options=options, strict=False)(lambda *_: function)
+    overload(plain, jit_options=options, strict=False)(lambda first, *_: flat if first.ndim == 1 else whole)
 
 
 @ordered_kernel
@@ -90,8 +107,7 @@ def _tile(tiles: Tiles, at: int, pace: int) -> Tile:
     return Tile(at * tiles.height, _RUN, ahead, pace)
 
 
-@_method
-def evaluate(rows: _Rows, theta: Floats) -> tuple[float, Floats]:
+def _evaluate(rows: _Rows, theta: Floats) -> tuple[float, Floats]:
     tiles, scores, size = rows.tiles, rows.slopes.shape[1] - 1, rows.size
     both = np.zeros((2, scores, tiles.height), np.float32)
     coefficients, sums, losses = both[0], both[1], np.zeros(_RUN)
@@ -150,8 +166,7 @@ def _spread(grams: Array, stands_for: float, classes: int, matrix: Array) -> Non
             pair += 1
 
 
-@_method
-def hessian(rows: _Rows, every: int) -> Array:
+def _hessian(rows: _Rows, every: int) -> Array:
     tiles, classes, size = rows.tiles, rows.slopes.shape[1], rows.size
     grams = np.zeros((classes * (classes - 1) // 2, tiles.height, tiles.height), np.float32)
     chances, scaled = np.empty((classes, _RUN), np.float32), np.empty((_BAND, _RUN), np.float32)
@@ -176,7 +191,6 @@ def hessian(rows: _Rows, every: int) -> Array:
     return matrix
 
 
-@_twin_of(factorised)
 def _factorised(hessian: Array, ridge: Ridge, damping: float) -> Array:
     matrix, size = hessian.copy(), len(ridge.strengths)
     for at in range(len(matrix)):
@@ -187,7 +201,6 @@ def _factorised(hessian: Array, ridge: Ridge, damping: float) -> Array:
     return np.linalg.cholesky(matrix)
 
 
-@_twin_of(solved)
 def _solved(lower: Array, right: Floats) -> Floats:
     solution = right.astype(np.float32)
     for i in range(len(right)):
@@ -203,8 +216,27 @@ def _solved(lower: Array, right: Floats) -> Floats:
     return solution.astype(np.float64)
 
 
-_PLAIN: list[Any] = [admit, first_loop, second_loop, pull, direction, steps_saved, is_worth_buying, descend]
-for _plain in _PLAIN:
+def _evaluate_sparse(rows: _SparseRows, theta: Floats) -> tuple[float, Floats]:
+    X, width, loss, labels, weights, offset, kept, _ = rows
+    gradient, bias = np.zeros(len(theta)), theta[width:].sum()
+    sparse = X, theta, gradient
+    value, gradient[width:] = fused_pass(None, None, sparse, bias, offset, loss, labels, weights, kept)
+    return value, gradient
+
+
+def _flat_hessian(rows: _SparseRows, every: int) -> Array:
+    sums = np.zeros((rows.size, 2))
+    add_power_sums(rows.X, rows.kept.curvatures, sums)
+    sums[rows.width :] = rows.kept.curvatures.sum()
+    return sums.ravel()
+
+
+_method("evaluate", _evaluate, _evaluate_sparse)
+_method("hessian", _hessian, _flat_hessian)
+_twin_of(factorised, _factorised, lambda hessian, ridge, damping: centred(hessian, ridge))
+_twin_of(solved, _solved, solved_centred)
+_PLAIN: list[Any] = [admit, first_loop, second_loop, pull, centred, direction, steps_saved, is_worth_buying]
+for _plain in [*_PLAIN, descend]:
     register_jitable(**_OPTIONS)(_plain)
 
 
@@ -214,13 +246,19 @@ def _descend(rows: Any, arguments: tuple[Any, ...]) -> End:
 
 
 def compiled_descent(whole: Chunk, size: int, classes: int, arguments: tuple[Any, ...]) -> End:
-    """For rows that ``can_tile``, and the further ``arguments`` of ``descent.descend``."""
+    """For rows that ``can_tile``, or sparse ones of two classes, and the rest of ``descent.descend``."""
+    labels, weights = as_codes(whole.labels), _NONE if whole.weights is None else packed(whole.weights)
+    if not (X := whole.X).is_dense:
+        kept = RowOutputs(np.empty(0), np.empty(len(whole)))
+        sparse = _SparseRows(
+            buffers_of(X.stored()), X.shape[1], TAGS["logistic"], labels, weights, _NONE, kept, size
+        )
+        return _descend(sparse, arguments)
     count, height = -(-len(whole) // _RUN), -(-size // GROUP) * GROUP
     lines = aligned(count * height, _RUN, np.float32, np.empty, is_spaced=False)
     tiles = Tiles(lines, lines, _UNFILLED, _RUN, height, _RUN)
     rows = _Rows(
         tiles, np.empty((count, classes, _RUN), np.float32), np.zeros((count, 3, _RUN), np.float32), size
     )
-    weights = _NONE if whole.weights is None else packed(whole.weights)
-    _fill(rows, *strided(whole.X), as_codes(whole.labels), weights)
+    _fill(rows, *strided(X), labels, weights)
     return _descend(rows, arguments)

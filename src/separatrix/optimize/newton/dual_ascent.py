@@ -12,14 +12,13 @@ from collections.abc import Callable
 import numpy as np
 
 from separatrix.blocks.jit import as_codes, packed
-from separatrix.blocks.sparse import stored_csr
-from separatrix.blocks.sparse_kernels import CompiledSparseBlock
+from separatrix.blocks.row_kernels import SingleRows, single_rows
 from separatrix.blocks.tile_kernels import aligned
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import SquaredHingeLoss
 from separatrix.optimize.newton.certificate import GapBound, Progress
-from separatrix.optimize.newton.dual_kernels import Totals, follow, margin_epoch, softmax_epoch
+from separatrix.optimize.newton.dual_kernels import RUN, Totals, follow, margin_epoch, softmax_epoch
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 
@@ -30,7 +29,8 @@ _ENOUGH_HOLD = 10  # times a term's mean square: its part of a row's leverage is
 _SLIGHT_LEVERAGE = 0.5
 _RAW_UNITS = 1e3  # a term's mean square over its penalty, beyond which a gradient would never prove the gap
 _NO_CLASS = -1e30  # the score of a lane of padding
-_RUN = 8
+
+_Visit = Callable[[Ints, bool], Totals]
 
 
 class _Ascent:
@@ -38,7 +38,7 @@ class _Ascent:
 
     def __init__(self, objective: Objective, whole: Chunk, sums: Floats, squares: Floats) -> None:
         (size, outputs), width = objective.shape, objective.census.width
-        X, self._rows = CompiledSparseBlock(stored_csr(whole.X)), len(whole)
+        X, self._rows = single_rows(whole.X), len(whole)
         weight, self._outputs = float(objective.census.class_weights.sum()), outputs
         strengths = objective.penalty.l2[:width, 0]
         self.leverage = float(squares @ (1 / strengths)) / weight
@@ -46,63 +46,70 @@ class _Ascent:
             _MEASURED if self.leverage > _SLIGHT_LEVERAGE else ()
         )  # else curvature hardly changes
         self.bound = GapBound(strengths, sums / weight * objective.intercept, squares / weight)
-        is_held = squares > strengths if outputs > 1 else np.ones(width, bool)
-        is_held[squares.argmax()] = True  # so that there is one
-        self._held = np.flatnonzero(np.append(is_held, objective.intercept))
-        kind = np.float32 if outputs > 1 else np.float64
-        self._strengths: Array = np.append(strengths, 0)[self._held, None].astype(kind)
-        self._squares: Array = np.append(squares, weight)[self._held, None].astype(kind)
+        self._terms, strengths, squares = X.terms, strengths[X.terms], squares[X.terms]
+        held: Ints | slice
+        held, self._held, unheld = slice(0, size), np.zeros(0, np.intp), 0.0
+        if outputs > 1:
+            is_held = squares > strengths
+            is_held[squares.argmax()] = True  # so that there is one
+            held = self._held = np.flatnonzero(np.append(is_held, objective.intercept))
+            unheld = float((squares / strengths)[~is_held].sum())
+        self._exact_strengths = np.append(strengths, 0)[held, None]
+        self._strengths: Array = self._exact_strengths.astype(np.float32)
+        self._squares: Array = np.append(squares, weight)[held, None].astype(np.float32)
+        self._known = as_codes(whole.labels), packed(np.zeros(0) if whole.weights is None else whole.weights)
         self._visit, self._state, self._inverses, self._stiffness = (
-            self._softmax(X, whole, strengths) if outputs > 1 else self._margin(X, whole, objective)
+            self._softmax(X, strengths) if outputs > 1 else self._margin(X, objective)
         )
-        self.theta = self._state[:size, :outputs]
-        self.theta[:] = objective.null_parameters()
-        self._anchor = np.ascontiguousarray(self._state[self._held, :outputs])
-        self._pull = np.zeros_like(self._anchor)
+        self.unordered = self._state[:size, :outputs]
+        self.unordered[width:] = objective.loss.null_scores(objective.census.prior)
+        self._anchor = np.array(self._state[held, :outputs], order="C")
+        self._pull = np.zeros(self._anchor.shape, np.float32)
         self._weight, self._mass = weight, 0.0
         self._shuffler, self._epochs = np.random.Generator(np.random.SFC64(0)), 0
+        self._order = np.arange(-(-len(whole) // RUN))
         shares = objective.census.prior[-outputs:]
         curvatures = (
             np.full(1, 2.0) if isinstance(objective.loss, SquaredHingeLoss) else shares * (1 - shares)
         )
         level = float(curvatures.mean())
-        held = self._squares / (self._strengths + 0.2 * level * self._squares + 1e-30)
-        leverage = (float(held.sum()) + float((squares / strengths)[~is_held].sum())) / weight
-        self._follow(self._squares * (curvatures / (1 + leverage * curvatures)).astype(kind))
+        softened = self._squares / (self._strengths + 0.2 * level * self._squares + 1e-30)
+        leverage = (float(softened.sum()) + unheld) / weight
+        self._follow(self._squares * (curvatures / (1 + leverage * curvatures)).astype(np.float32))
 
-    def _margin(
-        self, X: CompiledSparseBlock, whole: Chunk, objective: Objective
-    ) -> tuple[Callable[..., Totals], Array, Array, Array]:
-        rows, state = np.zeros((len(whole), 3)), np.zeros((X.shape[1] + 1, 2))
-        rows[:, 0], rows[:, 1] = 2 * whole.labels - 1, whole.row_weights
-        stiffness, is_hinge = np.zeros((len(state), 1)), isinstance(objective.loss, SquaredHingeLoss)
+    def ordered(self, unordered: Array) -> Floats:
+        """θ, or a change of it, with its terms in the objective's order and not in that of their storage."""
+        theta = np.array(unordered, np.float64)
+        if not isinstance(self._terms, slice):
+            theta[self._terms] = unordered[: len(self._terms)]
+        return theta
+
+    def _margin(self, X: SingleRows, objective: Objective) -> tuple[_Visit, Array, Array, Array]:
+        duals, state = np.zeros(self._rows), np.zeros((objective.census.width + 1, 2))
+        stiffness, known = np.zeros((len(state), 1), np.float32), self._known
+        is_hinge = isinstance(objective.loss, SquaredHingeLoss)
 
         def visit(order: Ints, measures: bool) -> Totals:
-            return margin_epoch(
-                X.buffers, order, rows, state, stiffness if measures else stiffness[:0], is_hinge
-            )
+            measured = stiffness if measures else stiffness[:0]
+            return margin_epoch(X.X, order, *known, duals, state, measured, is_hinge)
 
-        return visit, state, state[: len(self._held), 1:], stiffness[: len(self._held)]
+        return visit, state, state[: objective.size, 1:], stiffness[: objective.size]
 
-    def _softmax(
-        self, X: CompiledSparseBlock, whole: Chunk, strengths: Floats
-    ) -> tuple[Callable[..., Totals], Array, Array, Array]:
+    def _softmax(self, X: SingleRows, strengths: Floats) -> tuple[_Visit, Array, Array, Array]:
         outputs, held = self._outputs, len(self._held)
         lanes = (0,) * (4 if outputs <= 4 else 8 if outputs <= 8 else 16)
         padded = -(-outputs // len(lanes)) * len(lanes)
-        sizes = X.shape[1] + 1, held + 1, held + 1, len(whole), 4
+        sizes, known = (len(strengths) + 1, held + 1, held + 1, self._rows, 4), self._known
         theta, inverses, stiffness, duals, room = (
             aligned(size, padded, np.float32, is_spaced=False) for size in sizes
         )
         theta[-1, outputs:], inverses[-1] = _NO_CLASS, 1  # the last line serves the terms that are not held
         terms = np.column_stack([np.append(1 / strengths, 0), np.full(len(theta), held)]).astype(np.float32)
         terms[self._held, 0], terms[self._held, 1] = 1, np.arange(held)
-        labels, weights = as_codes(whole.labels), packed(whole.row_weights)
-        longest = int(np.diff(X.matrix.indptr).max())
 
         def visit(order: Ints, measures: bool) -> Totals:
             tables = theta, inverses, stiffness if measures else stiffness[:0], duals, room
-            return softmax_epoch(X.buffers, order, labels, weights, terms, lanes, tables, longest)
+            return softmax_epoch(X.X, order, *known, terms, lanes, tables, X.longest)
 
         return visit, theta, inverses[:held, :outputs], stiffness[:held, :outputs]
 
@@ -113,7 +120,8 @@ class _Ascent:
         if measures := self._epochs in self._measured:
             self._stiffness[:] = 0
         self._epochs += 1
-        totals = self._visit(_shuffled(self._rows, self._epochs, self._shuffler), measures)
+        self._shuffler.shuffle(self._order)
+        totals = self._visit(self._order, measures)
         self._mass = totals[1]
         return totals
 
@@ -122,7 +130,8 @@ class _Ascent:
         old = self._pull
         if stiffness is not None:
             self.curvatures, self._pull = np.array(stiffness[-1], np.float64), self._pulls(stiffness)
-            self._inverses[:] = 1 / (self._strengths + self._pull)
+            np.add(self._exact_strengths, self._pull, out=self._inverses, casting="same_kind")
+            np.reciprocal(self._inverses, out=self._inverses)
         follow(self._state, self._held, self._anchor, (old, self._pull), self._inverses)
 
     def _pulls(self, stiffness: Array) -> Array:
@@ -159,8 +168,8 @@ class _Ascent:
         return pulls
 
 
-def dual_ascent(objective: Objective, stopping: Stopping, epochs: float) -> Solution | None:
-    """Run up to so many epochs, while they pay. None if the terms are in units that do not suit."""
+def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
+    """Run epochs while they pay. None if the terms are in units that do not suit."""
     whole = objective.rows.in_memory()
     assert whole is not None
     objective.meter.charge(objective.census.entries)
@@ -181,16 +190,19 @@ def dual_ascent(objective: Objective, stopping: Stopping, epochs: float) -> Solu
         if len(progress.gaps) == 1:
             progress.record(objective.null_parameters(), objective.null_value(), 1.0)
         pace = progress.pace()
-        is_slow = progress.is_too_slow(stopping.max_iter) or (len(progress.gaps) > 10 and pace > 0.9)
-        if is_slow or len(progress.gaps) >= epochs:
-            return progress.solution(np.array(ascent.theta, np.float64), None, None)
+        if progress.is_too_slow(stopping.max_iter) or (len(progress.gaps) > 10 and pace > 0.9):
+            return progress.solution(ascent.ordered(ascent.unordered), None, None)
         is_due = doubt * guess * pace <= stopping.tol and progress.left(reach * move) <= stopping.score_tol
         if is_due and (before is not None or math.isinf(stopping.score_tol)):
             point = objective.evaluate(
-                theta := objective.without_free_direction(np.array(ascent.theta, np.float64))
+                theta := objective.without_free_direction(ascent.ordered(ascent.unordered))
             )
             gap = ascent.bound(point.gradient.T, ascent.curvatures) / point.value
-            moved = 0.0 if before is None else progress.largest_change(objective, ascent.theta - before)
+            moved = (
+                0.0
+                if before is None
+                else progress.largest_change(objective, ascent.ordered(ascent.unordered - before))
+            )
             if gap <= stopping.tol and progress.left(moved) <= stopping.score_tol:
                 return progress.solution(theta, point.value, gap)
             if gap > max(stopping.tol, 1e6 * guess):  # rounding has parted θ from the duals
@@ -198,16 +210,8 @@ def dual_ascent(objective: Objective, stopping: Stopping, epochs: float) -> Solu
             progress.record(theta, point.value, gap)
             doubt, reach = 3 * gap / (guess * pace or 1), 1.3 * moved / (move or 1)
         is_next = progress.left(reach * move * math.sqrt(pace) / 2) <= stopping.score_tol < math.inf
-        before = ascent.theta.copy() if is_next else None
+        before = ascent.unordered.copy() if is_next else None
 
 
 def _power_sums(chunk: Chunk) -> Floats:
     return np.array(chunk.X.power_sums(chunk.row_weights[:, None]))[:, :, 0]
-
-
-def _shuffled(rows: int, epoch: int, shuffler: np.random.Generator) -> Ints:
-    """Short runs of neighbours in random order: nearly as good as single rows, and kinder to the cache."""
-    order, extra = np.arange(rows, dtype=np.uint32), rows % _RUN
-    split = epoch % (extra + 1)
-    shuffler.shuffle(order[split : split + rows - extra].view(f"V{_RUN * order.itemsize}"))
-    return order

@@ -15,29 +15,34 @@ import numpy as np
 from numba import types
 
 from separatrix.blocks.jit import inlined, ordered_kernel
-from separatrix.blocks.lanes import intrinsic, prefetch
-from separatrix.blocks.sparse_kernels import Buffers, prefetch_line, prefetch_values, stored
+from separatrix.blocks.lanes import WIDTH, Lanes, intrinsic, lane, lane_sum, lanes_of, load, prefetch, splat
+from separatrix.blocks.row_kernels import Mixed, prefetch_row, prefetch_run, prefetch_terms, read_row
+from separatrix.blocks.sparse_kernels import Buffers, four_terms, prefetch_line
 from separatrix.blocks.vectors import Register, Vector, Writer
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.optimize.losses.series_kernels import exp_of_lanes
 
 Totals = tuple[float, float, float]
 
-_AHEAD = 8  # rows
+RUN = 8
+"""Runs of so many rows come in random order: nearly as good as single rows, and kinder to the cache."""
 _CACHED_TERMS = 100_000  # with more, prefetching their state saves more than it costs
 _STRETCH = 1.3  # of an exact hinge step: neighbours undo part of each
 
 
 @inlined
-def _prefetch_visits(X: Buffers, rows: Array, order: Ints, now: int) -> None:
-    """Rows come in random order, so without this most of an epoch is spent waiting for them."""
-    far, near = order[min(now + 2 * _AHEAD, len(order) - 1)], order[min(now + _AHEAD, len(order) - 1)]
-    prefetch(X[2], far)
-    prefetch_line(rows, near)
-    prefetch_values(X, near, 0)
-    prefetch_values(X, near, 16)
-    for ahead in range(32, min(int(X[2][near + 1]) - int(X[2][near]), 128), 16):  # mispredicted, if often run
-        prefetch_values(X, near, ahead)
+def _begin_run(X: Buffers | Mixed, order: Ints, now: int, labels: Ints, weights: Floats) -> tuple[Any, ...]:
+    """Its first row, its length, and the first row of a whole run that is the next if it can be.
+
+    Without prefetching, most of an epoch is spent waiting for rows.
+    """
+    whole = max(len(labels) - RUN, 0)
+    near = min(order[min(now + 1, len(order) - 1)] * RUN, whole)
+    prefetch_run(X, min(order[min(now + 2, len(order) - 1)] * RUN, whole), RUN)
+    prefetch(labels, near)
+    prefetch(weights, min(near, len(weights)))
+    first = order[now] * RUN
+    return np.uint64(first), np.uint64(min(RUN, len(labels) - first)), np.uint64(near)
 
 
 @ordered_kernel
@@ -48,7 +53,7 @@ def follow(state: Array, held: Ints, anchor: Array, pulls: tuple[Array, Array], 
     """
     outputs = anchor.shape[1]
     if outputs == 1:  # then every term is held, and short inner loops would take most of the time
-        for j in range(len(held)):
+        for j in range(len(anchor)):
             current = state[j, 0]
             state[j, 0], anchor[j, 0] = (
                 current + (current - anchor[j, 0]) * pulls[0][j, 0] * inverses[j, 0],
@@ -66,54 +71,106 @@ def follow(state: Array, held: Ints, anchor: Array, pulls: tuple[Array, Array], 
             state[term, k], anchor[line, k] = current + force * inverses[line, k], current - shift
 
 
+@inlined
+def _four_lines(X: Any, at: int, count: int) -> tuple[Any, Any, Any, Any]:
+    (a, b, c, d), two = four_terms(X[1], at, count), np.uint64(2)
+    return two * a, two * b, two * c, two * d
+
+
+@inlined
+def _add_products(X: Any, at: int, count: int, state: Floats, sums: tuple[Lanes, Lanes]) -> tuple[Any, Any]:
+    """To a row's score and its leverage."""
+    (a, b, c, d), one, values = _four_lines(X, at, count), np.uint64(1), load(X[0], at, count)
+    score = sums[0] + values * lanes_of(state[a], state[b], state[c], state[d])
+    return score, sums[1] + values * values * lanes_of(
+        state[a + one], state[b + one], state[c + one], state[d + one]
+    )
+
+
+@inlined
+def _move(X: Any, at: int, count: int, step: float, state: Floats) -> None:
+    (a, b, c, d), one, values = _four_lines(X, at, count), np.uint64(1), load(X[0], at, count) * splat(step)
+    state[a] += lane(values, 0) * state[a + one]
+    state[b] += lane(values, 1) * state[b + one]
+    state[c] += lane(values, 2) * state[c + one]
+    state[d] += lane(values, 3) * state[d + one]
+
+
+@inlined
+def _score_and_leverage(X: Any, at: int, stop: int, state: Floats) -> tuple[float, float]:
+    sums = splat(0.0), splat(0.0)
+    while at + WIDTH < stop:
+        sums = _add_products(X, at, WIDTH, state, sums)
+        at += WIDTH
+    if at < stop:
+        sums = _add_products(X, at, stop - at, state, sums)
+    return lane_sum(sums[0]), lane_sum(sums[1])
+
+
+@inlined
+def _move_row(X: Any, at: int, stop: int, step: float, state: Floats) -> None:
+    while at + WIDTH < stop:
+        _move(X, at, WIDTH, step, state)
+        at += WIDTH
+    if at < stop:
+        _move(X, at, stop - at, step, state)
+
+
 @ordered_kernel
 def margin_epoch(
-    X: Buffers, order: Ints, rows: Array, state: Array, stiffness: Array, is_hinge: bool
+    X: Buffers | Mixed,
+    order: Ints,
+    labels: Ints,
+    weights: Floats,
+    duals: Floats,
+    state: Floats,
+    stiffness: Array,
+    is_hinge: bool,
 ) -> Totals:
-    """For the logistic loss or the squared hinge.
+    """For the logistic loss or the squared hinge. Empty ``weights`` are ones.
 
-    Each line of ``rows`` is (sign, weight, dual), and of ``state`` (θ, inverse metric): what is read together
-    lies together.
+    Each line of ``state`` is (θ, inverse metric): what is read together lies together.
     """
-    data, indices, _ = X
     intercept, ease = state[-1, 0], state[-1, 1]
+    flat, three = state.reshape(-1), np.uint64(3)
     discrepancy = mass = move = total = 0.0
-    for now, i in enumerate(order):
-        _prefetch_visits(X, rows, order, now)
-        if len(state) > _CACHED_TERMS:
-            for at in stored(X, order[min(now + 3, len(order) - 1)]):
-                prefetch(state, 2 * np.intp(indices[at]))
-        sign, weight, dual = rows[i, 0], rows[i, 1], rows[i, 2]
-        score, leverage = 0.0, ease
-        for at in stored(X, i):
-            score += data[at] * state[indices[at], 0]
-            leverage += data[at] * data[at] * state[indices[at], 1]
-        margin = sign * (score + intercept)
-        if is_hinge:
-            residual = 2 * weight * (1 - margin)
-            change = max((residual - dual) * (_STRETCH / (1 + 2 * weight * leverage)), -dual)
-            residual, curvature = max(residual, 0.0), 2.0 * weight * (dual + change > 0)
-            mass += residual * (1 - margin) / 2
-        else:
-            # Each row waits for the last one's intercept, so the step has just one division.
-            total_odds, inverse = 1.0 + np.exp(np.float32(min(margin, 80.0))), 1 / (weight + 1e-30)
-            middle, square = (weight + dual * total_odds) / 2, total_odds * total_odds
-            curved = max(middle * (total_odds - middle * inverse), 0.0)
-            change = (weight - dual * total_odds) * total_odds / (square + leverage * curved)
-            residual, curvature = weight / total_odds, curved / square
-            mass += residual
-        if change != 0:
-            discrepancy, move = discrepancy + (residual - dual) ** 2, max(move, abs(change) * leverage)
-            rows[i, 2] += change
-            step = change * sign
-            intercept += step * ease
-            for at in stored(X, i):
-                state[indices[at], 0] += step * (data[at] * state[indices[at], 1])
-        if len(stiffness):
-            felt = curvature / (1 + leverage * curvature)
-            total += felt
-            for at in stored(X, i):
-                stiffness[indices[at], 0] += felt * data[at] * data[at]
+    for now in range(len(order)):
+        first, count, near = _begin_run(X, order, now, labels, weights)
+        prefetch(duals, near)
+        prefetch(duals, near + np.uint64(RUN - 1))
+        for k in range(count):
+            i = first + k
+            prefetch_row(X, near + k)
+            if len(state) > _CACHED_TERMS:
+                prefetch_terms(X, i + three if k + three < count else near + (k + three) % count, state, None)
+            sign, weight, dual = 2.0 * labels[i] - 1, weights[i] if len(weights) else 1.0, duals[i]
+            start, stop = read_row(X, i)
+            score, leverage = _score_and_leverage(X, start, stop, flat)
+            margin, leverage = sign * (score + intercept), leverage + ease
+            if is_hinge:
+                residual = 2 * weight * (1 - margin)
+                change = max((residual - dual) * (_STRETCH / (1 + 2 * weight * leverage)), -dual)
+                residual, curvature = max(residual, 0.0), 2.0 * weight * (dual + change > 0)
+                mass += residual * (1 - margin) / 2
+            else:
+                # Each row waits for the last one's intercept, so the step has just one division.
+                total_odds = 1.0 + np.exp(np.float32(min(margin, 80.0)))
+                inverse = 1 / (weight + 1e-30) if len(weights) else 1.0
+                middle, square = (weight + dual * total_odds) / 2, total_odds * total_odds
+                curved = max(middle * (total_odds - middle * inverse), 0.0)
+                change = (weight - dual * total_odds) * total_odds / (square + leverage * curved)
+                residual, curvature = weight / total_odds, curved / square
+                mass += residual
+            if change != 0:
+                discrepancy, move = discrepancy + (residual - dual) ** 2, max(move, abs(change) * leverage)
+                duals[i] += change
+                intercept += change * sign * ease
+                _move_row(X, start, stop, change * sign, flat)
+            if len(stiffness):
+                felt = curvature / (1 + leverage * curvature)
+                total += felt
+                for at in range(np.uint64(start), np.uint64(stop)):
+                    stiffness[X[1][at], 0] += felt * X[0][at] * X[0][at]
     state[-1, 0] = intercept
     if len(stiffness):
         stiffness[-1, 0] += total
@@ -221,7 +278,7 @@ def _visit(
 
 @ordered_kernel
 def softmax_epoch(
-    X: Buffers,
+    X: Buffers | Mixed,
     order: Ints,
     labels: Ints,
     weights: Floats,
@@ -234,20 +291,25 @@ def softmax_epoch(
 
     A line of ``terms`` is (scale, line): the term's inverse metric is that line of the inverses, so scaled.
     """
-    (data, indices, _), theta, last = X, tables[0], len(terms) - 1
+    data, indices, theta, last = X[0], X[1], tables[0], len(terms) - 1
     cells, places = np.ones((longest + 1, 2), np.float32), np.empty((longest + 1, 2), np.intp)
     cells[0, 1], places[0, 0], places[0, 1] = terms[last, 0], last, terms[last, 1]
     discrepancy = mass = move = 0.0
-    for now, i in enumerate(order):
-        _prefetch_visits(X, tables[3], order, now)
-        for at in stored(X, order[min(now + 1, len(order) - 1)]):
-            prefetch_line(theta, indices[at])
-            prefetch(terms, 2 * np.intp(indices[at]))
-        count = np.uint64(1)
-        for at in stored(X, i):
-            cells[count, 0], cells[count, 1] = data[at], data[at] * terms[indices[at], 0]
-            places[count, 0], places[count, 1] = indices[at], terms[indices[at], 1]
-            count += np.uint64(1)
-        found = _visit(lanes, tables, cells, places, count, i, labels[i], weights[i])
-        discrepancy, mass, move = discrepancy + found[0], mass + found[1], max(move, found[2])
+    one = np.uint64(1)
+    for now in range(len(order)):
+        first, rows, near = _begin_run(X, order, now, labels, weights)
+        for k in range(rows):
+            i = first + k
+            prefetch_row(X, near + k)
+            prefetch_line(tables[3], near + k)
+            prefetch_terms(X, i + one if k + one < rows else near, terms, theta)
+            (start, stop), count = read_row(X, i), one
+            for at in range(np.uint64(start), np.uint64(stop)):
+                cells[count, 0], cells[count, 1] = data[at], data[at] * terms[indices[at], 0]
+                places[count, 0], places[count, 1] = indices[at], terms[indices[at], 1]
+                count += one
+            found = _visit(
+                lanes, tables, cells, places, count, i, labels[i], weights[i] if len(weights) else 1.0
+            )
+            discrepancy, mass, move = discrepancy + found[0], mass + found[1], max(move, found[2])
     return discrepancy, mass, move

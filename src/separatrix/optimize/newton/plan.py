@@ -1,5 +1,6 @@
 """Choosing, from a problem's shape, where Newton's method starts and how it finds its steps."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,16 +15,16 @@ from separatrix.optimize.newton.costs import (
     NEGLIGIBLE,
     USUAL_STEPS,
     block_cost,
-    dual_epochs,
     hessian_cost,
     is_dense,
     newton_steps,
     pass_cost,
+    sparse_fits,
 )
 from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.loop import Solution, Stepper, Stopping, newton
 from separatrix.optimize.newton.quasi_newton import quasi_newton
-from separatrix.optimize.newton.small_fit import small_fit
+from separatrix.optimize.newton.small_fit import small_fit, small_sparse_fit
 from separatrix.optimize.newton.subset import stored_terms
 from separatrix.optimize.objective import Objective, Point
 
@@ -115,17 +116,25 @@ def _by_cheap_steps(
     if is_dense(objective):
         if (patience := newton_steps(objective, sample or objective)) < USUAL_STEPS:
             return None
-    elif not rows.X.is_compiled or _prefers_direct(objective, None):
+    elif not rows.X.is_compiled:
         return None
-    elif epochs := dual_epochs(objective, rows.X):
-        has_kernel = isinstance(loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
-        if not has_kernel or start is not None or rows.response.offset is not None:
-            return None
-        from separatrix.optimize.newton.dual_ascent import dual_ascent
-
-        return if_ready(dual_ascent, objective, stopping, epochs)
     else:
-        patience = _SPARSE_STEPS
+        fits, patience = sparse_fits(objective, rows.X, math.isfinite(stopping.score_tol)), _SPARSE_STEPS
+        is_plain = rows.response.offset is None
+        has_dual = is_plain and isinstance(loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
+        dual = fits.dual if has_dual and start is None else math.inf
+        if is_plain and isinstance(loss, LogisticLoss) and rows.X.reads_once:
+            is_best = fits.small < min(dual, fits.quasi_newton, 3 * hessian_cost(objective))
+            if is_best and (found := small_sparse_fit(objective, rows, stopping, start, keep_start)):
+                return found
+        if _prefers_direct(objective, None):
+            return None
+        if fits.dual < fits.quasi_newton:
+            if math.isinf(dual):
+                return None
+            from separatrix.optimize.newton.dual_ascent import dual_ascent
+
+            return if_ready(dual_ascent, objective, stopping)
     if start is None or not (keep_start or objective.evaluate(start).value <= objective.null_value()):
         start = objective.null_parameters()
     return quasi_newton(objective, stopping, start, patience)

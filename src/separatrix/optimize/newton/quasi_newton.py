@@ -13,13 +13,13 @@ import numpy as np
 
 from separatrix.core.arrays import Array, Floats
 from separatrix.datasets import Chunk
-from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.hessian import Hessian, diagonal_and_border
 from separatrix.optimize.line_search import search_along
 from separatrix.optimize.newton import costs
 from separatrix.optimize.newton.certificate import FINEST, ITERATION, Progress
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.newton.pairs import admit, first_loop, no_pairs, second_loop
-from separatrix.optimize.newton.preconditioners import ClassBlocks, Diagonal
+from separatrix.optimize.newton.preconditioners import ClassBlocks, Diagonal, Preconditioner
 from separatrix.optimize.newton.shared_gram import SharedGram
 from separatrix.optimize.objective import Objective, Point
 
@@ -28,6 +28,7 @@ _ROUNDING = 1e-6  # of a value from single-precision scores
 _NEXT_TILT = 1e-4  # the least fall of the gap between two exact passes
 _TYPICAL = 2e-5  # a gap from which steps move the scores in proportion to its root
 _SETTLED = 1e-3  # a gap from which the curvature hardly changes
+_DIAGONAL_STEPS = 4  # about the price of measuring each term's curvature
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,7 @@ class _Descent:
         self.exact = _Tilted(objective)
         self.function = self.exact if rough is objective else _Tilted(rough)
         self.memory = _Memory(objective.size, costs.pairs_kept(objective))
-        self.blocks: ClassBlocks | None = None
+        self.blocks: Preconditioner | None = None
         self.progress = Progress(objective, stopping, "l-bfgs")
         self._tilt_at, self._enough, self._calibrate_at = max(rough.rounding**2 / 8, 1e-13), math.inf, 2.0
         self._tilted_from = 1.0
@@ -178,7 +179,10 @@ class _Descent:
         return left <= tol
 
     def _refresh(self, theta: Floats, gap: float) -> None:
-        """Measure the curvature while it changes, and buy blocks whenever the steps have cost as much."""
+        """Measure the curvature while it changes, and buy blocks whenever the steps have cost as much.
+
+        A sparse term's curvature is that of its own few rows, so no common level stands for it.
+        """
         steps = len(self.progress.gaps)
         if steps >= self._blocks_at and self.progress.steps_left() > 2 * self._block_steps:
             hessian, self.blocks = Hessian(self.objective, theta.T), None
@@ -186,9 +190,18 @@ class _Descent:
             self._blocks_at, self.memory.scale = steps + self._block_steps, 1.0
         elif steps < self._calibrate_at:
             return
+        elif self._wants_diagonal():
+            self.blocks = None
+            self.blocks = Diagonal(self.objective, diagonal_and_border(self.objective, theta.T))
+            self.memory.scale = 1.0
         self._calibrate_at = 2.5 * steps if gap > _SETTLED else math.inf
         self.gram.calibrate(theta)
         self.memory.scale = math.sqrt(self.memory.scale)
+
+    def _wants_diagonal(self) -> bool:
+        if costs.is_dense(self.objective) or isinstance(self.blocks, ClassBlocks):
+            return False
+        return len(self.progress.gaps) >= _DIAGONAL_STEPS and self.progress.steps_left() > 3 * _DIAGONAL_STEPS
 
 
 def quasi_newton(objective: Objective, stopping: Stopping, start: Floats, patience: float) -> Solution | None:

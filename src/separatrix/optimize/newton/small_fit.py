@@ -1,11 +1,13 @@
-"""The whole fit of dense rows that lie in cache, where a pass would be mostly the cost of its calls.
+"""The whole fit of rows that lie in cache, where a pass would be mostly the cost of its calls.
 
-It descends on a private copy, in single precision unless the rows are very few. As in ``quasi_newton``, only
-an exact gradient ends the fit, by a duality gap. Where that fails, it has found a start for Newton's method.
+It descends on a copy of dense rows, in single precision unless they are very few. Only an exact gradient ends
+the fit, by a duality gap. Where that fails, it has found a start for Newton's method.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,18 +27,30 @@ from separatrix.optimize.objective import Objective
 
 _ROUGH_ROWS, _GRAM_ROWS = 30, 10  # for each parameter in a rough Hessian, and for each term in a guess
 _FEW, _PROBES = 200, 48  # rows, for the terms' moments and for their dispersion
-_PAIRS, _MOST_ITERATIONS, _MOST_CHECKS = 12, 50, 8
+_PAIRS, _SPARSE_PAIRS, _MOST_ITERATIONS, _MOST_CHECKS = 12, 3, 50, 8
 _SINGLE, _DOUBLE = 1e-6, 1e-13  # the rounding of a value
 _LOOSEST = 1e-6  # a gap to aim for whatever the tolerance, since the steps cost next to nothing
+_NEAR_SCORES = 1e-9  # one from which a single step of Newton's method brings every score near
 _FINEST = 1e-28  # a gap beyond which exact steps find only noise
 _NO_GUESS = np.zeros((0, 0), np.float32)
-_EVERY_ROW = Sample(1, 0.0, 0.0)
+_EVERY_ROW, _DIAGONAL = Sample(1, 0.0, 0.0), Sample(1, 1.0, 0.3)
+
+_Ended = tuple[End, CopiedRows | Chunk]  # with the quickest rows that are exact
+
+
+class _Method(NamedTuple):
+    """``descend`` on some rows, what it is given, and how many pairs it keeps."""
+
+    descended: Callable[..., _Ended | None]
+    plan: Plan
+    guess: Array
+    pairs: int
 
 
 def small_fit(
     objective: Objective, stopping: Stopping, start: Floats | None, keep_start: bool
 ) -> Solution | None:
-    """As ``minimise``. None if the problem is not such, or its cells are out of range."""
+    """As ``minimise``, for dense rows. None if the problem is not such, or its cells are out of range."""
     whole, loss = objective.rows.in_memory(), objective.loss
     if whole is None or not whole.X.is_dense or whole.response.offset is not None or objective.may_run_away:
         return None
@@ -51,24 +65,57 @@ def small_fit(
     rounding = _DOUBLE if is_exact else _SINGLE
     aim = min(float(stopping.tol), _LOOSEST if stopping.verify else math.inf)
     plan = Plan(rough, fine, aim, stopping.verify, rounding, is_entropy, stretch)
-
-    lines = (objective.null_parameters() if start is None else start).T
-    theta, ridge = (lines if loss.outputs == 1 else lines[1:] - lines[0]).flatten(), _ridge(objective)
     guess = _NO_GUESS if rough.price < 1 else _null_hessian(objective, whole.X.stored())
-    pairs = no_pairs(_PAIRS, len(theta), np.float64)
-    path = np.empty((min(stopping.max_iter, _MOST_ITERATIONS), 3 + len(theta)))
+    size, dtype = objective.shape[0], np.float64 if is_exact else np.float32
+
+    def descended(*arguments: Any) -> _Ended:
+        if has_kernel and (ended := _by_kernel(objective, whole, *arguments)):
+            return ended
+        rows: CopiedRows
+        if isinstance(loss, MarginLoss):
+            rows = MarginRows(whole, size, dtype, loss)
+        else:
+            rows = SoftmaxRows(whole, size, dtype, loss.outputs)
+        return descend(rows, *arguments), rows if is_exact else whole
+
+    return _fit(objective, stopping, start, keep_start, _Method(descended, plan, guess, _PAIRS))
+
+
+def small_sparse_fit(
+    objective: Objective, whole: Chunk, stopping: Stopping, start: Floats | None, keep_start: bool
+) -> Solution | None:
+    """The same for the logistic loss of sparse rows, where they lie. None until its kernel is ready."""
+    aim = min(float(stopping.tol), _LOOSEST if math.isinf(stopping.score_tol) else _NEAR_SCORES)
+    plan = Plan(_DIAGONAL, _DIAGONAL._replace(price=math.inf), aim, stopping.verify, _DOUBLE, False, 0.0)
+    method = _Method(partial(_by_kernel, objective, whole), plan, np.zeros(0), _SPARSE_PAIRS)
+    return _fit(objective, stopping, start, keep_start, method)
+
+
+def _by_kernel(objective: Objective, whole: Chunk, *arguments: Any) -> _Ended | None:
+    from separatrix.optimize.newton.descent_kernels import compiled_descent
+
+    end = if_ready(compiled_descent, whole, objective.shape[0], objective.census.classes, arguments)
+    return None if end is None else (end, whole)
+
+
+def _fit(
+    objective: Objective, stopping: Stopping, start: Floats | None, keep_start: bool, method: _Method
+) -> Solution | None:
+    lines = (objective.null_parameters() if start is None else start).T
+    theta, ridge = (lines if len(lines) == 1 else lines[1:] - lines[0]).flatten(), _ridge(objective)
+    pairs, traced = no_pairs(method.pairs, len(theta), np.float64), len(theta) * bool(stopping.observer)
+    path = np.empty((min(stopping.max_iter, _MOST_ITERATIONS), 3 + traced))
     try:
-        end, rows = _descended(
-            objective, whole, has_kernel, is_exact, (theta, ridge, guess, plan, pairs, path)
-        )
+        ended = method.descended(theta, ridge, method.guess, method.plan, pairs, path)
     except (np.linalg.LinAlgError, ZeroDivisionError):
         return None
-    if not end.iterations:
+    if ended is None or not ended[0].iterations:
         return None
     if start is not None and not keep_start and path[0, 0] > objective.null_value():
-        return small_fit(objective, stopping, None, True)
+        return _fit(objective, stopping, None, True, method)
 
-    progress = Progress(objective, stopping, "newton-cholesky" if is_exact else "l-bfgs")
+    end, rows = ended
+    progress = Progress(objective, stopping, "l-bfgs" if isinstance(rows, Chunk) else "newton-cholesky")
     _record(objective, progress, path[: end.iterations], end.passes)
     if math.isinf(end.gap) or math.isfinite(stopping.score_tol):
         return progress.solution(_whole(objective, end.theta), None, None)
@@ -77,29 +124,12 @@ def small_fit(
     return progress.solution(*_checked(objective, rows, end, ridge, pairs, stopping.tol))
 
 
-def _descended(
-    objective: Objective, whole: Chunk, has_kernel: bool, is_exact: bool, arguments: tuple[Any, ...]
-) -> tuple[End, CopiedRows | Chunk]:
-    """The end of ``descend``, and the quickest rows that are exact."""
-    loss, size, dtype = objective.loss, objective.shape[0], np.float64 if is_exact else np.float32
-    if has_kernel:
-        from separatrix.optimize.newton.descent_kernels import compiled_descent
-
-        if (end := if_ready(compiled_descent, whole, size, max(loss.outputs, 2), arguments)) is not None:
-            return end, whole
-    rows: CopiedRows
-    if isinstance(loss, MarginLoss):
-        rows = MarginRows(whole, size, dtype, loss)
-    else:
-        rows = SoftmaxRows(whole, size, dtype, loss.outputs)
-    return descend(rows, *arguments), rows if is_exact else whole
-
-
 def _record(objective: Objective, progress: Progress, path: Floats, made: int) -> None:
     """Tell of the iterations, which are over too soon for anyone to watch, and of the passes ``made``."""
     meter = objective.meter
     before, share = meter.passes, objective.census.entries / max(meter.entries, 1)
-    for (value, gap, so_far), theta in zip(path[:, :3].tolist(), _whole(objective, path[:, 3:]), strict=True):
+    thetas = _whole(objective, path[:, 3:]) if path.shape[1] > 3 else path  # only an observer reads them
+    for (value, gap, so_far), theta in zip(path[:, :3].tolist(), thetas, strict=True):
         meter.passes = before + share * so_far
         progress.record(theta, value, gap)
     meter.passes = before + share * made
@@ -161,7 +191,10 @@ def _checked(
 ) -> tuple[Floats, float | None, float | None]:
     """θ after steps by exact gradients, with its value and its gap if those prove it."""
     (size, outputs), width, theta = objective.shape, objective.census.width, end.theta
-    moments = np.array([end.hessian[size - 1, :size], end.hessian.diagonal()[:size]], np.float64)
+    if (hessian := end.hessian).ndim == 1:
+        moments = hessian.reshape(size, 2).T
+    else:
+        moments = np.array([hessian[size - 1, :size], hessian.diagonal()[:size]], np.float64)
     curvature = moments[0, -1] if objective.intercept else math.inf
     bound = GapBound(ridge.strengths[:width], *moments[:, :width] / curvature)
     curvatures, least, last = np.full(outputs, curvature / 100), math.inf, (theta, theta)
