@@ -57,11 +57,11 @@ def single_rows(X: Block) -> SingleRows:
         matrix = stored_csr(X)
         return SingleRows(buffers_of(matrix), slice(0, X.shape[1]), _longest(matrix.indptr))
     codes, count = (levels[0].codes, levels[0].width) if levels else (np.zeros((0, 0), np.int32), 0)
-    dense: tuple[Array, tuple[int, int], Floats]
-    dense = strided(numbers[0]) if numbers else (_NONE, (0, 0), _NONE)
+    flat, strides, centre = strided(numbers[0]) if numbers else (_NONE, (0, 0), _NONE)
     buffers = sparse[0].buffers if sparse else (_NONE, _NO_PLACES, _NO_PLACES)
-    longest = codes.shape[1] + len(dense[2]) + _longest(buffers[2])
-    mixed = Mixed(np.empty(longest), np.empty(longest, np.uint32), unsigned(codes), count, *dense, buffers)
+    longest = codes.shape[1] + len(centre) + _longest(buffers[2])
+    room = np.empty(longest), np.empty(longest, np.uint32)
+    mixed = Mixed(*room, unsigned(codes), count, flat, strides, centre, buffers)
     if len(parts) == 1:
         return SingleRows(mixed, slice(0, X.shape[1]), longest)
     every = np.arange(X.shape[1])

@@ -7,6 +7,7 @@ fit.
 """
 
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -28,9 +29,11 @@ _STRAINED_HOLD = 0.5  # and more where rows of high leverage contradict each oth
 _ENOUGH_HOLD = 10  # times a term's mean square: its part of a row's leverage is then slight
 _SLIGHT_LEVERAGE = 0.5
 _RAW_UNITS = 1e3  # a term's mean square over its penalty, beyond which a gradient would never prove the gap
+_LEAD_EVERY = 7  # epochs, in which the rest settles again
+_BASED_FROM = 12  # epochs, after which steps of common terms would be lost in single precision
 _NO_CLASS = -1e30  # the score of a lane of padding
 
-_Visit = Callable[[Ints, bool], Totals]
+_Visit = Callable[[Ints, bool, Array], Totals]
 
 
 class _Ascent:
@@ -45,7 +48,7 @@ class _Ascent:
         self._measured = (
             _MEASURED if self.leverage > _SLIGHT_LEVERAGE else ()
         )  # else curvature hardly changes
-        self.bound = GapBound(strengths, sums / weight * objective.intercept, squares / weight)
+        self._bound = GapBound(strengths, sums / weight * objective.intercept, squares / weight)
         self._terms, strengths, squares = X.terms, strengths[X.terms], squares[X.terms]
         held: Ints | slice
         held, self._held, unheld = slice(0, size), np.zeros(0, np.intp), 0.0
@@ -61,8 +64,8 @@ class _Ascent:
         self._visit, self._state, self._inverses, self._stiffness = (
             self._softmax(X, strengths) if outputs > 1 else self._margin(X, objective)
         )
-        self.unordered = self._state[:size, :outputs]
-        self.unordered[width:] = objective.loss.null_scores(objective.census.prior)
+        self._moving, self._base = self._state[:size, :outputs], self._state[:0]
+        self._moving[width:] = objective.loss.null_scores(objective.census.prior)
         self._anchor = np.array(self._state[held, :outputs], order="C")
         self._pull = np.zeros(self._anchor.shape, np.float32)
         self._weight, self._mass = weight, 0.0
@@ -77,19 +80,21 @@ class _Ascent:
         leverage = (float(softened.sum()) + unheld) / weight
         self._follow(self._squares * (curvatures / (1 + leverage * curvatures)).astype(np.float32))
 
-    def ordered(self, unordered: Array) -> Floats:
-        """θ, or a change of it, with its terms in the objective's order and not in that of their storage."""
-        theta = np.array(unordered, np.float64)
+    def theta(self) -> Floats:
+        """With its terms in the objective's order, which may not be that of their storage."""
+        stored = np.array(self._moving, np.float64)
+        if len(self._base):
+            stored[self._held] += self._base[:-1, : self._outputs]
         if not isinstance(self._terms, slice):
-            theta[self._terms] = unordered[: len(self._terms)]
-        return theta
+            stored[self._terms] = stored[: len(self._terms)].copy()
+        return stored
 
     def _margin(self, X: SingleRows, objective: Objective) -> tuple[_Visit, Array, Array, Array]:
         duals, state = np.zeros(self._rows), np.zeros((objective.census.width + 1, 2))
         stiffness, known = np.zeros((len(state), 1), np.float32), self._known
         is_hinge = isinstance(objective.loss, SquaredHingeLoss)
 
-        def visit(order: Ints, measures: bool) -> Totals:
+        def visit(order: Ints, measures: bool, _: Array) -> Totals:
             measured = stiffness if measures else stiffness[:0]
             return margin_epoch(X.X, order, *known, duals, state, measured, is_hinge)
 
@@ -107,32 +112,46 @@ class _Ascent:
         terms = np.column_stack([np.append(1 / strengths, 0), np.full(len(theta), held)]).astype(np.float32)
         terms[self._held, 0], terms[self._held, 1] = 1, np.arange(held)
 
-        def visit(order: Ints, measures: bool) -> Totals:
-            tables = theta, inverses, stiffness if measures else stiffness[:0], duals, room
+        def visit(order: Ints, measures: bool, base: Array) -> Totals:
+            tables = theta, inverses, stiffness if measures else stiffness[:0], duals, room, base
             return softmax_epoch(X.X, order, *known, terms, lanes, tables, X.longest)
 
         return visit, theta, inverses[:held, :outputs], stiffness[:held, :outputs]
 
-    def epoch(self) -> Totals:
+    def epoch(self, lead: float) -> Totals:
         """Move the anchors up, and visit every row."""
         if self._epochs:
-            self._follow(self._stiffness if self._epochs - 1 in self._measured else None)
+            self._follow(self._stiffness if self._epochs - 1 in self._measured else None, lead)
         if measures := self._epochs in self._measured:
             self._stiffness[:] = 0
+        if self._epochs == _BASED_FROM and self._outputs > 1:
+            self._take_base()
         self._epochs += 1
         self._shuffler.shuffle(self._order)
-        totals = self._visit(self._order, measures)
+        totals = self._visit(self._order, measures, self._base)
         self._mass = totals[1]
         return totals
 
-    def _follow(self, stiffness: Array | None) -> None:
+    def _take_base(self) -> None:
+        """From now on the held terms, and their anchors, are measured from where they are."""
+        self._base = aligned(len(self._held) + 1, self._state.shape[1], np.float32, is_spaced=False)
+        self._base[:-1, : self._outputs] = base = self._moving[self._held]
+        self._anchor -= base
+        self._moving[self._held] = 0
+
+    def proof(self, objective: Objective, theta: Floats) -> tuple[float, float]:
+        """The exact value, and the duality gap relative to it."""
+        point = objective.evaluate(theta)
+        return point.value, self._bound(point.gradient.T, self._curvatures) / point.value
+
+    def _follow(self, stiffness: Array | None, lead: float = 0.0) -> None:
         """Move the anchors, and suit their pulls to a ``stiffness`` that has been measured."""
         old = self._pull
         if stiffness is not None:
-            self.curvatures, self._pull = np.array(stiffness[-1], np.float64), self._pulls(stiffness)
+            self._curvatures, self._pull = np.array(stiffness[-1], np.float64), self._pulls(stiffness)
             np.add(self._exact_strengths, self._pull, out=self._inverses, casting="same_kind")
             np.reciprocal(self._inverses, out=self._inverses)
-        follow(self._state, self._held, self._anchor, (old, self._pull), self._inverses)
+        follow(self._state, self._held, self._anchor, (old, self._pull), self._inverses, lead)
 
     def _pulls(self, stiffness: Array) -> Array:
         """A share of each term's curvature, but no more than leverage calls for.
@@ -170,19 +189,19 @@ class _Ascent:
 
 def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
     """Run epochs while they pay. None if the terms are in units that do not suit."""
-    whole = objective.rows.in_memory()
-    assert whole is not None
-    objective.meter.charge(objective.census.entries)
-    sums, squares = objective.rows.coarse().reduce(_power_sums)
-    if not (
-        squares <= _RAW_UNITS * objective.census.class_weights.sum() * objective.penalty.l2[: len(sums), 0]
-    ).all():
+    if (ascent := _prepared(objective)) is None:
         return None
-    ascent, progress = _Ascent(objective, whole, sums, squares), Progress(objective, stopping, "dual-ascent")
+    progress, before = Progress(objective, stopping, "dual-ascent"), None
     doubt, reach = 30.0, 5.0 * min(objective.loss.outputs, 2)  # they correct an epoch's gap and its move
-    before = None
+    led_at, last_lead = 3, 0.0
+
+    def left(move: float) -> float:
+        return max(progress.left(move), last_lead * move / min(objective.loss.outputs, 2))
+
     while True:
-        discrepancy, mass, move = ascent.epoch()
+        if lead := _lead(progress.gaps) if len(progress.gaps) >= led_at + _LEAD_EVERY else 0.0:
+            led_at, last_lead = len(progress.gaps), max(lead, last_lead)
+        discrepancy, mass, move = ascent.epoch(lead)
         objective.meter.charge(objective.census.entries)
         if not math.isfinite(discrepancy + mass) or not mass > 0:
             return None
@@ -190,27 +209,43 @@ def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
         if len(progress.gaps) == 1:
             progress.record(objective.null_parameters(), objective.null_value(), 1.0)
         pace = progress.pace()
-        if progress.is_too_slow(stopping.max_iter) or (len(progress.gaps) > 10 and pace > 0.9):
-            return progress.solution(ascent.ordered(ascent.unordered), None, None)
-        is_due = doubt * guess * pace <= stopping.tol and progress.left(reach * move) <= stopping.score_tol
+        is_slow = progress.is_too_slow(stopping.max_iter) or (len(progress.gaps) > 10 and pace > 0.9)
+        if is_slow and not (last_lead and len(progress.gaps) < led_at + _LEAD_EVERY):
+            return progress.solution(ascent.theta(), None, None)
+        is_due = doubt * guess * pace <= stopping.tol and left(reach * move) <= stopping.score_tol
         if is_due and (before is not None or math.isinf(stopping.score_tol)):
-            point = objective.evaluate(
-                theta := objective.without_free_direction(ascent.ordered(ascent.unordered))
-            )
-            gap = ascent.bound(point.gradient.T, ascent.curvatures) / point.value
-            moved = (
-                0.0
-                if before is None
-                else progress.largest_change(objective, ascent.ordered(ascent.unordered - before))
-            )
-            if gap <= stopping.tol and progress.left(moved) <= stopping.score_tol:
-                return progress.solution(theta, point.value, gap)
+            theta, moved = ascent.theta(), 0.0
+            if before is not None:
+                moved, before = progress.largest_change(objective, np.subtract(theta, before, before)), None
+            value, gap = ascent.proof(objective, theta := objective.without_free_direction(theta))
+            if gap <= stopping.tol and left(moved) <= stopping.score_tol:
+                return progress.solution(theta, value, gap)
             if gap > max(stopping.tol, 1e6 * guess):  # rounding has parted θ from the duals
                 return progress.solution(theta, None, None)
-            progress.record(theta, point.value, gap)
+            progress.record(theta, value, gap)
             doubt, reach = 3 * gap / (guess * pace or 1), 1.3 * moved / (move or 1)
-        is_next = progress.left(reach * move * math.sqrt(pace) / 2) <= stopping.score_tol < math.inf
-        before = ascent.unordered.copy() if is_next else None
+            del theta
+        is_next = left(reach * move * math.sqrt(pace) / 2) <= stopping.score_tol < math.inf
+        before = None  # it is freed first
+        before = ascent.theta() if is_next else None
+
+
+def _prepared(objective: Objective) -> _Ascent | None:
+    whole, census = objective.rows.in_memory(), objective.census
+    assert whole is not None
+    objective.meter.charge(census.entries)
+    sums, squares = objective.rows.coarse().reduce(_power_sums, operator.iadd)
+    is_suited = squares <= _RAW_UNITS * census.class_weights.sum() * objective.penalty.l2[: census.width, 0]
+    return _Ascent(objective, whole, sums, squares) if is_suited.all() else None
+
+
+def _lead(gaps: list[float]) -> float:
+    """How many times its last move θ has yet to go, if it creeps at a steady pace (Aitken's rule)."""
+    earlier, later = gaps[-2] / (gaps[-3] or 1), gaps[-1] / (gaps[-2] or 1)
+    if not (0.5 < later < 0.99 and 0.8 * later < earlier < 1.25 * later):
+        return 0.0
+    pace = min((earlier * later) ** 0.25, 0.93)
+    return float(pace / (1 - pace))
 
 
 def _power_sums(chunk: Chunk) -> Floats:

@@ -46,19 +46,20 @@ def _begin_run(X: Buffers | Mixed, order: Ints, now: int, labels: Ints, weights:
 
 
 @ordered_kernel
-def follow(state: Array, held: Ints, anchor: Array, pulls: tuple[Array, Array], inverses: Array) -> None:
+def follow(
+    state: Array, held: Ints, anchor: Array, pulls: tuple[Array, Array], inverses: Array, lead: float
+) -> None:
     """Anchor each ``held`` term where it is, and let it go as far as the old anchor's pull had kept it back.
 
-    ``pulls`` are the old and the new. A shift of all classes is undone, as only the penalty would undo it.
+    ``pulls`` are the old and the new. The anchor goes further by ``lead`` times the term's last move.
+    A shift of all classes is undone, as only the penalty would undo it.
     """
     outputs = anchor.shape[1]
     if outputs == 1:  # then every term is held, and short inner loops would take most of the time
         for j in range(len(anchor)):
-            current = state[j, 0]
-            state[j, 0], anchor[j, 0] = (
-                current + (current - anchor[j, 0]) * pulls[0][j, 0] * inverses[j, 0],
-                current,
-            )
+            current, move = state[j, 0], state[j, 0] - anchor[j, 0]
+            state[j, 0] += move * (pulls[0][j, 0] + lead * pulls[1][j, 0]) * inverses[j, 0]
+            anchor[j, 0] = current + lead * move
         return
     for line, term in enumerate(held):
         shift = 0.0
@@ -66,9 +67,10 @@ def follow(state: Array, held: Ints, anchor: Array, pulls: tuple[Array, Array], 
             shift += state[term, k]
         shift /= outputs
         for k in range(outputs):
-            current = state[term, k]
-            force = (current - anchor[line, k]) * pulls[0][line, k] - shift * pulls[1][line, k]
-            state[term, k], anchor[line, k] = current + force * inverses[line, k], current - shift
+            current, move = state[term, k], state[term, k] - anchor[line, k]
+            anchor[line, k] = current + lead * move - shift
+            force = move * pulls[0][line, k] + (anchor[line, k] - current) * pulls[1][line, k]
+            state[term, k] += force * inverses[line, k]
 
 
 @inlined
@@ -191,8 +193,9 @@ def _visit(
 ) -> Any:
     """One row of softmax, over vectors of ``len(lanes)`` classes.
 
-    ``tables`` are θ, the inverses, the stiffness, the duals and room for four lines. For each of ``count``
-    cells, ``cells`` has its value and that times its scale, and ``places`` its term and its line of inverses.
+    ``tables`` are θ, the inverses, the stiffness, the duals, room for four lines and perhaps a base that is
+    added to θ. For each of ``count`` cells, ``cells`` has its value and that times its scale, and ``places``
+    its term and its line of the inverses, the stiffness and the base.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -201,12 +204,14 @@ def _visit(
             arguments[4:],
         )
         matrices = [builder.extract_value(arguments[1], at) for at in range(len(tables))]
-        in_theta, in_inverses, in_stiffness, in_duals, in_room = (
+        in_theta, in_inverses, in_stiffness, in_duals, in_room, in_base = (
             write.places(tables[0], m) for m in matrices
         )
         in_cells, in_places = map(write.places, (cells, places), arguments[2:4])
         zero, width = count.type(0), write.shape(tables[0], matrices[0])[1]
-        is_measured = builder.icmp_signed(">", write.shape(tables[0], matrices[2])[0], zero)
+        is_measured, has_base = (
+            builder.icmp_signed(">", write.shape(tables[0], matrices[at])[0], zero) for at in (2, 5)
+        )
         weight, label = write.splat(weight), write.splat(builder.sitofp(label, write.kind.element))
 
         def for_cells(at: Any, body: Callable[[Vector, Vector, Any, Any], None]) -> None:
@@ -229,7 +234,12 @@ def _visit(
                 score.now += value * write.load(in_theta(term, at))
                 leverage.now += value * ease
 
+            def add_base(value: Vector, ease: Vector, term: Any, line: Any) -> None:
+                score.now += value * write.load(in_base(line, at))
+
             for_cells(at, gather)
+            with builder.if_then(has_base):
+                for_cells(at, add_base)
             write.store(room(at)[0], score.now)
             write.store(room(at)[1], leverage.now)
             top.now = top.now.maximum(score.now)
