@@ -52,7 +52,6 @@ def test_dense_products_of_every_shape(order, dtype):
 @pytest.mark.parametrize("classes", [2, 3, 6])
 def test_passes_over_tiles_equal_composed_ones(order, dtype, classes, monkeypatch):
     """Eighths are exact when rounded, so only single precision's arithmetic is left to differ."""
-    monkeypatch.setattr("separatrix.blocks.dense_kernels._ALWAYS_KEPT", 0)  # some tiles are kept, some not
     rng = np.random.default_rng(classes)
     loss, plain = (LogisticLoss(c) if classes == 2 else SoftmaxLoss(classes, c) for c in (True, False))
     for rows, width in [(1, 1), (5, 31), (130, 32), (4500, 7), (259, 700)]:

@@ -7,9 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from separatrix.core.arrays import Array, Bools, Floats, Ints
+from separatrix.core.threads import even_runs
 
 Rows: TypeAlias = slice | Ints
 Csr: TypeAlias = Any
+
+_MOST_SCORES = 60_000  # held at once
 
 
 class Block(ABC):
@@ -146,11 +149,19 @@ class Block(ABC):
         """How far out its products may take each value to be, relative to that value."""
         return 0.0
 
+    def runs_for(self, outputs: int) -> list[slice]:
+        """Runs of rows whose scores take little room, alone or beside the coefficients."""
+        rows, width = self.shape
+        return even_runs(rows, rows // max(_MOST_SCORES // outputs, width // 4, 1) + 1)
+
     def largest_score(self, theta: Floats) -> float:
         """The greatest size in X·W, where a further row of θ = (W; b) is added to each."""
-        scores = self.times(theta[: self.shape[1]])
-        scores += theta[self.shape[1] :].sum(axis=0)
-        return float(max(scores.max(initial=0), -scores.min(initial=0)))
+        width, sizes = self.shape[1], [0.0]
+        for run in (runs := self.runs_for(theta.shape[1])):
+            scores = (self if len(runs) == 1 else self.take(run)).times(theta[:width])
+            scores += theta[width:].sum(axis=0)
+            sizes += [scores.max(initial=0), -scores.min(initial=0)]
+        return float(np.max(sizes))
 
     def rough_gram(self, rows: Ints, row_weights: Floats) -> Floats:
         """``bordered_gram`` of the given rows, perhaps in single precision: for preconditioning only."""

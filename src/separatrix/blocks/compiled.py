@@ -82,8 +82,14 @@ class Operands:
                 storage = part.buffers
             self.parts[_KINDS.index(type(part))] = storage, packed(own[:, 0]), padded(len(own))
 
-    def gather(self, out: Floats) -> None:
-        """Put what the kernel summed into the first rows of ``out``, one for each term."""
+    def gathered(self, size: int) -> Floats:
+        """A column that starts with what the kernel summed for each term, and may have one more row."""
+        out = np.empty((size * (len(self._X.spans) > 1), 1))
         for part, terms in self._X.spans:
-            sums = self.parts[_KINDS.index(type(part))][2][:-WIDTH, None]
-            out[terms] = part.gather_terms(sums) if isinstance(part, CompiledCategoricalBlock) else sums
+            sums: Floats = self.parts[_KINDS.index(type(part))][2][:, None]
+            if isinstance(part, CompiledCategoricalBlock) and part.blends is not None:
+                sums[: part.width] = part.gather_terms(sums[:-WIDTH])
+            if not len(out):
+                return sums[:size]
+            out[terms] = sums[: part.shape[1]]
+        return out

@@ -18,7 +18,7 @@ from separatrix.core.arrays import Floats, Ints
 _LONG_ROW = 128  # values; NumPy copies such rows as fast as a kernel that prefetches
 _MOST_OUTPUTS, _MOST_TERMS = 48, 3000  # beyond which BLAS is quicker
 _MANY_OUTPUTS = 16  # with which arithmetic outweighs reading, so that a halved copy would gain nothing
-_KEPT_SHARE, _ALWAYS_KEPT = 0.3, 4e6  # of the bytes of X, and in bytes, for its rounded copy
+_KEPT_SHARE = 0.27  # of the bytes of X, for its rounded copy
 
 
 @with_twins
@@ -104,7 +104,7 @@ class CompiledDenseBlock(DenseBlock):
             return self
         if outputs >= _MANY_OUTPUTS:
             return RoundedBlock(self.values, self.centre, tiles_for(self.lines, outputs, 4))
-        room = max(_KEPT_SHARE * self.values.nbytes, _ALWAYS_KEPT)
+        room = _KEPT_SHARE * self.values.nbytes
         return RoundedBlock(self.values, self.centre, tiles_for(self.lines, outputs, 2, self.shape[0], room))
 
     def _suits_blas(self, outputs: int) -> bool:

@@ -212,7 +212,7 @@ def gathered(X: Lines, rows: Ints, factors: Floats, room: Array) -> Array:
 
 def gram(X: Lines, rows: Ints, row_weights: Floats, size: int, dtype: type[np.floating]) -> Floats:
     """Of the given rows, with a column of ones if ``size`` leaves room for it."""
-    height = max(_GRAM_TILE_VALUES // size, min(4 * size, 2048))
+    height = max(_GRAM_TILE_VALUES // size, min(2 * size, 2048))
     total, room = np.zeros((size, size)), np.empty((min(height, len(rows)), size), dtype)
     weighted = np.flatnonzero(row_weights != 0)
     for first in range(0, len(weighted), height):

@@ -8,6 +8,9 @@ import numpy as np
 from separatrix.blocks.base import Block, Csr, Rows
 from separatrix.blocks.dense import far_medians
 from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.threads import even_runs
+
+_INDICES_AT_ONCE = 50_000
 
 
 def csr_view(data: Array, indices: Array, pointers: Array, width: int) -> Csr:
@@ -94,12 +97,16 @@ class SparseBlock(Block):
         return SparseBlock(self.matrix[:, terms])
 
     def without_empty_terms(self) -> tuple[Block, Ints]:
-        matrix, indices = self.matrix, self.matrix.indices[: self.entries].astype(np.intp, copy=False)
-        is_used, positions = np.zeros(self.shape[1], bool), np.empty(self.shape[1], matrix.indptr.dtype)
-        is_used[indices if len(indices) else 0] = True
+        matrix, indices = self.matrix, self.matrix.indices[: self.entries]
+        is_used, positions = np.zeros(self.shape[1], bool), np.empty(self.shape[1], indices.dtype)
+        runs = even_runs(len(indices), len(indices) // _INDICES_AT_ONCE + 1)  # NumPy widens those it is given
+        for run in runs:
+            is_used[indices[run].astype(np.intp) if len(indices) else 0] = True
         terms = np.flatnonzero(is_used)
         positions[terms] = np.arange(len(terms))
-        narrow = csr_view(matrix.data[: self.entries], positions.take(indices), matrix.indptr, len(terms))
+        narrow = csr_view(matrix.data[: self.entries], np.empty_like(indices), matrix.indptr, len(terms))
+        for run in runs:
+            positions.take(indices[run], out=narrow.indices[run], mode="clip")
         return replace(self, matrix=narrow), terms
 
     def take(self, rows: Rows) -> Block:

@@ -130,7 +130,7 @@ def add_row_sums(X: Buffers, first: int, residuals: Floats, out: Floats) -> None
         _add_row(X, first + i, residuals[i], out)
 
 
-@kernel
+@ordered_kernel
 def _times_matrix(X: Buffers, weights: Floats, out: Floats) -> None:
     data, indices, _ = X
     for i in range(len(out)):
@@ -139,7 +139,7 @@ def _times_matrix(X: Buffers, weights: Floats, out: Floats) -> None:
             add_row(out, i, weights, indices[at], data[at])
 
 
-@kernel
+@ordered_kernel
 def _transpose_times_matrix(X: Buffers, matrix: Floats, out: Floats) -> None:
     data, indices, _ = X
     for i in range(len(matrix)):
@@ -150,27 +150,47 @@ def _transpose_times_matrix(X: Buffers, matrix: Floats, out: Floats) -> None:
 
 @ordered_kernel
 def _times_few(X: Buffers, weights: Floats, out: Floats) -> None:
-    """With the sums in a register. ``weights`` are flat, with a vector's room after them."""
+    """With the sums in a register. ``weights`` are flat."""
     (data, indices, _), width = X, out.shape[1]
     for i in range(len(out)):
         prefetch_values(X, i, _AHEAD)
         for first in range(0, width, WIDTH):
             total = splat(0.0)
             for at in stored(X, i):
-                total = total + splat(data[at]) * load(weights, np.intp(indices[at]) * width + first, WIDTH)
+                line = load(weights, np.intp(indices[at]) * width + first, width - first)
+                total = total + splat(data[at]) * line
             for k in range(min(WIDTH, width - first)):
                 out[i, first + k] = lane(total, k)
 
 
 @ordered_kernel
 def _transpose_times_few(X: Buffers, matrix: Floats, width: int, out: Floats) -> None:
-    """Likewise, into a flat ``out``."""
+    """Likewise, into a flat ``out`` with a vector's room after it."""
     data, indices, pointers = X
     for i in range(len(pointers) - 1):
         for first in range(0, width, WIDTH):
             own = load(matrix, i * width + first, width - first)
             for at in stored(X, i):
                 add_at(out, np.intp(indices[at]) * width + first, splat(data[at]) * own)
+
+
+@ordered_kernel
+def times_columns(X: Buffers, weights: Floats, out: Floats) -> None:
+    """Fill ``out``, which holds zeros, with ``X @ weights``."""
+    if weights.shape[1] <= _FEW:
+        _times_few(X, weights.reshape(-1), out)
+    else:
+        _times_matrix(X, weights, out)
+
+
+@ordered_kernel
+def add_column_sums(X: Buffers, matrix: Floats, out: Floats) -> None:
+    """``out += X.T @ matrix``, where ``out`` is flat, with a vector's room after it."""
+    width = matrix.shape[1]
+    if width <= _FEW:
+        _transpose_times_few(X, matrix.reshape(-1), width, out)
+    else:
+        _transpose_times_matrix(X, matrix, out[: len(out) - WIDTH].reshape(-1, width))
 
 
 @ordered_kernel
@@ -242,12 +262,8 @@ class CompiledSparseBlock(SparseBlock):
         out = np.zeros((self.shape[0], weights.shape[1]))
         if weights.shape[1] == 1:
             add_scores(self.buffers, 0, packed(weights[:, 0]), out[:, 0])
-        elif weights.shape[1] <= _FEW:
-            flat = np.zeros(weights.size + WIDTH)
-            flat[:-WIDTH].reshape(weights.shape)[:] = weights
-            _times_few(self.buffers, flat, out)
         else:
-            _times_matrix(self.buffers, packed(weights), out)
+            times_columns(self.buffers, packed(weights), out)
         return out
 
     def transpose_times(self, residuals: Floats) -> Floats:
@@ -255,15 +271,14 @@ class CompiledSparseBlock(SparseBlock):
         out = flat[:-WIDTH].reshape(self.shape[1], width)
         if width == 1:
             add_row_sums(self.buffers, 0, packed(residuals[:, 0]), out[:, 0])
-        elif width <= _FEW:
-            _transpose_times_few(self.buffers, packed(residuals).ravel(), width, flat)
-        else:
-            _transpose_times_matrix(self.buffers, packed(residuals), out)
+        elif width:
+            add_column_sums(self.buffers, packed(residuals), flat)
         return out
 
     def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
-        if residuals.shape[1] > 1:
-            return super().power_sums(residuals)
+        if residuals.shape[1] > 1:  # with no sorted copy, as a cell stored in parts may be squared in parts
+            squares = CompiledSparseBlock(self._with_values(np.square(self.matrix.data, dtype=np.float64)))
+            return self.transpose_times(residuals), squares.transpose_times(residuals)
         out = np.zeros((self.shape[1], 2))
         add_power_sums(self.buffers, packed(residuals[:, 0]), out)
         return out[:, :1], out[:, 1:]

@@ -52,11 +52,14 @@ def _up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+def _spaced(size: int) -> int:
+    return (size := _up(size, _CACHE_LINE)) + _CACHE_LINE * (size % 512 == 0)
+
+
 def aligned(lines: int, length: int, dtype: Any, make: Any = np.zeros, is_spaced: bool = True) -> Array:
     """A matrix that starts on a cache line. So do spaced lines, which also avoid sharing a few sets of it."""
     width = length * np.dtype(dtype).itemsize
-    if is_spaced:
-        width = (width := _up(width, _CACHE_LINE)) + _CACHE_LINE * (width % 512 == 0)
+    width = _spaced(width) if is_spaced else width
     room = make(lines * width + _CACHE_LINE, np.uint8)
     start = -room.__array_interface__["data"][0] % _CACHE_LINE
     matrix: Array = room[start : start + lines * width].view(dtype).reshape(lines, -1)
@@ -78,7 +81,7 @@ def tiles_for(X: Lines, outputs: int, size: int = 8, rows: int = 0, room: float 
             _up(max(fitting, (16 if size == 2 else 8) * min(outputs, 4)), 16), 64 if size == 4 else 128
         )
         length = span
-    kept = min(-(-rows // run), int(room / (height * length * size)))
+    kept = min(-(-rows // run), int(room / (height * _spaced(length * size))))
     stored, dtype = (length // 2, "u4") if size == 2 else (length, f"f{size}")
     lines = aligned((kept + 1) * height, stored, dtype, np.empty)
     return Tiles(lines, centre, np.zeros(1, np.intp), run, height, length)

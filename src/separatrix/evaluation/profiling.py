@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from separatrix.blocks import Block, DenseBlock
 from separatrix.blocks.moments import Moments
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.core.errors import InputError, silently
+from separatrix.core.threads import even_runs
 from separatrix.datasets import Response
 from separatrix.encoding.term_map import SHARED
 from separatrix.evaluation.binning import (
@@ -27,7 +28,7 @@ from separatrix.model.model import Model
 from separatrix.model.profile import Histogram, PendingProfile, TrainingProfile, levels_of
 from separatrix.model.scorers import LinearScorer
 from separatrix.training.inputs import LabelledRows
-from separatrix.training.sample import SAMPLED_ROWS, cells_a_row, sample_of
+from separatrix.training.sample import SAMPLED_ROWS, cells_a_row, sample_of, sampled_positions
 
 MOST_COLUMNS = 200
 """Of more, those that move the score most are profiled. With over ten classes the limit is lower."""
@@ -61,8 +62,7 @@ def with_profile(model: Model, rows: LabelledRows) -> Model:
     elif texts or min(count, wanted) * width <= _CELLS_HELD:
         make = partial(profile_of, bare, sample_of(rows, wanted))
     else:  # these rows are too wide to hold
-        few = rows if count <= wanted else sample_of(rows, wanted)
-        make = partial(_summarised, bare, _measured(bare, few))
+        make = partial(_summarised, bare, _measured_in_parts(bare, rows, wanted))
     return model.with_profile(PendingProfile(make))
 
 
@@ -72,32 +72,71 @@ def profile_of(model: Model, rows: LabelledRows) -> TrainingProfile | None:
     return _summarised(model, _measured(model, few, check=True))
 
 
-def _measured(model: Model, rows: LabelledRows, *, check: bool = False) -> _Measured | None:
+def _measured_in_parts(model: Model, rows: LabelledRows, count: int) -> _Measured | None:
+    """Of a sample of so many, which a plain array need not copy whole."""
+    if len(rows.response) <= count:
+        return _measured(model, rows)
+    if not (isinstance(rows.X, np.ndarray) and _is_plain(model)):
+        return _measured(model, sample_of(rows, count))
+    picked, response = sampled_positions(rows, count)
+    return _measured(model, replace(rows, response=response), picked)
+
+
+def _is_plain(model: Model) -> bool:
+    encoding = model.encoding
+    return encoding.columns is None and encoding.imputation is None and encoding.basis is None
+
+
+def _measured(
+    model: Model, rows: LabelledRows, picked: Ints | None = None, *, check: bool = False
+) -> _Measured | None:
+    """Where some rows of X are ``picked``, the response is theirs."""
     weights = rows.response.own_weights
     if not weights.all():
-        rows, weights = rows.take(np.flatnonzero(weights)), weights[weights > 0]
+        kept, weights = np.flatnonzero(weights), weights[weights > 0]
+        if picked is None:
+            rows = rows.take(kept)
+        else:
+            rows, picked = replace(rows, response=rows.response.take(kept)), picked[kept]
     # The fit may have left out a class that had no weight.
     codes = {label: k for k, label in enumerate(model.classes.tolist())}
     labels = np.array([codes.get(label, 0) for label in rows.classes.tolist()])[rows.labels]
     weights = weights / weights.sum()
     try:
         with silently():
-            source = model.encoding.read(rows.X)
-            block, scores = scored(model, source, check=check)
-            positions = _profiled_columns(model, block)
-            values = column_values(model, source, positions)
+            block, scores, positions, values = _read(model, rows.X, picked, check)
     except InputError:
         return None
     terms = _measurements(model, positions) if len(weights) >= 2 * LEAST_ROWS else np.zeros(0, np.intp)
-    encoding = model.encoding
-    if encoding.columns is None and encoding.imputation is None and encoding.basis is None and len(terms):
-        chosen: Block = DenseBlock(np.array(values).T)  # gathering from wide rows is too slow to repeat
+    if _is_plain(model) and (len(terms) or picked is not None):
+        chosen: Block = DenseBlock(np.asarray(values).T)  # gathering from wide rows is too slow to repeat
         block = chosen
     else:
         chosen = block.take_terms(terms) if len(terms) else block
     effects = column_effects(model, block, weights, positions)
     spreads = Moments.of(chosen, weights).deviations if len(terms) else np.zeros(0)
     return _Measured(Response(labels, weights), positions, values, effects, scores, terms, spreads)
+
+
+def _read(model: Model, X: Any, picked: Ints | None, check: bool) -> tuple[Block, Floats, list[int], Any]:
+    """The terms (of picked rows, just a few), the scores, the columns to profile and their values."""
+    source = model.encoding.read(X if picked is None else X[picked[_spaced(len(picked), _PROBED_ROWS)]])
+    block, scores = scored(model, source, check=check)
+    positions = _profiled_columns(model, block)
+    if picked is None:
+        return block, scores, positions, column_values(model, source, positions)
+    scores, values = np.empty((len(picked), scores.shape[1])), np.empty((len(positions), len(picked)))
+    for run in even_runs(len(picked), min(4 * len(picked) * X.shape[1] // _CELLS_HELD + 1, len(picked))):
+        source = model.encoding.read(X[picked[run]])
+        scores[run], values[:, run] = (
+            scored(model, source, check=check)[1],
+            column_values(model, source, positions),
+        )
+    return block, scores, positions, values
+
+
+def _spaced(rows: int, count: int) -> Ints:
+    return np.unique(np.linspace(0, rows - 1, count).astype(np.intp))
 
 
 def _measurements(model: Model, positions: list[int]) -> Ints:
@@ -115,7 +154,7 @@ def _profiled_columns(model: Model, block: Block) -> list[int]:
         positions = range(min(encoding.n_columns, most))
         return [at for at in positions if not encoding.columns or levels_of(encoding.columns[at]) != ()]
     count = _PROBED_ROWS if block.is_dense else SAMPLED_ROWS  # a sparse column needs more to show at all
-    probed = block.take(np.unique(np.linspace(0, block.shape[0] - 1, count).astype(np.intp)))
+    probed = block.take(_spaced(block.shape[0], count))
     spreads = np.where(encoding.numeric, Moments.of(probed, np.ones(probed.shape[0])).deviations, 1.0)
     sizes = encoding.term_map.column_sizes(model.scorer.coefficients * spreads).max(axis=0)
     return sorted(np.argpartition(-sizes, most)[:most].tolist())

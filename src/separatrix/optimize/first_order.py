@@ -7,7 +7,6 @@ once progress is slow, Newton's method measures how low the objective can go. It
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -15,15 +14,14 @@ import numpy as np
 from separatrix.core.arrays import Floats
 from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.datasets import Chunk
-from separatrix.optimize.hessian import Hessian
+from separatrix.optimize.hessian import Hessian, diagonal_and_border
 from separatrix.optimize.line_search import line_search
-from separatrix.optimize.losses.base import Loss
 from separatrix.optimize.newton.costs import pass_cost
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.newton.plan import NotFiniteError, default_tolerance, minimise
 from separatrix.optimize.newton.preconditioners import Diagonal
 from separatrix.optimize.objective import Objective, Point
-from separatrix.optimize.passes import ChunkHessian, loss_sums, loss_terms
+from separatrix.optimize.passes import loss_sums
 
 _BLOWN_UP = 1e15  # times the first value; further on, squares of the weights would overflow
 _RISE = 1e-9  # relative, and above the rounding of a sum over rows
@@ -148,15 +146,9 @@ def user_metric(objective: Objective) -> Metric:
 
 def column_curvature(objective: Objective, theta: Floats | None = None) -> Floats:
     """Σ d·x² and Σ d·x for each entry of θ, where d is each row's curvature at θ, or at a score of zero."""
-    objective.meter.charge(objective.census.entries)
     if theta is None:
         objective, theta = objective.without_offset(), np.zeros(objective.shape)
-    return objective.rows.reduce(partial(_column_curvature, loss=objective.loss, theta=theta))
-
-
-def _column_curvature(chunk: Chunk, loss: Loss, theta: Floats) -> Floats:
-    curvature = loss_terms(chunk, loss, theta).curvature
-    return ChunkHessian(chunk.X, curvature, len(theta) > chunk.X.shape[1]).diagonal_and_border()
+    return diagonal_and_border(objective, theta)
 
 
 def largest_curvature(objective: Objective, metric: Metric, rounds: int) -> tuple[float, Floats]:

@@ -1,4 +1,4 @@
-"""A pass with a one-score loss in one compiled call, over any mixture of numbers, levels and sparse terms.
+"""A pass in one compiled call: of one score over numbers, levels and sparse terms, or of sparse softmax.
 
 It gives the same sums as composing blocks and a loss. It keeps a run of rows in cache from scoring to
 summing, and takes the GIL back only once, which on idle cores is worth a third of a pass.
@@ -13,11 +13,18 @@ from separatrix.blocks.categorical_kernels import add_by_code, add_looked_up
 from separatrix.blocks.compiled import Operands
 from separatrix.blocks.jit import as_codes, inlined, kernel, ordered_kernel, packed
 from separatrix.blocks.lanes import WIDTH
-from separatrix.blocks.line_kernels import Lines, score_run, sum_run
-from separatrix.blocks.sparse_kernels import Buffers, add_row_sums, add_scores
+from separatrix.blocks.line_kernels import Lines, padded, score_run, sum_run
+from separatrix.blocks.sparse_kernels import (
+    Buffers,
+    add_column_sums,
+    add_row_sums,
+    add_scores,
+    buffers_of,
+    times_columns,
+)
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk, Response
-from separatrix.optimize.losses.loss_kernels import TAGS, Tag, weighted_terms
+from separatrix.optimize.losses.loss_kernels import TAGS, Tag, fill_softmax, weighted_terms
 
 _RUN = 256
 _NONE = packed(np.zeros(0))
@@ -99,10 +106,44 @@ def fused_sums(chunk: Chunk, loss: str, theta: Floats, kept: RowOutputs) -> tupl
     )
     bias, labels = float(theta[width:].sum()), as_codes(chunk.labels)
     value, bias_slope = fused_pass(numbers, levels, sparse, bias, offset, TAGS[loss], labels, weights, kept)
-    gradient = np.empty(theta.shape)
-    operands.gather(gradient)
+    gradient = operands.gathered(len(theta))
     gradient[width:] = bias_slope
     return value, gradient
+
+
+@ordered_kernel
+def _softmax_pass(X: Buffers, width: int, theta: Floats, labels: Ints, weights: Floats, out: Floats) -> float:
+    classes, value, start = theta.shape[1], 0.0, width * theta.shape[1]
+    room, values, shares = np.empty((2, _RUN, classes)), np.empty(_RUN), np.ones(_RUN)
+    for first in range(0, len(labels), _RUN):
+        stop = min(first + _RUN, len(labels))
+        rows, scores, slopes = (
+            (X[0], X[1], X[2][first : stop + 1]),
+            room[0][: stop - first],
+            room[1][: stop - first],
+        )
+        _copy(weights[first:stop], shares[: len(weights[first:stop])])
+        scores[:] = 0
+        times_columns(rows, theta, scores)
+        for i in range(len(scores)):
+            for k in range(classes):
+                score = scores[i, k] + (theta[width, k] if len(theta) > width else 0.0)
+                scores[i, k] = score if shares[i] > 0 else 0.0  # whatever such a row holds must not overflow
+        fill_softmax(scores, labels[first:stop], shares, values, slopes)
+        value += _total(values[: len(scores)])
+        add_column_sums(rows, slopes, out)
+        for i in range(len(scores) * (len(theta) - width)):
+            for k in range(classes):
+                out[start + k] += slopes[i, k]
+    return value
+
+
+def sparse_softmax_sums(chunk: Chunk, theta: Floats) -> tuple[float, Floats]:
+    """The loss and its gradient, for sparse rows with no offset. It holds the scores of few at a time."""
+    flat, weights = padded(theta.size), _NONE if chunk.weights is None else packed(chunk.weights)
+    X, labels = buffers_of(chunk.X.stored()), as_codes(chunk.labels)
+    value = _softmax_pass(X, chunk.X.shape[1], packed(theta), labels, weights, flat)
+    return value, flat[:-WIDTH].reshape(theta.shape)
 
 
 def fused_product(X: Block, curvatures: Floats, vector: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The objective's curvature at one point, as an operator."""
 
 import operator
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -64,12 +64,14 @@ class Hessian:
 
 def diagonal_and_border(objective: Objective, theta: Floats) -> Floats:
     """That of ``Hessian``, without holding every row's curvature."""
-    objective.meter.charge(2 * objective.census.entries)
-    return objective.rows.reduce(
-        lambda chunk: _chunk_hessian(chunk, objective.loss, theta, None).diagonal_and_border(),
-        operator.iadd,
-        result_bytes=16 * objective.size,
-    )
+    objective.meter.charge(objective.census.entries)
+    task = partial(_diagonal_and_border, loss=objective.loss, theta=theta)
+    return objective.rows.reduce(task, operator.iadd, result_bytes=16 * objective.size)
+
+
+def _diagonal_and_border(chunk: Chunk, loss: Loss, theta: Floats) -> Floats:
+    parts = (_chunk_hessian(chunk.take(run), loss, theta, None) for run in chunk.X.runs_for(loss.outputs))
+    return reduce(operator.iadd, map(ChunkHessian.diagonal_and_border, parts))
 
 
 def _chunk_hessian(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None) -> ChunkHessian:

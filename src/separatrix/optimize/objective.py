@@ -1,6 +1,7 @@
 """The function that solvers minimise. It owns the intercept, centring and softmax's free direction."""
 
 import math
+import operator
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -194,12 +195,12 @@ class Objective:
         """The loss's part of that."""
         self.meter.charge(self.census.entries)
         rows, whole, is_plain = self.rows, self.rows.in_memory(), not with_hessian and kept is None
-        if whole is not None and (
-            passes.is_fused(whole.X, self.loss) or (is_plain and passes.is_tiled(whole, self.loss))
-        ):
-            rows = rows.coarse()
+        if whole is not None:
+            has_kernel = passes.is_tiled(whole, self.loss) or passes.is_sparse_softmax(whole, self.loss)
+            rows = rows.coarse() if passes.is_fused(whole.X, self.loss) or (is_plain and has_kernel) else rows
         task = partial(passes.loss_sums, loss=self.loss, theta=theta, with_hessian=with_hessian, kept=kept)
-        return rows.reduce(task, result_bytes=8 * self.size ** (1 + with_hessian))
+        sums: passes.Sums = rows.reduce(task, operator.iadd, result_bytes=8 * self.size ** (1 + with_hessian))
+        return sums
 
     def rounded(self) -> "Objective":
         """Nearly the same function, at a fraction of the cost of a pass; or itself, where there is none."""

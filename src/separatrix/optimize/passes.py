@@ -6,7 +6,7 @@ column for each score. Hessians index θ column by column.
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from operator import add
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -104,10 +104,12 @@ class Sums:
     gradient: Floats
     hessian: Floats | None
 
-    def __add__(self, other: "Sums") -> "Sums":
-        if self.hessian is None or other.hessian is None:
-            return Sums(self.value + other.value, self.gradient + other.gradient, None)
-        return Sums(self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian)
+    def __iadd__(self, other: "Sums") -> "Sums":
+        self.value += other.value
+        self.gradient += other.gradient
+        if self.hessian is not None and other.hessian is not None:
+            self.hessian += other.hessian
+        return self
 
 
 def is_fused(X: Block, loss: Loss) -> bool:
@@ -127,6 +129,11 @@ def is_tiled(chunk: Chunk, loss: Loss, rounded: bool = False) -> bool:
     return can_tile(chunk.X, rounded or loss.outputs > 1)
 
 
+def is_sparse_softmax(chunk: Chunk, loss: Loss) -> bool:
+    """Likewise."""
+    return isinstance(loss, SoftmaxLoss) and chunk.X.reads_once and chunk.response.offset is None
+
+
 def loss_sums(
     chunk: Chunk, loss: Loss, theta: Floats, with_hessian: bool, kept: RowValues | None = None
 ) -> Sums:
@@ -136,6 +143,11 @@ def loss_sums(
         from separatrix.optimize.tiled_kernels import tiled_sums
 
         if (sums := if_ready(tiled_sums, chunk, loss, theta)) is not None:
+            return Sums(*sums, None)
+    elif not with_hessian and kept is None and is_sparse_softmax(chunk, loss):
+        from separatrix.optimize.fused_kernels import sparse_softmax_sums
+
+        if (sums := if_ready(sparse_softmax_sums, chunk, theta)) is not None:
             return Sums(*sums, None)
     elif isinstance(loss, MarginLoss) and is_fused(chunk.X, loss):
         from separatrix.optimize.fused_kernels import RowOutputs, fused_sums
@@ -149,7 +161,7 @@ def loss_sums(
     else:
         return _composed_sums(chunk, loss, theta, with_hessian, kept)
     parts = map(chunk.take, cache_sized_runs(chunk.X))
-    return reduce(add, (_composed_sums(part, loss, theta, with_hessian, kept) for part in parts))
+    return reduce(iadd, (_composed_sums(part, loss, theta, with_hessian, kept) for part in parts))
 
 
 def _composed_sums(

@@ -42,7 +42,7 @@ _SPARSE_GAIN = 2  # from dual ascent, which has no NumPy twin
 _ONE_SHOT_RELUCTANCE = 30
 _SAMPLED_ROWS = 8192
 _GATHERING = 6  # times dearer than reading rows where they lie
-_EXACT_ENTRIES = _MOST_HELD = 1_000_000
+_EXACT_ENTRIES, _MOST_HELD = 1_000_000, 1 << 19
 
 _reluctance = ContextVar("reluctance", default=1)
 _work_in_numpy = 0.0

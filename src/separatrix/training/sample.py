@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from separatrix.blocks import DenseBlock
 from separatrix.blocks.sparse import csr_view
+from separatrix.core.arrays import Ints
 from separatrix.datasets import Census, Chunk, Response
 from separatrix.datasets.sampling import class_rates, sample_rows
 from separatrix.encoding.series import is_from
@@ -19,20 +20,28 @@ SAMPLED_ROWS = 4096
 
 def sample_of(rows: LabelledRows, count: int) -> LabelledRows:
     """A copy of about ``count`` rows, with no class left thin, weighted to stand for the user's weights."""
-    given = rows.response.given_weights
-    weights = rows.weights if given is None else given
-    response = Response(rows.labels, weights)
-    if len(response) <= count:  # else sampling copies them
-        response = Response(rows.labels.copy(), None if weights is None else weights.copy())
-    if len(response) <= count and rows.groups is None and (type(rows.X) is np.ndarray or sp.issparse(rows.X)):
-        return LabelledRows(_copied(rows), rows.classes, response)
-    chunk = Chunk(DenseBlock(np.arange(len(response))[:, None]), response)
-    if len(chunk) > count:
-        chunk = sample_rows(chunk, class_rates(Census.of(chunk, len(rows.classes)), count))
-    taken = rows.take(chunk.X.stored()[:, 0])
+    positions, weighted = sampled_positions(rows, count)
+    if (
+        len(rows.response) <= count
+        and rows.groups is None
+        and (type(rows.X) is np.ndarray or sp.issparse(rows.X))
+    ):
+        return LabelledRows(_copied(rows), rows.classes, weighted)
+    taken = rows.take(positions)
     # Asked for every row, pandas gives a view, of arrays that may be the user's.
-    is_view = len(chunk) == len(response) and is_from("pandas", taken.X, "DataFrame", "Series")
-    return replace(taken, X=taken.X.copy() if is_view else taken.X, response=chunk.response)
+    is_view = len(positions) == len(rows.response) and is_from("pandas", taken.X, "DataFrame", "Series")
+    return replace(taken, X=taken.X.copy() if is_view else taken.X, response=weighted)
+
+
+def sampled_positions(rows: LabelledRows, count: int) -> tuple[Ints, Response]:
+    """Where the rows of such a sample are, and their response."""
+    given = rows.response.given_weights
+    response = Response(rows.labels, rows.weights if given is None else given)
+    if len(response) <= count:
+        return np.arange(len(response)), response.copy()
+    chunk = Chunk(DenseBlock(np.arange(len(response))[:, None]), response)
+    chunk = sample_rows(chunk, class_rates(Census.of(chunk, len(rows.classes)), count))
+    return chunk.X.stored()[:, 0], chunk.response
 
 
 def _copied(rows: LabelledRows) -> Any:

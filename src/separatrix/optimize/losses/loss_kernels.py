@@ -129,7 +129,8 @@ def margin_terms(loss: str, scores: Floats, labels: Ints) -> tuple[Floats, Float
 
 
 @ordered_kernel
-def _softmax(scores: Floats, labels: Ints, weights: Floats, values: Floats, slopes: Floats) -> None:
+def fill_softmax(scores: Floats, labels: Ints, weights: Floats, values: Floats, slopes: Floats) -> None:
+    """See ``softmax_terms``."""
     count, classes = scores.shape
     flat = scores.reshape(-1)
     for first in range(0, count, 32):  # a run of rows gives the exponential a long loop, still in cache
@@ -160,7 +161,7 @@ def softmax_terms(scores: Floats, labels: Ints, weights: Floats) -> tuple[Floats
     """Each row's weighted softmax loss and slopes, and its probabilities, which overwrite ``scores``."""
     scores = np.ascontiguousarray(scores)
     values, slopes = np.empty(len(scores)), np.empty(scores.shape)
-    _softmax(scores, as_codes(labels), packed(weights), values, slopes)
+    fill_softmax(scores, as_codes(labels), packed(weights), values, slopes)
     return values, slopes, scores
 
 

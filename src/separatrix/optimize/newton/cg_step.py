@@ -84,6 +84,7 @@ class ConjugateGradientStep:
         return True
 
     def _precondition(self, hessian: Hessian) -> tuple[Preconditioner, Diagonal]:
+        self._diagonal = None  # free the old before the new is built
         self._diagonal = Diagonal(self.objective, hessian.diagonal_and_border())
         if self._block_cost is not None and self._products_since_blocks >= self._block_cost:
             self._blocks, self._products_since_blocks = None, 0  # free the old before the new are built

@@ -20,7 +20,8 @@ USUAL_STEPS = 25
 FINE_ROWS = 200
 """For each parameter, in a sample whose Hessian is nearly as good as the whole one."""
 
-_MOST_COPIED, _MOST_SMALL = 3_000_000, 800  # values and parameters, which then take 12 MB and 8 MB
+_MOST_CACHED = 3_000_000  # values
+_MOST_COPIED, _MOST_SMALL = 1_100_000, 600  # values and parameters, which then take about 4 MB each
 _CALL = 3e4
 _STEP = 3e5  # the Python around a step, and waking the other threads
 _PRODUCTS = 25  # single-precision multiplications in a unit
@@ -108,7 +109,7 @@ def sparse_fits(objective: Objective, X: Block, watches_scores: bool) -> SparseF
     steps *= min(max(_dispersion(lengths), 1) ** 0.6, 2.2)  # terms that go together, as the words of text do
     small = 1.1 * census.entries + 18 * census.rows + 13 * objective.size
     return SparseFits(
-        (steps + 1 + 7 * watches_scores) * small if census.entries <= _MOST_COPIED else math.inf,
+        (steps + 1 + 7 * watches_scores) * small if census.entries <= _MOST_CACHED else math.inf,
         (epochs + 2) * epoch_cost(objective),
         (steps + 4) * step_cost(objective),
     )
@@ -146,11 +147,18 @@ def small_hessian_steps(objective: Objective, rows: int, has_kernel: bool) -> fl
     return (call + grams + free**3 / 150 + 3 * free**2) / small_step_cost(objective, has_kernel)
 
 
+def can_copy(objective: Objective) -> bool:
+    """Whether ``small_fit``'s copy of these dense rows, with what it keeps for each, is slight."""
+    return objective.census.rows * (objective.shape[0] + objective.loss.outputs + 4) <= _MOST_COPIED
+
+
 def is_small(objective: Objective) -> bool:
-    """Whether ``small_fit`` is the quickest way with these dense rows, and its copy of them is slight."""
+    """Whether ``small_fit`` is the quickest way with these dense rows."""
     census = objective.census
     is_tall = census.rows > 3 * FINE_ROWS * objective.size  # then a sample serves Newton's method as well
-    if census.entries > _MOST_COPIED / (1.5 if is_tall else 1) or free_parameters(objective) > _MOST_SMALL:
+    if free_parameters(objective) > _MOST_SMALL:
+        return False
+    if not can_copy(objective) and (is_tall or objective.loss.outputs > 1 or census.entries > _MOST_CACHED):
         return False
     rows = min(census.rows, FINE_ROWS * free_parameters(objective))
     cost = (12 + small_hessian_steps(objective, rows, True)) * small_step_cost(objective, True)
@@ -195,4 +203,6 @@ def block_steps(objective: Objective) -> float:
 
 def pairs_kept(objective: Objective) -> int:
     """How much L-BFGS remembers. Beyond five pairs it gains little, so they must cost little."""
-    return min(max(int(step_cost(objective) / (20 * objective.size)), 5), 10)
+    census, size = objective.census, objective.size
+    room = max(census.entries / 4, census.rows * objective.loss.outputs, 2.5e5)  # in doubles, one for a pair
+    return int(min(max(min(step_cost(objective) / 20, room) / size, 5), 10))

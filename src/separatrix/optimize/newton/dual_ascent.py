@@ -57,7 +57,10 @@ class _Ascent:
             is_held[squares.argmax()] = True  # so that there is one
             held = self._held = np.flatnonzero(np.append(is_held, objective.intercept))
             unheld = float((squares / strengths)[~is_held].sum())
-        self._exact_strengths = np.append(strengths, 0)[held, None]
+        is_in_order = isinstance(X.terms, slice)
+        self._exact_strengths = (objective.penalty.l2 if is_in_order else np.append(strengths, 0)[:, None])[
+            held
+        ]
         self._strengths: Array = self._exact_strengths.astype(np.float32)
         self._squares: Array = np.append(squares, weight)[held, None].astype(np.float32)
         self._known = as_codes(whole.labels), packed(np.zeros(0) if whole.weights is None else whole.weights)

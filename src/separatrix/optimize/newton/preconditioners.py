@@ -1,5 +1,6 @@
 """Cheap stand-ins for the Hessian: to speed conjugate gradients, and to bound what they have left."""
 
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -19,7 +20,8 @@ class Diagonal:
     """The Hessian's diagonal once each class's terms are centred on their curvature-weighted means.
 
     That centring takes the intercept, which is often the worst-conditioned direction, out exactly.
-    ``sums`` are those of ``Hessian.diagonal_and_border``. A term whose curvature is infinite is held still.
+    ``sums`` are those of ``Hessian.diagonal_and_border``, and are overwritten. A term whose curvature is
+    infinite is held still.
     """
 
     def __init__(self, objective: Objective, sums: Floats) -> None:
@@ -27,14 +29,28 @@ class Diagonal:
         self._project = objective.without_free_direction
         self._l2, self._width = objective.penalty.l2, objective.census.width
         self._means = None
-        entries = self.raw
         if objective.intercept:
-            self._means = border * _reciprocal(border[-1])
+            self._totals = border[-1].copy()
+            self._means = np.multiply(border, _reciprocal(self._totals), out=border)
             self._means[-1] = 0
-            entries = np.maximum(self.raw - self._means * border, _LEAST_SHARE * self.raw)
-        self._centred_diagonal, self._inverse = entries, _reciprocal(entries + self._l2)
-        self._worth = _reciprocal(_LEAST_SHARE * entries + self._l2)
-        self._worth[self._width :] = self._inverse[self._width :]
+        entries = self._entries()
+        entries += self._l2
+        self._inverse = _reciprocal(entries)
+
+    def _entries(self) -> Floats:
+        """Those of the loss, once centred."""
+        if self._means is None:
+            return np.array(self.raw)
+        entries: Floats = self._means * -self._totals
+        entries *= self._means
+        entries += self.raw
+        return np.maximum(entries, _LEAST_SHARE * self.raw, out=entries)
+
+    @cached_property
+    def _worth(self) -> Floats:
+        worth = _reciprocal(_LEAST_SHARE * self._entries() + self._l2)
+        worth[self._width :] = self._inverse[self._width :]
+        return worth
 
     def solve(self, residual: Floats) -> Floats:
         """M⁻¹·r."""
@@ -60,9 +76,7 @@ class Diagonal:
 
     def trace(self) -> float:
         """Of M⁻¹ times the loss's Hessian, for one score: about the number of terms."""
-        return float(
-            (np.where(self._inverse > 0, self._centred_diagonal, 0) * self._inverse).sum(axis=0).max()
-        )
+        return float((np.where(self._inverse > 0, self._entries(), 0) * self._inverse).sum(axis=0).max())
 
     def _centred(self, residual: Floats) -> Floats:
         if self._means is None:

@@ -22,10 +22,11 @@ from separatrix.optimize.losses.row_curvature import RowCurvature, SoftmaxCurvat
 from separatrix.optimize.newton import costs
 from separatrix.optimize.newton.certificate import GapBound
 from separatrix.optimize.newton.correlations import Correlations, spaced_rows
+from separatrix.optimize.newton.preconditioners import solve_with
 from separatrix.optimize.objective import Objective
 
 _MOST_COARSE = 500  # parameters
-_MOST_HELD = 200_000  # values, for those at once
+_MOST_HELD = 100_000  # values, for those at once
 _STALE = 2.5  # how far out a factor of M may be, between its strong and weak directions
 
 
@@ -34,7 +35,7 @@ class _Coarse(NamedTuple):
 
     own: Array
     multiples: Array
-    factor: Floats | None
+    factor: Array | None
 
 
 class SharedGram:
@@ -80,7 +81,8 @@ class SharedGram:
         parts = (
             _coarse_hessian(curvature.take(at), self._places[at] * scale, own[at] * scale) for at in runs
         )
-        hessian = reduce(operator.iadd, parts).astype(np.float64, copy=False)
+        self._coarse = _Coarse(direction, multiples.astype(np.float32)[:, None], None)  # the old is freed
+        hessian = reduce(operator.iadd, parts).astype(np.float32, copy=False)
 
         # A little of the model keeps it invertible: few rows measured it, and softmax has a free direction.
         size, classes, ridged = hessian.shape[1], np.arange(len(theta)), self._ridge * direction
@@ -89,11 +91,11 @@ class SharedGram:
         blocks[:, : self._count, -1] = blocks[:, -1, : self._count] = ridged @ self._basis.T
         blocks[:, -1, -1] += np.vecdot(ridged, direction) + (unit == 0)
         hessian[classes, :, classes] += blocks
-        factor, failed = lapack.dpotrf(
-            hessian.reshape(len(theta) * size, -1).T, overwrite_a=True, clean=False
+        factor, failed = lapack.spotrf(
+            hessian.reshape(len(theta) * size, -1).T, lower=True, overwrite_a=True, clean=False
         )
-        is_sound = not failed and np.isfinite(factor.diagonal()).all()
-        self._coarse = _Coarse(direction, multiples.astype(np.float32)[:, None], factor if is_sound else None)
+        if not failed and np.isfinite(factor.diagonal()).all():
+            self._coarse = self._coarse._replace(factor=factor)
 
     def _at_probes(self, terms: Floats) -> Floats:
         parts = self._probe_rows.reduce(partial(_scores, terms=terms.T), operator.iadd)
@@ -145,7 +147,7 @@ class SharedGram:
             coarse[:, :count] = scaled @ self._basis.T
         change = modelled = coarse / multiples
         if factor is not None:
-            change = lapack.dpotrs(factor, coarse.ravel())[0].reshape(coarse.shape).astype(np.float32)
+            change = solve_with(factor, coarse.reshape(-1, 1)).reshape(coarse.shape)
         solution = np.empty_like(residual)
         solution[:, width:] = change[:, count:-1] * self._bias_scale
         if inner is None:

@@ -1,11 +1,12 @@
 """The whole fit of rows that lie in cache, where a pass would be mostly the cost of its calls.
 
-It descends on a copy of dense rows, in single precision unless they are very few. Only an exact gradient ends
-the fit, by a duality gap. Where that fails, it has found a start for Newton's method.
+It descends on a copy of few dense rows, in single precision unless they are very few. Only an exact gradient
+ends the fit, by a duality gap. Where that fails, it has found a start for Newton's method.
 """
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ from separatrix.optimize.newton.correlations import INDEPENDENT, dispersion
 from separatrix.optimize.newton.descent import End, Plan, Ridge, Sample, descend, direction, pull
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.newton.pairs import Pairs, admit, no_pairs
-from separatrix.optimize.objective import Objective
+from separatrix.optimize.objective import Meter, Objective
 
 _ROUGH_ROWS, _GRAM_ROWS = 30, 10  # for each parameter in a rough Hessian, and for each term in a guess
 _FEW, _PROBES = 200, 48  # rows, for the terms' moments and for their dispersion
@@ -47,6 +48,26 @@ class _Method(NamedTuple):
     pairs: int
 
 
+class _RowsInPlace:
+    """As ``CopiedRows``, for one score on rows that are too many to copy. It charges for no pass."""
+
+    def __init__(self, objective: Objective, whole: Chunk) -> None:
+        self._objective, self._whole = replace(objective, meter=Meter(1)), whole
+        self._kept = passes.RowValues(np.empty((len(whole), 1)), whole.start)
+
+    def evaluate(self, theta: Floats) -> tuple[float, Array]:
+        self._theta = theta[:, None]
+        sums = self._objective.loss_sums(self._theta, kept=self._kept)
+        return sums.value, sums.gradient[:, 0]
+
+    def hessian(self, every: int) -> Array:
+        def gram(chunk: Chunk) -> Floats:
+            curvatures = passes.curvature_at(chunk, self._objective.loss, self._theta, self._kept).diagonal()
+            return chunk.X.rough_gram(np.arange(0, len(chunk), every), every * curvatures[::every, 0])
+
+        return self._objective.rows.coarse().reduce(gram)[: len(self._theta), : len(self._theta)]
+
+
 def small_fit(
     objective: Objective, stopping: Stopping, start: Floats | None, keep_start: bool
 ) -> Solution | None:
@@ -56,9 +77,9 @@ def small_fit(
         return None
     if not (isinstance(loss, MarginLoss | SoftmaxLoss) and stopping.max_iter and costs.is_small(objective)):
         return None
-    is_entropy = isinstance(loss, LogisticLoss | SoftmaxLoss)
-    has_kernel = is_entropy and passes.is_tiled(whole, loss, rounded=True)
-    is_exact = not has_kernel and costs.small_hessian_steps(objective, len(whole), False) < 1
+    is_entropy, is_copied = isinstance(loss, LogisticLoss | SoftmaxLoss), costs.can_copy(objective)
+    has_kernel = is_entropy and is_copied and passes.is_tiled(whole, loss, rounded=True)
+    is_exact = is_copied and not has_kernel and costs.small_hessian_steps(objective, len(whole), False) < 1
     rough = _EVERY_ROW if is_exact else _sample(objective, _ROUGH_ROWS, has_kernel)
     fine = _EVERY_ROW if is_exact else _sample(objective, costs.FINE_ROWS, has_kernel)
     stretch = (start is None) / sum(objective.census.class_weights.tolist()) / max(loss.outputs - 1, 1) ** 0.7
@@ -71,6 +92,8 @@ def small_fit(
     def descended(*arguments: Any) -> _Ended:
         if has_kernel and (ended := _by_kernel(objective, whole, *arguments)):
             return ended
+        if not is_copied:
+            return descend(_RowsInPlace(objective, whole), *arguments), whole
         rows: CopiedRows
         if isinstance(loss, MarginLoss):
             rows = MarginRows(whole, size, dtype, loss)

@@ -20,7 +20,7 @@ class Subset:
         self._fields: dict[str, Any] = {
             "rows": RowsInMemory(chunk, threads),
             "census": Census.of(chunk, objective.census.classes),
-            "centre": objective.centre[terms],
+            "centre": objective.centre[terms] if objective.centre.any() else objective.centre[: len(terms)],
         }
 
     def of(self, objective: Objective) -> Objective:
@@ -48,5 +48,5 @@ def stored_terms(objective: Objective) -> Subset | None:
     if 10 * objective.size < census.entries:
         return None
     X, terms = whole.X.without_empty_terms()
-    is_worth = len(terms) < 0.75 * census.width
+    is_worth = len(terms) < 0.65 * census.width
     return Subset(objective, terms, replace(whole, X=X), objective.rows.threads) if is_worth else None
