@@ -3,8 +3,6 @@
 import numpy as np
 
 from separatrix.blocks import SparseBlock
-from separatrix.blocks.base import Csr
-from separatrix.blocks.sparse import csr_view, stored_csr
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.result import FitResult, Iteration, Status
 from separatrix.datasets import Chunk
@@ -14,12 +12,13 @@ from separatrix.learners.smooth import SmoothLearner
 from separatrix.model.model import Model
 from separatrix.model.scorers import LinearScorer
 from separatrix.optimize.losses.base import Loss
-from separatrix.optimize.online import updated
+from separatrix.optimize.online import narrowed, updated
 from separatrix.training.problem import Training
 
 _WIDE = 1000  # sparse terms
 _FAR = 1000  # a few rows make any column seem far from zero, but only one beyond this loses digits
 _OF_INTERCEPT = 0.1  # its own precision, in rows, so that a part of one class does not send it to infinity
+_MOST_SCORES = 100_000
 _COMMON = 10  # rows of a part, from which they tell a term's spread
 
 
@@ -37,7 +36,8 @@ def first_precision(earlier: Model, training: Training) -> Floats:
         return np.zeros((outputs, training.census.width + 1))
     cells = _whole(training).X.to_sparse()
     typical = np.median(np.abs(cells.data)) if cells.nnz else 0.0
-    squares, counts = _squares_about(means, cells)
+    found = cells.indices, np.square(cells.data - means.take(cells.indices))
+    squares, counts = np.bincount(*found, len(means)), np.bincount(cells.indices, None, len(means))
     # A rare term is taken to be a typical cell or nothing. Others, such as an age, have units of their own.
     is_common = (counts >= _COMMON) | (np.abs(means) > typical)
     measured = (squares + (cells.shape[0] - counts) * means**2) / cells.shape[0]
@@ -57,6 +57,7 @@ class Posterior:
         outputs, width = _outputs(training), training.census.width
         self._theta, self._precision = slice(outputs), slice(outputs, -1)
         self._table, self._lines = np.zeros((width + 1, 2 * outputs + 1)), np.full(width, 0, np.int32)
+        self._places = np.zeros(width, np.int32)
         self._centre, self._count, self._weight = centre, 1, 0.0
 
     @classmethod
@@ -105,39 +106,51 @@ class Posterior:
         return found
 
     def learn(self, learner: SmoothLearner, training: Training) -> FitResult:
-        """Take in these rows."""
-        rows, lines = self._narrowed(_whole(training))
-        known, weight = self._table.take(lines, axis=0), float(training.census.class_weights.sum())
-        known[:, -1] += rows.X.transpose_times(rows.row_weights[:, None])[:, 0]
+        """Take in these rows. Where they have very many scores, random shares of them take turns in cache."""
+        whole, loss = _whole(training), learner.loss_for(training)
+        X = SparseBlock((whole.X if self._centre is None else whole.X.shifted(self._centre)).to_sparse())
+        rows, typical = Chunk(X, whole.response), float(training.census.class_weights.sum()) / len(whole)
+        if (shares := len(rows) * loss.outputs // _MOST_SCORES + 1) == 1:
+            return self._learn(learner, loss, rows, typical, training.compiled)
+        order = np.random.default_rng(0).permutation(len(rows))
+        parts = (rows.take(np.sort(order[at::shares])) for at in range(shares))
+        found = [
+            self._learn(learner, loss, each, typical, training.compiled)
+            for each in parts
+            if each.row_weights.any()
+        ]
+        before, after = (sum(each.history[at].objective for each in found) for at in (0, -1))
+        return _result(before, after, sum(each.passes for each in found) / shares)
+
+    def _learn(
+        self, learner: SmoothLearner, loss: Loss, rows: Chunk, typical: float, compiled: bool
+    ) -> FitResult:
+        X, terms, sums = narrowed(rows.X.stored(), weights := rows.row_weights, self._places, compiled)
+        lines, weight = self._lines_of(terms), self._weight + float(weights.sum())
+        known, (weighted, counts, plain, squares) = self._table.take(lines, axis=0), sums.T
+        known[:, -1] += weighted
         known[-1, self._theta] *= learner.fit_intercept
-        means = known[:, -1] * (learner.fit_intercept / (self._weight + weight))
-        penalty, typical = np.full((len(lines), 1), 1 / learner.strength[0]), weight / len(rows)
+        means = known[:, -1] * (learner.fit_intercept / weight)
+        penalty = np.full((len(lines), 1), 1 / learner.strength[0])
         penalty[-1] = _OF_INTERCEPT * typical
         # Each term is held at least as one row would hold it, or a weak penalty lets the first rows run wild.
-        squares, counts = _squares_about(means, stored_csr(rows.X))
+        spreads = (squares - 2 * means * plain) / np.maximum(counts, 1) + means * means
         held = known[:, self._precision] + penalty
-        np.maximum(held, (typical / 4 * squares / np.maximum(counts, 1))[:, None], out=held)
-        result = _update(learner, learner.loss_for(training), rows, known[:, self._theta], held, means)
+        np.maximum(held, (typical / 4 * spreads)[:, None], out=held)
+        result = _update(learner, loss, Chunk(X, rows.response), known[:, self._theta], held, means)
         np.subtract(held, penalty, out=known[:, self._precision])
         line = f"V{known[0].nbytes}"  # NumPy scatters whole lines far more quickly as single items
-        self._table.view(line)[:, 0][lines], self._weight = known.view(line)[:, 0], self._weight + weight
+        self._table.view(line)[:, 0][lines], self._weight = known.view(line)[:, 0], weight
         return result
 
-    def _narrowed(self, whole: Chunk) -> tuple[Chunk, Ints]:
-        """The rows less the centre, in only the terms that they have and the intercept; and those lines."""
-        cells = (whole.X if self._centre is None else whole.X.shifted(self._centre)).to_sparse()
-        lines = self._lines.take(cells.indices)
-        if len(new := np.flatnonzero(lines == 0)):
-            terms = cells.indices.take(new)
-            ordered, first = np.sort(terms), self._count
-            distinct = ordered.compress(np.append(True, ordered[1:] != ordered[:-1]))  # np.unique is slower
-            self._count += len(distinct)
-            self._lines[distinct] = np.arange(first, self._count)
-            lines[new] = self._lines.take(terms)
-        X, used = SparseBlock(csr_view(cells.data, lines, cells.indptr, self._count)).without_empty_terms()
-        cells = stored_csr(X)
-        X = SparseBlock(csr_view(cells.data, cells.indices, cells.indptr, len(used) + 1))
-        return Chunk(X, whole.response), np.append(used, 0)
+    def _lines_of(self, terms: Ints) -> Ints:
+        """Those of distinct terms, of which some may be new, and then the intercept's."""
+        lines = np.zeros(len(terms) + 1, np.intp)
+        lines[:-1] = self._lines.take(terms)
+        new, first = np.flatnonzero(lines[:-1] == 0), self._count
+        self._count += len(new)
+        lines[new] = self._lines[terms.take(new)] = np.arange(first, self._count)
+        return lines
 
 
 def _update(
@@ -152,20 +165,17 @@ def _update(
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
             found = updated(part, loss, theta[own], precision[own], means, learner.fit_intercept)
         theta[own], precision[own], before, after, passes = found
-        history = Iteration(C * before, None, 0.0), Iteration(C * after, None, passes)
-        results.append(FitResult(Status.MAX_ITER, C * after, None, passes, "sgd", "", history))
+        results.append(_result(C * before, C * after, passes))
     return results[0] if len(results) == 1 else joined_result(results, map(str, range(len(results))))
+
+
+def _result(before: float, after: float, passes: float) -> FitResult:
+    history = Iteration(before, None, 0.0), Iteration(after, None, passes)
+    return FitResult(Status.MAX_ITER, after, None, passes, "sgd", "", history)
 
 
 def _outputs(training: Training) -> int:
     return 1 if len(training.classes) == 2 else len(training.classes)
-
-
-def _squares_about(means: Floats, cells: Csr) -> tuple[Floats, Ints]:
-    """For each term, the squared distances of its stored cells from its mean, and their number."""
-    squares = np.square(cells.data - means.take(cells.indices))
-    sums, counts = (np.bincount(cells.indices, each, len(means)) for each in (squares, None))
-    return np.asarray(sums, np.float64), counts
 
 
 def _whole(training: Training) -> Chunk:

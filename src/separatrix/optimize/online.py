@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.blocks import SparseBlock
+from separatrix.blocks import Block, SparseBlock, with_kernels
+from separatrix.blocks.base import Csr
 from separatrix.blocks.readiness import if_ready
-from separatrix.blocks.sparse import csr_view, stored_csr
-from separatrix.core.arrays import Floats
+from separatrix.blocks.sparse import csr_view
+from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import Loss, LossTerms, MarginLoss
 from separatrix.optimize.passes import chunk_scores
@@ -32,6 +33,39 @@ class Update(NamedTuple):
     passes: float
 
 
+class Narrowed(NamedTuple):
+    """Rows in only the ``terms`` that they have, and an empty column for the intercept.
+
+    For each column, ``sums`` has its weighted sum, and the plain sums of its cells to the powers 0, 1 and 2.
+    """
+
+    X: Block
+    terms: Ints
+    sums: Floats
+
+
+def narrowed(cells: Csr, weights: Floats, places: Ints, compiled: bool) -> Narrowed:
+    """For one entry for each cell. ``places`` is room for a number for each term."""
+    values, found, count = cells.data[: cells.nnz], cells.indices[: cells.nnz], None
+    if compiled:
+        from separatrix.blocks.sparse_kernels import buffers_of
+        from separatrix.optimize.online_kernels import narrow
+
+        indices, terms = np.empty((2, len(found) + 1), cells.indptr.dtype)
+        indices, sums = indices[:-1], np.empty((len(terms), 4))
+        count = if_ready(narrow, buffers_of(cells), np.array(weights), places, indices, terms, sums.ravel())
+    if count is None:
+        order = np.arange(len(found), dtype=places.dtype)
+        places[found] = order  # one of each term's cells wins
+        terms = found.compress(places.take(found) == order)
+        places[terms] = order[: (count := len(terms))]
+        indices = places.take(found).astype(cells.indptr.dtype, copy=False)
+        each = weights.repeat(np.diff(cells.indptr)) * values, None, values, values * values
+        sums = np.column_stack([np.bincount(indices, own, count + 1) for own in each])
+    X = SparseBlock(csr_view(values, indices, cells.indptr, count + 1))
+    return Narrowed(with_kernels(X) if compiled else X, terms[:count], sums[: count + 1])
+
+
 def updated(
     chunk: Chunk, loss: Loss, theta: Floats, precision: Floats, means: Floats, intercept: bool
 ) -> Update:
@@ -49,8 +83,6 @@ def updated(
         ):
             return Update(*done[:-1], _FIRST_PASSES + done[-1])
     X, labels, weights, centre = chunk.X, chunk.labels, chunk.weights, means[:, None]
-    cells = stored_csr(X)
-    squares = SparseBlock(csr_view(np.square(cells.data), cells.indices, cells.indptr, len(theta)))
     theta, precision = np.ascontiguousarray(theta), np.ascontiguousarray(precision)
 
     def sums_of(values: Floats) -> Floats:
@@ -60,8 +92,9 @@ def updated(
 
     def with_curvature(terms: LossTerms) -> Floats:
         rows = terms.curvature.diagonal()
-        sums, squared = sums_of(rows), squares.transpose_times(rows)
-        squared[-1] = total = sums[-1].copy()
+        sums, squared = map(np.ascontiguousarray, X.power_sums(rows))
+        total = np.ones(len(rows)) @ rows * intercept
+        sums[-1] = squared[-1] = total
         sums *= 2
         sums -= centre * total
         sums *= centre

@@ -3,11 +3,39 @@
 import numpy as np
 
 from separatrix.blocks.jit import as_codes, inlined, kernel, ordered_kernel, packed
+from separatrix.blocks.lanes import add_at, lanes_of
 from separatrix.blocks.sparse import stored_csr
-from separatrix.blocks.sparse_kernels import Buffers, add_row_sums, add_scores, buffers_of, stored
+from separatrix.blocks.sparse_kernels import (
+    Buffers,
+    add_power_sums,
+    add_row_sums,
+    add_scores,
+    buffers_of,
+    stored,
+)
 from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.loss_kernels import TAGS, Tag, weighted_terms
+
+
+@ordered_kernel
+def narrow(X: Buffers, weights: Floats, places: Ints, indices: Ints, terms: Ints, sums: Floats) -> int:
+    """``online.narrowed``, which returns how many ``terms`` there are. ``sums`` are flat."""
+    found, count = X[1], np.uint64(0)
+    for at in range(len(indices)):
+        places[found[at]] = at
+    for at in range(len(indices)):  # with no branch, as nothing could predict it
+        terms[count] = found[at]
+        count += np.uint64(places[found[at]] == at)
+    for at in range(count):
+        places[np.uint64(terms[at])] = at
+    for at in range(4 * np.intp(count) + 4):
+        sums[at] = 0
+    for i in range(len(weights)):
+        for at in stored(X, i):
+            value, indices[at] = X[0][at], places[found[at]]
+            add_at(sums, 4 * np.intp(indices[at]), lanes_of(weights[i] * value, 1.0, value, value * value))
+    return int(count)
 
 
 @kernel
@@ -34,11 +62,7 @@ def _add(target: Floats, base: Floats, factor: float, change: Floats) -> None:
 def _with_curvature(X: Buffers, rows: Floats, total: float, means: Floats, precision: Floats) -> Floats:
     """The precision plus each term's curvature about its mean. ``total`` is the intercept's."""
     sums, out = np.zeros((len(means), 2)), np.empty(len(means))
-    for i in range(len(rows)):
-        for at in stored(X, i):
-            term, product = X[1][at], X[0][at] * rows[i]
-            sums[term, 0] += product
-            sums[term, 1] += product * X[0][at]
+    add_power_sums(X, rows, sums)
     sums[-1, 1] = total
     for j in range(len(out)):
         out[j] = precision[j] + max(sums[j, 1] - means[j] * (2 * sums[j, 0] - means[j] * total), 0.0)

@@ -44,7 +44,8 @@ class Diagonal:
         entries: Floats = self._means * -self._totals
         entries *= self._means
         entries += self.raw
-        return np.maximum(entries, _LEAST_SHARE * self.raw, out=entries)
+        np.maximum(entries, _LEAST_SHARE * self.raw, out=entries)
+        return entries
 
     @cached_property
     def _worth(self) -> Floats:
