@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -262,6 +262,11 @@ def inferred(cells: Cells, name: str, first_row: int = 0) -> Cells:
     return cells if unit is None else Numbers(as_numbers(cells, unit, name, first_row), unit)
 
 
+def spell_each(values: Sequence[Any]) -> list[str]:
+    """``spell`` of each, with no call for each where that can be spared, as there may be a million."""
+    return list(map(str if set(map(type, values)) <= {str, int} else spell, values))
+
+
 def spell(value: Any) -> str:
     """The text that stands for a level, the same whichever type carried it.
 
@@ -270,8 +275,6 @@ def spell(value: Any) -> str:
     """
     if isinstance(value, str):
         return str.__str__(value)
-    if type(value) is int:  # of which there may be a million
-        return str(value)
     if isinstance(value, float | Decimal):
         return str(int(value)) if float(value).is_integer() and value == int(value) else repr(float(value))
     if isinstance(value, dt.datetime):

@@ -17,7 +17,7 @@ from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.core.threads import share_rows
-from separatrix.encoding.cells import Coded, add_totals, one_of_each_type, spell, unit_of
+from separatrix.encoding.cells import Coded, add_totals, one_of_each_type, spell, spell_each, unit_of
 from separatrix.encoding.column import Column, Levels, LocatedFrame, Storage
 from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.encoding.limits import MAX_LEVELS
@@ -104,16 +104,16 @@ class CategoricalColumn(Column):
         if self.is_unused:
             return Levels(np.zeros(rows.frame.shape[0], np.int32), np.zeros(1, np.int32), self.shares, True)
         cells = rows.codes(self.name)
-        found = [self._spellings.find(value) for value in cells.values]
-        matched = [_UNSEEN if level is None else level for level, _ in found]
+        found, doubted = self._spellings.find_each(cells.values)
+        matched = [_UNSEEN if level is None else level for level in found]
         matched.append(len(self.levels) if self.has_missing_level else _UNSEEN)
         gaps = (
             0 if self.has_missing_level or cells.codes.min(initial=0) >= 0 else int((cells.codes < 0).sum())
         )
         if gaps and rows.strict:
             raise missing_error(self.name, rows.first_row + cells.first_row(-1), gaps)
-        if not rows.training and (gaps or not all(same for _, same in found)):
-            self._report(cells, found)
+        if not rows.training and (gaps or doubted):
+            self._report(cells, {at: found[at] for at in doubted})
         return Levels(cells.codes, np.array(matched, np.int32), self.shares, self.has_reference)
 
     def squared_sizes(self, coefficients: Floats) -> Floats:
@@ -124,13 +124,14 @@ class CategoricalColumn(Column):
         squares[:, :1] += (self.has_reference * self.shares[0] * np.square(mean))[:, None]
         return np.asarray(squares)
 
-    def _report(self, cells: Coded, found: list[tuple[int | None, bool]]) -> None:
+    def _report(self, cells: Coded, doubted: dict[int, int | None]) -> None:
         *counts, gaps = cells.totals().astype(int).tolist()
         respelled, unseen = Counter[tuple[object, str]](), Counter[str | None]()
-        for value, count, (level, same) in zip(cells.values, counts, found, strict=True):
+        for at, level in doubted.items():
+            value, count = cells.values[at], counts[at]
             if count and level is None:
                 unseen[spell(value)] += count
-            elif count and level is not None and not same:
+            elif count and level is not None:
                 respelled[value, self.levels[level]] += count
         if gaps and not self.has_missing_level:
             unseen[None] = gaps
@@ -196,7 +197,7 @@ class LevelCounts:
         """Count the levels of one part of the data."""
         name, cells = frame.names[position], frame.codes(position)
         *totals, missing = cells.totals(weights).tolist()
-        spelled = [spell(value) for value in cells.values]
+        spelled = spell_each(cells.values)
         counted: dict[str, float] = {}
         for level, total in zip(spelled, totals, strict=True):
             if total > 0:

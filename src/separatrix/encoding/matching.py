@@ -10,7 +10,7 @@ from typing import Any
 from separatrix.core.errors import InputError, warn
 from separatrix.core.messages import option
 from separatrix.core.spelling import fold, listing, nearest
-from separatrix.encoding.cells import spell
+from separatrix.encoding.cells import spell, spell_each
 from separatrix.encoding.inputs import Frame
 
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
@@ -29,7 +29,15 @@ class Spellings:
 
     def __init__(self, known: Sequence[str]) -> None:
         self.known = known
-        self._exact = {text: position for position, text in enumerate(known)}
+        self._exact = dict(zip(known, range(len(known)), strict=True))
+
+    def find_each(self, values: Sequence[Any]) -> tuple[list[int | None], list[int]]:
+        """The position of each value, and which of the values are not beyond doubt the same."""
+        positions, doubted = list(map(self._exact.get, spell_each(values))), []
+        for at in (at for at, found in enumerate(positions) if found is None) if None in positions else ():
+            positions[at], is_same = self.find(values[at])
+            doubted += [at] * (not is_same)
+        return positions, doubted
 
     def find(self, value: Any) -> tuple[int | None, bool]:
         """The position of a value, and whether it is beyond doubt the same value."""

@@ -53,7 +53,7 @@ def _values(model: Model, column: Column, rows: LocatedFrame) -> Array:
     if (levels := levels_of(column)) is not None:
         cells = rows.codes(column.name)
         spellings = column._spellings if isinstance(column, CategoricalColumn) else Spellings(levels)
-        found = (spellings.find(value)[0] for value in cells.values)
+        found = spellings.find_each(cells.values)[0]
         return np.array([*(len(levels) if level is None else level for level in found), np.nan])[cells.codes]
     if isinstance(column, TextColumn):
         is_common = column.shares >= max(0.005, _COMMON_ROWS / max(model.rows, 1))

@@ -91,6 +91,7 @@ class SparseFits(NamedTuple):
     small: float
     dual: float
     quasi_newton: float
+    newton_cg: float = math.inf
 
 
 def sparse_fits(objective: Objective, X: Block, watches_scores: bool) -> SparseFits:
@@ -98,9 +99,13 @@ def sparse_fits(objective: Objective, X: Block, watches_scores: bool) -> SparseF
     census, few = objective.census, first_rows(X)
     count, lengths = few.shape[0], np.diff(few.indptr).astype(np.intp)
     ones = _row_sums(few, few.data[: few.nnz] == 1)
+    found, crowding = np.sort(leverages(objective, few)), census.width / census.rows
+    leverage = float(found[count // 2])
     if ones.sum() > count and _dispersion(ones) < 0.25:  # each row has one level of each categorical
-        return SparseFits(math.inf, USUAL_STEPS * epoch_cost(objective), math.inf)  # they slow L-BFGS alone
-    leverage, crowding = float(np.sort(leverages(objective, few))[count // 2]), census.width / census.rows
+        # L-BFGS crawls along their dependent terms, and so do conjugate gradients once those are very many.
+        products = 40 * (1 + census.width / 5e4)
+        epochs = (22 if objective.loss.outputs == 1 else 60) * max(found[-1] / (2 * leverage), 1)  # wild rows
+        return SparseFits(math.inf, epochs * epoch_cost(objective), math.inf, products * step_cost(objective))
     counts = np.bincount(few.indices[: few.nnz]).astype(np.float64)
     overlap = float(counts @ counts - few.nnz) / max(few.nnz * count, 1)  # of one row with another
     # Both grow with leverage: the steps less where rows are many, and the epochs less where terms are.

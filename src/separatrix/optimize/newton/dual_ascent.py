@@ -9,6 +9,7 @@ fit.
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from separatrix.optimize.newton.certificate import GapBound, Progress
 from separatrix.optimize.newton.dual_kernels import RUN, Totals, follow, margin_epoch, softmax_epoch
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
+from separatrix.optimize.passes import RowValues, sum_rows
 
 _MEASURED = (1, 5, 15)  # the epochs that measure the curvature
 _HOLD, _MORE_HOLD = 0.06, 0.3  # of a term's curvature; more where the data outweigh the penalty
@@ -31,6 +33,7 @@ _SLIGHT_LEVERAGE = 0.5
 _RAW_UNITS = 1e3  # a term's mean square over its penalty, beyond which a gradient would never prove the gap
 _LEAD_EVERY = 7  # epochs, in which the rest settles again
 _BASED_FROM = 12  # epochs, after which steps of common terms would be lost in single precision
+_SPELL = 1.3  # the move in such a spell, over what is then left; about 2 in theory
 _NO_CLASS = -1e30  # the score of a lane of padding
 
 _Visit = Callable[[Ints, bool, Array], Totals]
@@ -41,7 +44,7 @@ class _Ascent:
 
     def __init__(self, objective: Objective, whole: Chunk, sums: Floats, squares: Floats) -> None:
         (size, outputs), width = objective.shape, objective.census.width
-        X, self._rows = single_rows(whole.X), len(whole)
+        X, self._rows, self._objective = single_rows(whole.X), len(whole), objective
         weight, self._outputs = float(objective.census.class_weights.sum()), outputs
         strengths = objective.penalty.l2[:width, 0]
         self.leverage = float(squares @ (1 / strengths)) / weight
@@ -142,9 +145,9 @@ class _Ascent:
         self._anchor -= base
         self._moving[self._held] = 0
 
-    def proof(self, objective: Objective, theta: Floats) -> tuple[float, float]:
+    def proof(self, theta: Floats) -> tuple[float, float]:
         """The exact value, and the duality gap relative to it."""
-        point = objective.evaluate(theta)
+        point = self._objective.evaluate(theta)
         return point.value, self._bound(point.gradient.T, self._curvatures) / point.value
 
     def _follow(self, stiffness: Array | None, lead: float = 0.0) -> None:
@@ -190,47 +193,64 @@ class _Ascent:
         return pulls
 
 
+class _ScoreWatch:
+    """Knows that every score is near, from how little any moves in a spell that cuts the errors to a third."""
+
+    def __init__(self, objective: Objective, tol: float) -> None:
+        self._objective, self._tol, self.is_content = objective, tol, math.isinf(tol)
+        self._reach = 1.5 * min(objective.loss.outputs, 2)  # a spell's move, over the last step before it
+        self._before: tuple[Floats, int, float] | None = None
+
+    @property
+    def is_closing(self) -> bool:
+        """Whether a lead would only unsettle the scores again."""
+        return self._before is not None or (self.is_content and math.isfinite(self._tol))
+
+    def see(self, ascent: _Ascent, gaps: list[float], move: float, creep: float) -> None:
+        """After each epoch. What needs ``creep`` epochs to fall that far may not show in the ``gaps``."""
+        if self._before is not None:
+            change, start, first_move = self._before
+            if gaps[-1] > gaps[start - 1] / 9 or len(gaps) < start + creep:
+                return
+            change -= ascent.theta()
+            moved, self._before = Progress.largest_change(self._objective, change), None
+            self.is_content, self._reach = moved <= _SPELL * self._tol, 1.3 * moved / (first_move or 1)
+            del change
+        if not self.is_content and self._reach * move <= _SPELL * self._tol:
+            self._before = ascent.theta(), len(gaps), move
+
+
 def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
     """Run epochs while they pay. None if the terms are in units that do not suit."""
     if (ascent := _prepared(objective)) is None:
         return None
-    progress, before = Progress(objective, stopping, "dual-ascent"), None
-    doubt, reach = 30.0, 5.0 * min(objective.loss.outputs, 2)  # they correct an epoch's gap and its move
-    led_at, last_lead = 3, 0.0
-
-    def left(move: float) -> float:
-        return max(progress.left(move), last_lead * move / min(objective.loss.outputs, 2))
-
+    progress, watch = Progress(objective, stopping, "dual-ascent"), _ScoreWatch(objective, stopping.score_tol)
+    gaps, led_at, creep = progress.gaps, 0, 0.0
+    doubt = 30.0  # it corrects an epoch's guess at the gap
     while True:
-        if lead := _lead(progress.gaps) if len(progress.gaps) >= led_at + _LEAD_EVERY else 0.0:
-            led_at, last_lead = len(progress.gaps), max(lead, last_lead)
+        may_lead = len(gaps) >= max(led_at + _LEAD_EVERY, 10) and not watch.is_closing
+        if lead := _lead(gaps) if may_lead else 0.0:
+            led_at, creep = len(gaps), max(creep, lead + 1)
         discrepancy, mass, move = ascent.epoch(lead)
         objective.meter.charge(objective.census.entries)
         if not math.isfinite(discrepancy + mass) or not mass > 0:
             return None
-        progress.gaps.append(guess := discrepancy * ascent.leverage / mass / 2)
-        if len(progress.gaps) == 1:
+        gaps.append(guess := discrepancy * ascent.leverage / mass / 2)
+        if len(gaps) == 1:
             progress.record(objective.null_parameters(), objective.null_value(), 1.0)
-        pace = progress.pace()
-        is_slow = progress.is_too_slow(stopping.max_iter) or (len(progress.gaps) > 10 and pace > 0.9)
-        if is_slow and not (last_lead and len(progress.gaps) < led_at + _LEAD_EVERY):
+        pace, is_settling = progress.pace(), led_at and len(gaps) < led_at + _LEAD_EVERY
+        if not is_settling and (progress.is_too_slow(stopping.max_iter) or (len(gaps) > 10 and pace > 0.9)):
             return progress.solution(ascent.theta(), None, None)
-        is_due = doubt * guess * pace <= stopping.tol and left(reach * move) <= stopping.score_tol
-        if is_due and (before is not None or math.isinf(stopping.score_tol)):
-            theta, moved = ascent.theta(), 0.0
-            if before is not None:
-                moved, before = progress.largest_change(objective, np.subtract(theta, before, before)), None
-            value, gap = ascent.proof(objective, theta := objective.without_free_direction(theta))
-            if gap <= stopping.tol and left(moved) <= stopping.score_tol:
+        watch.see(ascent, gaps, move, creep)
+        if watch.is_content and doubt * guess * pace <= stopping.tol:
+            value, gap = ascent.proof(theta := objective.without_free_direction(ascent.theta()))
+            if gap <= stopping.tol:
                 return progress.solution(theta, value, gap)
-            if gap > max(stopping.tol, 1e6 * guess):  # rounding has parted θ from the duals
+            if gap > 1e6 * guess:  # rounding has parted θ from the duals
                 return progress.solution(theta, None, None)
             progress.record(theta, value, gap)
-            doubt, reach = 3 * gap / (guess * pace or 1), 1.3 * moved / (move or 1)
+            doubt = 3 * gap / (guess * pace or 1)
             del theta
-        is_next = left(reach * move * math.sqrt(pace) / 2) <= stopping.score_tol < math.inf
-        before = None  # it is freed first
-        before = ascent.theta() if is_next else None
 
 
 def _prepared(objective: Objective) -> _Ascent | None:

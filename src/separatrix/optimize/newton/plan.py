@@ -127,7 +127,7 @@ def _by_cheap_steps(
             is_best = fits.small < min(dual, fits.quasi_newton, 3 * hessian_cost(objective))
             if is_best and (found := small_sparse_fit(objective, rows, stopping, start, keep_start)):
                 return found
-        if _prefers_direct(objective, None):
+        if _prefers_direct(objective, None) or fits.newton_cg < min(fits.dual, fits.quasi_newton):
             return None
         if fits.dual < fits.quasi_newton:
             if math.isinf(dual):
