@@ -48,9 +48,12 @@ def _time_ours(problem, optimum):
     # The history's clock starts with the solver. Ending it at the whole fit's time counts the input checks.
     history = model.result_.history
     stretch = min(1.0, seconds / history[-1].seconds) if history and history[-1].seconds else 1.0
+    # Within L-BFGS an objective may be rounded to below the optimum. Its own estimate of the gap is not.
+    is_rounded = model.result_.solver == "l-bfgs"
+    gaps = [max(step.objective / optimum - 1, is_rounded * min(step.gap or 0, 1e-3)) for step in history[:-1]]
     curve = [
-        (seconds - stretch * (history[-1].seconds - step.seconds), float(step.objective) / optimum - 1)
-        for step in history
+        (seconds - stretch * (history[-1].seconds - step.seconds), own)
+        for step, own in zip(history, [*gaps, gap], strict=False)
     ]
     arrays = _storage(data.X)
     timing = Timing(OURS, seconds, gap, memory, setting="defaults", curve=curve)

@@ -50,7 +50,7 @@ def test_dense_products_of_every_shape(order, dtype):
 
 @pytest.mark.parametrize(("order", "dtype"), [("C", np.float64), ("F", np.float64), ("C", np.float32)])
 @pytest.mark.parametrize("classes", [2, 3, 6])
-def test_passes_over_tiles_equal_composed_ones(order, dtype, classes, monkeypatch):
+def test_passes_over_tiles_equal_composed_ones(order, dtype, classes):
     """Eighths are exact when rounded, so only single precision's arithmetic is left to differ."""
     rng = np.random.default_rng(classes)
     loss, plain = (LogisticLoss(c) if classes == 2 else SoftmaxLoss(classes, c) for c in (True, False))
@@ -68,6 +68,24 @@ def test_passes_over_tiles_equal_composed_ones(order, dtype, classes, monkeypatc
                 found = loss_sums(Chunk(block, response), loss, theta, False)
                 assert found.value == pytest.approx(wanted.value, rel=10 * error)
                 assert_allclose(found.gradient, wanted.gradient, atol=spread * error * np.sqrt(rows))
+
+
+@pytest.mark.parametrize("classes", [2, 3, 5, 8, 11])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_sparse_passes_equal_composed_ones(classes, intercept):
+    """Rows have every length up to 13, and cells stored in parts. One of no weight would overflow."""
+    rng = np.random.default_rng(classes)
+    pointers = np.append(0, rng.permutation(np.arange(ROWS) % 14).cumsum()).astype(np.int32)
+    cells = rng.standard_normal(pointers[-1]), rng.integers(9, size=pointers[-1], dtype=np.int32), pointers
+    X, weights = SparseBlock(sp.csr_array(cells, (ROWS, 9))), rng.integers(0, 3, ROWS).astype(float)
+    X.matrix.data[np.repeat(weights == 0, np.diff(pointers))] = 1e150
+    loss, plain = (LogisticLoss(c) if classes == 2 else SoftmaxLoss(classes, c) for c in (True, False))
+    response = Response(rng.integers(classes, size=ROWS), weights)
+    theta = rng.standard_normal((9 + intercept, loss.outputs))
+    wanted = loss_sums(Chunk(X, response), plain, theta, False)
+    found = loss_sums(Chunk(with_kernels(X), response), loss, theta, False)
+    assert found.value == pytest.approx(wanted.value, rel=1e-12)
+    assert_allclose(found.gradient, wanted.gradient, atol=1e-10)
 
 
 def test_rows_out_of_range_never_reach_a_kernel():

@@ -10,9 +10,11 @@ import pytest
 import scipy.sparse as sp
 
 import separatrix as sx
+from separatrix.evaluation import profiling
 from separatrix.evaluation.binning import round_edges
 from separatrix.evaluation.shifts import MOVED, column_shifts
 from separatrix.evaluation.tally import Tally
+from separatrix.training.sample import sample_of
 from tests.evaluation.populations import gaussian_rows, reloaded
 
 pytestmark = pytest.mark.filterwarnings("ignore::separatrix.DataWarning")
@@ -198,6 +200,22 @@ def test_wide_data_has_a_small_profile_of_the_columns_that_matter(tmp_path):
     assert len(json.dumps(json.loads((tmp_path / "m.json").read_text())["profile"])) < 50_000
     found = sx.drift(model, X * 10)
     assert (found.moved, found.unprofiled, found.score_moved) == (["x5000"], 4801, True)
+
+
+def test_a_wide_array_is_profiled_in_parts_as_it_would_be_whole(monkeypatch, tmp_path):
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal((2500, 600)), rng.integers(0, 3, 2500)
+    y = X[:, 7] + rng.logistic(size=len(X)) > 0
+
+    def profile():
+        sx.LogisticRegression(C=0.001).fit(X, y, weights).save(tmp_path / "m.json")
+        return json.loads((tmp_path / "m.json").read_text())["profile"]
+
+    in_parts = profile()
+    monkeypatch.setattr(
+        profiling, "_measured_in_parts", lambda m, r, n: profiling._measured(m, sample_of(r, n))
+    )
+    assert in_parts == profile()
 
 
 def test_overfitting_is_not_taken_for_drift_of_the_scores():

@@ -149,6 +149,17 @@ def test_wide_sparse_parts_come_close_to_the_whole_fit(estimator, classes, optio
     assert not model.coef_[:, X.sum(axis=0) == 0].any()
 
 
+def test_a_large_part_sorted_by_class_is_learned_as_well_in_shares(monkeypatch):
+    X, y = word_counts(5)
+    X, y = X[np.argsort(y)], np.sort(y)
+    whole = sx.LogisticRegression().fit(X, y)
+    monkeypatch.setattr("separatrix.learners.online._MOST_SCORES", 2000)
+    model = sx.LogisticRegression(solver="sgd").partial_fit(X, y, classes=range(5))
+    ours, best = model.decision_function(X), whole.decision_function(X)
+    assert np.std(ours - best) < 0.3 * np.std(best)
+    np.testing.assert_allclose(model._fitted.term_means, X.mean(axis=0))
+
+
 @pytest.mark.parametrize("weight", [0.01, 100])
 def test_a_loaded_model_knows_what_its_rows_weighed(weight, tmp_path):
     X, y = word_counts(2, 400)

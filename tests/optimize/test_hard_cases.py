@@ -236,3 +236,32 @@ def test_the_last_step_by_a_sample_does_not_spoil_a_warm_start():
         for each in (first, again)
     )
     assert after <= before * (1 + 1e-14)
+
+
+def in_mixed_units(rows, width, classes):
+    """Separable, with next to no penalty on most columns."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows, width)) + rng.standard_normal((rows, 1))
+    y = (X[:, :20] @ rng.normal(0, 0.4, (20, classes)) + rng.gumbel(size=(rows, classes))).argmax(axis=1)
+    return (X + rng.normal(0, 3, width)) * 10 ** rng.uniform(-3, 5, width), y
+
+
+@pytest.mark.parametrize(("classes", "intercept"), [(2, True), (3, True), (4, False)])
+def test_wide_rows_in_mixed_units_are_solved_through_the_rows(classes, intercept, monkeypatch):
+    monkeypatch.setattr(costs, "is_small", lambda _: False)
+    X, y = in_mixed_units(150, 900, classes)
+    options, weights = {"fit_intercept": intercept}, np.arange(len(y)) % 4
+    found = sx.LogisticRegression(**options).fit(X, y, weights).result_
+    # A ridge's optimum lies in the span of the rows.
+    narrow = X @ np.linalg.svd(X, full_matrices=False)[2].T
+    exact = sx.LogisticRegression(**options, solver="newton-cholesky", max_iter=500).fit(narrow, y, weights)
+    assert (found.status, found.solver, found.passes < 600) == ("converged", "newton-cg", True)
+    assert found.objective == pytest.approx(exact.result_.objective, rel=1e-6)
+
+
+def test_a_long_descent_leaves_iterations_for_newton_s_method():
+    X, y = in_mixed_units(500, 500, 2)
+    found = sx.LogisticRegression().fit(X, y).result_
+    exact = sx.LogisticRegression(solver="newton-cholesky", max_iter=500).fit(X, y).result_
+    assert found.converged
+    assert found.objective == pytest.approx(exact.objective, rel=1e-7)

@@ -50,6 +50,18 @@ def test_it_proves_the_optimum_that_scikit_learn_finds(seed, form, classes, fits
     assert_allclose(model.predict_proba(given), peer.predict_proba(X), atol=1e-6)
 
 
+@pytest.mark.parametrize("estimator", [sx.LogisticRegression, sx.ProbitRegression, sx.LinearSVC])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_rows_too_many_to_copy_are_fitted_where_they_lie(estimator, intercept, fits, monkeypatch):
+    monkeypatch.setattr("separatrix.optimize.newton.costs._MOST_COPIED", 0)
+    X, y = drawn(3, 2)
+    X, weights = X + 1e4 * intercept, np.arange(len(y)) % 4
+    model = estimator(fit_intercept=intercept).fit(X, y, weights)
+    exact = estimator(fit_intercept=intercept, solver="newton-cholesky", tol=1e-14).fit(X, y, weights)
+    assert fits[0].result.converged
+    assert_allclose(model.decision_function(X), exact.decision_function(X), atol=1e-5)
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize(
     "fault", ["wild cell", "beyond float32", "tiny", "heavy tails", "twins", "weightless"]

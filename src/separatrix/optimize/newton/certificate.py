@@ -57,6 +57,7 @@ class Progress:
         self._objective, self._stopping, self._method = objective, stopping, method
         self._history: list[Iteration] = []
         self.gaps: list[float] = []
+        self._due = 1
 
     def record(self, theta: Floats, value: float, gap: float) -> None:
         """Add an iteration to the history."""
@@ -89,7 +90,13 @@ class Progress:
         """Whether to give way to a method that costs so many steps."""
         steps = len(self.gaps)
         is_slow = steps > max(patience / 2, 2 * _WINDOW) and self.steps_left() > patience
-        return is_slow or steps > min(2 * patience, (ITERATION - 1) * self._stopping.max_iter)
+        return is_slow or steps > 2 * patience or len(self._history) > 0.6 * self._stopping.max_iter
+
+    def ends_iteration(self) -> bool:
+        """After each step. Iterations lengthen as a fit proves hard, as Newton's do."""
+        if is_due := (steps := len(self.gaps)) >= self._due:
+            self._due = steps + max(ITERATION, steps // 6)
+        return is_due
 
     def left(self, move: float) -> float:
         """How far the scores have yet to go after a step that moved them so far, at this pace."""

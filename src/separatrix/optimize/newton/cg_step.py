@@ -9,6 +9,7 @@ from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.newton.preconditioners import ClassBlocks, Diagonal, Preconditioner
+from separatrix.optimize.newton.row_space import RowSpace
 from separatrix.optimize.objective import Objective, Point
 
 _MOST_PRODUCTS = 1000
@@ -22,6 +23,7 @@ class ConjugateGradientStep:
     With ``block_cost``, their price in products, it preconditions with a dense block for each class, once
     the products have cost as much.
     Otherwise it uses the diagonal, to which it adds blocks for the commonest terms once steps grow long.
+    The ``rows``, wherever they can, take the place of both.
     A step that needs more than ``patience`` products hands the fit to ``DirectStep``.
     """
 
@@ -33,10 +35,11 @@ class ConjugateGradientStep:
         *,
         block_cost: float | None = None,
         patience: int | None = None,
+        rows: RowSpace | None = None,
     ) -> None:
         self.name = "newton-cg"
         self.objective = objective
-        self._block_cost, self._patience = block_cost, patience
+        self._block_cost, self._patience, self._rows = block_cost, patience, rows
         self._direct: DirectStep | None = None
         self._diagonal: Diagonal | None = None
         self._blocks: ClassBlocks | None = None
@@ -51,11 +54,11 @@ class ConjugateGradientStep:
         if self._diagonal is not None and (proved := self._diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
         hessian = Hessian(self.objective, point.theta, point.kept)
-        preconditioner, diagonal = self._precondition(hessian)
+        preconditioner, diagonal = self._precondition(point, hessian)
         if (proved := diagonal.proof(point.gradient)) <= target:
             return Step(None, proved)
         most = self._patience or _MOST_PRODUCTS
-        if self._blocks is None and self._block_cost is not None:
+        if preconditioner is diagonal and self._block_cost is not None:
             most = min(most, max(math.ceil(self._block_cost - self._products_since_blocks), _LONG_STEP))
         direction, residual, products = self._solve(hessian, preconditioner, diagonal, point, target, most)
         decrease = -float(np.vdot(point.gradient, direction)) / 2
@@ -83,9 +86,11 @@ class ConjugateGradientStep:
         self._direct, self.name, self.wants_hessian = DirectStep(self.objective), DirectStep.name, True
         return True
 
-    def _precondition(self, hessian: Hessian) -> tuple[Preconditioner, Diagonal]:
+    def _precondition(self, point: Point, hessian: Hessian) -> tuple[Preconditioner, Diagonal]:
         self._diagonal = None  # free the old before the new is built
         self._diagonal = Diagonal(self.objective, hessian.diagonal_and_border())
+        if self._rows is not None and self._rows.fitted(point):
+            return self._rows, self._diagonal
         if self._block_cost is not None and self._products_since_blocks >= self._block_cost:
             self._blocks, self._products_since_blocks = None, 0  # free the old before the new are built
             self._blocks = ClassBlocks(hessian, self._diagonal, self._core)

@@ -14,6 +14,8 @@ from separatrix.optimize.objective import Objective
 NEGLIGIBLE = 2e7
 MOST_FACTORISED = 6000
 """Parameters; the Hessian of so many takes 288 MB."""
+MOST_CONTRASTS = 5000
+"""Likewise, of a class with another in some row."""
 SLIGHT_LEVERAGE = 3
 USUAL_STEPS = 25
 """Of L-BFGS, its preparation included. Rows that are few for their width take more."""
@@ -130,6 +132,16 @@ def newton_steps(objective: Objective, sample: Objective) -> float:
     """A fit that factorises Hessians of the ``sample``, in those steps."""
     one = hessian_cost(sample) + pass_cost(objective)
     return 6 * one / objective.rows.threads / step_cost(objective)
+
+
+def row_space_steps(objective: Objective) -> float:
+    """A fit whose Hessians are inverted through its dense rows, in those steps; infinite if it cannot be."""
+    rows, width = objective.census.rows, objective.census.width
+    contrasts = rows * min(max(objective.loss.outputs - 1, 1), 2)  # of a separable fit, near its end
+    if not is_dense(objective) or contrasts > min(MOST_CONTRASTS, 1.5 * free_parameters(objective)):
+        return math.inf
+    one = contrasts**3 / 60 + 10 * contrasts**2 + 4 * pass_cost(objective)
+    return (rows**2 * width / 80 + 5 * one) / step_cost(objective)
 
 
 def small_step_cost(objective: Objective, has_kernel: bool) -> float:

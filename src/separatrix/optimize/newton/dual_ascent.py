@@ -9,7 +9,6 @@ fit.
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from separatrix.optimize.newton.certificate import GapBound, Progress
 from separatrix.optimize.newton.dual_kernels import RUN, Totals, follow, margin_epoch, softmax_epoch
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
-from separatrix.optimize.passes import RowValues, sum_rows
 
 _MEASURED = (1, 5, 15)  # the epochs that measure the curvature
 _HOLD, _MORE_HOLD = 0.06, 0.3  # of a term's curvature; more where the data outweigh the penalty
@@ -194,7 +192,7 @@ class _Ascent:
 
 
 class _ScoreWatch:
-    """Knows that every score is near, from how little any moves in a spell that cuts the errors to a third."""
+    """Knows every score to be near from how little any moves in a spell that cuts errors to a third."""
 
     def __init__(self, objective: Objective, tol: float) -> None:
         self._objective, self._tol, self.is_content = objective, tol, math.isinf(tol)

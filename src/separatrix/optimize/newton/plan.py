@@ -19,15 +19,18 @@ from separatrix.optimize.newton.costs import (
     is_dense,
     newton_steps,
     pass_cost,
+    row_space_steps,
     sparse_fits,
 )
 from separatrix.optimize.newton.direct_step import DirectStep
 from separatrix.optimize.newton.loop import Solution, Stepper, Stopping, newton
 from separatrix.optimize.newton.quasi_newton import quasi_newton
+from separatrix.optimize.newton.row_space import RowSpace
 from separatrix.optimize.newton.small_fit import small_fit, small_sparse_fit
 from separatrix.optimize.newton.subset import stored_terms
 from separatrix.optimize.objective import Objective, Point
 
+_LEAST_STEPS, _MOST_STEPS = 80, 2000  # of L-BFGS, for which dense rows are worth waiting
 _SPARSE_STEPS = 150  # of L-BFGS, which cost about as much as Newton-CG
 
 
@@ -109,13 +112,13 @@ def _by_cheap_steps(
     objective: Objective, sample: Objective | None, stopping: Stopping, start: Floats | None, keep_start: bool
 ) -> Solution | None:
     """Only for rows in memory and a penalty on every term, and where Hessians would cost more."""
-    width, rows, loss = objective.census.width, objective.rows.in_memory(), objective.loss
-    is_ridge = width and objective.penalty.l2[:width].all() and isinstance(loss, MarginLoss | SoftmaxLoss)
-    if rows is None or not (is_ridge and stopping.max_iter):
+    rows, loss = objective.rows.in_memory(), objective.loss
+    if rows is None or not (_is_ridge(objective) and stopping.max_iter):
         return None
     if is_dense(objective):
         if (patience := newton_steps(objective, sample or objective)) < USUAL_STEPS:
             return None
+        patience = min(patience, max(row_space_steps(objective), _LEAST_STEPS), _MOST_STEPS)
     elif not rows.X.is_compiled:
         return None
     else:
@@ -138,6 +141,11 @@ def _by_cheap_steps(
     if start is None or not (keep_start or objective.evaluate(start).value <= objective.null_value()):
         start = objective.null_parameters()
     return quasi_newton(objective, stopping, start, patience)
+
+
+def _is_ridge(objective: Objective) -> bool:
+    width, is_convex = objective.census.width, isinstance(objective.loss, MarginLoss | SoftmaxLoss)
+    return bool(width and is_convex and objective.penalty.l2[:width].all())
 
 
 def first_point(
@@ -169,13 +177,23 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
         # Only a large sample needs no more passes than whole Hessians, which standard errors need anyway.
         is_enough = sample.census.rows >= 1000 * objective.size and not objective.penalty.is_zero
         sample = sample if is_enough else None
-    if step == "cholesky" or (step == "auto" and fits and _prefers_direct(objective, sample)):
+    space = _row_space(objective) if step == "auto" else None
+    if step == "cholesky" or (step == "auto" and fits and not space and _prefers_direct(objective, sample)):
         lagged = sample is not None if objective.rows.out_of_core else whole > 1e6
         return DirectStep(objective, sample if lagged else None, lagged=lagged)
     patience = int(np.clip(whole / one_pass, 50, 1000)) if step == "auto" and fits else None
     blocks = block_cost(objective) / one_pass
     is_blocked = blocks < 200 and not objective.rows.out_of_core
-    return ConjugateGradientStep(objective, block_cost=blocks if is_blocked else None, patience=patience)
+    return ConjugateGradientStep(
+        objective, block_cost=blocks if is_blocked else None, patience=patience, rows=space
+    )
+
+
+def _row_space(objective: Objective) -> RowSpace | None:
+    if (rows := objective.rows.in_memory()) is None or not _is_ridge(objective):
+        return None
+    is_cheaper = max(row_space_steps(objective), USUAL_STEPS) < newton_steps(objective, objective)
+    return RowSpace(objective, rows) if is_cheaper else None
 
 
 def _prefers_direct(objective: Objective, sample: Objective | None) -> bool:

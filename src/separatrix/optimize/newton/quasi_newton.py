@@ -16,7 +16,7 @@ from separatrix.datasets import Chunk
 from separatrix.optimize.hessian import Hessian, diagonal_and_border
 from separatrix.optimize.line_search import search_along
 from separatrix.optimize.newton import costs
-from separatrix.optimize.newton.certificate import FINEST, ITERATION, Progress
+from separatrix.optimize.newton.certificate import FINEST, Progress
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.newton.pairs import admit, first_loop, no_pairs, second_loop
 from separatrix.optimize.newton.preconditioners import ClassBlocks, Diagonal, Preconditioner
@@ -108,7 +108,7 @@ class _Descent:
             if not gap >= 0:
                 break
             self.progress.gaps.append(gap)
-            if len(self.progress.gaps) % ITERATION == 1:
+            if self.progress.ends_iteration():
                 self.progress.record(point.theta.T, point.value, gap)
             if proved <= stopping.tol and math.isinf(stopping.score_tol):
                 return point, proved
