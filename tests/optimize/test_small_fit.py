@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import separatrix as sx
-from separatrix.optimize.newton import plan
+from separatrix.optimize.newton import costs, plan
 from separatrix.optimize.newton.pairs import admit, first_loop, no_pairs, second_loop
 from separatrix.training import problem
 
@@ -53,7 +53,8 @@ def test_it_proves_the_optimum_that_scikit_learn_finds(seed, form, classes, fits
 @pytest.mark.parametrize("estimator", [sx.LogisticRegression, sx.ProbitRegression, sx.LinearSVC])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_rows_too_many_to_copy_are_fitted_where_they_lie(estimator, intercept, fits, monkeypatch):
-    monkeypatch.setattr("separatrix.optimize.newton.costs._MOST_COPIED", 0)
+    monkeypatch.setattr(costs, "can_copy", lambda _: False)
+    monkeypatch.setattr(costs, "is_small", lambda _: True)
     X, y = drawn(3, 2)
     X, weights = X + 1e4 * intercept, np.arange(len(y)) % 4
     model = estimator(fit_intercept=intercept).fit(X, y, weights)
