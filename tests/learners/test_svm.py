@@ -227,7 +227,8 @@ def test_the_squared_hinge_reaches_liblinears_objective_by_every_route(options):
 @pytest.mark.parametrize(("C", "is_descended"), [(1, True), (30, False)])
 def test_a_rare_class_among_many_texts(C, is_descended, monkeypatch):
     monkeypatch.setattr("separatrix.training.problem.COMPILE_ABOVE", 0)
-    monkeypatch.setattr("separatrix.optimize.hinge.fit._SMALL_TEXT", 0)
+    for module in ("hinge.fit", "newton.costs"):
+        monkeypatch.setattr(f"separatrix.optimize.{module}.SMALL_TEXT", 0)
     X, y = words(3000, 1000)
     y &= np.arange(len(y)) % 10 == 0
     model, exact = sx.LinearSVC(C=C).fit(X, y), sx.LinearSVC(C=C, solver="newton-cg", tol=1e-13).fit(X, y)

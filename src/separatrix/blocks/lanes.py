@@ -93,6 +93,19 @@ def add_at(typing: Any, array: Any, at: Any, values: Any) -> Any:
 
 
 @intrinsic
+def store_single(typing: Any, array: Any, at: Any, values: Any) -> Any:
+    """``array[at : at + 4] = values``, for an array of singles."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        narrow = builder.fptrunc(arguments[2], ir.VectorType(ir.FloatType(), WIDTH))
+        start = _address(context, builder, array, *arguments[:2])
+        builder.store(narrow, builder.bitcast(start, narrow.type.as_pointer()), align=1)
+
+    is_valid = _is_flat(array) and array.dtype == types.float32
+    return (types.void(array, types.intp, _LANES), generate) if is_valid else None
+
+
+@intrinsic
 def add_pair(typing: Any, pairs: Any, line: Any, first: Any, second: Any) -> Any:
     """``pairs[line] += first, second``, for a C-ordered matrix of doubles."""
 

@@ -16,7 +16,7 @@ from separatrix.datasets.sampling import sample_by_importance, uniforms
 from separatrix.optimize.hinge.interior_point import interior_point
 from separatrix.optimize.hinge.problem import Bracket, HingeProblem
 from separatrix.optimize.hinge.systems import is_narrow
-from separatrix.optimize.newton.costs import SLIGHT_LEVERAGE, first_rows, leverages
+from separatrix.optimize.newton.costs import LEAST_WIDE, SMALL_TEXT, suits_shrinking
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 
@@ -27,9 +27,6 @@ _SMALL_PROBLEM_GAP = 1e-12  # aimed at where it costs nothing, but not required
 _SMALL_WORK = 2e6
 _HARD_COSTS = (1e3, 1e7, 1e11)  # in units of one over the narrowest column's mean square
 
-_LEAST_WIDE = 300  # terms, from which factorising costs more than a try at dual descent
-_SMALL_TEXT = 200_000  # stored values
-_RARE = 0.15  # a share of the weight
 _BRISK = 100.0
 
 _LEAST_TALL = 20_000
@@ -61,14 +58,8 @@ def fit_by_descent(objective: Objective, stopping: Stopping) -> Solution | None:
 
     None if the rows are not such, or prove ill-conditioned.
     """
-    census, rows = objective.census, objective.rows.in_memory()
-    is_text = census.width > _LEAST_WIDE and census.entries < census.rows * census.width / 4
-    if rows is None or not (is_text and rows.X.is_compiled and stopping.tol):
-        return None
-    is_large = census.entries >= _SMALL_TEXT
-    if is_large and (
-        census.prior.min() > _RARE or leverages(objective, first_rows(rows.X)).mean() > SLIGHT_LEVERAGE
-    ):
+    rows = objective.rows.in_memory()
+    if rows is None or not (rows.X.is_compiled and stopping.tol and suits_shrinking(objective, rows.X)):
         return None
     from separatrix.optimize.hinge.dual_descent import dual_descent
 
@@ -159,10 +150,10 @@ def _minimise(bracket: Bracket, *, compiled: bool) -> None:
     rows, width = problem.X.shape
     with np.errstate(all="ignore"):
         is_plain, is_sparse = not problem.squared, problem.X.entries < rows * width / 4
-        if is_plain and is_sparse and compiled and (width > _LEAST_WIDE or not is_narrow(problem)):
+        if is_plain and is_sparse and compiled and (width > LEAST_WIDE or not is_narrow(problem)):
             from separatrix.optimize.hinge.dual_descent import dual_descent
 
-            if problem.X.entries > _SMALL_TEXT:  # interior point would take longer than the compiler
+            if problem.X.entries > SMALL_TEXT:  # interior point would take longer than the compiler
                 dual_descent(bracket)
             else:
                 if_ready(dual_descent, bracket)

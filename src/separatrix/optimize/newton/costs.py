@@ -16,7 +16,10 @@ MOST_FACTORISED = 6000
 """Parameters; the Hessian of so many takes 288 MB."""
 MOST_CONTRASTS = 5000
 """Likewise, of a class with another in some row."""
-SLIGHT_LEVERAGE = 3
+LEAST_WIDE = 300
+"""Terms, from which factorising costs more than a try at the hinge's dual descent."""
+SMALL_TEXT = 200_000
+"""Stored values, of which a pass is mostly the cost of its calls."""
 USUAL_STEPS = 25
 """Of L-BFGS, its preparation included. Rows that are few for their width take more."""
 FINE_ROWS = 200
@@ -24,6 +27,7 @@ FINE_ROWS = 200
 
 _MOST_CACHED = 3_000_000  # values
 _MOST_COPIED, _MOST_SMALL = 1_100_000, 600  # values and parameters, which then take about 4 MB each
+_RARE = 0.15  # a class's share of the weight, below which few rows are near the margin
 _CALL = 3e4
 _STEP = 3e5  # the Python around a step, and waking the other threads
 _PRODUCTS = 25  # single-precision multiplications in a unit
@@ -40,12 +44,12 @@ def free_parameters(objective: Objective) -> int:
     return size * max(outputs - 1, 1)
 
 
-def first_rows(X: Block) -> Csr:
+def _first_rows(X: Block) -> Csr:
     """Those from which a sparse problem is judged."""
     return stored_csr(X.take(slice(0, 200)))
 
 
-def leverages(objective: Objective, few: Csr) -> Floats:
+def _leverages(objective: Objective, few: Csr) -> Floats:
     """Such rows' squared lengths over the penalty. Dual methods need more epochs as these grow."""
     shares = np.square(few.data[: few.nnz]) / objective.penalty.l2[:, 0].take(few.indices[: few.nnz])
     return _row_sums(few, shares)
@@ -98,10 +102,10 @@ class SparseFits(NamedTuple):
 
 def sparse_fits(objective: Objective, X: Block, watches_scores: bool) -> SparseFits:
     """Judged from the first rows. To watch the scores, a small fit must end with Newton's method."""
-    census, few = objective.census, first_rows(X)
+    census, few = objective.census, _first_rows(X)
     count, lengths = few.shape[0], np.diff(few.indptr).astype(np.intp)
     ones = _row_sums(few, few.data[: few.nnz] == 1)
-    found, crowding = np.sort(leverages(objective, few)), census.width / census.rows
+    found, crowding = np.sort(_leverages(objective, few)), census.width / census.rows
     leverage = float(found[count // 2])
     if ones.sum() > count and _dispersion(ones) < 0.25:  # each row has one level of each categorical
         # L-BFGS crawls along their dependent terms, and so do conjugate gradients once those are very many.
@@ -120,6 +124,16 @@ def sparse_fits(objective: Objective, X: Block, watches_scores: bool) -> SparseF
         (epochs + 2) * epoch_cost(objective),
         (steps + 4) * step_cost(objective),
     )
+
+
+def suits_shrinking(objective: Objective, X: Block) -> bool:
+    """Whether to try dual descent on a squared hinge: its epochs skip the rows beyond the margin."""
+    census = objective.census
+    if census.width <= LEAST_WIDE or 4 * census.entries >= census.rows * census.width:
+        return False
+    if census.entries < SMALL_TEXT:
+        return True
+    return bool(census.prior.min() <= _RARE and _leverages(objective, _first_rows(X)).mean() <= 3)
 
 
 def _dispersion(counts: Array) -> float:

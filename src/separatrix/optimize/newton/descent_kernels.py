@@ -8,6 +8,7 @@ from numba.extending import overload, overload_method, register_jitable
 
 from separatrix.blocks.compiled import strided
 from separatrix.blocks.jit import as_codes, inlined, ordered_kernel, packed
+from separatrix.blocks.lanes import WIDTH, Lanes, lane, lanes_of, load, store_single
 from separatrix.blocks.sparse_kernels import Buffers, add_power_sums, buffers_of
 from separatrix.blocks.tile_kernels import Tile, Tiles, add_dots, add_sums, aligned, dot_group
 from separatrix.blocks.tile_products import DOT_GROUP, GROUP
@@ -72,6 +73,15 @@ def _twin_of(plain: Any, whole: Any, flat: Any) -> None:
     overload(plain, jit_options=options, strict=False)(lambda first, *_: flat if first.ndim == 1 else whole)
 
 
+@inlined
+def _turn(flat: Array, start: int, stride: int, middles: Lanes, cells: Array, place: int) -> None:
+    """Four rows of four values, as four values on each of four lines."""
+    a, b = load(flat, start, WIDTH) - middles, load(flat, start + stride, WIDTH) - middles
+    c, d = load(flat, start + 2 * stride, WIDTH) - middles, load(flat, start + 3 * stride, WIDTH) - middles
+    for k in range(WIDTH):
+        store_single(cells, place + k * _RUN, lanes_of(lane(a, k), lane(b, k), lane(c, k), lane(d, k)))
+
+
 @ordered_kernel
 def _fill(
     rows: _Rows, flat: Array, strides: tuple[int, int], centre: Floats, labels: Ints, weights: Floats
@@ -84,9 +94,21 @@ def _fill(
         for j in range(len(centre) if count == _RUN else 0, tiles.height):
             for i in range(_RUN):
                 tiles.lines[line + j, i] = len(centre) <= j < rows.size
-        whole = count & -_BAND
+        whole, turned = count & -_BAND, len(centre) & -WIDTH if strides[1] == 1 else 0
         for band in range(0, whole, _BAND):  # of a constant length, so that it is unrolled
-            for j in range(len(centre)):
+            for j in range(0, turned, WIDTH):
+                middles = load(centre, j, WIDTH)
+                for i in range(0, _BAND, WIDTH):
+                    row = band + i
+                    _turn(
+                        flat,
+                        (first + row) * strides[0] + j,
+                        strides[0],
+                        middles,
+                        cells,
+                        (line + j) * _RUN + row,
+                    )
+            for j in range(turned, len(centre)):
                 start, middle = np.uint64((first + band) * strides[0] + j * strides[1]), centre[j]
                 place = np.uint64((line + j) * _RUN + band)
                 for i in range(np.uint64(_BAND)):

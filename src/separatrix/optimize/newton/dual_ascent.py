@@ -27,11 +27,11 @@ _MEASURED = (1, 5, 15)  # the epochs that measure the curvature
 _HOLD, _MORE_HOLD = 0.06, 0.3  # of a term's curvature; more where the data outweigh the penalty
 _STRAINED_HOLD = 0.5  # and more where rows of high leverage contradict each other
 _ENOUGH_HOLD = 10  # times a term's mean square: its part of a row's leverage is then slight
-_SLIGHT_LEVERAGE = 0.5
+_SLIGHT_LEVERAGE = 0.5  # with which curvature hardly changes
 _RAW_UNITS = 1e3  # a term's mean square over its penalty, beyond which a gradient would never prove the gap
 _LEAD_EVERY = 7  # epochs, in which the rest settles again
 _BASED_FROM = 12  # epochs, after which steps of common terms would be lost in single precision
-_SPELL = 1.3  # the move in such a spell, over what is then left; about 2 in theory
+_SPELL = 1.3  # how far scores move as errors fall to a third, over the way then left; 2 in theory
 _NO_CLASS = -1e30  # the score of a lane of padding
 
 _Visit = Callable[[Ints, bool, Array], Totals]
@@ -46,9 +46,7 @@ class _Ascent:
         weight, self._outputs = float(objective.census.class_weights.sum()), outputs
         strengths = objective.penalty.l2[:width, 0]
         self.leverage = float(squares @ (1 / strengths)) / weight
-        self._measured = (
-            _MEASURED if self.leverage > _SLIGHT_LEVERAGE else ()
-        )  # else curvature hardly changes
+        self._measured = _MEASURED if self.leverage > _SLIGHT_LEVERAGE else ()
         self._bound = GapBound(strengths, sums / weight * objective.intercept, squares / weight)
         self._terms, strengths, squares = X.terms, strengths[X.terms], squares[X.terms]
         held: Ints | slice
@@ -58,10 +56,8 @@ class _Ascent:
             is_held[squares.argmax()] = True  # so that there is one
             held = self._held = np.flatnonzero(np.append(is_held, objective.intercept))
             unheld = float((squares / strengths)[~is_held].sum())
-        is_in_order = isinstance(X.terms, slice)
-        self._exact_strengths = (objective.penalty.l2 if is_in_order else np.append(strengths, 0)[:, None])[
-            held
-        ]
+        l2 = objective.penalty.l2 if isinstance(X.terms, slice) else np.append(strengths, 0)[:, None]
+        self._exact_strengths = l2[held]
         self._strengths: Array = self._exact_strengths.astype(np.float32)
         self._squares: Array = np.append(squares, weight)[held, None].astype(np.float32)
         self._known = as_codes(whole.labels), packed(np.zeros(0) if whole.weights is None else whole.weights)

@@ -7,6 +7,7 @@ import numpy as np
 
 from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Floats
+from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import LogisticLoss, MarginLoss, SoftmaxLoss, SquaredHingeLoss
 from separatrix.optimize.newton.cg_step import ConjugateGradientStep
 from separatrix.optimize.newton.costs import (
@@ -112,35 +113,42 @@ def _by_cheap_steps(
     objective: Objective, sample: Objective | None, stopping: Stopping, start: Floats | None, keep_start: bool
 ) -> Solution | None:
     """Only for rows in memory and a penalty on every term, and where Hessians would cost more."""
-    rows, loss = objective.rows.in_memory(), objective.loss
+    rows = objective.rows.in_memory()
     if rows is None or not (_is_ridge(objective) and stopping.max_iter):
         return None
-    if is_dense(objective):
-        if (patience := newton_steps(objective, sample or objective)) < USUAL_STEPS:
-            return None
-        patience = min(patience, max(row_space_steps(objective), _LEAST_STEPS), _MOST_STEPS)
-    elif not rows.X.is_compiled:
+    if not is_dense(objective):
+        return _by_sparse_steps(objective, rows, stopping, start, keep_start) if rows.X.is_compiled else None
+    if (patience := newton_steps(objective, sample or objective)) < USUAL_STEPS:
         return None
-    else:
-        fits, patience = sparse_fits(objective, rows.X, math.isfinite(stopping.score_tol)), _SPARSE_STEPS
-        is_plain = rows.response.offset is None
-        has_dual = is_plain and isinstance(loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
-        dual = fits.dual if has_dual and start is None else math.inf
-        if is_plain and isinstance(loss, LogisticLoss) and rows.X.reads_once:
-            is_best = fits.small < min(dual, fits.quasi_newton, 3 * hessian_cost(objective))
-            if is_best and (found := small_sparse_fit(objective, rows, stopping, start, keep_start)):
-                return found
-        if _prefers_direct(objective, None) or fits.newton_cg < min(fits.dual, fits.quasi_newton):
-            return None
-        if fits.dual < fits.quasi_newton:
-            if math.isinf(dual):
-                return None
-            from separatrix.optimize.newton.dual_ascent import dual_ascent
+    patience = min(patience, max(row_space_steps(objective), _LEAST_STEPS), _MOST_STEPS)
+    return quasi_newton(objective, stopping, _sound_start(objective, start, keep_start), patience)
 
-            return if_ready(dual_ascent, objective, stopping)
+
+def _by_sparse_steps(
+    objective: Objective, rows: Chunk, stopping: Stopping, start: Floats | None, keep_start: bool
+) -> Solution | None:
+    fits, loss = sparse_fits(objective, rows.X, math.isfinite(stopping.score_tol)), objective.loss
+    is_plain = rows.response.offset is None
+    has_dual = is_plain and start is None and isinstance(loss, LogisticLoss | SoftmaxLoss | SquaredHingeLoss)
+    if is_plain and isinstance(loss, LogisticLoss) and rows.X.reads_once:
+        others = min(fits.dual if has_dual else math.inf, fits.quasi_newton, 3 * hessian_cost(objective))
+        if fits.small < others and (found := small_sparse_fit(objective, rows, stopping, start, keep_start)):
+            return found
+    if _prefers_direct(objective, None) or fits.newton_cg < min(fits.dual, fits.quasi_newton):
+        return None
+    if not fits.dual < fits.quasi_newton:
+        return quasi_newton(objective, stopping, _sound_start(objective, start, keep_start), _SPARSE_STEPS)
+    if not has_dual:
+        return None
+    from separatrix.optimize.newton.dual_ascent import dual_ascent
+
+    return if_ready(dual_ascent, objective, stopping)
+
+
+def _sound_start(objective: Objective, start: Floats | None, keep_start: bool) -> Floats:
     if start is None or not (keep_start or objective.evaluate(start).value <= objective.null_value()):
-        start = objective.null_parameters()
-    return quasi_newton(objective, stopping, start, patience)
+        return objective.null_parameters()
+    return start
 
 
 def _is_ridge(objective: Objective) -> bool:

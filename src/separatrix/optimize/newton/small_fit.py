@@ -61,6 +61,8 @@ class _RowsInPlace:
         return sums.value, sums.gradient[:, 0]
 
     def hessian(self, every: int) -> Array:
+        every |= 1  # in case rows alternate
+
         def gram(chunk: Chunk) -> Floats:
             curvatures = passes.curvature_at(chunk, self._objective.loss, self._theta, self._kept).diagonal()
             return chunk.X.rough_gram(np.arange(0, len(chunk), every), every * curvatures[::every, 0])
