@@ -265,3 +265,13 @@ def test_a_long_descent_leaves_iterations_for_newton_s_method():
     exact = sx.LogisticRegression(solver="newton-cholesky", max_iter=500).fit(X, y).result_
     assert found.converged
     assert found.objective == pytest.approx(exact.objective, rel=1e-7)
+
+
+def test_a_contradictory_pair_does_not_hide_errors_in_new_rows():
+    rng = np.random.default_rng(2)
+    X, y = rng.normal(size=(240, 400)) * 1e4, rng.integers(3, size=40)
+    X[1], y[:2] = X[0], (0, 1)
+    span = np.linalg.qr(X[:40].T)[0]
+    exact = sx.LogisticRegression(solver="newton-cholesky", tol=1e-15, max_iter=500).fit(X[:40] @ span, y)
+    found = sx.LogisticRegression().fit(X[:40], y)
+    np.testing.assert_allclose(found.predict_proba(X), exact.predict_proba(X @ span), atol=1e-4)

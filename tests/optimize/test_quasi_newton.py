@@ -98,3 +98,14 @@ def test_a_gap_is_named():
     X[700, 9] = np.nan
     with pytest.raises(sx.InputError, match="x9"):
         sx.LogisticRegression().fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:.*did not converge")
+@pytest.mark.parametrize("most", [1, 2, 3])
+def test_every_short_fit_from_a_warm_start_gains(most):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1500, 900))
+    y, model = X[:, 0] + rng.logistic(size=len(X)) > 0, sx.LogisticRegression(max_iter=most, warm_start=True)
+    results = [model.fit(X, y).result_ for _ in range(3)]
+    assert (np.diff([len(y) * np.log(2) - 50, *(each.objective for each in results)]) < 0).all()
+    assert max(each.iterations for each in results) <= most

@@ -25,10 +25,10 @@ def solver(request, monkeypatch):
     return request.param
 
 
-def words(classes, rows=600, width=700):
+def words(classes, rows=600, width=700, length=4):
     """Counts with cells stored in parts, some empty rows, and classes of very uneven size."""
     rng = np.random.default_rng(classes)
-    chances, pointers = 1 / np.arange(3, width + 3), np.append(0, rng.poisson(4, rows).cumsum())
+    chances, pointers = 1 / np.arange(3, width + 3), np.append(0, rng.poisson(length, rows).cumsum())
     used = rng.choice(width, pointers[-1], p=chances / chances.sum())
     X = sp.csr_array((np.ones(len(used)), used.astype(np.int32), pointers.astype(np.int32)), (rows, width))
     scores = X @ rng.normal(size=(width, classes)) + np.linspace(0, 3, classes)
@@ -112,6 +112,14 @@ def test_dual_ascent_reads_a_frame_s_columns_where_they_lie(classes, columns, mo
     found = sx.LogisticRegression(**options).fit(X, y, weights)
     assert found.result_.solver == "dual-ascent"
     assert_allclose(found.predict_proba(X[1:]), exact.predict_proba(X[1:]), atol=1e-4)
+
+
+@pytest.mark.parametrize("C", [1, 10])
+def test_late_epochs_of_softmax_settle_at_the_optimum(C, monkeypatch):
+    monkeypatch.setattr(plan, "sparse_fits", lambda *_: costs.SparseFits(np.inf, 0, 1))
+    X, y = words(6, 3000, 500, 10)
+    exact = sx.LogisticRegression(C=C, solver="newton-cg", tol=1e-13).fit(X, y)
+    assert_allclose(sx.LogisticRegression(C=C).fit(X, y).predict_proba(X), exact.predict_proba(X), atol=5e-5)
 
 
 def test_each_word_s_own_curvature_saves_steps(monkeypatch):

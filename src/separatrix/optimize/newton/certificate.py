@@ -90,7 +90,8 @@ class Progress:
         """Whether to give way to a method that costs so many steps."""
         steps = len(self.gaps)
         is_slow = steps > max(patience / 2, 2 * _WINDOW) and self.steps_left() > patience
-        return is_slow or steps > 2 * patience or len(self._history) > 0.6 * self._stopping.max_iter
+        is_spent = len(self._history) >= 0.6 * self._stopping.max_iter and steps + 1 >= self._due
+        return is_slow or is_spent or steps > 2 * patience
 
     def ends_iteration(self) -> bool:
         """After each step. Iterations lengthen as a fit proves hard, as Newton's do."""
@@ -103,8 +104,8 @@ class Progress:
         pace = min(self.pace(), 0.9)
         return move * max(0.7 * pace / (1 - pace), 0.45)
 
-    @staticmethod
-    def largest_change(objective: Objective, step: Array) -> float:
-        """The most that a step moves a score. It costs a pass."""
-        objective.meter.charge(objective.census.entries)
-        return objective.rows.reduce(partial(passes.largest_change, step=np.asarray(step, np.float64)), max)
+
+def largest_change(objective: Objective, step: Array) -> float:
+    """The most that a step moves a score. It costs a pass."""
+    objective.meter.charge(objective.census.entries)
+    return objective.rows.reduce(partial(passes.largest_change, step=np.asarray(step, np.float64)), max)

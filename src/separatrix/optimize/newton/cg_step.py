@@ -51,11 +51,13 @@ class ConjugateGradientStep:
     def propose(self, point: Point, target: float) -> Step:
         if self._direct is not None:
             return self._direct.propose(point, target)
-        if self._diagonal is not None and (proved := self._diagonal.proof(point.gradient)) <= target:
+        # Through the rows a step is nearly exact, and in large units one is worth taking whatever the gap.
+        enough = target if self._rows is None or self._decrease <= target else 0.0
+        if self._diagonal is not None and (proved := self._diagonal.proof(point.gradient)) <= enough:
             return Step(None, proved)
         hessian = Hessian(self.objective, point.theta, point.kept)
         preconditioner, diagonal = self._precondition(point, hessian)
-        if (proved := diagonal.proof(point.gradient)) <= target:
+        if (proved := diagonal.proof(point.gradient)) <= enough:
             return Step(None, proved)
         most = self._patience or _MOST_PRODUCTS
         if preconditioner is diagonal and self._block_cost is not None:

@@ -18,7 +18,7 @@ from separatrix.blocks.tile_kernels import aligned
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import SquaredHingeLoss
-from separatrix.optimize.newton.certificate import GapBound, Progress
+from separatrix.optimize.newton.certificate import GapBound, Progress, largest_change
 from separatrix.optimize.newton.dual_kernels import RUN, Totals, follow, margin_epoch, softmax_epoch
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
@@ -135,9 +135,11 @@ class _Ascent:
     def _take_base(self) -> None:
         """From now on the held terms, and their anchors, are measured from where they are."""
         self._base = aligned(len(self._held) + 1, self._state.shape[1], np.float32, is_spaced=False)
-        self._base[:-1, : self._outputs] = base = self._moving[self._held]
+        base = self._moving[self._held]
+        base -= base.mean(axis=1, keepdims=True)  # a shift of all classes must stay where it can be undone
+        self._base[:-1, : self._outputs] = base
         self._anchor -= base
-        self._moving[self._held] = 0
+        self._moving[self._held] -= base
 
     def proof(self, theta: Floats) -> tuple[float, float]:
         """The exact value, and the duality gap relative to it."""
@@ -187,7 +189,7 @@ class _Ascent:
         return pulls
 
 
-class _ScoreWatch:
+class _Spells:
     """Knows every score to be near from how little any moves in a spell that cuts errors to a third."""
 
     def __init__(self, objective: Objective, tol: float) -> None:
@@ -207,7 +209,7 @@ class _ScoreWatch:
             if gaps[-1] > gaps[start - 1] / 9 or len(gaps) < start + creep:
                 return
             change -= ascent.theta()
-            moved, self._before = Progress.largest_change(self._objective, change), None
+            moved, self._before = largest_change(self._objective, change), None
             self.is_content, self._reach = moved <= _SPELL * self._tol, 1.3 * moved / (first_move or 1)
             del change
         if not self.is_content and self._reach * move <= _SPELL * self._tol:
@@ -218,7 +220,7 @@ def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
     """Run epochs while they pay. None if the terms are in units that do not suit."""
     if (ascent := _prepared(objective)) is None:
         return None
-    progress, watch = Progress(objective, stopping, "dual-ascent"), _ScoreWatch(objective, stopping.score_tol)
+    progress, watch = Progress(objective, stopping, "dual-ascent"), _Spells(objective, stopping.score_tol)
     gaps, led_at, creep = progress.gaps, 0, 0.0
     doubt = 30.0  # it corrects an epoch's guess at the gap
     while True:

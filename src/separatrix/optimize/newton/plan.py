@@ -189,7 +189,7 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
     if step == "cholesky" or (step == "auto" and fits and not space and _prefers_direct(objective, sample)):
         lagged = sample is not None if objective.rows.out_of_core else whole > 1e6
         return DirectStep(objective, sample if lagged else None, lagged=lagged)
-    patience = int(np.clip(whole / one_pass, 50, 1000)) if step == "auto" and fits else None
+    patience = int(np.clip(whole / one_pass, 50, 1000)) if step == "auto" and fits and not space else None
     blocks = block_cost(objective) / one_pass
     is_blocked = blocks < 200 and not objective.rows.out_of_core
     return ConjugateGradientStep(

@@ -16,7 +16,7 @@ from separatrix.datasets import Chunk
 from separatrix.optimize.hessian import Hessian, diagonal_and_border
 from separatrix.optimize.line_search import search_along
 from separatrix.optimize.newton import costs
-from separatrix.optimize.newton.certificate import FINEST, Progress
+from separatrix.optimize.newton.certificate import FINEST, Progress, largest_change
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.newton.pairs import admit, first_loop, no_pairs, second_loop
 from separatrix.optimize.newton.preconditioners import ClassBlocks, Diagonal, Preconditioner
@@ -174,7 +174,7 @@ class _Descent:
         """Whether the steps after this one would move no score by more than the tolerance, at this pace."""
         if math.isinf(tol := self.stopping.score_tol):
             return True
-        left = self.progress.left(self.progress.largest_change(self.function.objective, direction.T))
+        left = self.progress.left(largest_change(self.function.objective, direction.T))
         self._enough = gap * (0.4 * tol / left) ** 2 if left > 0 else gap
         return left <= tol
 
