@@ -51,8 +51,8 @@ class ConjugateGradientStep:
     def propose(self, point: Point, target: float) -> Step:
         if self._direct is not None:
             return self._direct.propose(point, target)
-        # Through the rows a step is nearly exact, and in large units one is worth taking whatever the gap.
-        enough = target if self._rows is None or self._decrease <= target else 0.0
+        # Through the rows a step is nearly exact, and in large units worth taking whatever the gap.
+        enough = target if self._rows is None else 0.0
         if self._diagonal is not None and (proved := self._diagonal.proof(point.gradient)) <= enough:
             return Step(None, proved)
         hessian = Hessian(self.objective, point.theta, point.kept)
