@@ -97,7 +97,7 @@ def _sweep(who, count, part):
             model.partial_fit(*rows, classes=[False, True])
         return model
 
-    seconds, memory, model = best_of(sweep)
+    seconds, memory, model = best_of(sweep, always_warm=True)
     return Timing(who, seconds, memory=memory), model.score(hashed(test[0]), test[1])
 
 
