@@ -234,12 +234,15 @@ def _visit(
                 score.now += value * write.load(in_theta(term, at))
                 leverage.now += value * ease
 
-            def add_base(value: Vector, ease: Vector, term: Any, line: Any) -> None:
-                score.now += value * write.load(in_base(line, at))
+            def gather_with_base(value: Vector, ease: Vector, term: Any, line: Any) -> None:
+                score.now += value * (write.load(in_theta(term, at)) + write.load(in_base(line, at)))
+                leverage.now += value * ease
 
-            for_cells(at, gather)
-            with builder.if_then(has_base):
-                for_cells(at, add_base)
+            with builder.if_else(has_base) as (based, plain):
+                with based:
+                    for_cells(at, gather_with_base)
+                with plain:
+                    for_cells(at, gather)
             write.store(room(at)[0], score.now)
             write.store(room(at)[1], leverage.now)
             top.now = top.now.maximum(score.now)
