@@ -34,9 +34,10 @@ class Spellings:
     def find_each(self, values: Sequence[Any]) -> tuple[list[int | None], list[int]]:
         """The position of each value, and which of the values are not beyond doubt the same."""
         positions, doubted = list(map(self._exact.get, spell_each(values))), []
-        for at in (at for at, found in enumerate(positions) if found is None) if None in positions else ():
+        for at in [at for at, found in enumerate(positions) if found is None]:
             positions[at], is_same = self.find(values[at])
-            doubted += [at] * (not is_same)
+            if not is_same:
+                doubted.append(at)
         return positions, doubted
 
     def find(self, value: Any) -> tuple[int | None, bool]:

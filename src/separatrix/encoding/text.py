@@ -13,7 +13,7 @@ from separatrix.blocks.sparse import csr_view
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
-from separatrix.encoding.cells import Coded, spell
+from separatrix.encoding.cells import Coded, spell_each
 from separatrix.encoding.column import Column, LocatedFrame, Storage
 from separatrix.encoding.inputs import Frame, Matrix
 from separatrix.encoding.limits import MAX_WORDS
@@ -27,7 +27,7 @@ _FRAGMENT_WEIGHT = 0.5  # a word has many runs of letters, which at full weight 
 
 def _texts(cells: Coded) -> list[str]:
     """Every distinct text. A missing cell, whose code is -1, is a last and empty one."""
-    return [*(value if type(value) is str else spell(value) for value in cells.values), ""]
+    return [*spell_each(cells.values), ""]
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from separatrix.core.messages import option
 from separatrix.core.spelling import listing
 from separatrix.datasets import Response, Weighting
 from separatrix.encoding import Encoding, check_weights, match_labels
-from separatrix.encoding.cells import spell
+from separatrix.encoding.cells import spell_each
 from separatrix.encoding.column import LocatedFrame
 from separatrix.encoding.formula import Formula
 from separatrix.encoding.formula.expression import needs_of, sources_of, values_or_nan
@@ -108,7 +108,7 @@ class Study(Training):
     def groups(self, name: str, rows: Ints | None = None) -> Array:
         """The clusters, strata or sets of the unmerged rows, or of these ``rows`` of the data."""
         cells = self.cases.whole.codes(name)
-        names = np.array([spell(value) for value in cells.values], object)
+        names = np.array(spell_each(cells.values), object)
         rows = self.cases.kept[self.observed.observations] if rows is None else rows
         return np.asarray(names[cells.codes[rows]])
 

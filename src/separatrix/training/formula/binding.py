@@ -13,7 +13,7 @@ import numpy as np
 from separatrix.core.arrays import Bools, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.spelling import listing
-from separatrix.encoding.cells import READERS, Numbers, spell
+from separatrix.encoding.cells import READERS, Numbers, spell, spell_each
 from separatrix.encoding.column import LocatedFrame
 from separatrix.encoding.formula.expression import FUNCTIONS, Call, Expression, Name, values_or_nan
 from separatrix.encoding.limits import MAX_MAGNITUDE
@@ -234,7 +234,7 @@ class Binder:
         name, wanted = call.arguments[:: -1 if isinstance(call.arguments[0], str) else 1]
         if not isinstance(name, Name) or name.column not in self.whole.positions:
             self.refuse("only a column can be compared with levels.")
-        known = [spell(value) for value in self.whole.codes(name.column).values]
+        known = spell_each(self.whole.codes(name.column).values)
         levels = [self.level_among(known, level, name.column) for level in self.levels(wanted)]
         test = Call("in", (Name(name.column), *levels))
         return Call("!", (test,)) if call.function == "!=" else test
