@@ -12,7 +12,7 @@ from separatrix.core.threads import even_runs
 Rows: TypeAlias = slice | Ints
 Csr: TypeAlias = Any
 
-_MOST_SCORES = 60_000  # held at once
+_MOST_SCORES = 20_000  # held at once
 
 
 class Block(ABC):
@@ -151,8 +151,8 @@ class Block(ABC):
 
     def runs_for(self, outputs: int) -> list[slice]:
         """Runs of rows whose scores take little room, alone or beside the coefficients."""
-        rows, width = self.shape
-        return even_runs(rows, rows // max(_MOST_SCORES // outputs, width // 4, 1) + 1)
+        (rows, width), least = self.shape, max(_MOST_SCORES // outputs, 200)
+        return even_runs(rows, rows // (least if self.reads_once else max(least, width // 4)) + 1)
 
     def largest_score(self, theta: Floats) -> float:
         """The greatest size in X·W, where a further row of θ = (W; b) is added to each."""
@@ -164,12 +164,18 @@ class Block(ABC):
         return float(np.max(sizes))
 
     def rough_gram(self, rows: Ints, row_weights: Floats) -> Floats:
-        """``bordered_gram`` of the given rows, perhaps in single precision: for preconditioning only."""
+        """``bordered_gram`` of the given rows, perhaps as float32: for preconditioning only."""
         return self.take(rows).bordered_gram(row_weights)
 
     def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
         """Xᵀ·R and (X∘X)ᵀ·R, for preconditioning: a cell stored in two parts may be squared in parts."""
         return self.transpose_times(residuals), self.squared().transpose_times(residuals)
+
+    def add_power_sums(self, residuals: Floats, total: Floats) -> Floats:
+        """``total``, which is C-ordered and of shape (D, 2, K), with those two added to it."""
+        for at, sums in enumerate(self.power_sums(residuals)):
+            total[:, at] += sums
+        return total
 
     def square_times(self, weights: Floats) -> Floats:
         """(X∘X)·W."""

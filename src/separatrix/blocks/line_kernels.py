@@ -17,6 +17,7 @@ from separatrix.core.threads import share_rows
 
 Four = tuple[Any, Any, Any, Any]
 _GRAM_TILE_VALUES = 150_000  # smaller tiles lose more to handing the GIL over than they gain from the cache
+_FEW_TILES = 10  # whose sum in single precision is hardly worse than each of them
 
 
 class ByRows(NamedTuple):
@@ -212,9 +213,9 @@ def gathered(X: Lines, rows: Ints, factors: Floats, room: Array) -> Array:
 
 def gram(X: Lines, rows: Ints, row_weights: Floats, size: int, dtype: type[np.floating]) -> Floats:
     """Of the given rows, with a column of ones if ``size`` leaves room for it."""
-    height = max(_GRAM_TILE_VALUES // size, min(2 * size, 2048))
-    total, room = np.zeros((size, size)), np.empty((min(height, len(rows)), size), dtype)
-    weighted = np.flatnonzero(row_weights != 0)
+    height = max(_GRAM_TILE_VALUES // size, min(size, 2048))
+    weighted, room = np.flatnonzero(row_weights != 0), np.empty((min(height, len(rows)), size), dtype)
+    total = np.zeros((size, size), dtype if len(weighted) <= _FEW_TILES * height else np.float64)
     for first in range(0, len(weighted), height):
         run = weighted[first : first + height]
         tile = gathered(X, rows[run], np.sqrt(row_weights[run]), room)

@@ -207,6 +207,18 @@ def add_power_sums(X: Buffers, vector: Floats, out: Floats) -> None:
 
 
 @ordered_kernel
+def _add_powers_of_columns(X: Buffers, matrix: Floats, out: Floats) -> None:
+    """Likewise, where each term has two lines of ``out``."""
+    data, indices, _ = X
+    for i in range(len(matrix)):
+        for at in stored(X, i):
+            line, value = 2 * np.intp(indices[at]), np.float64(data[at])
+            prefetch_line(out, 2 * np.intp(_later_column(X, at)))
+            add_row(out, line, matrix, i, value)
+            add_row(out, line + 1, matrix, i, value * value)
+
+
+@ordered_kernel
 def _gram_times(X: Buffers, row_weights: Floats, vector: Floats, bias: float, out: Floats) -> float:
     total = 0.0
     for i in range(len(row_weights)):
@@ -276,12 +288,18 @@ class CompiledSparseBlock(SparseBlock):
         return out
 
     def power_sums(self, residuals: Floats) -> tuple[Floats, Floats]:
-        if residuals.shape[1] > 1:  # with no sorted copy, as a cell stored in parts may be squared in parts
-            squares = CompiledSparseBlock(self._with_values(np.square(self.matrix.data, dtype=np.float64)))
-            return self.transpose_times(residuals), squares.transpose_times(residuals)
-        out = np.zeros((self.shape[1], 2))
-        add_power_sums(self.buffers, packed(residuals[:, 0]), out)
-        return out[:, :1], out[:, 1:]
+        total = self._add_powers(residuals, np.zeros((self.shape[1], 2, residuals.shape[1])))
+        return total[:, 0], total[:, 1]
+
+    def add_power_sums(self, residuals: Floats, total: Floats) -> Floats:
+        return self._add_powers(residuals, total)
+
+    def _add_powers(self, residuals: Floats, total: Floats) -> Floats:
+        if (width := residuals.shape[1]) == 1:
+            add_power_sums(self.buffers, packed(residuals[:, 0]), total[:, :, 0])
+        else:
+            _add_powers_of_columns(self.buffers, packed(residuals), total.reshape(-1, width))
+        return total
 
     def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:
         out = np.zeros((self.shape[1], 1))

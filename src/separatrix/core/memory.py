@@ -22,3 +22,9 @@ def available_bytes() -> int:
 def has_room(size: float) -> bool:
     """Whether so many more bytes would fit."""
     return size <= _ALWAYS_ROOM or size <= available_bytes()
+
+
+def bands(lines: int, length: int) -> list[slice]:
+    """Runs of so many lines, few enough that arithmetic on them needs no large temporary."""
+    step = max(16_000 // length, 1)
+    return [slice(first, min(first + step, lines)) for first in range(0, lines, step)]

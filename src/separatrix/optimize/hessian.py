@@ -1,7 +1,7 @@
 """The objective's curvature at one point, as an operator."""
 
 import operator
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -41,9 +41,8 @@ class Hessian:
     def diagonal_and_border(self) -> Floats:
         """Of the loss alone: the diagonal, and each class's column for its own intercept."""
         self.objective.meter.charge(self.entries)
-        return self.rows.reduce(
-            ChunkHessian.diagonal_and_border, operator.iadd, result_bytes=16 * self.objective.size
-        )
+        size = 16 * self.objective.size
+        return _squares_first(self.rows.reduce(ChunkHessian.power_sums, operator.iadd, result_bytes=size))
 
     def class_block(self, output: int, rows: int, terms: Ints | None = None) -> Floats:
         """Of the loss alone: one class's diagonal block, from about so many rows chosen by leverage.
@@ -65,13 +64,19 @@ class Hessian:
 def diagonal_and_border(objective: Objective, theta: Floats) -> Floats:
     """That of ``Hessian``, without holding every row's curvature."""
     objective.meter.charge(objective.census.entries)
-    task = partial(_diagonal_and_border, loss=objective.loss, theta=theta)
-    return objective.rows.reduce(task, operator.iadd, result_bytes=16 * objective.size)
+    task = partial(_curved_power_sums, loss=objective.loss, theta=np.ascontiguousarray(theta))
+    return _squares_first(objective.rows.coarse().reduce(task, operator.iadd, result_bytes=16 * theta.size))
 
 
-def _diagonal_and_border(chunk: Chunk, loss: Loss, theta: Floats) -> Floats:
-    parts = (_chunk_hessian(chunk.take(run), loss, theta, None) for run in chunk.X.runs_for(loss.outputs))
-    return reduce(operator.iadd, map(ChunkHessian.diagonal_and_border, parts))
+def _squares_first(power_sums: Floats) -> Floats:
+    return power_sums.transpose(1, 0, 2)[::-1]
+
+
+def _curved_power_sums(chunk: Chunk, loss: Loss, theta: Floats) -> Floats:
+    total = np.zeros((len(theta), 2, loss.outputs))
+    for run in chunk.X.runs_for(loss.outputs):
+        _chunk_hessian(chunk.take(run), loss, theta, None).power_sums(total)
+    return total
 
 
 def _chunk_hessian(chunk: Chunk, loss: Loss, theta: Floats, kept: RowValues | None) -> ChunkHessian:

@@ -35,37 +35,34 @@ def line_search(
         # Their curvature falls as the fit improves, so a step that promises much is too short.
         length += min(-slope / start.value, 0.8)
 
-    def evaluate(theta: Floats, is_first: bool) -> Point:
-        return objective.evaluate(theta, with_hessian=with_hessian and is_first)
+    def reach(length: float, is_first: bool) -> Trial:
+        theta = start.theta + (direction if length == 1 else length * direction)
+        point = objective.evaluate(theta, with_hessian=with_hessian and is_first)
+        return Trial(length, point, float(np.vdot(point.gradient, direction)) + chord)
 
-    return search_along(
-        evaluate, start, direction, slope, length, _FLAT, _ROUNDING, None if is_smooth else chord
-    )
+    # With an L1 penalty, a longer step would overshoot the exact zeros.
+    return search_along(reach, Trial(0.0, start, slope), length, _FLAT, _ROUNDING, is_smooth)
 
 
 def search_along(
-    evaluate: Callable[[Floats, bool], Point],
-    start: Point,
-    direction: Floats,
-    slope: float,
+    reach: Callable[[float, bool], Trial],
+    origin: Trial,
     length: float,
     flat: float,
     rounding: float,
-    chord: float | None = None,
+    may_lengthen: bool = True,
 ) -> Trial:
     """A step that lowers the objective and leaves at most ``flat`` of its slope; of length zero if none does.
 
     Near the optimum, values differ by less than their ``rounding``, so a flat slope also counts as progress.
-    ``chord`` is an L1 penalty's part of the slope. A longer step would then overshoot the exact zeros.
+    Unless it ``may_lengthen``, the first trial stands if it descends.
     """
-    short = origin = Trial(0.0, start, slope)
-    long = None
-    for attempt in range(_MOST_TRIALS if slope < 0 else 0):
-        point = evaluate(start.theta + (direction if length == 1 else length * direction), not attempt)
-        trial = Trial(length, point, float(np.vdot(point.gradient, direction)) + (chord or 0.0))
+    short, long = origin, None
+    for attempt in range(_MOST_TRIALS if origin.slope < 0 else 0):
+        trial = reach(length, not attempt)
         if not _descends(origin, trial, rounding):
             long = trial
-        elif trial.slope >= flat * slope or not (attempt or chord is None):
+        elif trial.slope >= flat * origin.slope or not (attempt or may_lengthen):
             return trial
         else:
             short = trial
@@ -87,7 +84,7 @@ def _descends(origin: Trial, trial: Trial, rounding: float) -> bool:
 def _between(short: Trial, long: Trial, rounding: float) -> float:
     """Where the two tangents meet: the middle for a parabola, the corner when one wild row makes a kink."""
     width = long.length - short.length
-    if not long.point.is_finite:
+    if not math.isfinite(long.point.value + long.slope):
         return short.length + width / 1000
     rise = long.point.value - short.point.value
     if long.slope > short.slope and abs(rise) > rounding * abs(short.point.value):

@@ -10,7 +10,7 @@ import numpy as np
 
 from separatrix.core.arrays import Floats, Ints
 from separatrix.core.errors import InputError
-from separatrix.core.memory import available_bytes, has_room
+from separatrix.core.memory import available_bytes, bands, has_room
 from separatrix.core.messages import option
 from separatrix.datasets import Census, Chunk, Dataset, RowsInMemory
 from separatrix.datasets.sampling import class_rates
@@ -184,10 +184,11 @@ class Objective:
         kept = None
         if self.keeps_rows and (whole := self.rows.in_memory()) is not None:
             kept = passes.RowValues(np.empty((len(whole), self.loss.outputs)), whole.start)
-        sums = self.loss_sums(theta, with_hessian, kept)
-        gradient = self.penalty.l2 * theta
-        gradient += sums.gradient
-        return Point(theta, sums.value + self.penalty.value(theta), gradient, sums.hessian, kept)
+        penalty, sums = self.penalty.value(theta), self.loss_sums(theta, with_hessian, kept)
+        gradient = sums.gradient if sums.gradient.flags.carray else sums.gradient.copy()
+        for band in bands(*theta.shape):
+            gradient[band] += self.penalty.l2[band] * theta[band]
+        return Point(theta, sums.value + penalty, gradient, sums.hessian, kept)
 
     def loss_sums(
         self, theta: Floats, with_hessian: bool = False, kept: passes.RowValues | None = None
@@ -198,6 +199,7 @@ class Objective:
         if whole is not None:
             has_kernel = passes.is_tiled(whole, self.loss) or passes.is_sparse_softmax(whole, self.loss)
             rows = rows.coarse() if passes.is_fused(whole.X, self.loss) or (is_plain and has_kernel) else rows
+            theta = theta if whole.X.is_dense else np.ascontiguousarray(theta)  # or each thread would copy it
         task = partial(passes.loss_sums, loss=self.loss, theta=theta, with_hessian=with_hessian, kept=kept)
         sums: passes.Sums = rows.reduce(task, operator.iadd, result_bytes=8 * self.size ** (1 + with_hessian))
         return sums
@@ -230,7 +232,9 @@ class Objective:
     def without_free_direction(self, theta: Floats) -> Floats:
         """Softmax ignores a shift common to all classes; this picks the equivalent that sums to zero."""
         outputs = theta.shape[-1]
-        return theta if outputs == 1 else theta - (theta @ np.full(outputs, 1 / outputs))[..., None]
+        if outputs == 1:
+            return theta
+        return theta - (theta @ np.full(outputs, 1 / outputs, theta.dtype))[..., None]
 
     def moved_to(self, copy: Chunk) -> "Objective":
         """The same function, of a copy of the rows as they were before centring."""

@@ -260,13 +260,11 @@ class ChunkHessian:
         changes = scores(X, flat).reshape(X.shape[0], *vectors.shape[1:])
         return sum_rows(X, curvature.times(changes).reshape(X.shape[0], flat.shape[1]), self.intercept)
 
-    def diagonal_and_border(self) -> Floats:
-        """The Hessian's diagonal, and each class's column for its own intercept: shape (2, *θ.shape)."""
-        width = self.X.shape[1]
-        total = np.zeros((2, width + self.intercept, self.row_diagonals.shape[1]))
+    def power_sums(self, total: Floats | None = None) -> Floats:
+        """``Block.add_power_sums`` of the rows' curvatures, with a line for the intercept too."""
+        width, curvatures = self.X.shape[1], self.row_diagonals
+        total = np.zeros((width + self.intercept, 2, curvatures.shape[1])) if total is None else total
         for run, (X, _) in zip(self._runs, self._tiles, strict=True):
-            sums, squares = X.power_sums(self.row_diagonals[run])
-            total[0, :width] += squares
-            total[1, :width] += sums
-        total[:, width:] = np.ones(len(self.row_diagonals)) @ self.row_diagonals
+            X.add_power_sums(curvatures[run], total[:width])
+        total[width:] += _column_sums(curvatures)
         return total

@@ -1,12 +1,15 @@
 """How a method of many cheap steps knows that it has arrived, or that it should give way to Newton's."""
 
 import math
+import operator
 from functools import partial
 
 import numpy as np
 
 from separatrix.core.arrays import Array, Floats
+from separatrix.core.memory import bands
 from separatrix.core.result import FitResult, Iteration, Status
+from separatrix.datasets import Chunk
 from separatrix.optimize import passes
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
@@ -32,22 +35,33 @@ class GapBound:
     """
 
     def __init__(self, strengths: Floats, means: Floats, variances: Floats) -> None:
-        self._ease = 1 / strengths
-        self._weighted = means * self._ease
-        self._shift, self._spread = float(means.dot(self._weighted)), float(variances.dot(self._ease))
+        self._strengths, self.means = strengths, means
+        self.spread = float(np.add.reduce(variances / strengths))
 
     def __call__(self, gradient: Floats, curvatures: Floats) -> float:
         """For a line of ``gradient`` for each score, and the curvature of each score's intercept."""
-        terms = gradient[:, : len(self._ease)]
-        # The square is expanded, so that no copy of a large gradient is made.
-        squares = np.square(terms[0]) if len(terms) == 1 else np.einsum("kj,kj->j", terms, terms)
-        plain, moved, own = float(squares.dot(self._ease)), 0.0, 0.0
-        if gradient.shape != terms.shape:
-            by_score = gradient[:, -1].tolist(), (terms @ self._weighted).tolist(), curvatures.tolist()
-            for bias, along, curvature in zip(*by_score, strict=True):
-                moved += bias * (bias * self._shift - 2 * along)
-                own += bias * bias * (self._spread + 1 / max(curvature, 1e-300))
-        return (max(plain + moved, 1e-12 * plain) + own) / 2
+        width, total = len(self.means), 0.0
+        bias = gradient[:, width:]
+        for run in bands(width, len(gradient)):
+            centred = gradient[:, run] - bias * self.means[run] if bias.size else gradient[:, run]
+            total += float(np.vdot(centred, centred / self._strengths[run]))
+        for slope, curvature in zip(bias.ravel().tolist(), curvatures.tolist(), strict=False):
+            total += slope * slope * (self.spread + 1 / max(curvature, 1e-300))
+        return total / 2
+
+
+def term_squares(objective: Objective) -> tuple[Array, GapBound]:
+    """Each term's weighted mean square, in single precision; and a bound that takes it for the variance."""
+    census = objective.census
+    objective.meter.charge(census.entries)
+    moments = objective.rows.coarse().reduce(_power_sums, operator.iadd)[:, :, 0]
+    moments /= census.class_weights.sum()
+    means, squares = (each.astype(np.float32) for each in moments.T)
+    return squares, GapBound(objective.penalty.l2[: census.width, 0], means, moments[:, 1])
+
+
+def _power_sums(chunk: Chunk) -> Floats:
+    return chunk.X.add_power_sums(chunk.row_weights[:, None], np.zeros((chunk.X.shape[1], 2, 1)))
 
 
 class Progress:
@@ -108,4 +122,5 @@ class Progress:
 def largest_change(objective: Objective, step: Array) -> float:
     """The most that a step moves a score. It costs a pass."""
     objective.meter.charge(objective.census.entries)
-    return objective.rows.reduce(partial(passes.largest_change, step=np.asarray(step, np.float64)), max)
+    task = partial(passes.largest_change, step=np.ascontiguousarray(step, np.float64))
+    return objective.rows.coarse().reduce(task, max)

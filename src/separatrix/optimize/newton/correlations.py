@@ -30,10 +30,7 @@ class Correlations:
     def __init__(self, rough: Objective, whole: Chunk) -> None:
         self._objective, self._width = rough, rough.census.width
         self.weight = float(rough.census.class_weights.sum())
-        is_dense = costs.is_dense(rough)
-        self._part, self._rows = spaced_rows(
-            rough, whole, max(20 * self._width, 4000) if is_dense else len(whole)
-        )
+        self._part, self._rows = spaced_rows(rough, whole, max(20 * self._width, 4000))
         weight, totals, squares = self._reduce(_moments)
         self._stands_for, self.means = self.weight / weight[0], totals / weight * rough.intercept
         self.variances = np.maximum(squares / weight - self.means**2, 1e-5 * squares / weight)
@@ -42,7 +39,7 @@ class Correlations:
         self._varies = self.variances > 1e-30
         self.scales = 1 / np.sqrt(np.where(self._varies, self.variances, 1.0) * self.weight)
         self._gram: Array | None = None
-        self.factors = self._explore(whole) if is_dense else np.zeros((0, self._width), np.float32)
+        self.factors = self._explore(whole)
         rest = np.maximum(1 - np.square(self.factors).sum(axis=0), 1e-4)
         self.rest = (rest * self._varies).astype(np.float32)
 

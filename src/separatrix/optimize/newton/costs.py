@@ -233,7 +233,8 @@ def block_steps(objective: Objective) -> float:
 
 
 def pairs_kept(objective: Objective) -> int:
-    """How much L-BFGS remembers. Beyond five pairs it gains little, so they must cost little."""
+    """How much L-BFGS remembers. Beyond a few pairs it gains little, so they must cost little."""
     census, size = objective.census, objective.size
-    room = max(census.entries / 4, census.rows * objective.loss.outputs, 2.5e5)  # in doubles, one for a pair
-    return int(min(max(min(step_cost(objective) / 20, room) / size, 5), 10))
+    least, share = (4, 8) if is_dense(objective) else (3, 4)  # dense rows may have a rounded copy
+    room = max(census.entries / share - 4 * size, census.rows * objective.loss.outputs / 2, 1e5)  # in doubles
+    return int(min(max(min(step_cost(objective) / 20, room) / size, least), 10))

@@ -30,7 +30,7 @@ from separatrix.optimize.newton.descent import (
     solved,
     solved_centred,
 )
-from separatrix.optimize.newton.pairs import admit, first_loop, second_loop
+from separatrix.optimize.newton.pairs import admit, first_loop, link, second_loop
 from separatrix.optimize.tiled_kernels import to_slopes
 
 _RUN = 288  # rows; lines a power of two apart would share a few sets of the cache
@@ -257,8 +257,8 @@ _method("evaluate", _evaluate, _evaluate_sparse)
 _method("hessian", _hessian, _flat_hessian)
 _twin_of(factorised, _factorised, lambda hessian, ridge, damping: centred(hessian, ridge))
 _twin_of(solved, _solved, solved_centred)
-_PLAIN: list[Any] = [admit, first_loop, second_loop, pull, centred, direction, steps_saved, is_worth_buying]
-for _plain in [*_PLAIN, descend]:
+_PLAIN: list[Any] = [link, admit, first_loop, second_loop, pull, centred, direction, steps_saved]
+for _plain in [*_PLAIN, is_worth_buying, descend]:
     register_jitable(**_OPTIONS)(_plain)
 
 

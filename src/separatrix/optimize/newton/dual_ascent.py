@@ -7,7 +7,6 @@ fit.
 """
 
 import math
-import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -18,7 +17,7 @@ from separatrix.blocks.tile_kernels import aligned
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import SquaredHingeLoss
-from separatrix.optimize.newton.certificate import GapBound, Progress, largest_change
+from separatrix.optimize.newton.certificate import Progress, largest_change, term_squares
 from separatrix.optimize.newton.dual_kernels import RUN, Totals, follow, margin_epoch, softmax_epoch
 from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
@@ -38,17 +37,21 @@ _Visit = Callable[[Ints, bool, Array], Totals]
 
 
 class _Ascent:
-    """θ and the duals. Only the ``held`` terms have an anchor, and a pull towards it."""
+    """θ and the duals. Only the ``held`` terms have an anchor, and a pull towards it.
 
-    def __init__(self, objective: Objective, whole: Chunk, sums: Floats, squares: Floats) -> None:
+    FloatingPointError means that the terms are in units that do not suit.
+    """
+
+    def __init__(self, objective: Objective, whole: Chunk) -> None:
         (size, outputs), width = objective.shape, objective.census.width
+        strengths, (squares, self._bound) = objective.penalty.l2[:width, 0], term_squares(objective)
+        if not (squares <= _RAW_UNITS * strengths).all():
+            raise FloatingPointError
         X, self._rows, self._objective = single_rows(whole.X), len(whole), objective
         weight, self._outputs = float(objective.census.class_weights.sum()), outputs
-        strengths = objective.penalty.l2[:width, 0]
-        self.leverage = float(squares @ (1 / strengths)) / weight
+        self.leverage = self._bound.spread
         self._measured = _MEASURED if self.leverage > _SLIGHT_LEVERAGE else ()
-        self._bound = GapBound(strengths, sums / weight * objective.intercept, squares / weight)
-        self._terms, strengths, squares = X.terms, strengths[X.terms], squares[X.terms]
+        self._terms, strengths, squares = X.terms, strengths[X.terms], squares[X.terms] * weight
         held: Ints | slice
         held, self._held, unheld = slice(0, size), np.zeros(0, np.intp), 0.0
         if outputs > 1:
@@ -57,9 +60,8 @@ class _Ascent:
             held = self._held = np.flatnonzero(np.append(is_held, objective.intercept))
             unheld = float((squares / strengths)[~is_held].sum())
         l2 = objective.penalty.l2 if isinstance(X.terms, slice) else np.append(strengths, 0)[:, None]
-        self._exact_strengths = l2[held]
-        self._strengths: Array = self._exact_strengths.astype(np.float32)
-        self._squares: Array = np.append(squares, weight)[held, None].astype(np.float32)
+        self._strengths = l2[held]
+        self._squares = squares = np.append(squares, np.float32(weight))[held, None]
         self._known = as_codes(whole.labels), packed(np.zeros(0) if whole.weights is None else whole.weights)
         self._visit, self._state, self._inverses, self._stiffness = (
             self._softmax(X, strengths) if outputs > 1 else self._margin(X, objective)
@@ -76,9 +78,9 @@ class _Ascent:
             np.full(1, 2.0) if isinstance(objective.loss, SquaredHingeLoss) else shares * (1 - shares)
         )
         level = float(curvatures.mean())
-        softened = self._squares / (self._strengths + 0.2 * level * self._squares + 1e-30)
-        leverage = (float(softened.sum()) + unheld) / weight
-        self._follow(self._squares * (curvatures / (1 + leverage * curvatures)).astype(np.float32))
+        leverage = (self._yielded(squares, 0.2 * level * squares) + unheld) / weight
+        felt = (curvatures / (1 + leverage * curvatures)).astype(np.float32)
+        self._follow(np.multiply(squares, felt, out=self._stiffness))
 
     def theta(self) -> Floats:
         """With its terms in the objective's order, which may not be that of their storage."""
@@ -151,7 +153,7 @@ class _Ascent:
         old = self._pull
         if stiffness is not None:
             self._curvatures, self._pull = np.array(stiffness[-1], np.float64), self._pulls(stiffness)
-            np.add(self._exact_strengths, self._pull, out=self._inverses, casting="same_kind")
+            np.add(self._strengths, self._pull, out=self._inverses, casting="same_kind")
             np.reciprocal(self._inverses, out=self._inverses)
         follow(self._state, self._held, self._anchor, (old, self._pull), self._inverses, lead)
 
@@ -165,28 +167,31 @@ class _Ascent:
             if self._outputs == 1
             else stiffness @ np.full((self._outputs, 1), 1 / self._outputs, "f4")
         )
-        strengths = self._strengths
-        freedom = means / (means + strengths + 1e-30)
-        share = _HOLD + _MORE_HOLD * (float(np.vdot(freedom, freedom)) / (float(freedom.sum()) or 1)) ** 2
+        strengths = self._strengths.astype(np.float32)
+        total = self._yielded(means, freedom := means.copy())
+        share = _HOLD + _MORE_HOLD * (float(np.vdot(freedom, freedom)) / (total or 1)) ** 2
+        del freedom
         strain = self.leverage * self._mass / self._weight
         share += _STRAINED_HOLD * strain / (strain + 5)
-        least, wanted = _ENOUGH_HOLD / self._rows * self._squares, share * means
 
-        def leverage(most: Array | float) -> float:
-            return (
-                self._outputs
-                * float((means / (strengths + np.minimum(wanted, most) + 1e-30)).sum())
-                / self._rows
-            )
+        def limited(wanted: Array, ratio: float, slack: float = 1.0) -> Array:
+            most = slack * _ENOUGH_HOLD / self._rows * self._squares
+            return np.minimum(wanted, np.maximum(most, slack * ratio * strengths, out=most), out=wanted)  # type: ignore[no-any-return]
 
-        ratio, enough = 1.0, max(_SLIGHT_LEVERAGE, 1.2 * leverage(math.inf))
-        while leverage(most := np.maximum(ratio * strengths, least)) > enough and ratio < 1e6:
+        ratio = 1.0
+        enough = max(_SLIGHT_LEVERAGE * self._rows / self._outputs, 1.2 * self._yielded(means, share * means))
+        while self._yielded(means, limited(share * means, ratio)) > enough and ratio < 1e6:
             ratio *= 4
-        pulls: Array = np.minimum(share * stiffness, most * (4 if self._outputs > 1 else 1))
-        pulls[strengths[:, 0] == 0] += 2 / max(
-            self.leverage, 1
-        )  # or it would be a rare class's whole leverage
+        pulls = limited(share * stiffness, ratio, 4 if self._outputs > 1 else 1)
+        # Or the intercept would be a rare class's whole leverage.
+        pulls[strengths[:, 0] == 0] += 2 / max(self.leverage, 1)
         return pulls
+
+    def _yielded(self, curvatures: Array, pulls: Array) -> float:
+        """The rows' summed leverage under these pulls, which become each term's share of it."""
+        pulls += self._strengths
+        pulls += 1e-30
+        return float(np.divide(curvatures, pulls, out=pulls).sum())
 
 
 class _Spells:
@@ -218,7 +223,11 @@ class _Spells:
 
 def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
     """Run epochs while they pay. None if the terms are in units that do not suit."""
-    if (ascent := _prepared(objective)) is None:
+    whole = objective.rows.in_memory()
+    assert whole is not None
+    try:
+        ascent = _Ascent(objective, whole)
+    except FloatingPointError:
         return None
     progress, watch = Progress(objective, stopping, "dual-ascent"), _Spells(objective, stopping.score_tol)
     gaps, led_at, creep = progress.gaps, 0, 0.0
@@ -249,15 +258,6 @@ def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
             del theta
 
 
-def _prepared(objective: Objective) -> _Ascent | None:
-    whole, census = objective.rows.in_memory(), objective.census
-    assert whole is not None
-    objective.meter.charge(census.entries)
-    sums, squares = objective.rows.coarse().reduce(_power_sums, operator.iadd)
-    is_suited = squares <= _RAW_UNITS * census.class_weights.sum() * objective.penalty.l2[: census.width, 0]
-    return _Ascent(objective, whole, sums, squares) if is_suited.all() else None
-
-
 def _lead(gaps: list[float]) -> float:
     """How many times its last move θ has yet to go, if it creeps at a steady pace (Aitken's rule)."""
     earlier, later = gaps[-2] / (gaps[-3] or 1), gaps[-1] / (gaps[-2] or 1)
@@ -265,7 +265,3 @@ def _lead(gaps: list[float]) -> float:
         return 0.0
     pace = min((earlier * later) ** 0.25, 0.93)
     return float(pace / (1 - pace))
-
-
-def _power_sums(chunk: Chunk) -> Floats:
-    return np.array(chunk.X.power_sums(chunk.row_weights[:, None]))[:, :, 0]

@@ -28,9 +28,15 @@ def no_pairs(most: int, size: int, dtype: type[np.floating]) -> Pairs:
 
 def admit(pairs: Pairs, count: int, old: tuple[Array, Array], new: tuple[Array, Array]) -> float:
     """Add the step between two of (θ, gradient), after ``count`` others. Returns one over its product."""
-    slot, inverse = count % len(pairs.moves), pairs.inverse
+    slot = count % len(pairs.moves)
     np.subtract(new[0], old[0], pairs.moves[slot])
     np.subtract(new[1], old[1], pairs.changes[slot])
+    return link(pairs, count)
+
+
+def link(pairs: Pairs, count: int) -> float:
+    """The same, for a pair that is in its place already."""
+    slot, inverse = count % len(pairs.moves), pairs.inverse
     products = np.dot(pairs.moves, pairs.changes[slot])
     inverse[slot if count else 0 : slot + 1 if count else len(inverse)] = 0
     own = pairs.products[slot] = products[slot]

@@ -145,10 +145,9 @@ def _by_sparse_steps(
     return if_ready(dual_ascent, objective, stopping)
 
 
-def _sound_start(objective: Objective, start: Floats | None, keep_start: bool) -> Floats:
-    if start is None or not (keep_start or objective.evaluate(start).value <= objective.null_value()):
-        return objective.null_parameters()
-    return start
+def _sound_start(objective: Objective, start: Floats | None, keep_start: bool) -> Floats | None:
+    is_kept = start is None or keep_start or objective.evaluate(start).value <= objective.null_value()
+    return start if is_kept else None
 
 
 def _is_ridge(objective: Objective) -> bool:

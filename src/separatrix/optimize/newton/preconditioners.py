@@ -44,7 +44,8 @@ class Diagonal:
         entries: Floats = self._means * -self._totals
         entries *= self._means
         entries += self.raw
-        np.maximum(entries, _LEAST_SHARE * self.raw, out=entries)
+        least = _LEAST_SHARE if entries.itemsize == 8 else _DAMPING
+        np.maximum(entries, least * self.raw, out=entries)
         return entries
 
     @cached_property
@@ -81,14 +82,14 @@ class Diagonal:
 
     def _centred(self, residual: Floats) -> Floats:
         if self._means is None:
-            return residual.copy()
+            return residual.copy("K")
         centred: Floats = self._means * -residual[-1]
         centred += residual
         return centred
 
 
 def _reciprocal(values: Floats) -> Floats:
-    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 1e-300)
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values > np.float64(1e-300))
 
 
 class Preconditioner(Protocol):

@@ -9,7 +9,7 @@ Parameters have a line for each class, as in ``quasi_newton``.
 import math
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,9 +39,9 @@ class _Coarse(NamedTuple):
 
 
 class SharedGram:
-    """For a ``rounded`` objective, whose rows are ``whole``. It must be calibrated before it solves."""
+    """For a ``rounded`` objective, whose rows are ``whole``, calibrated at θ."""
 
-    def __init__(self, rough: Objective, whole: Chunk) -> None:
+    def __init__(self, rough: Objective, whole: Chunk, theta: Floats) -> None:
         self._objective, self._width = rough, rough.census.width
         self._terms = terms = Correlations(rough, whole)
         self._weight, self._strengths = terms.weight, rough.penalty.l2[: self._width, 0]
@@ -52,6 +52,7 @@ class SharedGram:
         self._curvature = math.nan
         self._count = max(min(len(terms.factors), _MOST_COARSE // rough.loss.outputs - 2), 0)
         self._probes, self._probe_rows = spaced_rows(rough, whole, costs.probe_rows(rough, self._count + 2))
+        self.calibrate(theta)
 
     def calibrate(self, theta: Floats) -> None:
         """Measure the curvature at θ, on a few rows."""
@@ -77,12 +78,10 @@ class SharedGram:
         direction *= unit[:, None]
         scale = math.sqrt(self._weight / weight)
         own *= unit
-        runs = even_runs(len(own), 1 + own.size * (self._count + 2) // _MOST_HELD)
-        parts = (
-            _coarse_hessian(curvature.take(at), self._places[at] * scale, own[at] * scale) for at in runs
-        )
+        hessian = np.zeros((len(theta), self._places.shape[1] + 1) * 2, np.float32)
+        for at in even_runs(len(own), 1 + own.size * (self._count + 2) // _MOST_HELD):
+            hessian += _coarse_hessian(curvature.take(at), self._places[at] * scale, own[at] * scale)
         self._coarse = _Coarse(direction, multiples.astype(np.float32)[:, None], None)  # the old is freed
-        hessian = reduce(operator.iadd, parts).astype(np.float32, copy=False)
 
         # A little of the model keeps it invertible: few rows measured it, and softmax has a free direction.
         size, classes, ridged = hessian.shape[1], np.arange(len(theta)), self._ridge * direction
@@ -160,7 +159,11 @@ class SharedGram:
             terms += change[:, :count] @ self._basis
         np.multiply(terms, self._scales, out=solution[:, :width])
         solution[:, width:] -= solution[:, :width] @ self._means[:, None]
-        return solution if inner is None else solution + inner(residual)
+        if inner is not None:
+            solution += inner(residual)
+        if len(solution) > 1:
+            solution -= np.full(len(solution), 1 / len(solution), np.float32) @ solution
+        return solution
 
     def rounding(self, theta: Floats) -> float:
         """About what holding θ in single precision adds to the objective."""
