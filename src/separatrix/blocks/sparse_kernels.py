@@ -212,8 +212,10 @@ def _add_powers_of_columns(X: Buffers, matrix: Floats, out: Floats) -> None:
     data, indices, _ = X
     for i in range(len(matrix)):
         for at in stored(X, i):
-            line, value = 2 * np.intp(indices[at]), np.float64(data[at])
-            prefetch_line(out, 2 * np.intp(_later_column(X, at)))
+            line: Any = 2 * np.intp(indices[at])
+            later: Any = 2 * np.intp(_later_column(X, at))
+            value = np.float64(data[at])
+            prefetch_line(out, later)
             add_row(out, line, matrix, i, value)
             add_row(out, line + 1, matrix, i, value * value)
 

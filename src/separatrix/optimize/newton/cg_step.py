@@ -122,7 +122,9 @@ class ConjugateGradientStep:
             if not curvature > 0:  # flat, so the line search must find the length
                 return direction if products > 1 else search, residual, products
             direction += energy / curvature * search
-            residual -= energy / curvature * image
+            image *= energy / curvature
+            residual -= image
+            del image  # copies of θ may be most of a fit's memory
             decrease += energy**2 / curvature / 2
             solved = preconditioner.solve(residual)
             previous, energy = energy, float(np.vdot(residual, solved))
@@ -135,4 +137,5 @@ class ConjugateGradientStep:
                 break
             search *= energy / previous
             search += solved
+            del solved
         return direction, residual, products

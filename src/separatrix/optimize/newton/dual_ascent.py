@@ -61,7 +61,8 @@ class _Ascent:
             unheld = float((squares / strengths)[~is_held].sum())
         l2 = objective.penalty.l2 if isinstance(X.terms, slice) else np.append(strengths, 0)[:, None]
         self._strengths = l2[held]
-        self._squares = squares = np.append(squares, np.float32(weight))[held, None]
+        squares = np.append(squares, np.float32(weight))[held, None]
+        self._squares: Array = squares
         self._known = as_codes(whole.labels), packed(np.zeros(0) if whole.weights is None else whole.weights)
         self._visit, self._state, self._inverses, self._stiffness = (
             self._softmax(X, strengths) if outputs > 1 else self._margin(X, objective)

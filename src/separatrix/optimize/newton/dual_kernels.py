@@ -315,7 +315,8 @@ def softmax_epoch(
             i = first + k
             prefetch_row(X, near + k)
             prefetch_line(tables[3], near + k)
-            prefetch_terms(X, i + one if k + one < rows else near, terms, theta)
+            if theta.size > 2 * _CACHED_TERMS:
+                prefetch_terms(X, i + one if k + one < rows else near, terms, theta)
             (start, stop), count = read_row(X, i), one
             for at in range(np.uint64(start), np.uint64(stop)):
                 cells[count, 0], cells[count, 1] = data[at], data[at] * terms[indices[at], 0]

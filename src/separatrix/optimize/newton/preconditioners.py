@@ -24,7 +24,7 @@ class Diagonal:
     infinite is held still.
     """
 
-    def __init__(self, objective: Objective, sums: Floats) -> None:
+    def __init__(self, objective: Objective, sums: Array) -> None:
         self.raw, border = sums
         self._project = objective.without_free_direction
         self._l2, self._width = objective.penalty.l2, objective.census.width

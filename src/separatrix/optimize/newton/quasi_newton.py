@@ -148,7 +148,7 @@ class _Descent:
             return self.metric.solve(residual) if self.blocks is None else self._by_blocks(residual)
         if self.blocks is not None and len(residual) == 1:
             return self._by_blocks(residual)
-        return self.metric.solve(residual, self.blocks and self._by_blocks)
+        return self.metric.solve(residual, None if self.blocks is None else self._by_blocks)
 
     def _by_blocks(self, residual: Array) -> Array:
         assert self.blocks is not None
