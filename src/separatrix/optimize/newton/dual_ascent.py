@@ -23,6 +23,7 @@ from separatrix.optimize.newton.loop import Solution, Stopping
 from separatrix.optimize.objective import Objective
 
 _MEASURED = (1, 5, 15)  # the epochs that measure the curvature
+_HELD = 5  # a term's sum of squares over its penalty, below which softmax would give it next to no pull
 _HOLD, _MORE_HOLD = 0.06, 0.3  # of a term's curvature; more where the data outweigh the penalty
 _STRAINED_HOLD = 0.5  # and more where rows of high leverage contradict each other
 _ENOUGH_HOLD = 10  # times a term's mean square: its part of a row's leverage is then slight
@@ -30,10 +31,13 @@ _SLIGHT_LEVERAGE = 0.5  # with which curvature hardly changes
 _RAW_UNITS = 1e3  # a term's mean square over its penalty, beyond which a gradient would never prove the gap
 _LEAD_EVERY = 7  # epochs, in which the rest settles again
 _BASED_FROM = 12  # epochs, after which steps of common terms would be lost in single precision
+_REVISITED_FROM, _MOST_REVISITED = 3, 0.5  # epochs
+_LAGGING, _LAGGING_SHARE = 4, 0.3  # times a run's mean lag; and what all such runs must have of the whole
+_CALL = 10_000  # values of one score, that take as long to visit as a call takes to make
 _SPELL = 1.3  # how far scores move as errors fall to a third, over the way then left; 2 in theory
 _NO_CLASS = -1e30  # the score of a lane of padding
 
-_Visit = Callable[[Ints, bool, Array], Totals]
+_Visit = Callable[[Ints, Floats, bool, Array], Totals]
 
 
 class _Ascent:
@@ -55,7 +59,7 @@ class _Ascent:
         held: Ints | slice
         held, self._held, unheld = slice(0, size), np.zeros(0, np.intp), 0.0
         if outputs > 1:
-            is_held = squares > strengths
+            is_held = squares > _HELD * strengths
             is_held[squares.argmax()] = True  # so that there is one
             held = self._held = np.flatnonzero(np.append(is_held, objective.intercept))
             unheld = float((squares / strengths)[~is_held].sum())
@@ -74,6 +78,7 @@ class _Ascent:
         self._weight, self._mass = weight, 0.0
         self._shuffler, self._epochs = np.random.Generator(np.random.SFC64(0)), 0
         self._order = np.arange(-(-len(whole) // RUN))
+        self._lags = np.zeros(len(self._order))
         shares = objective.census.prior[-outputs:]
         curvatures = (
             np.full(1, 2.0) if isinstance(objective.loss, SquaredHingeLoss) else shares * (1 - shares)
@@ -97,9 +102,9 @@ class _Ascent:
         stiffness, known = np.zeros((len(state), 1), np.float32), self._known
         is_hinge = isinstance(objective.loss, SquaredHingeLoss)
 
-        def visit(order: Ints, measures: bool, _: Array) -> Totals:
+        def visit(order: Ints, lags: Floats, measures: bool, _: Array) -> Totals:
             measured = stiffness if measures else stiffness[:0]
-            return margin_epoch(X.X, order, *known, duals, state, measured, is_hinge)
+            return margin_epoch(X.X, order, lags, *known, duals, state, measured, is_hinge)
 
         return visit, state, state[: objective.size, 1:], stiffness[: objective.size]
 
@@ -115,14 +120,16 @@ class _Ascent:
         terms = np.column_stack([np.append(1 / strengths, 0), np.full(len(theta), held)]).astype(np.float32)
         terms[self._held, 0], terms[self._held, 1] = 1, np.arange(held)
 
-        def visit(order: Ints, measures: bool, base: Array) -> Totals:
+        def visit(order: Ints, lags: Floats, measures: bool, base: Array) -> Totals:
             tables = theta, inverses, stiffness if measures else stiffness[:0], duals, room, base
-            return softmax_epoch(X.X, order, *known, terms, lanes, tables, X.longest)
+            return softmax_epoch(X.X, order, lags, *known, terms, lanes, tables, X.longest)
 
         return visit, theta, inverses[:held, :outputs], stiffness[:held, :outputs]
 
-    def epoch(self, lead: float) -> Totals:
-        """Move the anchors up, and visit every row."""
+    def epoch(self, lead: float) -> tuple[float, float, float]:
+        """Move the anchors up, and visit every row. Returns the summed lag, and the kernel's totals."""
+        if self._epochs >= _REVISITED_FROM:
+            self._revisit()
         if self._epochs:
             self._follow(self._stiffness if self._epochs - 1 in self._measured else None, lead)
         if measures := self._epochs in self._measured:
@@ -131,9 +138,21 @@ class _Ascent:
             self._take_base()
         self._epochs += 1
         self._shuffler.shuffle(self._order)
-        totals = self._visit(self._order, measures, self._base)
-        self._mass = totals[1]
-        return totals
+        self._mass, move = self._visit(self._order, self._lags, measures, self._base)
+        self._objective.meter.charge(self._objective.census.entries)
+        return float(self._lags.sum()), self._mass, move
+
+    def _revisit(self) -> None:
+        """The few rows that lag far behind, such as near copies with other labels, would set the pace."""
+        lags, entries, spent = self._lags, self._objective.census.entries, 0.0
+        while spent < _MOST_REVISITED * entries:
+            runs = np.flatnonzero(lags > _LAGGING * lags.mean())
+            if not lags[runs].sum() > _LAGGING_SHARE * lags.sum():
+                return
+            self._shuffler.shuffle(runs)
+            self._visit(runs, lags, False, self._base)
+            self._objective.meter.charge(read := entries * len(runs) / len(lags))
+            spent += read + _CALL / self._outputs**0.5
 
     def _take_base(self) -> None:
         """From now on the held terms, and their anchors, are measured from where they are."""
@@ -238,7 +257,6 @@ def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
         if lead := _lead(gaps) if may_lead else 0.0:
             led_at, creep = len(gaps), max(creep, lead + 1)
         discrepancy, mass, move = ascent.epoch(lead)
-        objective.meter.charge(objective.census.entries)
         if not math.isfinite(discrepancy + mass) or not mass > 0:
             return None
         gaps.append(guess := discrepancy * ascent.leverage / mass / 2)

@@ -4,8 +4,8 @@ Each row's dual takes a Newton step towards the row's residual, and θ moves wit
 diagonal metric. The intercept is θ's last row. The step's curvature is midway between that of the dual and
 that of the residual, which keeps a row of high leverage from overshooting. If ``stiffness`` is not empty, it
 gains each term's curvature, as it is when the rest of the row is free to give way.
-An epoch returns the summed squared distance of the duals from the residuals, the sum of the residuals' sizes,
-and the most that a row moved its own score.
+An epoch visits the runs of rows in ``order``. It leaves in ``lags`` each one's squared distance of the duals
+from the residuals, and returns the sum of the residuals' sizes and the most that a row moved its own score.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,7 @@ from separatrix.blocks.vectors import Register, Vector, Writer
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.optimize.losses.series_kernels import exp_of_lanes
 
-Totals = tuple[float, float, float]
+Totals = tuple[float, float]
 
 RUN = 8
 """Runs of so many rows come in random order: nearly as good as single rows, and kinder to the cache."""
@@ -122,6 +122,7 @@ def _move_row(X: Any, at: int, stop: int, step: float, state: Floats) -> None:
 def margin_epoch(
     X: Buffers | Mixed,
     order: Ints,
+    lags: Floats,
     labels: Ints,
     weights: Floats,
     duals: Floats,
@@ -135,11 +136,12 @@ def margin_epoch(
     """
     intercept, ease = state[-1, 0], state[-1, 1]
     flat, three = state.reshape(-1), np.uint64(3)
-    discrepancy = mass = move = total = 0.0
+    mass = move = total = 0.0
     for now in range(len(order)):
         first, count, near = _begin_run(X, order, now, labels, weights)
         prefetch(duals, near)
         prefetch(duals, near + np.uint64(RUN - 1))
+        lag = 0.0
         for k in range(count):
             i = first + k
             prefetch_row(X, near + k)
@@ -164,7 +166,7 @@ def margin_epoch(
                 residual, curvature = weight / total_odds, curved / square
                 mass += residual
             if change != 0:
-                discrepancy, move = discrepancy + (residual - dual) ** 2, max(move, abs(change) * leverage)
+                lag, move = lag + (residual - dual) ** 2, max(move, abs(change) * leverage)
                 duals[i] += change
                 intercept += change * sign * ease
                 _move_row(X, start, stop, change * sign, flat)
@@ -173,10 +175,11 @@ def margin_epoch(
                 total += felt
                 for at in range(np.uint64(start), np.uint64(stop)):
                     stiffness[X[1][at], 0] += felt * X[0][at] * X[0][at]
+        lags[order[now]] = lag
     state[-1, 0] = intercept
     if len(stiffness):
         stiffness[-1, 0] += total
-    return discrepancy, mass, move
+    return mass, move
 
 
 @intrinsic
@@ -293,6 +296,7 @@ def _visit(
 def softmax_epoch(
     X: Buffers | Mixed,
     order: Ints,
+    lags: Floats,
     labels: Ints,
     weights: Floats,
     terms: Array,
@@ -307,10 +311,11 @@ def softmax_epoch(
     data, indices, theta, last = X[0], X[1], tables[0], len(terms) - 1
     cells, places = np.ones((longest + 1, 2), np.float32), np.empty((longest + 1, 2), np.intp)
     cells[0, 1], places[0, 0], places[0, 1] = terms[last, 0], last, terms[last, 1]
-    discrepancy = mass = move = 0.0
-    one = np.uint64(1)
+    mass = move = 0.0
+    one, is_far = np.uint64(1), tables[1].size > _CACHED_TERMS
     for now in range(len(order)):
         first, rows, near = _begin_run(X, order, now, labels, weights)
+        lag = 0.0
         for k in range(rows):
             i = first + k
             prefetch_row(X, near + k)
@@ -321,9 +326,14 @@ def softmax_epoch(
             for at in range(np.uint64(start), np.uint64(stop)):
                 cells[count, 0], cells[count, 1] = data[at], data[at] * terms[indices[at], 0]
                 places[count, 0], places[count, 1] = indices[at], terms[indices[at], 1]
+                if is_far:
+                    prefetch_line(tables[1], places[count, 1])
+                    if len(tables[5]):
+                        prefetch_line(tables[5], places[count, 1])
                 count += one
             found = _visit(
                 lanes, tables, cells, places, count, i, labels[i], weights[i] if len(weights) else 1.0
             )
-            discrepancy, mass, move = discrepancy + found[0], mass + found[1], max(move, found[2])
-    return discrepancy, mass, move
+            lag, mass, move = lag + found[0], mass + found[1], max(move, found[2])
+        lags[order[now]] = lag
+    return mass, move
