@@ -30,14 +30,14 @@ _ENOUGH_HOLD = 10  # times a term's mean square: its part of a row's leverage is
 _SLIGHT_LEVERAGE = 0.5  # with which curvature hardly changes
 _RAW_UNITS = 1e3  # a term's mean square over its penalty, beyond which a gradient would never prove the gap
 _LEAD_EVERY = 7  # epochs, in which the rest settles again
-_BASED_FROM = 12  # epochs, after which steps of common terms would be lost in single precision
+_COMMON = 200  # cells of a term, from which the rounding of its steps adds up
 _REVISITED_FROM, _MOST_REVISITED = 3, 0.5  # epochs
 _LAGGING, _LAGGING_SHARE = 4, 0.3  # times a run's mean lag; and what all such runs must have of the whole
 _CALL = 10_000  # values of one score, that take as long to visit as a call takes to make
 _SPELL = 1.3  # how far scores move as errors fall to a third, over the way then left; 2 in theory
 _NO_CLASS = -1e30  # the score of a lane of padding
 
-_Visit = Callable[[Ints, Floats, bool, Array], Totals]
+_Visit = Callable[[Ints, bool], Totals]
 
 
 class _Ascent:
@@ -58,27 +58,33 @@ class _Ascent:
         self._terms, strengths, squares = X.terms, strengths[X.terms], squares[X.terms] * weight
         held: Ints | slice
         held, self._held, unheld = slice(0, size), np.zeros(0, np.intp), 0.0
+        self._based, self._base = self._held, np.zeros((0, 0), np.float32)
         if outputs > 1:
-            is_held = squares > _HELD * strengths
-            is_held[squares.argmax()] = True  # so that there is one
-            held = self._held = np.flatnonzero(np.append(is_held, objective.intercept))
-            unheld = float((squares / strengths)[~is_held].sum())
+            shares = squares / strengths
+            is_common = shares * objective.census.entries > _COMMON * shares.sum()
+            is_common[shares.argmax()] = True  # so that there is one
+            self._based = np.flatnonzero(np.append(is_common, objective.intercept))
+            held = self._held = np.append(np.flatnonzero((shares > _HELD) & ~is_common), self._based)
+            unheld = float(shares.sum(where=(shares <= _HELD) & ~is_common))
         l2 = objective.penalty.l2 if isinstance(X.terms, slice) else np.append(strengths, 0)[:, None]
         self._strengths = l2[held]
         squares = np.append(squares, np.float32(weight))[held, None]
         self._squares: Array = squares
-        self._known = as_codes(whole.labels), packed(np.zeros(0) if whole.weights is None else whole.weights)
+        self._order = np.arange(-(-len(whole) // RUN))
+        self._lags, weights = (
+            np.zeros(len(self._order)),
+            np.zeros(0) if whole.weights is None else whole.weights,
+        )
+        self._known = self._lags, as_codes(whole.labels), packed(weights)
         self._visit, self._state, self._inverses, self._stiffness = (
             self._softmax(X, strengths) if outputs > 1 else self._margin(X, objective)
         )
-        self._moving, self._base = self._state[:size, :outputs], self._state[:0]
+        self._moving = self._state[:size, :outputs]
         self._moving[width:] = objective.loss.null_scores(objective.census.prior)
         self._anchor = np.array(self._state[held, :outputs], order="C")
         self._pull = np.zeros(self._anchor.shape, np.float32)
         self._weight, self._mass = weight, 0.0
         self._shuffler, self._epochs = np.random.Generator(np.random.SFC64(0)), 0
-        self._order = np.arange(-(-len(whole) // RUN))
-        self._lags = np.zeros(len(self._order))
         shares = objective.census.prior[-outputs:]
         curvatures = (
             np.full(1, 2.0) if isinstance(objective.loss, SquaredHingeLoss) else shares * (1 - shares)
@@ -92,7 +98,7 @@ class _Ascent:
         """With its terms in the objective's order, which may not be that of their storage."""
         stored = np.array(self._moving, np.float64)
         if len(self._base):
-            stored[self._held] += self._base[:-1, : self._outputs]
+            stored[self._based] += self._base[1:-1, : self._outputs]
         if not isinstance(self._terms, slice):
             stored[self._terms] = stored[: len(self._terms)].copy()
         return stored
@@ -102,9 +108,9 @@ class _Ascent:
         stiffness, known = np.zeros((len(state), 1), np.float32), self._known
         is_hinge = isinstance(objective.loss, SquaredHingeLoss)
 
-        def visit(order: Ints, lags: Floats, measures: bool, _: Array) -> Totals:
+        def visit(order: Ints, measures: bool) -> Totals:
             measured = stiffness if measures else stiffness[:0]
-            return margin_epoch(X.X, order, lags, *known, duals, state, measured, is_hinge)
+            return margin_epoch(X.X, order, *known, duals, state, measured, is_hinge)
 
         return visit, state, state[: objective.size, 1:], stiffness[: objective.size]
 
@@ -112,17 +118,18 @@ class _Ascent:
         outputs, held = self._outputs, len(self._held)
         lanes = (0,) * (4 if outputs <= 4 else 8 if outputs <= 8 else 16)
         padded = -(-outputs // len(lanes)) * len(lanes)
-        sizes, known = (len(strengths) + 1, held + 1, held + 1, self._rows, 4), self._known
-        theta, inverses, stiffness, duals, room = (
+        sizes = len(strengths) + 1, held + 1, held + 1, self._rows, 4, len(self._based) + 2
+        theta, inverses, stiffness, duals, room, base = (
             aligned(size, padded, np.float32, is_spaced=False) for size in sizes
         )
         theta[-1, outputs:], inverses[-1] = _NO_CLASS, 1  # the last line serves the terms that are not held
+        self._base, known = base, self._known  # its first and last lines serve the terms that have none
         terms = np.column_stack([np.append(1 / strengths, 0), np.full(len(theta), held)]).astype(np.float32)
         terms[self._held, 0], terms[self._held, 1] = 1, np.arange(held)
 
-        def visit(order: Ints, lags: Floats, measures: bool, base: Array) -> Totals:
+        def visit(order: Ints, measures: bool) -> Totals:
             tables = theta, inverses, stiffness if measures else stiffness[:0], duals, room, base
-            return softmax_epoch(X.X, order, lags, *known, terms, lanes, tables, X.longest)
+            return softmax_epoch(X.X, order, *known, terms, lanes, tables, X.longest)
 
         return visit, theta, inverses[:held, :outputs], stiffness[:held, :outputs]
 
@@ -134,11 +141,9 @@ class _Ascent:
             self._follow(self._stiffness if self._epochs - 1 in self._measured else None, lead)
         if measures := self._epochs in self._measured:
             self._stiffness[:] = 0
-        if self._epochs == _BASED_FROM and self._outputs > 1:
-            self._take_base()
         self._epochs += 1
         self._shuffler.shuffle(self._order)
-        self._mass, move = self._visit(self._order, self._lags, measures, self._base)
+        self._mass, move = self._visit(self._order, measures)
         self._objective.meter.charge(self._objective.census.entries)
         return float(self._lags.sum()), self._mass, move
 
@@ -150,18 +155,9 @@ class _Ascent:
             if not lags[runs].sum() > _LAGGING_SHARE * lags.sum():
                 return
             self._shuffler.shuffle(runs)
-            self._visit(runs, lags, False, self._base)
+            self._visit(runs, False)
             self._objective.meter.charge(read := entries * len(runs) / len(lags))
             spent += read + _CALL / self._outputs**0.5
-
-    def _take_base(self) -> None:
-        """From now on the held terms, and their anchors, are measured from where they are."""
-        self._base = aligned(len(self._held) + 1, self._state.shape[1], np.float32, is_spaced=False)
-        base = self._moving[self._held]
-        base -= base.mean(axis=1, keepdims=True)  # a shift of all classes must stay where it can be undone
-        self._base[:-1, : self._outputs] = base
-        self._anchor -= base
-        self._moving[self._held] -= base
 
     def proof(self, theta: Floats) -> tuple[float, float]:
         """The exact value, and the duality gap relative to it."""
@@ -175,7 +171,7 @@ class _Ascent:
             self._curvatures, self._pull = np.array(stiffness[-1], np.float64), self._pulls(stiffness)
             np.add(self._strengths, self._pull, out=self._inverses, casting="same_kind")
             np.reciprocal(self._inverses, out=self._inverses)
-        follow(self._state, self._held, self._anchor, (old, self._pull), self._inverses, lead)
+        follow(self._state, self._held, self._anchor, (old, self._pull), self._inverses, self._base, lead)
 
     def _pulls(self, stiffness: Array) -> Array:
         """A share of each term's curvature, but no more than leverage calls for.

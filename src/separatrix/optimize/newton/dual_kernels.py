@@ -47,12 +47,19 @@ def _begin_run(X: Buffers | Mixed, order: Ints, now: int, labels: Ints, weights:
 
 @ordered_kernel
 def follow(
-    state: Array, held: Ints, anchor: Array, pulls: tuple[Array, Array], inverses: Array, lead: float
+    state: Array,
+    held: Ints,
+    anchor: Array,
+    pulls: tuple[Array, Array],
+    inverses: Array,
+    base: Array,
+    lead: float,
 ) -> None:
     """Anchor each ``held`` term where it is, and let it go as far as the old anchor's pull had kept it back.
 
     ``pulls`` are the old and the new. The anchor goes further by ``lead`` times the term's last move.
-    A shift of all classes is undone, as only the penalty would undo it.
+    A shift of all classes is undone, as only the penalty would undo it. The last terms have a line of ``base``,
+    which takes over their anchor: beside all of θ, single precision would lose most of their many steps.
     """
     outputs = anchor.shape[1]
     if outputs == 1:  # then every term is held, and short inner loops would take most of the time
@@ -62,7 +69,7 @@ def follow(
             anchor[j, 0] = current + lead * move
         return
     for line, term in enumerate(held):
-        shift = 0.0
+        shift, own = 0.0, line + len(base) - len(held) - 1
         for k in range(outputs):
             shift += state[term, k]
         shift /= outputs
@@ -70,7 +77,13 @@ def follow(
             current, move = state[term, k], state[term, k] - anchor[line, k]
             anchor[line, k] = current + lead * move - shift
             force = move * pulls[0][line, k] + (anchor[line, k] - current) * pulls[1][line, k]
-            state[term, k] += force * inverses[line, k]
+            reached = np.float64(current) + force * inverses[line, k]
+            if own > 0:
+                old = np.float64(base[own, k])
+                base[own, k] += anchor[line, k]
+                anchor[line, k] -= base[own, k] - old
+                reached -= base[own, k] - old
+            state[term, k] = reached
 
 
 @inlined
@@ -196,9 +209,9 @@ def _visit(
 ) -> Any:
     """One row of softmax, over vectors of ``len(lanes)`` classes.
 
-    ``tables`` are θ, the inverses, the stiffness, the duals, room for four lines and perhaps a base that is
-    added to θ. For each of ``count`` cells, ``cells`` has its value and that times its scale, and ``places``
-    its term and its line of the inverses, the stiffness and the base.
+    ``tables`` are θ, the inverses, the stiffness, the duals, room for four lines and the base that is added
+    to θ. For each of ``count`` cells, ``cells`` has its value and that times its scale, and ``places`` its
+    term, its line of the inverses and the stiffness, and its line of the base.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -212,16 +225,14 @@ def _visit(
         )
         in_cells, in_places = map(write.places, (cells, places), arguments[2:4])
         zero, width = count.type(0), write.shape(tables[0], matrices[0])[1]
-        is_measured, has_base = (
-            builder.icmp_signed(">", write.shape(tables[0], matrices[at])[0], zero) for at in (2, 5)
-        )
+        is_measured = builder.icmp_signed(">", write.shape(tables[0], matrices[2])[0], zero)
         weight, label = write.splat(weight), write.splat(builder.sitofp(label, write.kind.element))
 
-        def for_cells(at: Any, body: Callable[[Vector, Vector, Any, Any], None]) -> None:
+        def for_cells(at: Any, body: Callable[..., None]) -> None:
             with write.loop(count) as cell:
                 value, scaled = (write.splat(builder.load(in_cells(cell, zero, 0, by))) for by in (0, 1))
-                term, line = (builder.load(in_places(cell, zero, 0, by)) for by in (0, 1))
-                body(value, scaled * write.load(in_inverses(line, at)), term, line)
+                term, line, own = (builder.load(in_places(cell, zero, 0, by)) for by in range(3))
+                body(value, scaled * write.load(in_inverses(line, at)), term, line, own)
 
         def is_true(at: Any) -> Any:
             return (write.splat(builder.sitofp(at, write.kind.element)) + write.counting).equals(label)
@@ -233,19 +244,11 @@ def _visit(
         with write.loop(width, write.lanes) as at:
             score, leverage = Register(write.zeros), Register(write.zeros)
 
-            def gather(value: Vector, ease: Vector, term: Any, line: Any) -> None:
-                score.now += value * write.load(in_theta(term, at))
+            def gather(value: Vector, ease: Vector, term: Any, line: Any, own: Any) -> None:
+                score.now += value * (write.load(in_theta(term, at)) + write.load(in_base(own, at)))
                 leverage.now += value * ease
 
-            def gather_with_base(value: Vector, ease: Vector, term: Any, line: Any) -> None:
-                score.now += value * (write.load(in_theta(term, at)) + write.load(in_base(line, at)))
-                leverage.now += value * ease
-
-            with builder.if_else(has_base) as (based, plain):
-                with based:
-                    for_cells(at, gather_with_base)
-                with plain:
-                    for_cells(at, gather)
+            for_cells(at, gather)
             write.store(room(at)[0], score.now)
             write.store(room(at)[1], leverage.now)
             top.now = top.now.maximum(score.now)
@@ -277,11 +280,13 @@ def _visit(
             step, felt = lag - felt * pull, felt - felt * felt * inverse
             write.add_to(in_duals(row, at), step)
             move.now = move.now.maximum(step * reach).maximum(write.zeros - step * reach)
-            for_cells(at, lambda value, ease, term, line: write.add_to(in_theta(term, at), ease * step))
+            for_cells(at, lambda value, ease, term, *_: write.add_to(in_theta(term, at), ease * step))
             with builder.if_then(is_measured):
                 for_cells(
                     at,
-                    lambda value, _, term, line: write.add_to(in_stiffness(line, at), value * value * felt),
+                    lambda value, ease, term, line, _: write.add_to(
+                        in_stiffness(line, at), value * value * felt
+                    ),
                 )
         found = write.across(discrepancy.now, Vector.__add__), wrong, write.across(move.now, Vector.maximum)
         return context.make_tuple(builder, signature.return_type, [each.first() for each in found])
@@ -309,8 +314,10 @@ def softmax_epoch(
     A line of ``terms`` is (scale, line): the term's inverse metric is that line of the inverses, so scaled.
     """
     data, indices, theta, last = X[0], X[1], tables[0], len(terms) - 1
-    cells, places = np.ones((longest + 1, 2), np.float32), np.empty((longest + 1, 2), np.intp)
+    cells, places = np.ones((longest + 1, 2), np.float32), np.empty((longest + 1, 3), np.intp)
+    unbased = len(tables[1]) - len(tables[5])
     cells[0, 1], places[0, 0], places[0, 1] = terms[last, 0], last, terms[last, 1]
+    places[0, 2] = places[0, 1] - unbased
     mass = move = 0.0
     one, is_far = np.uint64(1), tables[1].size > _CACHED_TERMS
     for now in range(len(order)):
@@ -326,10 +333,9 @@ def softmax_epoch(
             for at in range(np.uint64(start), np.uint64(stop)):
                 cells[count, 0], cells[count, 1] = data[at], data[at] * terms[indices[at], 0]
                 places[count, 0], places[count, 1] = indices[at], terms[indices[at], 1]
+                places[count, 2] = max(places[count, 1] - unbased, 0)
                 if is_far:
                     prefetch_line(tables[1], places[count, 1])
-                    if len(tables[5]):
-                        prefetch_line(tables[5], places[count, 1])
                 count += one
             found = _visit(
                 lanes, tables, cells, places, count, i, labels[i], weights[i] if len(weights) else 1.0
