@@ -76,12 +76,12 @@ def hessian_cost(objective: Objective) -> float:
 def step_cost(objective: Objective) -> float:
     """One step of L-BFGS: a pass on all threads, rounded if the rows are dense, and the rest on one."""
     census, outputs = objective.census, objective.loss.outputs
-    per_value, per_row = max(0.3, 2 * outputs / _PRODUCTS), 15
+    per_value, per_row, per_parameter = max(0.3, 2 * outputs / _PRODUCTS), 15, 30
     if not is_dense(objective):
-        per_value, per_row = (1.2, 15) if outputs == 1 else (2.5 + 0.75 * outputs, 50)
+        per_value, per_row, per_parameter = (1.2, 15, 14) if outputs == 1 else (2.5 + 0.75 * outputs, 50, 16)
     one_pass = census.entries * per_value + (per_row + 4 * outputs) * census.rows
     lanes = min(objective.rows.threads, max(census.entries // (8 * census.width), 1))  # as rows are cut
-    return one_pass / lanes + 30 * objective.size + _STEP
+    return one_pass / lanes + per_parameter * objective.size + _STEP
 
 
 def epoch_cost(objective: Objective) -> float:
@@ -117,12 +117,12 @@ def sparse_fits(objective: Objective, X: Block, watches_scores: bool) -> SparseF
     # Both grow with leverage: the steps less where rows are many, and the epochs less where terms are.
     steps = 5 + 6.5 * (leverage * min(1.5 * crowding, 1)) ** 0.4
     epochs = 12 + (3 + 30 * overlap) * math.sqrt(leverage) / max(crowding, 1) ** 0.7
-    steps *= min(max(_dispersion(lengths), 1) ** 0.6, 2.2)  # terms that go together, as the words of text do
+    steps *= min(max(_dispersion(lengths), 1) ** 0.6, 3)  # terms that go together, as the words of text do
     small = 1.1 * census.entries + 18 * census.rows + 13 * objective.size
     return SparseFits(
         (steps + 1 + 7 * watches_scores) * small if census.entries <= _MOST_CACHED else math.inf,
-        (epochs + 2) * epoch_cost(objective),
-        (steps + 4) * step_cost(objective),
+        (epochs + 4) * epoch_cost(objective),
+        (steps + 2) * step_cost(objective),
     )
 
 
@@ -237,4 +237,4 @@ def pairs_kept(objective: Objective) -> int:
     census, size = objective.census, objective.size
     least, share = (4, 8) if is_dense(objective) else (3, 4)  # dense rows may have a rounded copy
     room = max(census.entries / share - 4 * size, census.rows * objective.loss.outputs / 2, 1e5)  # in doubles
-    return int(min(max(min(step_cost(objective) / 20, room) / size, least), 10))
+    return int(min(max(min(step_cost(objective) / 10, room) / size, least), 10))

@@ -157,7 +157,7 @@ class _Ascent:
             self._shuffler.shuffle(runs)
             self._visit(runs, False)
             self._objective.meter.charge(read := entries * len(runs) / len(lags))
-            spent += read + _CALL / self._outputs**0.5
+            spent += read + (_CALL + len(lags)) / self._outputs**0.5
 
     def proof(self, theta: Floats) -> tuple[float, float]:
         """The exact value, and the duality gap relative to it."""
