@@ -225,10 +225,14 @@ def test_a_copy_between_wide_parts_goes_its_own_way(classes, twin_of):
         assert found.rows == 75 * len(parts)
 
 
-@pytest.mark.parametrize("options", [{}, {"fit_intercept": False, "C": 100}, {"offset": 0}], ids=str)
+@pytest.mark.parametrize(
+    ("classes", "options"),
+    [(3, {}), (11, {"fit_intercept": False}), (2, {"fit_intercept": False, "C": 100}), (2, {"offset": 0})],
+    ids=str,
+)
 @pytest.mark.parametrize("estimator", [sx.LogisticRegression, sx.ProbitRegression])
-def test_wide_parts_give_the_same_weights_in_the_kernel(estimator, options, monkeypatch):
-    X, y = word_counts(2 if options else 3, 300)
+def test_wide_parts_give_the_same_weights_in_the_kernel(estimator, classes, options, monkeypatch):
+    X, y = word_counts(classes, 300)
     weights = np.random.default_rng(0).integers(3, size=300)
     if "offset" in options:
         texts = [

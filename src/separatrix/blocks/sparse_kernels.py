@@ -207,7 +207,7 @@ def add_power_sums(X: Buffers, vector: Floats, out: Floats) -> None:
 
 
 @ordered_kernel
-def _add_powers_of_columns(X: Buffers, matrix: Floats, out: Floats) -> None:
+def add_column_power_sums(X: Buffers, matrix: Floats, out: Floats) -> None:
     """Likewise, where each term has two lines of ``out``."""
     data, indices, _ = X
     for i in range(len(matrix)):
@@ -300,7 +300,7 @@ class CompiledSparseBlock(SparseBlock):
         if (width := residuals.shape[1]) == 1:
             add_power_sums(self.buffers, packed(residuals[:, 0]), total[:, :, 0])
         else:
-            _add_powers_of_columns(self.buffers, packed(residuals), total.reshape(-1, width))
+            add_column_power_sums(self.buffers, packed(residuals), total.reshape(-1, width))
         return total
 
     def gram_times(self, row_weights: Floats, vector: Floats, bias: float) -> tuple[Floats, float]:

@@ -11,7 +11,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.blocks.categorical_kernels import add_by_code, add_looked_up
 from separatrix.blocks.compiled import Operands
-from separatrix.blocks.jit import as_codes, inlined, kernel, ordered_kernel, packed
+from separatrix.blocks.jit import as_codes, inlined, ordered_kernel, packed
 from separatrix.blocks.lanes import WIDTH
 from separatrix.blocks.line_kernels import Lines, padded, score_run, sum_run
 from separatrix.blocks.sparse_kernels import (
@@ -24,7 +24,7 @@ from separatrix.blocks.sparse_kernels import (
 )
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk, Response
-from separatrix.optimize.losses.loss_kernels import TAGS, Tag, fill_softmax, weighted_terms
+from separatrix.optimize.losses.loss_kernels import TAGS, Tag, fill_softmax, sum_of, weighted_terms
 
 _RUN = 256
 _NONE = packed(np.zeros(0))
@@ -35,14 +35,6 @@ class RowOutputs(NamedTuple):
 
     scores: Floats
     curvatures: Floats
-
-
-@kernel
-def _total(values: Floats) -> float:
-    total = 0.0
-    for at in range(len(values)):
-        total += values[at]
-    return total
 
 
 @inlined
@@ -85,7 +77,7 @@ def fused_pass(
         if sparse is not None:
             add_scores(sparse[0], first, sparse[1], scores)
         weighted_terms(loss, scores, labels[first:stop], weights[first:stop], terms)
-        value, bias_slope = value + _total(terms[0][: len(scores)]), bias_slope + _total(slopes)
+        value, bias_slope = value + sum_of(terms[0][: len(scores)]), bias_slope + sum_of(slopes)
         if numbers is not None:
             sum_run(numbers[0], first, stop, slopes, numbers[2])
         if levels is not None:
@@ -130,7 +122,7 @@ def _softmax_pass(X: Buffers, width: int, theta: Floats, labels: Ints, weights: 
                 score = scores[i, k] + (theta[width, k] if len(theta) > width else 0.0)
                 scores[i, k] = score if shares[i] > 0 else 0.0  # whatever such a row holds must not overflow
         fill_softmax(scores, labels[first:stop], shares, values, slopes)
-        value += _total(values[: len(scores)])
+        value += sum_of(values[: len(scores)])
         add_column_sums(rows, slopes, out)
         for i in range(len(scores) * (len(theta) - width)):
             for k in range(classes):

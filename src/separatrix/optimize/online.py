@@ -14,7 +14,7 @@ from separatrix.blocks.readiness import if_ready
 from separatrix.blocks.sparse import csr_view
 from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets import Chunk
-from separatrix.optimize.losses.base import Loss, LossTerms, MarginLoss
+from separatrix.optimize.losses.base import Loss, LossTerms, MarginLoss, SoftmaxLoss
 from separatrix.optimize.passes import chunk_scores
 
 _MOST_STEPS = 30
@@ -74,13 +74,11 @@ def updated(
     X has one entry for each cell, and ends in an empty column that stands for the ``intercept``. The prior is
     for terms less their ``means``: common ones would else be held too firmly.
     """
-    if isinstance(loss, MarginLoss) and loss.compiled:
+    if isinstance(loss, MarginLoss | SoftmaxLoss) and loss.compiled:
         from separatrix.optimize.online_kernels import compiled_update
 
         limits = _MOST_STEPS, _SLIGHT, _HALVINGS
-        if done := if_ready(
-            compiled_update, chunk, loss.kernel, theta, (precision, means, intercept), limits
-        ):
+        if done := if_ready(compiled_update, chunk, loss, theta, (precision, means, intercept), limits):
             return Update(*done[:-1], _FIRST_PASSES + done[-1])
     X, labels, weights, centre = chunk.X, chunk.labels, chunk.weights, means[:, None]
     theta, precision = np.ascontiguousarray(theta), np.ascontiguousarray(precision)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.blocks.jit import as_codes, by_type, inlined, ordered_kernel, packed
+from separatrix.blocks.jit import as_codes, by_type, inlined, kernel, ordered_kernel, packed
 from separatrix.core.arrays import Floats, Ints
 from separatrix.optimize.losses.series_kernels import (
     exp_of_negative,
@@ -112,6 +112,15 @@ def weighted_terms(loss: Tag, scores: Floats, labels: Ints, weights: Floats, ter
     for line in range(3):
         for i in range(len(weights)):
             terms[line, i] *= weights[i]
+
+
+@kernel
+def sum_of(values: Floats) -> float:
+    """In any order, so that it is vectorised."""
+    total = 0.0
+    for at in range(len(values)):
+        total += values[at]
+    return total
 
 
 @ordered_kernel

@@ -90,7 +90,7 @@ class _Ascent:
             np.full(1, 2.0) if isinstance(objective.loss, SquaredHingeLoss) else shares * (1 - shares)
         )
         level = float(curvatures.mean())
-        leverage = (self._yielded(squares, 0.2 * level * squares) + unheld) / weight
+        leverage = (self._yielded(squares, 0.2 * level * self._squares) + unheld) / weight
         felt = (curvatures / (1 + leverage * curvatures)).astype(np.float32)
         self._follow(np.multiply(squares, felt, out=self._stiffness))
 

@@ -58,8 +58,8 @@ def follow(
     """Anchor each ``held`` term where it is, and let it go as far as the old anchor's pull had kept it back.
 
     ``pulls`` are the old and the new. The anchor goes further by ``lead`` times the term's last move.
-    A shift of all classes is undone, as only the penalty would undo it. The last terms have a line of ``base``,
-    which takes over their anchor: beside all of θ, single precision would lose most of their many steps.
+    A shift of all classes is undone, as only the penalty would undo it. The last terms' anchors move into
+    ``base``: added to all of θ in single precision, most of their many steps would be lost.
     """
     outputs = anchor.shape[1]
     if outputs == 1:  # then every term is held, and short inner loops would take most of the time
@@ -71,7 +71,7 @@ def follow(
     for line, term in enumerate(held):
         shift, own = 0.0, line + len(base) - len(held) - 1
         for k in range(outputs):
-            shift += state[term, k]
+            shift += np.float64(state[term, k]) + base[max(own, 0), k]
         shift /= outputs
         for k in range(outputs):
             current, move = state[term, k], state[term, k] - anchor[line, k]

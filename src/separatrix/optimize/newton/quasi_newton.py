@@ -133,7 +133,6 @@ class _Descent:
             direction, self.gradient = self.memory.begin(direction, self.gradient), _FREED
             if proved <= stopping.tol and self._leaves_scores_near(direction, gap):
                 self.theta += direction
-                self.value *= 1 - gap
                 return proved
             if math.isinf(self._enough) and gap < _TYPICAL / (1 if is_exact else 100):
                 self._leaves_scores_near(direction, gap)  # to learn what gap to aim for
