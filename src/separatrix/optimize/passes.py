@@ -14,12 +14,14 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.blocks.readiness import if_ready
 from separatrix.core.arrays import Floats
+from separatrix.core.threads import even_runs
 from separatrix.datasets import Chunk
 from separatrix.datasets.memory import cache_sized_runs
 from separatrix.optimize.losses.base import LogisticLoss, Loss, LossTerms, MarginLoss, SoftmaxLoss
 from separatrix.optimize.losses.row_curvature import RowCurvature, ScalarCurvature
 
 _SLIGHT_MOVE = 1e-3
+_MOST_CURVATURES = 60_000  # rows, for which a thread holds them
 
 
 class RowValues(NamedTuple):
@@ -152,6 +154,9 @@ def loss_sums(
     elif isinstance(loss, MarginLoss) and is_fused(chunk.X, loss):
         from separatrix.optimize.fused_kernels import RowOutputs, fused_sums
 
+        if with_hessian and (count := len(chunk) // max(_MOST_CURVATURES, 2 * theta.size**2)) > 1:
+            parts = map(chunk.take, even_runs(len(chunk), count))
+            return reduce(iadd, (loss_sums(part, loss, theta, True, kept) for part in parts))
         curvatures = np.empty(len(chunk) * with_hessian)
         outputs = RowOutputs(np.empty(0) if kept is None else kept.of(chunk)[:, 0], curvatures)
         if kept is not None and isinstance(loss, LogisticLoss):

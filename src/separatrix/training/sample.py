@@ -39,9 +39,11 @@ def sampled_positions(rows: LabelledRows, count: int) -> tuple[Ints, Response]:
     response = Response(rows.labels, rows.weights if given is None else given)
     if len(response) <= count:
         return np.arange(len(response)), response.copy()
-    chunk = Chunk(DenseBlock(np.arange(len(response))[:, None]), response)
+    chunk = Chunk(
+        DenseBlock(np.arange(len(response), dtype=np.min_scalar_type(len(response)))[:, None]), response
+    )
     chunk = sample_rows(chunk, class_rates(Census.of(chunk, len(rows.classes)), count))
-    return chunk.X.stored()[:, 0], chunk.response
+    return chunk.X.stored()[:, 0].astype(np.intp), chunk.response
 
 
 def _copied(rows: LabelledRows) -> Any:
