@@ -15,8 +15,9 @@ import numpy as np
 import scipy.sparse as sp
 
 import separatrix as sx
-from benchmarks.draws import HeavyTailed, draw
-from benchmarks.measure import LONG_SECONDS, best_of, isolated
+from benchmarks.draws import Draw, HeavyTailed, draw
+from benchmarks.measure import LONG_SECONDS, best_of, isolated, once
+from benchmarks.needs import Unavailable
 from benchmarks.problem import Data
 from benchmarks.results import OURS, Result, Target, Timing
 from benchmarks.scoring import ACCURACY, lower_bound
@@ -25,6 +26,19 @@ ORDER = 5
 DRAWS = 24
 HOPELESS, AMPLE = 20, 5  # times our own time, at which a peer is stopped: at once, or when it is long
 MOST_FACTORISED = 1000  # parameters; with more, one Hessian takes longer than the other solvers' fits
+# Rows, columns, classes, values in a sparse row, and structure: too large for a fixed workspace to matter.
+LARGE = [
+    (60_000, 500_000, 2, 40, "evenly sparse"),
+    (150_000, 400_000, 2, 40, "sparse counts"),
+    (500_000, 200_000, 2, 20, "sparse tf-idf"),
+    (300_000, 200_000, 3, 40, "sparse tf-idf"),
+    (30_000, 100_000, 10, 30, "evenly sparse"),
+    (40_000, 5_000, 40, 30, "evenly sparse"),
+    (2_000_000, 10, 2, 0, "in a chain"),
+    (500_000, 15, 5, 0, "with common factors"),
+    (12_000, 1_400, 5, 0, "in a chain"),
+    (2_000, 5_000, 20, 0, "with common factors"),
+]
 
 
 class Stop(Exception):
@@ -93,6 +107,12 @@ def _fastest_peer(data, optimum, cap):
     return best
 
 
+def _allowed(X, model):
+    """Half of X, or ten copies of the coefficients and one of the scores."""
+    arrays, (rows, width) = [X.data, X.indices] if sp.issparse(X) else [X], X.shape
+    return max(sum(array.nbytes for array in arrays) / 2, 8 * len(model.coef_) * (10 * width + rows))
+
+
 def _race(problem, ours_only):
     """Our timing, the fastest peer's, and the memory that we are allowed."""
     data = Data("logistic", *problem.data(), problem.C)
@@ -105,12 +125,9 @@ def _race(problem, ours_only):
     tight = sx.LogisticRegression(C=data.C, tol=1e-12, solver=solver).fit(data.X, data.y, **start)
     bound = lower_bound(data.kind, data.X, data.y, tight.coef_, tight.intercept_, data.C)
     ours = Timing(OURS, seconds, found / bound - 1, memory)
-    arrays = [data.X.data, data.X.indices] if sp.issparse(data.X) else [data.X]
-    copies = 8 * len(model.coef_) * (10 * data.X.shape[1] + len(data.y))
-    allowed = max(sum(array.nbytes for array in arrays) / 2, copies)
     cap = min(HOPELESS * seconds, max(AMPLE * seconds, LONG_SECONDS))
     with warnings.catch_warnings(action="ignore"):
-        return ours, None if ours_only else _fastest_peer(data, found, cap), allowed
+        return ours, None if ours_only else _fastest_peer(data, found, cap), _allowed(data.X, model)
 
 
 def sweep(options):
@@ -153,4 +170,30 @@ def heavy_tails(options):
     return result
 
 
-WORKLOADS = {"sweep": sweep, "cauchy": heavy_tails}
+def _share_of_limit(problem):
+    X, y = problem.data()
+    fit = partial(sx.LogisticRegression(C=problem.C).fit, X, y)
+    fit()
+    seconds, memory, model = once(fit)
+    if memory is None:
+        raise Unavailable("Memory is measured only on Linux.")
+    return memory / _allowed(X, model), Timing(OURS, seconds, memory=memory)
+
+
+def large_memory(options):
+    rows = []
+    for *shape, structure in LARGE:
+        problem = Draw((0, 0), *shape, structure, "float32", 1.0, 2.5)
+        rows.append((*isolated(_share_of_limit, problem), problem))
+        print(f"  {problem}: {rows[-1][0]:.2f} of the limit", flush=True)
+    share, ours, problem = max(rows, key=lambda row: row[0])
+    result = Result(f"the worst for memory of {len(rows)} large shapes: {problem}", ours)
+    result.targets.append(Target("memory over the limit", share, 1))
+    mean = statistics.geometric_mean(row[0] for row in rows)
+    result.notes.append(
+        f"{sum(row[0] <= 1 for row in rows)} are within the limit, and the mean is {mean:.2f} of it."
+    )
+    return result
+
+
+WORKLOADS = {"sweep": sweep, "cauchy": heavy_tails, "memory": large_memory}

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.special import softmax
 
 import separatrix as sx
-from separatrix.optimize.newton import plan
+from separatrix.optimize.newton import costs, plan
 from separatrix.training import problem
 
 
@@ -109,3 +110,17 @@ def test_every_short_fit_from_a_warm_start_gains(most):
     results = [model.fit(X, y).result_ for _ in range(3)]
     assert (np.diff([len(y) * np.log(2) - 50, *(each.objective for each in results)]) < 0).all()
     assert max(each.iterations for each in results) <= most
+
+
+def test_correlations_are_learned_once_the_steps_prove_slow(descents, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = lfilter([0.4], [1, -0.92], rng.standard_normal((1500, 250)))
+    y = (X @ rng.normal(0, 0.03, (250, 3)) + rng.gumbel(size=(1500, 3))).argmax(axis=1)
+    monkeypatch.setattr("separatrix.optimize.newton.correlations._STEPS", 0)  # as if they had seemed slight
+    monkeypatch.setattr(costs, "block_steps", lambda _: np.inf)
+    monkeypatch.setattr(plan, "newton_steps", lambda *_: 1000)
+    model = sx.LogisticRegression().fit(X, y)
+    monkeypatch.setattr("separatrix.optimize.newton.quasi_newton._Descent._repays", lambda *_: False)
+    assert model.result_.passes < 0.5 * sx.LogisticRegression().fit(X, y).result_.passes
+    assert descents[0].result.converged
+    assert proved_gap(model, X, y, np.ones(1500)) < 1e-7

@@ -1,5 +1,7 @@
 """Sparse problems, which dual ascent or L-BFGS fits, against Newton's method at a tight tolerance."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,3 +160,39 @@ def test_threads_take_whole_classes_of_a_small_svm_and_change_no_bit():
     X, y = words(6, rows=3000)
     alone, shared = (sx.LinearSVC(n_jobs=jobs).fit(X, y) for jobs in (1, None))
     np.testing.assert_array_equal(alone.coef_, shared.coef_)
+
+
+@pytest.mark.parametrize(("classes", "width"), [(2, 300_000), (3, 100_000), (10, 40_000)])
+def test_ten_copies_of_the_coefficients_and_one_of_the_scores_are_enough(classes, width, solver):
+    rng, rows = np.random.default_rng(0), 40_000
+    terms, pointers = rng.integers(width, size=20 * rows, dtype="i4"), 20 * np.arange(rows + 1, dtype="i4")
+    X = sp.csr_array((rng.normal(0, 0.3, 20 * rows), terms, pointers), (rows, width))
+    y = (X @ rng.normal(size=(width, classes)) + rng.gumbel(size=(rows, classes))).argmax(axis=1)
+    model = sx.LogisticRegression().fit(X, y)  # the compiler's memory is not the fit's
+    tracemalloc.start()
+    assert sx.LogisticRegression().fit(X, y).result_.solver == solver
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * len(model.coef_) * (10 * width + rows)
+
+
+def test_the_rounding_of_softmax_steps_does_not_add_up_over_many_rows(monkeypatch):
+    monkeypatch.setattr(plan, "sparse_fits", lambda *_: costs.SparseFits(np.inf, 0, 1))
+    X, y = words(16, 60_000, 2000, 3)
+    found = sx.LogisticRegression(C=0.1).fit(X, y)
+    start = {"coef_init": found.coef_, "intercept_init": found.intercept_}
+    exact = sx.LogisticRegression(C=0.1, solver="newton-cg", tol=1e-13).fit(X, y, **start)
+    assert found.result_.solver == "dual-ascent"
+    assert_allclose(found.intercept_, exact.intercept_, atol=3e-6, rtol=0)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_a_few_copies_with_other_labels_do_not_set_the_pace(classes, monkeypatch):
+    monkeypatch.setattr(plan, "sparse_fits", lambda *_: costs.SparseFits(np.inf, 0, 1))
+    X, y = words(classes, 4000, 40_000, 10)
+    twins = sp.vstack([X[:6], X], format="csr"), np.append((y[:6] + 1) % classes, y)
+    revisited = sx.LogisticRegression(C=2).fit(*twins).result_
+    monkeypatch.setattr("separatrix.optimize.newton.dual_ascent._REVISITED_FROM", np.inf)
+    plain = sx.LogisticRegression(C=2).fit(*twins).result_
+    assert (revisited.solver, revisited.objective) == ("dual-ascent", pytest.approx(plain.objective))
+    assert revisited.passes < 0.75 * plain.passes

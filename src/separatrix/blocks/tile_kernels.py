@@ -91,12 +91,12 @@ def work_for(tiles: Tiles, outputs: int, theta: Floats | None, products: int) ->
     """Room for one or both ``products``, with θ as the coefficients."""
     lines = outputs + (outputs % GROUP == GROUP - 1)
     dtype = np.float32 if tiles.lines.itemsize == 4 else np.float64
-    both = aligned(2 * lines, tiles.centre.shape[1], dtype)
+    coefficients, totals = (aligned(lines, tiles.centre.shape[1], dtype) for _ in range(2))
     if theta is not None:
-        both[:outputs, : len(theta)] = theta.T
+        coefficients[:outputs, : len(theta)] = theta.T
     prefetches = (lines // GROUP + lines % GROUP) * PREFETCHES * products / 2
     pace = min(int(2 * VECTOR_BYTES / prefetches) + 1, _CACHE_LINE)
-    return Work(aligned(lines, tiles.run, dtype), both[:lines], both[lines:], pace)
+    return Work(aligned(lines, tiles.run, dtype), coefficients, totals, pace)
 
 
 def _copy_rows(X: ByRows, first: int, count: int, tiles: Tiles, line: int) -> int:

@@ -118,8 +118,10 @@ def _pass(
 
 def tiled_sums(chunk: Chunk, loss: Loss, theta: Floats) -> tuple[float, Floats]:
     """The loss and its gradient, for rows that ``can_tile``."""
-    (lines, tiles), gradient = tiled(chunk.X, loss.outputs), np.zeros(theta.shape[::-1])
+    lines, tiles = tiled(chunk.X, loss.outputs)
     work = work_for(tiles, loss.outputs, theta, 2)
+    is_double = work.sums.itemsize == 8  # its sums then need no other place
+    gradient = np.zeros((0 if is_double else loss.outputs, len(theta)))
     weights, offset = (
         _NONE if each is None else packed(each) for each in (chunk.weights, chunk.response.offset)
     )
@@ -128,4 +130,5 @@ def tiled_sums(chunk: Chunk, loss: Loss, theta: Floats) -> tuple[float, Floats]:
         room = _Margin(TAGS[loss.kernel], offset, np.empty(tiles.run), np.empty((3, tiles.run)))
     else:
         room = _Softmax(np.zeros((3, tiles.run), work.scores.dtype), loss.outputs)
-    return _pass(lines, tiles, work, room, as_codes(chunk.labels), weights, gradient), gradient.T
+    value = _pass(lines, tiles, work, room, as_codes(chunk.labels), weights, gradient)
+    return value, (work.sums[: loss.outputs, : len(theta)] if is_double else gradient).T

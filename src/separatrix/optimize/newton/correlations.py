@@ -1,5 +1,6 @@
 """The correlations of terms, known only as well as repays the cost: for preconditioning."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +17,7 @@ _FEW = 64  # rows, from whose products with each other the dispersion is judged
 _RANK = 24
 _STRONG = 3.0  # a factor's variance, over that which chance gives to the directions left
 INDEPENDENT = 1.2  # a dispersion under which there is nothing to gain from looking for factors
-_STEPS = 8  # that L-BFGS needs for each further unit of dispersion
+_STEPS = 16  # that L-BFGS needs for each further unit of dispersion
 _CHEAP = 2  # steps
 
 
@@ -24,6 +25,7 @@ class Correlations:
     """G, the Gram matrix of the terms less their ``means`` and times their ``scales``. Its diagonal is one.
 
     It is held whole, or as ``factors.T @ factors`` plus the diagonal ``rest``. Vectors are lines of float32.
+    ``price`` is that of the whole, in steps, if it is not known and could help.
     FloatingPointError means that the cells are beyond single precision.
     """
 
@@ -39,9 +41,8 @@ class Correlations:
         self._varies = self.variances > 1e-30
         self.scales = 1 / np.sqrt(np.where(self._varies, self.variances, 1.0) * self.weight)
         self._gram: Array | None = None
-        self.factors = self._explore(whole)
-        rest = np.maximum(1 - np.square(self.factors).sum(axis=0), 1e-4)
-        self.rest = (rest * self._varies).astype(np.float32)
+        self._all_rows, self.price = whole, math.inf
+        self._explore()
 
     @property
     def is_whole(self) -> bool:
@@ -59,7 +60,9 @@ class Correlations:
         """Solves with ``curvature·G + diag(ridge)``."""
         if self._gram is not None:
             scales = 1 / np.sqrt(curvature * self._gram.diagonal() + ridge)
-            lower = lower_factor(self._gram * (curvature * scales) * scales[:, None])
+            scaled = self._gram * (curvature * scales)
+            scaled *= scales[:, None]
+            lower = lower_factor(scaled)
             return lambda right: np.asarray(solve_with(lower, (right * scales).T).T * scales)
         inverse = 1 / (curvature * self.rest + ridge)
         if not len(self.factors):
@@ -74,31 +77,48 @@ class Correlations:
         self._objective.meter.charge(self._part.X.entries)
         return self._rows.reduce(task, operator.iadd)
 
-    def _explore(self, whole: Chunk) -> Array:
-        """The factors. The whole matrix is formed if it would save more steps than it costs."""
-        stride = max(len(whole) // _FEW, 1)
-        few = whole.X.take(slice(0, _FEW * stride, stride)).to_dense() - self.means
-        few = np.multiply(few, self.scales, dtype=np.float32)
-        few /= np.sqrt(np.vecdot(few, few))[:, None] + 1e-30
-        factors: Array = few[:0]
-        rows, cost = costs.gram_plan(self._objective)
-        if cost > _CHEAP:
-            if (spread := dispersion(few)) > INDEPENDENT:
-                factors = self._strongest(few, self._times_by_rows)
-                directions = factors / np.sqrt(np.vecdot(factors, factors))[:, None]
-                spread = dispersion(few - few @ directions.T @ directions)
-            if not cost <= _STEPS * (spread - 1) * min(len(whole) / self._width / 4, 1):
-                return factors
-        self._gram = self._whole(*spaced_rows(self._objective, whole, rows))
-        return self._strongest(few, self.times)
+    def complete(self) -> None:
+        """Form the whole matrix."""
+        rows, threads, _ = costs.gram_plan(self._objective)
+        self._gram, self.price = (
+            self._whole(spaced_rows(self._objective, self._all_rows, rows)[0], threads),
+            math.inf,
+        )
+        self._take(self._strongest(self._few(), self.times))
+
+    def _explore(self) -> None:
+        """Find the factors. The whole matrix is formed if it should save more steps than it costs."""
+        if (cost := costs.gram_plan(self._objective)[2]) <= _CHEAP:
+            return self.complete()
+        factors = (few := self._few())[:0]
+        if (spread := dispersion(few)) > INDEPENDENT:
+            factors = self._strongest(few, self._times_by_rows)
+            directions = factors / np.sqrt(np.vecdot(factors, factors))[:, None]
+            spread = dispersion(few - few @ directions.T @ directions)
+        if cost <= _STEPS * (spread - 1) * min(len(self._all_rows) / self._width / 4, 1):
+            return self.complete()
+        self.price = cost if spread > INDEPENDENT else math.inf
+        return self._take(factors.copy())
+
+    def _few(self) -> Array:
+        """Some rows, scaled and of unit length."""
+        stride = max(len(self._all_rows) // _FEW, 1)
+        few = self._all_rows.X.take(slice(0, _FEW * stride, stride)).to_dense() - self.means
+        single: Array = np.multiply(few, self.scales, dtype=np.float32)
+        single /= np.sqrt(np.vecdot(single, single))[:, None] + 1e-30
+        return single
+
+    def _take(self, factors: Array) -> None:
+        rest = np.maximum(1 - np.square(factors).sum(axis=0), 1e-4)
+        self.factors, self.rest = factors, (rest * self._varies).astype(np.float32)
 
     def _times_by_rows(self, vectors: Array) -> Array:
         product = self._reduce(partial(_centred_product, terms=vectors * self.scales, means=self.means))
         return np.asarray(product * (self.scales * self._stands_for), np.float32)
 
-    def _whole(self, part: Chunk, rows: Dataset[Chunk]) -> Array:
+    def _whole(self, part: Chunk, threads: int) -> Array:
         self._objective.meter.charge(part.X.entries)
-        bordered = rows.reduce(_bordered_gram, operator.iadd)
+        bordered = RowsInMemory(part, threads).coarse().reduce(_bordered_gram, operator.iadd)
         gram, totals, weight = bordered[:-1, :-1], bordered[-1, :-1], bordered[-1, -1]
         if self._objective.intercept:
             gram -= totals[:, None] / weight * totals

@@ -27,6 +27,7 @@ FINE_ROWS = 200
 
 _MOST_CACHED = 3_000_000  # values
 _MOST_COPIED, _MOST_SMALL = 1_100_000, 600  # values and parameters, which then take about 4 MB each
+_SPARE = 15_000_000  # bytes that a preconditioner may take, however small X is
 _RARE = 0.15  # a class's share of the weight, below which few rows are near the margin
 _CALL = 3e4
 _STEP = 3e5  # the Python around a step, and waking the other threads
@@ -196,18 +197,17 @@ def is_small(objective: Objective) -> bool:
     return cost < USUAL_STEPS * (1 + 4 * census.width / census.rows) * step_cost(objective)
 
 
-def gram_plan(objective: Objective) -> tuple[int, float]:
-    """Of how many rows to form a whole Gram matrix, and what it and its use cost, in steps."""
-    census, step = objective.census, step_cost(objective)
-    width, per_row = (
-        census.width,
-        census.width * (2 + census.width / (2 * _PRODUCTS)) / objective.rows.threads,
-    )
+def gram_plan(objective: Objective) -> tuple[int, int, float]:
+    """Of how many rows and on how many threads to form a whole Gram matrix; and its cost in use, in steps."""
+    census, step, width = objective.census, step_cost(objective), objective.census.width
+    size = 12 * width**2  # bytes, for each thread
+    threads = min(max(max(census.entries, _SPARE // 2) // size, 1), objective.rows.threads)
+    per_row = width * (2 + width / (2 * _PRODUCTS)) / threads
     rows = int(min(max(step / per_row / 2, 12 * width), census.rows))
-    if 8 * (objective.rows.threads + 1) * width**2 > max(census.entries, 3e7):  # it would swell the fit
-        return rows, math.inf
+    if size > max(census.entries, _SPARE):  # it would swell the fit
+        return rows, threads, math.inf
     solves = 25 * width**2 * max(0.5, 2 * objective.loss.outputs / _PRODUCTS)
-    return rows, (rows * per_row + width**3 / (2 * _PRODUCTS) + 30 * width**2 + solves) / step
+    return rows, threads, (rows * per_row + width**3 / (2 * _PRODUCTS) + 30 * width**2 + solves) / step
 
 
 def probe_rows(objective: Objective, directions: int) -> int:
@@ -221,7 +221,7 @@ def probe_rows(objective: Objective, directions: int) -> int:
 def block_cost(objective: Objective) -> float:
     """A dense block of the Hessian for each class; infinite if they would swell the fit."""
     census, (size, outputs) = objective.census, objective.shape
-    if outputs * size**2 > max(census.entries / 2, 4e6):
+    if 4 * outputs * size**2 > max(2 * census.entries, _SPARE):
         return math.inf
     return outputs * (4 * size * census.gram_cost / census.rows + size**3 / 100)
 
@@ -235,6 +235,7 @@ def block_steps(objective: Objective) -> float:
 def pairs_kept(objective: Objective) -> int:
     """How much L-BFGS remembers. Beyond a few pairs it gains little, so they must cost little."""
     census, size = objective.census, objective.size
-    least, share = (4, 8) if is_dense(objective) else (3, 4)  # dense rows may have a rounded copy
-    room = max(census.entries / share - 4 * size, census.rows * objective.loss.outputs / 2, 1e5)  # in doubles
-    return int(min(max(min(step_cost(objective) / 10, room) / size, least), 10))
+    # Half of X in doubles, less any rounded copy, and less the other copies of θ. A pair takes one more.
+    least, room = (4, census.entries / 10) if is_dense(objective) else (3, census.entries / 3)
+    room = max(room - 7 * size, census.rows * objective.loss.outputs / 2, 1e5)
+    return int(min(max(min(step_cost(objective) / 12, room) / size, least), 10))

@@ -1,5 +1,6 @@
 """Cheap stand-ins for the Hessian: to speed conjugate gradients, and to bound what they have left."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Protocol
 
@@ -24,7 +25,7 @@ class Diagonal:
     infinite is held still.
     """
 
-    def __init__(self, objective: Objective, sums: Array) -> None:
+    def __init__(self, objective: Objective, sums: Iterable[Array]) -> None:
         self.raw, border = sums
         self._project = objective.without_free_direction
         self._l2, self._width = objective.penalty.l2, objective.census.width

@@ -197,9 +197,16 @@ class _Descent:
         self._enough = gap * (0.4 * tol / left) ** 2 if left > 0 else gap
         return left <= tol
 
+    def _repays(self, price: float) -> bool:
+        return len(self.progress.gaps) >= max(price / 4, 8) and self.progress.steps_left() > 2 * price + 20
+
     def _refresh(self, gap: float) -> None:
         """Measure the curvature while it changes, and buy blocks whenever the steps have cost as much."""
         steps, is_sparse = len(self.progress.gaps), isinstance(self.metric, SparseDiagonal)
+        if isinstance(self.metric, SharedGram) and self._repays(self.metric.price):
+            self.metric.complete(self.theta)
+            self._blocks_at, self.memory.scale = steps + self._block_steps, 1.0
+            return
         if steps >= self._blocks_at and self.progress.steps_left() > 2 * self._block_steps:
             hessian, self.blocks = Hessian(self.objective, self.theta.T), None
             self.blocks = ClassBlocks(hessian, Diagonal(self.objective, hessian.diagonal_and_border()))

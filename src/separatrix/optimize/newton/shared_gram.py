@@ -42,13 +42,27 @@ class SharedGram:
     """For a ``rounded`` objective, whose rows are ``whole``, calibrated at θ."""
 
     def __init__(self, rough: Objective, whole: Chunk, theta: Floats) -> None:
-        self._objective, self._width = rough, rough.census.width
+        self._objective, self._whole, self._width = rough, whole, rough.census.width
         self._terms = terms = Correlations(rough, whole)
         self._weight, self._strengths = terms.weight, rough.penalty.l2[: self._width, 0]
         self._scales, self._means = terms.scales.astype(np.float32), terms.means.astype(np.float32)
         self._ridge = (self._strengths * terms.scales**2).astype(np.float32)
-        self._typical_ridge = float(np.median(self._ridge / (terms.rest + 1e-6)))
         self._bound = GapBound(self._strengths, terms.means, terms.variances)
+        self._begin(theta)
+
+    @property
+    def price(self) -> float:
+        """That of ``complete``, in steps."""
+        return self._terms.price
+
+    def complete(self, theta: Floats) -> None:
+        """Learn every correlation, and calibrate again."""
+        self._terms.complete()
+        self._begin(theta)
+
+    def _begin(self, theta: Floats) -> None:
+        rough, whole, terms = self._objective, self._whole, self._terms
+        self._typical_ridge = float(np.median(self._ridge / (terms.rest + 1e-6)))
         self._curvature = math.nan
         self._count = max(min(len(terms.factors), _MOST_COARSE // rough.loss.outputs - 2), 0)
         self._probes, self._probe_rows = spaced_rows(rough, whole, costs.probe_rows(rough, self._count + 2))

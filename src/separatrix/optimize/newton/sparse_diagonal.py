@@ -31,23 +31,22 @@ class SparseDiagonal:
         expected = shares * (1 - shares)
         level = found / probes.row_weights.sum() / expected.sum()
         self._curvatures = weight * expected * (level if level > 1e-3 else 1e-3)
-        sums = np.ones((2, outputs, size), np.float32)
-        sums[0, :, :width], sums[1, :, :width] = squares, self._bound.means
-        sums *= self._curvatures[:, None].astype(np.float32)
-        self._diagonal: Diagonal | None = Diagonal(objective, sums.transpose(0, 2, 1))
+        one, levels = np.ones(size - width, np.float32), self._curvatures.astype(np.float32)
+        self._take([np.outer(levels, np.append(each, one)).T for each in (squares, self._bound.means)])
 
     def calibrate(self, theta: Floats) -> None:
         """Measure each term's curvature at θ. It costs two passes."""
-        self._diagonal = None
-        sums = np.array(
-            diagonal_and_border(self._objective, theta.T).transpose(0, 2, 1), np.float32, order="C"
-        )
-        self._curvatures = sums[0, :, -1].astype(np.float64)
-        self._diagonal = Diagonal(self._objective, sums.transpose(0, 2, 1))
+        del self._diagonal
+        sums = [each.astype(np.float32, order="F") for each in diagonal_and_border(self._objective, theta.T)]
+        self._curvatures = sums[0][-1].astype(np.float64)
+        self._take(sums)
+
+    def _take(self, sums: list[Array]) -> None:
+        self._diagonal = Diagonal(self._objective, sums)
+        del self._diagonal.raw  # solving does without it
 
     def solve(self, residual: Array) -> Array:
         """M⁻¹·r."""
-        assert self._diagonal is not None
         return self._diagonal.solve(residual.T).T
 
     def bound(self, gradient: Floats) -> float:
