@@ -98,8 +98,8 @@ def test_small_fits_take_kernels_once_they_have_cost_as_much_as_loading_them(mon
 
 def test_a_script_that_exits_at_once_leaves_its_kernel_for_the_next(tmp_path):
     code = (
-        "import numpy, separatrix.blocks.readiness as r, separatrix.optimize.fused_kernels as k;"
-        "print(r.if_ready(k._total, numpy.ones(3)))"
+        "import numpy, separatrix.blocks.readiness as r, separatrix.optimize.losses.loss_kernels as k;"
+        "print(r.if_ready(k.sum_of, numpy.ones(3)))"
     )
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "SEPARATRIX_KERNELS": ""}
     first = subprocess.run([sys.executable, "-Werror", "-c", code], env=env, capture_output=True, text=True)
@@ -107,4 +107,4 @@ def test_a_script_that_exits_at_once_leaves_its_kernel_for_the_next(tmp_path):
     [folder], deadline = tmp_path.rglob("orders.*"), time.monotonic() + 600
     while any(folder.iterdir()) and time.monotonic() < deadline:
         time.sleep(0.05)
-    assert [path.name.split("_total")[0] for path in tmp_path.rglob("*.nbc")] == ["fused_kernels."]
+    assert [path.name.split("sum_of")[0] for path in tmp_path.rglob("*.nbc")] == ["loss_kernels."]

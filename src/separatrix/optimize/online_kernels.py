@@ -149,7 +149,7 @@ def _update(
     limits: tuple[int, float, int],
     out: Floats,
 ) -> tuple[float, float, int]:
-    """θ changes in place, and ``out`` gets its precision. Returns the loss before and after, and the steps."""
+    """θ changes in place, and ``out`` gets its precision. Returns the losses before and after, and steps."""
     (labels, weights), (precision, means, intercept), (most_steps, slight, halvings) = known, prior, limits
     outputs, size = 1 if classes is None else classes, len(theta)
     count, inverse = len(labels) * outputs, out

@@ -2,8 +2,8 @@
 
 An epoch costs about a pass and no arithmetic on θ as a whole, yet cuts the gap several times over. Plain
 ascent slows down as rows gain leverage against the penalty. So common terms, and the intercept, are also held
-to an anchor that follows them from epoch to epoch (a proximal point method). Only an exact gradient ends the
-fit.
+to an anchor that follows them from epoch to epoch (a proximal point method). Rows that lag are visited again.
+Only an exact gradient ends the fit.
 """
 
 import math
@@ -60,22 +60,16 @@ class _Ascent:
         held, self._held, unheld = slice(0, size), np.zeros(0, np.intp), 0.0
         self._based, self._base = self._held, np.zeros((0, 0), np.float32)
         if outputs > 1:
-            shares = squares / strengths
-            is_common = shares * objective.census.entries > _COMMON * shares.sum()
-            is_common[shares.argmax()] = True  # so that there is one
-            self._based = np.flatnonzero(np.append(is_common, objective.intercept))
-            held = self._held = np.append(np.flatnonzero((shares > _HELD) & ~is_common), self._based)
-            unheld = float(shares.sum(where=(shares <= _HELD) & ~is_common))
+            self._held, self._based, unheld = _held_terms(objective, squares / strengths)
+            held = self._held
         l2 = objective.penalty.l2 if isinstance(X.terms, slice) else np.append(strengths, 0)[:, None]
         self._strengths = l2[held]
-        squares = np.append(squares, np.float32(weight))[held, None]
-        self._squares: Array = squares
+        self._squares: Array = np.append(squares, np.float32(weight))[held, None]
+        del squares
         self._order = np.arange(-(-len(whole) // RUN))
-        self._lags, weights = (
-            np.zeros(len(self._order)),
-            np.zeros(0) if whole.weights is None else whole.weights,
-        )
-        self._known = self._lags, as_codes(whole.labels), packed(weights)
+        self._lags = np.zeros(len(self._order))
+        weights = packed(np.zeros(0) if whole.weights is None else whole.weights)
+        self._known = self._lags, as_codes(whole.labels), weights
         self._visit, self._state, self._inverses, self._stiffness = (
             self._softmax(X, strengths) if outputs > 1 else self._margin(X, objective)
         )
@@ -85,14 +79,16 @@ class _Ascent:
         self._pull = np.zeros(self._anchor.shape, np.float32)
         self._weight, self._mass = weight, 0.0
         self._shuffler, self._epochs = np.random.Generator(np.random.SFC64(0)), 0
-        shares = objective.census.prior[-outputs:]
-        curvatures = (
-            np.full(1, 2.0) if isinstance(objective.loss, SquaredHingeLoss) else shares * (1 - shares)
-        )
-        level = float(curvatures.mean())
-        leverage = (self._yielded(squares, 0.2 * level * self._squares) + unheld) / weight
+        self._follow(self._first_stiffness(unheld))
+
+    def _first_stiffness(self, unheld: float) -> Array:
+        """A guess, from the curvature of the null model."""
+        shares, squares = self._objective.census.prior[-self._outputs :], self._squares
+        is_hinge = isinstance(self._objective.loss, SquaredHingeLoss)
+        curvatures = np.full(1, 2.0) if is_hinge else shares * (1 - shares)
+        leverage = (self._yielded(squares, 0.2 * float(curvatures.mean()) * squares) + unheld) / self._weight
         felt = (curvatures / (1 + leverage * curvatures)).astype(np.float32)
-        self._follow(np.multiply(squares, felt, out=self._stiffness))
+        return np.asarray(np.multiply(squares, felt, out=self._stiffness))
 
     def theta(self) -> Floats:
         """With its terms in the objective's order, which may not be that of their storage."""
@@ -271,6 +267,15 @@ def dual_ascent(objective: Objective, stopping: Stopping) -> Solution | None:
             progress.record(theta, value, gap)
             doubt = 3 * gap / (guess * pace or 1)
             del theta
+
+
+def _held_terms(objective: Objective, leverages: Floats) -> tuple[Ints, Ints, float]:
+    """For softmax: the terms to hold; the last of those, which get a base; and the others' leverage."""
+    is_common = leverages * objective.census.entries > _COMMON * leverages.sum()
+    is_common[leverages.argmax()] = True  # so that there is one
+    based, is_free = np.flatnonzero(np.append(is_common, objective.intercept)), leverages <= _HELD
+    held = np.append(np.flatnonzero(~(is_free | is_common)), based)
+    return held, based, float(leverages.sum(where=is_free & ~is_common))
 
 
 def _lead(gaps: list[float]) -> float:
