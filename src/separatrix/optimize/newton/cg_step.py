@@ -133,9 +133,9 @@ class ConjugateGradientStep:
             is_enough = energy <= forcing * first_energy
             if is_enough and decrease > target:
                 break
-            if decrease < 1e4 * target and diagonal.estimate(residual) <= target / 3:
-                break
             search *= energy / previous
             search += solved
             del solved
+            if decrease < 1e4 * target and diagonal.estimate(residual) <= target / 3:
+                break
         return direction, residual, products

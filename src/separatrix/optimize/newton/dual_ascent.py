@@ -56,9 +56,11 @@ class _Ascent:
         self.leverage = self._bound.spread
         self._measured = _MEASURED if self.leverage > _SLIGHT_LEVERAGE else ()
         self._terms, strengths, squares = X.terms, strengths[X.terms], squares[X.terms] * weight
+        self._held: Ints = np.zeros(0, np.intp)
         held: Ints | slice
-        held, self._held, unheld = slice(0, size), np.zeros(0, np.intp), 0.0
-        self._based, self._base = self._held, np.zeros((0, 0), np.float32)
+        held, unheld = slice(0, size), 0.0
+        self._based: Ints = self._held
+        self._base: Array = np.zeros((0, 0), np.float32)
         if outputs > 1:
             self._held, self._based, unheld = _held_terms(objective, squares / strengths)
             held = self._held

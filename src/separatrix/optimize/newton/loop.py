@@ -104,6 +104,7 @@ def newton(
             status = _verdict(objective, point, step, stepper, stopping, has_slowed=True) or Status.STALLED
             break
         point, previous_gap = trial.point, gap
+        del step  # before the next is found
     status = status or Status.STALLED
     theta, value = point.theta, point.value
     if status == Status.CONVERGED and step.direction is not None:

@@ -84,8 +84,10 @@ def _minimise(
         if isinstance(stepper, ConjugateGradientStep):
             is_slight = 8 * objective.loss.outputs * objective.census.rows <= objective.census.entries
             objective = replace(objective, keeps_rows=is_slight)
-        point = first_point(objective, start, stepper.wants_hessian, keep_start)
-        return newton(objective, point, stepper, stopping, earlier)
+        is_formed = stepper.wants_hessian  # the first point gets no name, so that the first step frees it
+        return newton(
+            objective, first_point(objective, start, is_formed, keep_start), stepper, stopping, earlier
+        )
 
 
 def _sample(objective: Objective, stopping: Stopping) -> Objective | None:

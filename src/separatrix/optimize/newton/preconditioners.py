@@ -32,11 +32,11 @@ class Diagonal:
         self._means = None
         if objective.intercept:
             self._totals = border[-1].copy()
-            self._means = np.multiply(border, _reciprocal(self._totals), out=border)
+            self._means = np.multiply(border, _invert(self._totals.copy()), out=border)
             self._means[-1] = 0
         entries = self._entries()
         entries += self._l2
-        self._inverse = _reciprocal(entries)
+        self._inverse = _invert(entries)
 
     def _entries(self) -> Floats:
         """Those of the loss, once centred."""
@@ -51,7 +51,10 @@ class Diagonal:
 
     @cached_property
     def _worth(self) -> Floats:
-        worth = _reciprocal(_LEAST_SHARE * self._entries() + self._l2)
+        worth = self._entries()
+        worth *= _LEAST_SHARE
+        worth += self._l2
+        _invert(worth)
         worth[self._width :] = self._inverse[self._width :]
         return worth
 
@@ -89,8 +92,10 @@ class Diagonal:
         return centred
 
 
-def _reciprocal(values: Floats) -> Floats:
-    return np.divide(1.0, values, out=np.zeros_like(values), where=values > np.float64(1e-300))
+def _invert(values: Floats) -> Floats:
+    """In place. What has no reciprocal becomes zero."""
+    values[~(values > np.float64(1e-300))] = np.inf
+    return np.reciprocal(values, out=values)
 
 
 class Preconditioner(Protocol):
@@ -116,14 +121,14 @@ class ClassBlocks:
         if terms is not None:
             self._core = np.append(terms, self._core[objective.census.width :])
         rows = len(self._core) * (_ROWS_PER_TERM if core is None else _ROWS_PER_SPARSE_TERM)
-        self._outside = _reciprocal(diagonal.raw + strengths)
+        self._outside = _invert(diagonal.raw + strengths)
         self._scales = np.empty((outputs, len(self._core)))
         self._factors: list[Array] = []
         for output in range(outputs):
             block = hessian.class_block(output, rows, terms)
             # The sample may miss a rare term, whose true diagonal is known.
             entries = np.maximum(block.diagonal(), diagonal.raw[self._core, output] / 2)
-            self._scales[output] = np.sqrt(_reciprocal(entries + strengths[self._core, 0]))
+            self._scales[output] = np.sqrt(_invert(entries + strengths[self._core, 0]))
             block *= self._scales[output]
             block *= self._scales[output][:, None]
             self._factors.append(lower_factor(block))
