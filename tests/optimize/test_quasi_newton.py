@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 from scipy.special import softmax
 
 import separatrix as sx
-from separatrix.optimize.newton import costs, plan
+from separatrix.optimize.newton import certificate, costs, plan
 from separatrix.training import problem
 
 
@@ -124,3 +124,14 @@ def test_correlations_are_learned_once_the_steps_prove_slow(descents, monkeypatc
     assert model.result_.passes < 0.5 * sx.LogisticRegression().fit(X, y).result_.passes
     assert descents[0].result.converged
     assert proved_gap(model, X, y, np.ones(1500)) < 1e-7
+
+
+def test_one_heavy_row_does_not_overstate_the_curvature_that_proves_the_gap(descents, monkeypatch):
+    (X, y), weights, assumed = with_factors(3000, 60, 3), np.ones(3000), []
+    weights[1], bound = 1e6, certificate.GapBound.__call__
+    monkeypatch.setattr(
+        certificate.GapBound, "__call__", lambda *given: assumed.append(given[2]) or bound(*given)
+    )
+    monkeypatch.setattr(plan, "newton_steps", lambda *_: 1000)
+    chances = sx.LogisticRegression(C=1e-3).fit(X, y, weights).predict_proba(X)
+    assert (assumed[-1] < 3 * weights @ (chances * (1 - chances))).all()

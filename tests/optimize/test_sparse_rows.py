@@ -196,3 +196,19 @@ def test_a_few_copies_with_other_labels_do_not_set_the_pace(classes, monkeypatch
     plain = sx.LogisticRegression(C=2).fit(*twins).result_
     assert (revisited.solver, revisited.objective) == ("dual-ascent", pytest.approx(plain.objective))
     assert revisited.passes < 0.75 * plain.passes
+
+
+def test_weightless_rows_cost_no_steps_wherever_they_lie(monkeypatch):
+    monkeypatch.setattr(plan, "sparse_fits", lambda *_: costs.SparseFits(np.inf, np.inf, 1))
+    X, y = words(5, 3000, 300, 10)
+    is_kept = abs(np.arange(3000) - 1500) > 300
+    masked, plain = (sx.LogisticRegression(C=0.03) for _ in range(2))
+    assert masked.fit(X, y, is_kept).result_.passes <= plain.fit(X[is_kept], y[is_kept]).result_.passes + 2
+
+
+@pytest.mark.parametrize("weight", [1e-44, 1e-47])
+def test_a_class_too_light_for_single_precision(weight, solver):
+    X, y = words(5)
+    found = sx.LogisticRegression(C=0.03, class_weight={0: weight}).fit(X, y).result_
+    without = sx.LogisticRegression(C=0.03).fit(X[y > 0], y[y > 0]).result_
+    assert (found.converged, found.objective) == (True, pytest.approx(without.objective, rel=1e-6))

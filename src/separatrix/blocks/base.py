@@ -151,8 +151,12 @@ class Block(ABC):
 
     def runs_for(self, outputs: int) -> list[slice]:
         """Runs of rows whose scores take little room, alone or beside the coefficients."""
-        (rows, width), least = self.shape, max(_MOST_SCORES // outputs, 200)
-        return even_runs(rows, rows // (least if self.reads_once else max(least, width // 4)) + 1)
+        return even_runs(self.shape[0], self.shape[0] // max(_MOST_SCORES // outputs, self._least_run) + 1)
+
+    @property
+    def _least_run(self) -> int:
+        """Rows enough to repay what a product does for each term."""
+        return max(self.shape[1] // 4, 200)
 
     def largest_score(self, theta: Floats) -> float:
         """The greatest size in X·W, where a further row of θ = (W; b) is added to each."""

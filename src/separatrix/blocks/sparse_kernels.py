@@ -266,6 +266,7 @@ class CompiledSparseBlock(SparseBlock):
     """A sparse block whose products release the GIL and allocate nothing for each value."""
 
     is_compiled = can_fuse = reads_once = True
+    _least_run = 200
 
     @cached_property
     def buffers(self) -> Buffers:

@@ -123,9 +123,8 @@ class Training:
         """Rows in memory that are already encoded."""
         compiled = is_worth_compiling(whole.X.entries, len(whole) * whole.X.shape[1], len(classes))
         centre = whole.centring()
-        centre = (
-            centre if len(centre) < 1000 or centre.any() else np.broadcast_to(0.0, len(centre))
-        )  # no room
+        if len(centre) > 1000 and not centre.any():
+            centre = np.broadcast_to(0.0, len(centre))  # zeros that take no memory
         if compiled:
             whole = replace(whole, X=with_kernels(whole.X))
         rows = RowsInMemory(whole, threads or thread_count(whole.X.entries))

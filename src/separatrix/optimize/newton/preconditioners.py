@@ -94,7 +94,7 @@ class Diagonal:
 
 def _invert(values: Floats) -> Floats:
     """In place. What has no reciprocal becomes zero."""
-    values[~(values > np.float64(1e-300))] = np.inf
+    values[~(values > (1e-300 if values.itemsize == 8 else 1e-30))] = np.inf
     return np.reciprocal(values, out=values)
 
 

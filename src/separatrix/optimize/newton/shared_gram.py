@@ -186,7 +186,9 @@ class SharedGram:
 
     def bound(self, gradient: Floats) -> float:
         """The most that a gradient is worth."""
-        return self._bound(gradient, self._weight * self._least_curvatures)
+        # The probes say nothing of a heavy row that is not among them.
+        seen = float(self._probes.row_weights.mean()) * len(self._whole)
+        return self._bound(gradient, min(self._weight, seen or self._weight) * self._least_curvatures)
 
 
 def _scores(chunk: Chunk, terms: Floats) -> list[Floats]:

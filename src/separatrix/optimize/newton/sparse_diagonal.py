@@ -25,8 +25,11 @@ class SparseDiagonal:
         weight, shares = float(objective.census.class_weights.sum()), objective.census.prior[-outputs:]
         squares, self._bound = term_squares(objective)
 
-        first = max(len(whole) - _PROBES, 0) // 2
-        probes = whole.take(slice(first, first + _PROBES))
+        if whole.weights is None:  # consecutive rows need no copy
+            probes = whole.take(slice(len(whole) // 2, len(whole) // 2 + _PROBES))
+        else:
+            present = np.flatnonzero(whole.weights)
+            probes = whole.take(present[:: len(present) // _PROBES + 1])
         found = curvature_at(probes, objective.loss, np.ascontiguousarray(theta.T), None).diagonal().sum()
         expected = shares * (1 - shares)
         level = found / probes.row_weights.sum() / expected.sum()
