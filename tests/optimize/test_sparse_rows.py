@@ -206,9 +206,10 @@ def test_weightless_rows_cost_no_steps_wherever_they_lie(monkeypatch):
     assert masked.fit(X, y, is_kept).result_.passes <= plain.fit(X[is_kept], y[is_kept]).result_.passes + 2
 
 
-@pytest.mark.parametrize("weight", [1e-44, 1e-47])
+@pytest.mark.parametrize("weight", [1e-30, 1e-44, 1e-47])
 def test_a_class_too_light_for_single_precision(weight, solver):
     X, y = words(5)
     found = sx.LogisticRegression(C=0.03, class_weight={0: weight}).fit(X, y).result_
     without = sx.LogisticRegression(C=0.03).fit(X[y > 0], y[y > 0]).result_
-    assert (found.converged, found.objective) == (True, pytest.approx(without.objective, rel=1e-6))
+    by_newton = sx.LogisticRegression(C=0.03, class_weight={0: weight}, solver="newton-cg").fit(X, y).result_
+    assert [found.objective, by_newton.objective] == pytest.approx([without.objective] * 2, rel=1e-6)

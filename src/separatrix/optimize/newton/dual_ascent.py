@@ -29,7 +29,6 @@ _STRAINED_HOLD = 0.5  # and more where rows of high leverage contradict each oth
 _ENOUGH_HOLD = 10  # times a term's mean square: its part of a row's leverage is then slight
 _SLIGHT_LEVERAGE = 0.5  # with which curvature hardly changes
 _RAW_UNITS = 1e3  # a term's mean square over its penalty, beyond which a gradient would never prove the gap
-_LEAST_SHARE = 1e-38  # of a class, that single precision can hold
 _LEAD_EVERY = 7  # epochs, in which the rest settles again
 _COMMON = 200  # cells of a term, from which the rounding of its steps adds up
 _REVISITED_FROM, _MOST_REVISITED = 3, 0.5  # epochs
@@ -44,13 +43,13 @@ _Visit = Callable[[Ints, bool], Totals]
 class _Ascent:
     """θ and the duals. Only the ``held`` terms have an anchor, and a pull towards it.
 
-    FloatingPointError means that the terms' units, or the classes' weights, do not suit.
+    FloatingPointError means that the terms are in units that do not suit.
     """
 
     def __init__(self, objective: Objective, whole: Chunk) -> None:
         (size, outputs), width = objective.shape, objective.census.width
         strengths, (squares, self._bound) = objective.penalty.l2[:width, 0], term_squares(objective)
-        if not (squares <= _RAW_UNITS * strengths).all() or objective.census.prior.min() < _LEAST_SHARE:
+        if not (squares <= _RAW_UNITS * strengths).all():
             raise FloatingPointError
         X, self._rows, self._objective = single_rows(whole.X), len(whole), objective
         weight, self._outputs = float(objective.census.class_weights.sum()), outputs

@@ -36,6 +36,9 @@ class Diagonal:
             self._means[-1] = 0
         entries = self._entries()
         entries += self._l2
+        if objective.intercept and not objective.may_run_away:
+            # The other classes' rounding would steer the intercept of one that has next to no weight.
+            np.maximum(entries[-1], _LEAST_SHARE * entries[-1].max(), out=entries[-1])
         self._inverse = _invert(entries)
 
     def _entries(self) -> Floats:
