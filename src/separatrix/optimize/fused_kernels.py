@@ -11,7 +11,7 @@ import numpy as np
 from separatrix.blocks import Block
 from separatrix.blocks.categorical_kernels import add_by_code, add_looked_up
 from separatrix.blocks.compiled import Operands
-from separatrix.blocks.jit import as_codes, inlined, ordered_kernel, packed
+from separatrix.blocks.jit import as_codes, ordered_kernel, packed
 from separatrix.blocks.lanes import WIDTH
 from separatrix.blocks.line_kernels import Lines, padded, score_run, sum_run
 from separatrix.blocks.sparse_kernels import (
@@ -24,7 +24,7 @@ from separatrix.blocks.sparse_kernels import (
 )
 from separatrix.core.arrays import Array, Floats, Ints
 from separatrix.datasets import Chunk, Response
-from separatrix.optimize.losses.loss_kernels import TAGS, Tag, fill_softmax, sum_of, weighted_terms
+from separatrix.optimize.losses.loss_kernels import TAGS, Tag, copy_to, fill_softmax, sum_of, weighted_terms
 
 _RUN = 256
 _NONE = packed(np.zeros(0))
@@ -35,12 +35,6 @@ class RowOutputs(NamedTuple):
 
     scores: Floats
     curvatures: Floats
-
-
-@inlined
-def _copy(source: Floats, target: Floats) -> None:
-    for at in range(len(target)):
-        target[at] = source[at]
 
 
 @ordered_kernel
@@ -84,8 +78,8 @@ def fused_pass(
             add_by_code(levels[0][first:stop], slopes, levels[2])
         if sparse is not None:
             add_row_sums(sparse[0], first, slopes, sparse[2])
-        _copy(scores, kept.scores[first:stop])
-        _copy(terms[2], kept.curvatures[first:stop])
+        copy_to(scores, kept.scores[first:stop])
+        copy_to(terms[2], kept.curvatures[first:stop])
     return value, bias_slope
 
 
@@ -114,7 +108,7 @@ def _softmax_pass(X: Buffers, width: int, theta: Floats, labels: Ints, weights: 
             room[0][: stop - first],
             room[1][: stop - first],
         )
-        _copy(weights[first:stop], shares[: len(weights[first:stop])])
+        copy_to(weights[first:stop], shares[: len(weights[first:stop])])
         scores[:] = 0
         times_columns(rows, theta, scores)
         for i in range(len(scores)):

@@ -22,7 +22,7 @@ from separatrix.blocks.sparse_kernels import (
 from separatrix.core.arrays import Floats, Ints
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.base import Loss, MarginLoss
-from separatrix.optimize.losses.loss_kernels import TAGS, Tag, fill_softmax, sum_of, weighted_terms
+from separatrix.optimize.losses.loss_kernels import TAGS, Tag, copy_to, fill_softmax, sum_of, weighted_terms
 
 Classes = int | None
 Known = tuple[Ints, Floats]  # labels and weights
@@ -96,7 +96,7 @@ def _evaluate(loss: Tag, classes: Classes, scores: Floats, known: Known, terms: 
     if classes is None:
         weighted_terms(loss, scores, labels, weights, terms)
     else:
-        _add(terms[2], scores, 0.0, scores)
+        copy_to(scores, terms[2])
         fill_softmax(terms[2].reshape(-1, classes), labels, weights, terms[0], terms[1].reshape(-1, classes))
     return sum_of(terms[0, : len(labels)])
 
@@ -129,7 +129,7 @@ def _add_curvature(
                 rows[at] = weights[i] * terms[2, at] * (1 - terms[2, at])
         add_column_power_sums(X, rows.reshape(-1, classes), room.reshape(-1, classes))
     totals = _column_sums(classes, np.full(len(rows) // outputs, 1.0 * intercept), rows)
-    _add(room[-outputs:], totals, 0.0, totals)
+    copy_to(totals, room[-outputs:])
     for j in range(np.uint64(len(means))):
         first, mean = j * np.uint64(outputs), means[j]
         for k in range(np.uint64(outputs)):

@@ -114,6 +114,13 @@ def weighted_terms(loss: Tag, scores: Floats, labels: Ints, weights: Floats, ter
             terms[line, i] *= weights[i]
 
 
+@inlined
+def copy_to(source: Floats, target: Floats) -> None:
+    """As many values as ``target`` has room for."""
+    for at in range(len(target)):
+        target[at] = source[at]
+
+
 @kernel
 def sum_of(values: Floats) -> float:
     """In any order, so that it is vectorised."""

@@ -79,12 +79,13 @@ class Correlations:
 
     def complete(self) -> None:
         """Form the whole matrix."""
+        self._complete(self._few())
+
+    def _complete(self, few: Array) -> None:
         rows, threads, _ = costs.gram_plan(self._objective)
-        self._gram, self.price = (
-            self._whole(spaced_rows(self._objective, self._all_rows, rows)[0], threads),
-            math.inf,
-        )
-        self._take(self._strongest(self._few(), self.times))
+        self._gram = self._whole(spaced_rows(self._objective, self._all_rows, rows)[0], threads)
+        self.price = math.inf
+        self._take(self._strongest(few, self.times))
 
     def _explore(self) -> None:
         """Find the factors. The whole matrix is formed if it should save more steps than it costs."""
@@ -96,7 +97,7 @@ class Correlations:
             directions = factors / np.sqrt(np.vecdot(factors, factors))[:, None]
             spread = dispersion(few - few @ directions.T @ directions)
         if cost <= _STEPS * (spread - 1) * min(len(self._all_rows) / self._width / 4, 1):
-            return self.complete()
+            return self._complete(few)
         self.price = cost if spread > INDEPENDENT else math.inf
         return self._take(factors.copy())
 

@@ -84,9 +84,12 @@ def _minimise(
         if isinstance(stepper, ConjugateGradientStep):
             is_slight = 8 * objective.loss.outputs * objective.census.rows <= objective.census.entries
             objective = replace(objective, keeps_rows=is_slight)
-        is_formed = stepper.wants_hessian  # the first point gets no name, so that the first step frees it
         return newton(
-            objective, first_point(objective, start, is_formed, keep_start), stepper, stopping, earlier
+            objective,
+            first_point(objective, start, stepper.wants_hessian, keep_start),  # unnamed, so a step frees it
+            stepper,
+            stopping,
+            earlier,
         )
 
 
