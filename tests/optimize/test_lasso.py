@@ -183,7 +183,7 @@ def test_nested_levels_by_sweeps_and_without_their_kernel(classes, is_ready, mon
     monkeypatch.setattr(screening, "is_small", lambda _: False)
     monkeypatch.setattr(proximal, "pass_cost", lambda _: 1e7)
     monkeypatch.setattr(proximal, "_BLOCK_WORK", 1e-3)  # a block of about 20 terms
-    monkeypatch.setattr(proximal.ProximalStep, "_levels", None)
+    monkeypatch.setattr(proximal.ProximalStep, "levels", None)
     if not is_ready:
         monkeypatch.setattr(proximal, "if_ready", lambda *_: None)
     assert_optimality_conditions(sx.LogisticRegression(l1_ratio=1).fit(X, y), X, y, None, 1e-4)

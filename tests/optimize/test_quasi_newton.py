@@ -120,7 +120,7 @@ def test_correlations_are_learned_once_the_steps_prove_slow(descents, monkeypatc
     monkeypatch.setattr(costs, "block_steps", lambda _: np.inf)
     monkeypatch.setattr(plan, "newton_steps", lambda *_: 1000)
     model = sx.LogisticRegression().fit(X, y)
-    monkeypatch.setattr("separatrix.optimize.newton.quasi_newton._Descent._repays", lambda *_: False)
+    monkeypatch.setattr(costs, "gram_plan", lambda _: (1500, 1, np.inf))
     assert model.result_.passes < 0.5 * sx.LogisticRegression().fit(X, y).result_.passes
     assert descents[0].result.converged
     assert proved_gap(model, X, y, np.ones(1500)) < 1e-7

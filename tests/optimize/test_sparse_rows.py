@@ -129,7 +129,7 @@ def test_each_word_s_own_curvature_saves_steps(monkeypatch):
     monkeypatch.setattr(costs, "block_steps", lambda _: np.inf)
     X, y = words(5, 2000, 3000)
     measured = sx.LogisticRegression(C=100).fit(X, y).result_
-    monkeypatch.setattr("separatrix.optimize.newton.quasi_newton._DIAGONAL_PAYS", np.inf)
+    monkeypatch.setattr("separatrix.optimize.newton.sparse_diagonal._PAYS", np.inf)
     plain = sx.LogisticRegression(C=100).fit(X, y).result_
     assert measured.objective == pytest.approx(plain.objective, rel=1e-6)
     assert measured.passes < 0.9 * plain.passes

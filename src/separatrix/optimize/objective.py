@@ -100,7 +100,10 @@ class Objective:
         strength = np.zeros((census.width + intercept, 1))
         strength[: census.width, 0] = 1.0 if scales is None else scales
         l1 = l1_ratio / C * strength if l1_ratio > 0 and np.isfinite(C) else None
-        penalty = Penalty((1 - l1_ratio) / C * strength**2, l1)
+        l2 = (
+            np.zeros(strength.shape) if l1_ratio == 1 else (1 - l1_ratio) / C * strength**2
+        )  # which take no room
+        penalty = Penalty(l2, l1)
         unit = C if np.isfinite(C) else 1.0
         return cls(rows, census, loss, penalty, intercept, centre, Meter(census.entries), unit)
 

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from separatrix.core.arrays import Bools, Floats, Ints
+from separatrix.core.arrays import Array, Bools, Floats, Ints
 
 _BISECTIONS = 60
+_DAMPING = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,18 @@ class Penalty:
         if self.groups is None:
             return float((self.l1 * (np.abs(theta + direction) - np.abs(theta))).sum())
         return float((self._norms(self.l1 * (theta + direction)) - self._norms(self.l1 * theta)).sum())
+
+    def as_ridge(self, rows: int, means: Array, squares: Array) -> "Penalty":
+        """One to precondition with, for terms of these means and mean squares.
+
+        A term that the L1 part lets go has that much slope, and so some curvature, by the size of its cells.
+        """
+        if self.l1 is None:
+            return self
+        sizes = np.minimum(squares / (np.abs(means) + 1e-30), np.sqrt(rows * squares) / 3)
+        ridge = self.l2.astype(np.float32)
+        ridge[: len(sizes), 0] += _DAMPING * self.l1[: len(sizes), 0] * np.where(sizes > 0, sizes, 1)
+        return Penalty(ridge)  # type: ignore[arg-type]
 
     def scaled(self, factor: float | Floats) -> "Penalty":
         """``factor`` times as strong."""

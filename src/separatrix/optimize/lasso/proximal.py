@@ -1,5 +1,6 @@
 """Proximal Newton steps over working sets, for lasso and group-lasso penalties and for bounds."""
 
+from collections import Counter
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,7 @@ _COMMONEST = 200  # sparse terms, that get a block where sweeps crawl
 _BLOCK_WORK = 300  # the cube of that block's size, in passes
 _MOST_COUPLED = 200  # sparse groups, each of which takes a solve with every class's block
 _FAR = 1e-3  # a relative gap at which the model is too crude to be worth solving well
+_CRUDE_STEPS = 15
 
 
 def is_small(objective: Objective) -> bool:
@@ -61,15 +63,31 @@ class ProximalStep:
                 + " and no bounds instead."
             )
         self._kept: ClassBlocks | None = None
+        self._steps = Counter[float]()  # at each C
         self._promised, self._is_loose = np.inf, is_loose
         self._allows_single, self._sweeps_crawl = True, False
+        self._excess = 1.0  # how many times too little older blocks may move a row
         self._last, self._moves = (0.0, 0.0), np.zeros(objective.shape[0])
 
     def propose(self, point: Point, target: float) -> Step:
+        self._steps[self.objective.unit] += 1
+        penalty, step = self.objective.penalty, self._by_model(point, target)
+        assert penalty.l1 is not None
+        # A term whose rows all lie beyond a margin only costs its penalty, but has no curvature for a sweep.
+        is_idle = (point.gradient == 0) & (point.theta != 0) & (penalty.l1 > 0)
+        if step.direction is None or penalty.groups is not None or not is_idle.any():
+            return step
+        direction = np.where(
+            is_idle, penalty.clipped(np.zeros_like(point.theta)) - point.theta, step.direction
+        )
+        saved = -penalty.l1_change(point.theta + step.direction, direction - step.direction)
+        return Step(direction, step.gap + saved)
+
+    def _by_model(self, point: Point, target: float) -> Step:
         penalty, census = self.objective.penalty, self.objective.census
-        if not self.wants_hessian and self._levels is not None:
+        if not self.wants_hessian and self.levels is not None:
             weights = self._diagonals(point)
-            values, _, decrease = self._levels.step(self.objective, point, weights, target)
+            values, _, decrease = self.levels.step(self.objective, point, weights, target)
             return Step(values[:, None] - point.theta, max(decrease, 0.0))
         is_wanted, pressure = penalty.is_active(point.theta), penalty.pressure(point.gradient)
         wanting = pressure[~is_wanted & (pressure > 1)]
@@ -98,11 +116,11 @@ class ProximalStep:
         if self.is_rough:
             self.is_rough = decrease > max(_FAR * point.value, target) and not self._sweeps_crawl
             if not decrease > max(LAST_GAP * point.value, target):  # only a better model may end the fit
-                return self.propose(point, target)
+                return self._by_model(point, target)
         is_blurred = self._kept is not None and not self._kept.blocks.is_clear
         is_tall = 4 * is_wanted.sum(axis=0).max() < census.rows  # then no smaller support would clear it
         if is_blurred and (is_tall or not decrease > max(_FAR * point.value, target)) and self.escalate():
-            return self.propose(point, target)
+            return self._by_model(point, target)
         direction = np.zeros_like(point.theta)
         # Cross-entropy's curvature tends to fall as the fit improves, and steps then gain more than promised.
         is_timid, self._promised = point.value <= self._promised, point.value - decrease
@@ -117,9 +135,9 @@ class ProximalStep:
     def largest_move(self, point: Point, direction: Floats) -> float:
         objective = self.objective
         if point.kept is None:
-            return float(objective.largest_moves(point.theta, [direction])[0])
+            return self._excess * float(objective.largest_moves(point.theta, [direction])[0])
         objective.meter.charge(objective.census.entries)
-        return objective.rows.coarse().reduce(
+        return self._excess * objective.rows.coarse().reduce(
             lambda chunk: self._curvature(point, chunk).largest_move(scores(chunk.X, direction)), max
         )
 
@@ -140,7 +158,7 @@ class ProximalStep:
 
     def _model(self, point: Point, is_wanted: Bools, is_near: Bools) -> tuple[Model, Coordinates]:
         """The cheapest form of the model that memory allows, and where its coordinates lie in θ."""
-        objective, blocks, sweeps, excess = self.objective, None, None, np.inf
+        objective, blocks, sweeps, excess, self._excess = self.objective, None, None, np.inf, 1.0
         if self.is_rough and self._compiled and objective.penalty.groups is None:
             sweeps = if_ready(self._sweeps, where := coordinates(is_wanted), point, None)
         self.is_rough = sweeps is not None
@@ -153,6 +171,8 @@ class ProximalStep:
                 self._kept = None  # which frees their memory
                 is_near |= 2 * is_near.sum(axis=1, keepdims=True) > is_near.shape[1]  # for the coupling
                 self._kept = ClassBlocks(objective, is_near, weights, self._allows_single)
+            else:
+                self._excess = excess
             assert self._kept is not None
             blocks, where = self._kept.blocks, self._kept.where
             if is_new and self._kept.is_exact:
@@ -168,10 +188,14 @@ class ProximalStep:
                 terms, classes = np.hstack([head.where, coordinates(is_wanted & ~is_stiff)])
                 blocks, where = head.blocks, (terms, classes)
             if objective.penalty.groups is None:
-                sweeps = if_ready(self._sweeps, where, point, _FAR * point.value)
+                sweeps = if_ready(self._sweeps, where, point, self._ample(point))
         hessian = cache(partial(Hessian, objective, point.theta, kept=point.kept))
         parts = *self._parts(point, where), hessian, where, blocks, sweeps
-        return ProductModel(*parts, self._compiled, excess, ample=_FAR * point.value), where
+        return ProductModel(*parts, self._compiled, excess, ample=self._ample(point)), where
+
+    def _ample(self, point: Point) -> float:
+        """A decrease beyond which the model is too crude to solve well, unless many steps gain no more."""
+        return _FAR * point.value * max(self._steps[self.objective.unit] - _CRUDE_STEPS, 1) ** 2
 
     def _stiffest(self, is_wanted: Bools) -> Bools:
         """Those to get a block where sweeps crawl: the commonest terms, and the ones that kept moving."""
@@ -239,7 +263,8 @@ class ProximalStep:
         return whole
 
     @cached_property
-    def _levels(self) -> Levels | None:
+    def levels(self) -> Levels | None:
+        """The method for rows that are mostly the levels of one column, if these are."""
         return Levels.of(self.objective, self._whole, self._compiled)
 
     @cached_property

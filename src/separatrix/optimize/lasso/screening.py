@@ -16,12 +16,14 @@ from separatrix.blocks import DenseBlock
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.result import Iteration, Status
 from separatrix.datasets import Chunk, Dataset
+from separatrix.optimize.lasso.orthants import OrthantDescent, orthant_patience
 from separatrix.optimize.lasso.proximal import ProximalStep, is_small
 from separatrix.optimize.lasso.working_set import LAST_GAP
 from separatrix.optimize.line_search import line_search
 from separatrix.optimize.newton.costs import is_dense
 from separatrix.optimize.newton.loop import Solution, Stopping, newton
-from separatrix.optimize.newton.plan import NotFiniteError, first_point
+from separatrix.optimize.newton.plan import NotFiniteError, first_point, sound_start
+from separatrix.optimize.newton.quasi_newton import quasi_newton
 from separatrix.optimize.newton.subset import Subset, stored_terms
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import RowValues, loss_terms, sum_rows
@@ -56,7 +58,7 @@ def proximal_path(
     rest = iter(objectives)
     path = _Path(list(islice(rest, _MOST_CHECKED)), stopping, start, by_hessian)
     while path.ahead:
-        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        with np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore"):
             solutions = path.advance()
         count = len(solutions)
         while solutions:  # each is as long as a row of X, so none is held for longer than need be
@@ -130,7 +132,11 @@ class _Path:
     ) -> None:
         self.ahead, self._stopping, first = ahead, stopping, ahead[0]
         census, self._stored = first.census, stored_terms(first)
-        self._by_hessian = by_hessian or is_small(first if self._stored is None else self._stored.of(first))
+        solved = first if self._stored is None else self._stored.of(first)
+        self._by_hessian = by_hessian or is_small(solved)
+        # Along a path of one score, Newton's method needs only a step or two for each C.
+        is_carried = len(ahead) > 1 and first.loss.outputs == 1
+        self._patience = 0 if self._by_hessian or is_carried else orthant_patience(solved)
         self._history: tuple[Iteration, ...] = ()  # of the next solution, so far
         self._start = None if start is None else first.penalty.clipped(start)
         self._trail: Trail = []
@@ -177,7 +183,11 @@ class _Path:
         is_active = front.penalty.is_active(last.theta).any(axis=1)
         pressure = np.where(is_active, 0, front.penalty.pressure(last.gradient).max(axis=1))
         active = int(np.count_nonzero(is_active))
-        is_far = 4 * np.count_nonzero(pressure > 1) > max(active, _FEWEST_ADDED) and self._has_steps_to_spare
+        wanting, census = int(np.count_nonzero(pressure > 1)), front.census
+        if self._patience and active + wanting > self._most_terms and census.rows > census.width:
+            self._keep(np.ones_like(is_active))
+            return []
+        is_far = 4 * wanting > max(active, _FEWEST_ADDED) and self._has_steps_to_spare
         if self._trail and not is_far:
             ahead = self.ahead[1 : max(_MOST_CHECKED // front.loss.outputs, 2)]
             batch += [each for each in ahead if each.unit <= _SPAN * last.C]
@@ -273,6 +283,25 @@ class _Path:
                 point = line_search(part, point, step.direction, with_hessian=stepper.wants_hessian).point
         return subset.widened(point.theta)
 
+    def _minimise(
+        self, stepper: ProximalStep, stopping: Stopping, start: Floats | None, earlier: tuple[Iteration, ...]
+    ) -> Solution:
+        def by_newton(start: Floats | None, earlier: tuple[Iteration, ...]) -> Solution:
+            point = first_point(stepper.objective, start, stepper.wants_hessian)
+            return newton(stepper.objective, point, stepper, stopping, earlier)
+
+        if self._screens or not self._patience or stepper.levels is not None:
+            return by_newton(start, earlier)
+        start = sound_start(stepper.objective, start, False)
+        found = quasi_newton(stepper.objective, stopping, start, self._patience, OrthantDescent, earlier)
+        if found is not None and found.result.converged:
+            return found
+        self._patience = 0  # it only gets harder as C rises
+        if found is not None:
+            found, earlier = by_newton(found.theta, found.result.history), found.result.history
+        # Those steps can leave a wild row so far out that Newton's method no longer sees it.
+        return by_newton(start, earlier) if found is None or found.result.status is Status.STALLED else found
+
     def _solve(self, objective: Objective, subset: Subset | None, trail: Trail) -> Solution:
         start, earlier, stopping = self._start, self._history, self._stopping
         self._start, self._history = None, ()
@@ -282,9 +311,7 @@ class _Path:
             stopping = subset.stopping(stopping)
         if start is None and trail:
             start = objective.penalty.clipped(_continued(trail, objective.unit))
-        stepper = self._stepper_for(objective)
-        point = first_point(stepper.objective, start, stepper.wants_hessian)
-        solution = newton(stepper.objective, point, stepper, stopping, earlier)
+        solution = self._minimise(self._stepper_for(objective), stopping, start, earlier)
         theta = objective.penalty.clipped(solution.theta)  # a step to a bound may round past it
         return (
             solution._replace(theta=theta)

@@ -184,13 +184,8 @@ class Model(ABC):
         """With each term's coefficients moved together to their least penalty: a lasso's median is 0."""
         if not len(self.shifts) or self.penalty.groups is not None:
             return current
-        own, (count, classes) = current.values[self.shifts], self.shifts.shape
         (l1, lower, upper), l2 = self.limits[:, self.shifts[:, :1]], self.penalty.l2[self.shifts[:, :1]]
-        # Between two coefficients the penalty is a parabola. The best shift is the median of those and tips.
-        balance = np.linspace(1, -1, classes + 1) * l1
-        tips = np.where(balance == 0, 0.0, np.copysign(np.inf, balance))
-        np.divide(balance + l2 * own.mean(axis=1, keepdims=True), l2, out=tips, where=l2 > 0)
-        shift = np.sort(np.hstack([own, tips]), axis=1)[:, classes].reshape(count, 1)
+        shift = best_shifts(own := current.values[self.shifts], l1, l2)
         ends = own.max(axis=1, keepdims=True) - upper, own.min(axis=1, keepdims=True) - lower
         shift = np.where(l1 > 0, np.clip(shift, *ends), 0.0)
         values, slopes = current.values.copy(), current.slopes.copy()
@@ -199,6 +194,15 @@ class Model(ABC):
         change = values - current.values
         rise = float(change @ (current.slopes + slopes)) / 2 + self.penalty.l1_change(current.values, change)
         return Iterate(self.penalty.clipped(values), slopes, current.decrease - rise)
+
+
+def best_shifts(own: Floats, l1: Floats, l2: Floats) -> Floats:
+    """What to take from each line of coefficients, one for each class, to leave their least penalty."""
+    # Between two coefficients the penalty is a parabola. The best shift is the median of those and tips.
+    balance = np.linspace(1, -1, own.shape[1] + 1) * l1
+    tips = np.where(balance == 0, 0.0, np.copysign(np.inf, balance))
+    np.divide(balance + l2 * own.mean(axis=1, keepdims=True), l2, out=tips, where=l2 > 0)
+    return np.sort(np.hstack([own, tips]), axis=1)[:, own.shape[1], None]
 
 
 def limits_of(penalty: Penalty) -> Floats:

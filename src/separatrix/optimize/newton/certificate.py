@@ -18,6 +18,8 @@ ITERATION = 4
 """Steps that count as one iteration, being about the work of a Newton step."""
 FINEST = 1e-20
 """A gap beyond which steps find only noise."""
+SETTLED = 1e-3
+"""A gap from which the curvature hardly changes."""
 _WINDOW = 5  # steps over which the pace is judged
 
 
@@ -67,9 +69,11 @@ def _power_sums(chunk: Chunk) -> Floats:
 class Progress:
     """A fit's history, and the pace of ``gaps``: each step's own estimate, relative to the objective."""
 
-    def __init__(self, objective: Objective, stopping: Stopping, method: str) -> None:
-        self._objective, self._stopping, self._method = objective, stopping, method
-        self._history: list[Iteration] = []
+    def __init__(
+        self, objective: Objective, stopping: Stopping, method: str, earlier: tuple[Iteration, ...] = ()
+    ) -> None:
+        self._objective, self.stopping, self._method = objective, stopping, method
+        self._history = list(earlier)
         self.gaps: list[float] = []
         self._due = 1
 
@@ -77,8 +81,8 @@ class Progress:
         """Add an iteration to the history."""
         meter = self._objective.meter
         self._history.append(Iteration(self._objective.unit * value, gap, meter.passes, meter.seconds))
-        if self._stopping.observer is not None:
-            self._stopping.observer(self._history[-1], theta)
+        if self.stopping.observer is not None:
+            self.stopping.observer(self._history[-1], theta)
 
     def solution(self, theta: Floats, value: float | None, gap: float | None) -> Solution:
         """Converged if there is a proved ``gap``, and otherwise only a start."""
@@ -97,14 +101,14 @@ class Progress:
 
     def steps_left(self) -> float:
         """At this pace. A proof needs a far smaller gap than it shows."""
-        wanted = max(self._stopping.tol / 1000, FINEST)
+        wanted = max(self.stopping.tol / 1000, FINEST)
         return math.log(wanted / max(min(self.gaps), wanted)) / math.log(self.pace())
 
     def is_too_slow(self, patience: float) -> bool:
         """Whether to give way to a method that costs so many steps."""
         steps = len(self.gaps)
         is_slow = steps > max(patience / 2, 2 * _WINDOW) and self.steps_left() > patience
-        is_spent = len(self._history) >= 0.6 * self._stopping.max_iter and steps + 1 >= self._due
+        is_spent = len(self._history) >= 0.6 * self.stopping.max_iter and steps + 1 >= self._due
         return is_slow or is_spent or steps > 2 * patience
 
     def ends_iteration(self) -> bool:

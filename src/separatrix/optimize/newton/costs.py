@@ -12,6 +12,8 @@ from separatrix.core.arrays import Array, Floats
 from separatrix.optimize.objective import Objective
 
 NEGLIGIBLE = 2e7
+SLIGHT_PASS = 1e6
+"""One that costs no more than the Python around a step of Newton's method."""
 MOST_FACTORISED = 6000
 """Parameters; the Hessian of so many takes 288 MB."""
 MOST_CONTRASTS = 5000
@@ -104,11 +106,10 @@ class SparseFits(NamedTuple):
 def sparse_fits(objective: Objective, X: Block, watches_scores: bool) -> SparseFits:
     """Judged from the first rows. To watch the scores, a small fit must end with Newton's method."""
     census, few = objective.census, _first_rows(X)
-    count, lengths = few.shape[0], np.diff(few.indptr).astype(np.intp)
-    ones = _row_sums(few, few.data[: few.nnz] == 1)
+    count, lengths = few.shape[0], np.diff(few.indptr)
     found, crowding = np.sort(_leverages(objective, few)), census.width / census.rows
     leverage = float(found[count // 2])
-    if ones.sum() > count and _dispersion(ones) < 0.25:  # each row has one level of each categorical
+    if _has_levels(few):
         # L-BFGS crawls along their dependent terms, and so do conjugate gradients once those are very many.
         products = 40 * (1 + census.width / 5e4)
         epochs = (22 if objective.loss.outputs == 1 else 60) * max(found[-1] / (2 * leverage), 1)  # wild rows
@@ -127,6 +128,24 @@ def sparse_fits(objective: Objective, X: Block, watches_scores: bool) -> SparseF
     )
 
 
+def _has_levels(few: Csr) -> bool:
+    """Whether each row has one level of each of several categoricals."""
+    ones = _row_sums(few, few.data[: few.nnz] == 1)
+    return bool(ones.sum() > len(ones) and _dispersion(ones) < 0.25)
+
+
+def proximal_steps(objective: Objective, X: Block) -> float:
+    """A lasso's fit by proximal Newton, in steps of L-BFGS; 0 where it should be the quicker from the start.
+
+    Its sweeps skip the terms at zero, and do not crawl along the ones that nearly repeat each other.
+    """
+    if pass_cost(objective) < SLIGHT_PASS or X.entries < 5 * X.shape[1]:
+        return 0
+    if not X.is_dense and (_has_levels(few := _first_rows(X)) or _dispersion(np.diff(few.indptr)) > 10):
+        return 0
+    return 70 if objective.loss.outputs == 1 else 150
+
+
 def suits_shrinking(objective: Objective, X: Block) -> bool:
     """Whether to try dual descent on a squared hinge: its epochs skip the rows beyond the margin."""
     census = objective.census
@@ -139,7 +158,7 @@ def suits_shrinking(objective: Objective, X: Block) -> bool:
 
 def _dispersion(counts: Array) -> float:
     """Variance over mean. For a count of terms that occur independently it is about 1."""
-    total = float(counts.sum())
+    total = float((counts := counts.astype(np.float64)).sum())
     return float(counts @ counts) / (total or 1) - total / len(counts)
 
 

@@ -14,6 +14,7 @@ from separatrix.optimize.newton.costs import (
     FINE_ROWS,
     MOST_FACTORISED,
     NEGLIGIBLE,
+    SLIGHT_PASS,
     USUAL_STEPS,
     block_cost,
     hessian_cost,
@@ -41,7 +42,7 @@ class NotFiniteError(ArithmeticError):
 
 def default_tolerance(objective: Objective) -> float:
     """Small problems are solved to rounding, since it costs nothing."""
-    if pass_cost(objective) < 1e6:
+    if pass_cost(objective) < SLIGHT_PASS:
         return 1e-11 if objective.size <= 1000 else 1e-10
     return 1e-8 if objective.size <= 4000 else 1e-6
 
@@ -98,7 +99,7 @@ def _sample(objective: Objective, stopping: Stopping) -> Objective | None:
     census = objective.census
     rows = max(census.rows // 25, (100 if stopping.verify else 50) * objective.size)  # a start may be cruder
     rows = min(rows, int(2e7 * census.rows / max(census.entries, 1)))
-    if pass_cost(objective) < 1e6 or rows > census.rows // 6 or rows < 30 * objective.size:
+    if pass_cost(objective) < SLIGHT_PASS or rows > census.rows // 6 or rows < 30 * objective.size:
         return None
     sample = objective.sample(rows)
     return sample if sample.census.class_rows.all() else None
@@ -126,7 +127,7 @@ def _by_cheap_steps(
     if (patience := newton_steps(objective, sample or objective)) < USUAL_STEPS:
         return None
     patience = min(patience, max(row_space_steps(objective), _LEAST_STEPS), _MOST_STEPS)
-    return quasi_newton(objective, stopping, _sound_start(objective, start, keep_start), patience)
+    return quasi_newton(objective, stopping, sound_start(objective, start, keep_start), patience)
 
 
 def _by_sparse_steps(
@@ -142,7 +143,7 @@ def _by_sparse_steps(
     if _prefers_direct(objective, None) or fits.newton_cg < min(fits.dual, fits.quasi_newton):
         return None
     if not fits.dual < fits.quasi_newton:
-        return quasi_newton(objective, stopping, _sound_start(objective, start, keep_start), _SPARSE_STEPS)
+        return quasi_newton(objective, stopping, sound_start(objective, start, keep_start), _SPARSE_STEPS)
     if not has_dual:
         return None
     from separatrix.optimize.newton.dual_ascent import dual_ascent
@@ -150,7 +151,8 @@ def _by_sparse_steps(
     return if_ready(dual_ascent, objective, stopping)
 
 
-def _sound_start(objective: Objective, start: Floats | None, keep_start: bool) -> Floats | None:
+def sound_start(objective: Objective, start: Floats | None, keep_start: bool) -> Floats | None:
+    """None if it is worse than ignoring X, unless ``keep_start``."""
     is_kept = start is None or keep_start or objective.evaluate(start).value <= objective.null_value()
     return start if is_kept else None
 

@@ -29,24 +29,24 @@ class Diagonal:
         self.raw, border = sums
         self._project = objective.without_free_direction
         self._l2, self._width = objective.penalty.l2, objective.census.width
-        self._means = None
+        self.means = None
         if objective.intercept:
             self._totals = border[-1].copy()
-            self._means = np.multiply(border, _invert(self._totals.copy()), out=border)
-            self._means[-1] = 0
+            self.means = np.multiply(border, _invert(self._totals.copy()), out=border)
+            self.means[-1] = 0
         entries = self._entries()
         entries += self._l2
         if objective.intercept and not objective.may_run_away:
             # The other classes' rounding would steer the intercept of one that has next to no weight.
             np.maximum(entries[-1], _LEAST_SHARE * entries[-1].max(), out=entries[-1])
-        self._inverse = _invert(entries)
+        self.inverse = _invert(entries)
 
     def _entries(self) -> Floats:
         """Those of the loss, once centred."""
-        if self._means is None:
+        if self.means is None:
             return np.array(self.raw)
-        entries: Floats = self._means * -self._totals
-        entries *= self._means
+        entries: Floats = self.means * -self._totals
+        entries *= self.means
         entries += self.raw
         least = _LEAST_SHARE if entries.itemsize == 8 else _DAMPING
         np.maximum(entries, least * self.raw, out=entries)
@@ -58,15 +58,15 @@ class Diagonal:
         worth *= _LEAST_SHARE
         worth += self._l2
         _invert(worth)
-        worth[self._width :] = self._inverse[self._width :]
+        worth[self._width :] = self.inverse[self._width :]
         return worth
 
     def solve(self, residual: Floats) -> Floats:
         """M⁻¹·r."""
         solution = self._centred(residual)
-        solution *= self._inverse
-        if self._means is not None:
-            solution[-1] -= np.einsum("jk,jk->k", self._means, solution)
+        solution *= self.inverse
+        if self.means is not None:
+            solution[-1] -= np.einsum("jk,jk->k", self.means, solution)
         return self._project(solution)
 
     def estimate(self, residual: Floats) -> float:
@@ -80,17 +80,17 @@ class Diagonal:
         if not strengths.all():
             return np.inf
         terms, intercept = np.split(self._centred(gradient), [self._width])
-        own = float((np.square(intercept) * self._inverse[self._width :]).sum())
+        own = float((np.square(intercept) * self.inverse[self._width :]).sum())
         return (own + float(np.einsum("jk,jk->j", terms, terms) @ (1 / strengths))) / 2
 
     def trace(self) -> float:
         """Of M⁻¹ times the loss's Hessian, for one score: about the number of terms."""
-        return float((np.where(self._inverse > 0, self._entries(), 0) * self._inverse).sum(axis=0).max())
+        return float((np.where(self.inverse > 0, self._entries(), 0) * self.inverse).sum(axis=0).max())
 
     def _centred(self, residual: Floats) -> Floats:
-        if self._means is None:
+        if self.means is None:
             return residual.copy("K")
-        centred: Floats = self._means * -residual[-1]
+        centred: Floats = self.means * -residual[-1]
         centred += residual
         return centred
 

@@ -8,10 +8,12 @@ to agree with the true one, and only an exact gradient can end the fit, by a dua
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from separatrix.core.arrays import Array, Floats
+from separatrix.core.arrays import Array, Bools, Floats
+from separatrix.core.result import Iteration
 from separatrix.datasets import Chunk
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.line_search import Trial, search_along
@@ -28,13 +30,35 @@ _FLAT = 0.9  # the method learns more from a new step than from a longer one
 _ROUNDING = 1e-6  # of a value from single-precision scores
 _NEXT_TILT = 1e-4  # the least fall of the gap between two exact passes
 _TYPICAL = 2e-5  # a gap from which steps move the scores in proportion to its root
-_SETTLED = 1e-3  # a gap from which the curvature hardly changes
-_DIAGONAL_FROM, _DIAGONAL_PAYS = 4, 10  # steps taken and steps left, for measuring each term's curvature
-_FREED = np.zeros(0)
+FREED = np.zeros(0)
+
+
+class Metric(Protocol):
+    """A cheap stand-in for the Hessian."""
+
+    @property
+    def means(self) -> Array:
+        """On which it centres the terms: for all classes, or for each."""
+
+    @property
+    def stiffness(self) -> Array:
+        """How each term's curvature compares between the classes."""
+
+    def solve(self, residual: Array, inner: Callable[[Array], Array] | None = None) -> Array:
+        """M⁻¹·r, with the help of a better ``inner`` solve if there is one."""
+
+    def follow(self, theta: Floats, progress: Progress, gets_blocks: bool) -> float:
+        """After each step. Returns how far it is still the same, from 0 to 1."""
+
+    def rounding(self, theta: Floats) -> float:
+        """About what holding θ in single precision adds to the objective."""
+
+    def bound(self, gradient: Floats) -> float:
+        """The most that a gradient is worth under a ridge."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Tilted:
+class Tilted:
     """An objective plus the plane ``level + slope·θ``."""
 
     objective: Objective
@@ -52,12 +76,12 @@ class _Tilted:
             gradient += self.slope
         return value, gradient
 
-    def raised(self, value: float, gradient: Floats, theta: Floats) -> "_Tilted":
+    def raised(self, value: float, gradient: Floats, theta: Floats) -> "Tilted":
         """With so much more value and gradient at θ. That ``gradient`` is used up."""
         level = self.level + value - float(np.vdot(gradient, theta))
         if self.slope is not None:
             gradient += self.slope
-        return _Tilted(self.objective, level, gradient)
+        return Tilted(self.objective, level, gradient)
 
 
 class _Memory:
@@ -73,14 +97,15 @@ class _Memory:
         self._moves[slot], self._changes[slot] = direction, gradient
         return np.asarray(self._moves[slot])
 
-    def end(self, length: float, gradient: Floats) -> None:
-        """Make them the pair of a step so long, which ended at this gradient."""
+    def end(self, gradient: Floats, is_free: Bools | None = None) -> float:
+        """Make a pair of the move, now at its length, that ended at this gradient. Returns its product."""
         slot = self._count % len(self._moves)
-        if length != 1:
-            self._moves[slot] *= length
         np.subtract(gradient, self._changes[slot], self._changes[slot])
+        if is_free is not None:
+            self._changes[slot] *= is_free
         link(self._pairs, self._count)
         self._count += 1
+        return float(self._pairs.products[slot])
 
     def direction(self, gradient: Floats, solve: Callable[[Array], Array]) -> Array:
         """The step, around the preconditioner."""
@@ -94,31 +119,39 @@ class _Memory:
         return step
 
 
-class _Descent:
+class Descent:
     """The state of one fit. θ moves in place, as copies of it may be most of a fit's memory."""
 
-    def __init__(self, objective: Objective, whole: Chunk, stopping: Stopping, theta: Floats) -> None:
+    value: float
+    gradient: Floats
+
+    def __init__(self, objective: Objective, whole: Chunk, progress: Progress, theta: Floats) -> None:
         rough = objective.rounded()
-        self.objective, self.stopping, self.theta = objective, stopping, theta
-        self.metric = (SharedGram if costs.is_dense(objective) else SparseDiagonal)(rough, whole, theta)
-        self.exact = _Tilted(objective)
-        self.function = self.exact if rough is objective else _Tilted(rough)
+        self.objective, self.progress, self.stopping, self.theta = (
+            objective,
+            progress,
+            progress.stopping,
+            theta,
+        )
+        self.metric: Metric = (SharedGram if costs.is_dense(objective) else SparseDiagonal)(
+            rough, whole, theta
+        )
+        self.exact = Tilted(objective)
+        self.function = self.exact if rough is objective else Tilted(rough)
         self.memory = _Memory(theta.shape, costs.pairs_kept(objective))
         self.blocks: ClassBlocks | None = None
-        self.progress = Progress(objective, stopping, "l-bfgs")
-        self._tilt_at, self._enough, self._calibrate_at = max(rough.rounding**2 / 8, 1e-13), math.inf, 2.0
+        self._tilt_at, self._enough = max(rough.rounding**2 / 8, 1e-13), math.inf
         self._tilted_from = 1.0
         self._blocks_at = self._block_steps = costs.block_steps(objective)
-        self.value, self.gradient = self.function.evaluate(theta)
+        self._evaluate(self.function)
 
     def run(self, patience: float) -> float | None:
         """The gap at the end, if it was proved."""
         stopping, is_exact = self.stopping, self.function is self.exact
         while self.value > 0:
-            direction = self.memory.direction(self.gradient, self._solve)
-            gap = -_dot(self.gradient, direction) / 2 / self.value
+            gap = -self._slope(direction := self._direction()) / 2 / self.value
             is_near = gap <= min(stopping.tol, self._enough)
-            proved = self.metric.bound(self.gradient) / self.value if is_near else math.inf
+            proved = self._bound() / self.value if is_near else math.inf
             if not is_exact and (proved <= stopping.tol or gap < self._tilt_at):
                 self._tilt(gap)
                 is_exact = True
@@ -130,23 +163,46 @@ class _Descent:
                 self.progress.record(self.theta.T, self.value, gap)
             if proved <= stopping.tol and math.isinf(stopping.score_tol):
                 return proved
-            direction, self.gradient = self.memory.begin(direction, self.gradient), _FREED
+            direction, self.gradient = self.memory.begin(direction, self.gradient), FREED
             if proved <= stopping.tol and self._leaves_scores_near(direction, gap):
-                self.theta += direction
+                self._move(direction, 1.0, 0.0)
                 return proved
             if math.isinf(self._enough) and gap < _TYPICAL / (1 if is_exact else 100):
                 self._leaves_scores_near(direction, gap)  # to learn what gap to aim for
             if gap < FINEST or self.progress.is_too_slow(patience) or not self._step(direction, gap):
                 break
             is_exact = self.function is self.exact
-            self._refresh(gap)
+            self._refresh()
         return None
 
+    @staticmethod
+    def tidied(objective: Objective, theta: Floats) -> Floats:
+        """The usual form of parameters, which have a line for each term."""
+        return objective.without_free_direction(theta)
+
+    def _evaluate(self, function: Tilted) -> None:
+        self.value, self.gradient = function.evaluate(self.theta)
+
+    def _direction(self) -> Array:
+        return self.memory.direction(self.gradient, self._solve)
+
+    def _slope(self, direction: Array) -> float:
+        return dot(self.gradient, direction)
+
+    def _bound(self) -> float:
+        return self.metric.bound(self.gradient)
+
+    def _move(self, direction: Array, length: float, gone: float) -> None:
+        """To that length of the step, from the length already ``gone``."""
+        self.theta += direction if length - gone == 1 else (length - gone) * direction
+
+    def _remember(self, direction: Array, length: float) -> float:
+        """The step just made. Returns the curvature along it."""
+        if length != 1:
+            direction *= length
+        return self.memory.end(self.gradient)
+
     def _solve(self, residual: Array) -> Array:
-        if not isinstance(self.metric, SharedGram):
-            return self.metric.solve(residual) if self.blocks is None else self._by_blocks(residual)
-        if self.blocks is not None and len(residual) == 1:
-            return self._by_blocks(residual)
         return self.metric.solve(residual, None if self.blocks is None else self._by_blocks)
 
     def _by_blocks(self, residual: Array) -> Array:
@@ -159,28 +215,28 @@ class _Descent:
 
         def reach(length: float, _: bool) -> Trial:
             nonlocal gone
-            self.theta += direction if length - gone == 1 else (length - gone) * direction
-            gone, self.gradient = length, _FREED
-            self.value, self.gradient = self.function.evaluate(self.theta)
-            return Trial(length, Point(self.theta, self.value, _FREED), _dot(self.gradient, direction))
+            self.gradient = FREED
+            self._move(direction, length, gone)
+            self._evaluate(self.function)
+            gone = length
+            return Trial(length, Point(self.theta, self.value, FREED), self._slope(direction))
 
-        origin = Trial(0.0, Point(self.theta, self.value, _FREED), slope)
-        trial = search_along(reach, origin, min(1.0, 1 / gap), _FLAT, _ROUNDING)  # no value is below zero
+        origin = Trial(0.0, Point(self.theta, self.value, FREED), slope)
+        first = min(1.0, 1 / gap)  # no value is below zero
+        trial = search_along(reach, origin, first, _FLAT, _ROUNDING, self.objective.penalty.l1 is None)
         if trial.length != gone:
             trial = reach(trial.length, False)
-        if not (trial.length and trial.slope > slope):
+        if not (trial.length and (curvature := self._remember(direction, trial.length)) > 0):
             return False
-        self.memory.end(trial.length, self.gradient)
-        self.memory.scale *= math.sqrt(min(max(trial.length * slope / (slope - trial.slope), 0.1), 4))
+        self.memory.scale *= math.sqrt(min(max(-slope * trial.length**2 / curvature, 0.1), 4))
         return True
 
     def _tilt(self, gap: float) -> None:
         """Take the exact gradient. Rounding ends once it hides more than it lets the steps gain."""
-        assert isinstance(self.metric, SharedGram)
         value, error, last = self.value, self.gradient, self._tilted_from
-        self.value, self.gradient = self.exact.evaluate(self.theta)
+        self._evaluate(self.exact)
         np.subtract(self.gradient, error, out=error)
-        hidden = -_dot(error, self.memory.direction(error, self._solve)) / 2 / value
+        hidden = -dot(error, self.memory.direction(error, self._solve)) / 2 / value
         floor, self._tilted_from = 10 * self.metric.rounding(self.theta) / value, max(gap, hidden)
         # Rounding will hide about the same share of the way that is left as it did of the way so far.
         self._tilt_at = max(min(max(3 * hidden / last, 1e-6), _NEXT_TILT) * self._tilted_from, floor)
@@ -197,50 +253,44 @@ class _Descent:
         self._enough = gap * (0.4 * tol / left) ** 2 if left > 0 else gap
         return left <= tol
 
-    def _repays(self, price: float) -> bool:
-        return len(self.progress.gaps) >= max(price / 4, 8) and self.progress.steps_left() > 2 * price + 20
-
-    def _refresh(self, gap: float) -> None:
-        """Measure the curvature while it changes, and buy blocks whenever the steps have cost as much."""
-        steps, is_sparse = len(self.progress.gaps), isinstance(self.metric, SparseDiagonal)
-        if isinstance(self.metric, SharedGram) and self._repays(self.metric.price):
-            self.metric.complete(self.theta)
-            self._blocks_at, self.memory.scale = steps + self._block_steps, 1.0
-            return
-        if steps >= self._blocks_at and self.progress.steps_left() > 2 * self._block_steps:
-            hessian, self.blocks = Hessian(self.objective, self.theta.T), None
+    def _refresh(self) -> None:
+        """Let the metric follow the curvature, and buy blocks whenever the steps have cost as much."""
+        steps = len(self.progress.gaps)
+        is_due = steps >= self._blocks_at and self.progress.steps_left() > 2 * self._block_steps
+        if (kept := self.metric.follow(self.theta, self.progress, is_due)) and is_due:
+            hessian, self.blocks, kept = Hessian(self.objective, self.theta.T), None, 0.0
             self.blocks = ClassBlocks(hessian, Diagonal(self.objective, hessian.diagonal_and_border()))
-            self._blocks_at, self.memory.scale = steps + self._block_steps, 1.0
-        elif steps < self._calibrate_at:
-            return
-        if not is_sparse:
-            self.metric.calibrate(self.theta)
-            self._calibrate_at = 2.5 * steps if gap > _SETTLED else math.inf
-            self.memory.scale = math.sqrt(self.memory.scale)
-        elif steps >= _DIAGONAL_FROM and not self.blocks and self.progress.steps_left() > _DIAGONAL_PAYS:
-            self.metric.calibrate(self.theta)
-            self._calibrate_at, self.memory.scale = 3 * steps if gap > 3 * _SETTLED else math.inf, 1.0
+        self.memory.scale **= kept
+        if not kept:
+            self._blocks_at = steps + self._block_steps
 
 
-def _dot(gradient: Floats, direction: Array) -> float:
+def dot(gradient: Array, direction: Array) -> float:
+    """Of two arrays shaped like θ."""
     return float(np.vdot(gradient, direction))
 
 
 def quasi_newton(
-    objective: Objective, stopping: Stopping, start: Floats | None, patience: float
+    objective: Objective,
+    stopping: Stopping,
+    start: Floats | None,
+    patience: float,
+    kind: type[Descent] = Descent,
+    earlier: tuple[Iteration, ...] = (),
 ) -> Solution | None:
     """Descend for about ``patience`` steps at most. None if the cells are out of range."""
     whole = objective.rows.in_memory()
     assert whole is not None
     theta = np.array(
-        objective.without_free_direction(objective.null_parameters() if start is None else start).T, order="C"
+        kind.tidied(objective, objective.null_parameters() if start is None else start).T, order="C"
     )
+    progress = Progress(objective, stopping, "l-bfgs", earlier)
     try:
-        descent = _Descent(objective, whole, stopping, theta)
+        descent = kind(objective, whole, progress, theta)
         gap = descent.run(patience)
     except (FloatingPointError, np.linalg.LinAlgError):
         return None
-    progress, value = descent.progress, descent.value
+    value = descent.value
     del descent
-    theta = objective.without_free_direction(np.ascontiguousarray(theta.T))
+    theta = kind.tidied(objective, np.ascontiguousarray(theta.T))
     return progress.solution(theta, value, gap) if math.isfinite(value + theta.sum()) else None

@@ -20,7 +20,7 @@ from separatrix.core.threads import even_runs
 from separatrix.datasets import Chunk
 from separatrix.optimize.losses.row_curvature import RowCurvature, SoftmaxCurvature
 from separatrix.optimize.newton import costs
-from separatrix.optimize.newton.certificate import GapBound
+from separatrix.optimize.newton.certificate import SETTLED, GapBound, Progress
 from separatrix.optimize.newton.correlations import Correlations, spaced_rows
 from separatrix.optimize.newton.preconditioners import solve_with
 from separatrix.optimize.objective import Objective
@@ -39,26 +39,36 @@ class _Coarse(NamedTuple):
 
 
 class SharedGram:
-    """For a ``rounded`` objective, whose rows are ``whole``, calibrated at θ."""
+    """The ``Metric`` of a ``rounded`` objective, whose rows are ``whole``, calibrated at θ."""
 
     def __init__(self, rough: Objective, whole: Chunk, theta: Floats) -> None:
         self._objective, self._whole, self._width = rough, whole, rough.census.width
         self._terms = terms = Correlations(rough, whole)
-        self._weight, self._strengths = terms.weight, rough.penalty.l2[: self._width, 0]
-        self._scales, self._means = terms.scales.astype(np.float32), terms.means.astype(np.float32)
-        self._ridge = (self._strengths * terms.scales**2).astype(np.float32)
-        self._bound = GapBound(self._strengths, terms.means, terms.variances)
+        self._weight = terms.weight
+        strengths = rough.penalty.as_ridge(len(whole), terms.means, terms.variances).l2[: self._width, 0]
+        self._scales, self.means = terms.scales.astype(np.float32), terms.means.astype(np.float32)
+        self._ridge = (strengths * terms.scales**2).astype(np.float32)
+        self._bound = GapBound(rough.penalty.l2[: self._width, 0], terms.means, terms.variances)
+        self._due = 2.0
         self._begin(theta)
+
+    def follow(self, theta: Floats, progress: Progress, gets_blocks: bool) -> float:
+        """See ``Metric``. It learns every correlation once that would repay the price."""
+        steps, price = len(progress.gaps), self._terms.price
+        if steps >= max(price / 4, 8) and progress.steps_left() > 2 * price + 20:
+            self._terms.complete()
+            self._begin(theta)
+            return 0.0
+        if steps < self._due and not gets_blocks:
+            return 1.0
+        self._calibrate(theta)
+        self._due = 2.5 * steps if progress.gaps[-1] > SETTLED else math.inf
+        return 0.5
 
     @property
-    def price(self) -> float:
-        """That of ``complete``, in steps."""
-        return self._terms.price
-
-    def complete(self, theta: Floats) -> None:
-        """Learn every correlation, and calibrate again."""
-        self._terms.complete()
-        self._begin(theta)
+    def stiffness(self) -> Array:
+        """See ``Metric``."""
+        return self._coarse.multiples
 
     def _begin(self, theta: Floats) -> None:
         rough, whole, terms = self._objective, self._whole, self._terms
@@ -66,9 +76,9 @@ class SharedGram:
         self._curvature = math.nan
         self._count = max(min(len(terms.factors), _MOST_COARSE // rough.loss.outputs - 2), 0)
         self._probes, self._probe_rows = spaced_rows(rough, whole, costs.probe_rows(rough, self._count + 2))
-        self.calibrate(theta)
+        self._calibrate(theta)
 
-    def calibrate(self, theta: Floats) -> None:
+    def _calibrate(self, theta: Floats) -> None:
         """Measure the curvature at θ, on a few rows."""
         probes, terms = self._probes, theta[:, : self._width]
         own = self._at_probes(terms)
@@ -150,9 +160,11 @@ class SharedGram:
 
     def solve(self, residual: Array, inner: Callable[[Array], Array] | None = None) -> Array:
         """M⁻¹·r in single precision. A better ``inner`` solve only has the few directions' added to it."""
+        if inner is not None and len(residual) == 1:
+            return inner(residual)
         (own, multiples, factor), count, width = self._coarse, self._count, self._width
         bias = residual[:, width:]
-        scaled = residual[:, :width] - bias * self._means if bias.size else residual.copy()
+        scaled = residual[:, :width] - bias * self.means if bias.size else residual.copy()
         scaled *= self._scales
         coarse = np.empty((len(residual), count + bias.shape[1] + 1), np.float32)
         coarse[:, count:-1], coarse[:, -1] = bias * self._bias_scale, np.vecdot(own, scaled)
@@ -172,7 +184,7 @@ class SharedGram:
         if count:
             terms += change[:, :count] @ self._basis
         np.multiply(terms, self._scales, out=solution[:, :width])
-        solution[:, width:] -= solution[:, :width] @ self._means[:, None]
+        solution[:, width:] -= solution[:, :width] @ self.means[:, None]
         if inner is not None:
             solution += inner(residual)
         if len(solution) > 1:
