@@ -49,15 +49,16 @@ def first_precision(earlier: Model, training: Training) -> Floats:
 class Posterior:
     """What the parts have taught of each term, which the next one changes in place.
 
-    A line of the table has a weight for each score, a precision for each, and the term's sum less its centre.
+    Each line of the tables has a weight for each score, a precision for each, and a term's sum less its centre.
     The intercept has line 0. Terms get theirs as they come, so memory is touched only for those that occur.
     """
 
     def __init__(self, training: Training, centre: Floats | None) -> None:
         outputs, width = _outputs(training), training.census.width
-        self._theta, self._precision = slice(outputs), slice(outputs, -1)
-        self._table, self._lines = np.zeros((width + 1, 2 * outputs + 1)), np.full(width, 0, np.int32)
-        self._places = np.zeros(width, np.int32)
+        self._theta, self._precision, self._sums = (
+            np.zeros((width + 1, size)) for size in (outputs, outputs, 1)
+        )
+        self._lines, self._places = np.zeros((2, width), np.int32)
         self._centre, self._count, self._weight = centre, 1, 0.0
 
     @classmethod
@@ -65,7 +66,7 @@ class Posterior:
         """Before these first rows."""
         centre = training.centre if learner.fit_intercept and training.centre.any() else None
         posterior = cls(training, None if centre is None else centre * (np.abs(centre) >= _FAR))
-        posterior._table[0, posterior._theta] -= training.census.typical_offset or 0.0
+        posterior._theta[0] -= training.census.typical_offset or 0.0
         return posterior
 
     @classmethod
@@ -75,32 +76,34 @@ class Posterior:
         """From a model at its training prior. ``precision`` is shaped as ``first_precision`` gives it."""
         start = earlier.linear
         posterior = cls(training, start.centre)
-        table, posterior._count = posterior._table, len(posterior._table)
-        posterior._lines[:] = np.arange(1, len(table))
-        table[0, :-1] = np.append(start.bias + learner.cut, precision[:, -1])
-        table[1:, posterior._theta], table[1:, posterior._precision] = start.coefficients.T, precision.T[:-1]
+        posterior._count = len(posterior._theta)
+        posterior._lines[:] = np.arange(1, posterior._count)
+        posterior._theta[0], posterior._theta[1:] = start.bias + learner.cut, start.coefficients.T
+        posterior._precision[0], posterior._precision[1:] = precision[:, -1], precision.T[:-1]
         if (means := earlier.term_means) is not None:
             posterior._weight = earlier.rows * earlier.mean_weight
-            table[1:, -1] = posterior._weight * (means if start.centre is None else means - start.centre)
+            posterior._sums[1:, 0] = posterior._weight * (
+                means if start.centre is None else means - start.centre
+            )
         return posterior
 
     def precision(self) -> Floats:
         """A copy, shaped as ``first_precision`` gives it."""
-        return np.column_stack([*self._by_term(self._precision), self._table[0, self._precision]])
+        return np.column_stack([*self._by_term(self._precision), self._precision[0]])
 
     def estimate(self, learner: SmoothLearner, result: FitResult) -> Estimate:
         """A copy of the present state."""
-        coefficients, (means,) = self._by_term(self._theta, slice(-1, None))
+        coefficients, (means,) = self._by_term(self._theta, self._sums)
         means /= self._weight
-        bias = self._table[0, self._theta] - learner.cut
+        bias = self._theta[0] - learner.cut
         scorer = LinearScorer(coefficients, bias, learner.scorer_link, self._centre)
         return Estimate(scorer, result, term_means=means if self._centre is None else means + self._centre)
 
-    def _by_term(self, *fields: slice) -> list[Floats]:
-        """Columns of the table, as rows over all the terms."""
+    def _by_term(self, *tables: Floats) -> list[Floats]:
+        """Their columns, as rows over all the terms."""
         found, lines = [], self._lines.astype(np.intp)
-        for field in fields:
-            rows = self._table[: self._count, field].T.copy()
+        for table in tables:
+            rows = table[: self._count].T.copy()
             rows[:, 0] = 0  # for the terms that have no line
             found.append(rows.take(lines, axis=1))
         return found
@@ -127,20 +130,23 @@ class Posterior:
     ) -> FitResult:
         X, terms, sums = narrowed(rows.X.stored(), weights := rows.row_weights, self._places, compiled)
         lines, weight = self._lines_of(terms), self._weight + float(weights.sum())
-        known, (weighted, counts, plain, squares) = self._table.take(lines, axis=0), sums.T
-        known[:, -1] += weighted
-        known[-1, self._theta] *= learner.fit_intercept
-        means = known[:, -1] * (learner.fit_intercept / weight)
+        tables, (weighted, counts, plain, squares) = (self._theta, self._precision, self._sums), sums.T
+        theta, held, totals = known = [table.take(lines, axis=0) for table in tables]
+        totals[:, 0] += weighted
+        theta[-1] *= learner.fit_intercept
+        means = totals[:, 0] * (learner.fit_intercept / weight)
         penalty = np.full((len(lines), 1), 1 / learner.strength[0])
         penalty[-1] = _OF_INTERCEPT * typical
         # Each term is held at least as one row would hold it, or a weak penalty lets the first rows run wild.
         spreads = (squares - 2 * means * plain) / np.maximum(counts, 1) + means * means
-        held = known[:, self._precision] + penalty
+        held += penalty
         np.maximum(held, (typical / 4 * spreads)[:, None], out=held)
-        result = _update(learner, loss, Chunk(X, rows.response), known[:, self._theta], held, means)
-        np.subtract(held, penalty, out=known[:, self._precision])
-        line = f"V{known[0].nbytes}"  # NumPy scatters whole lines far more quickly as single items
-        self._table.view(line)[:, 0][lines], self._weight = known.view(line)[:, 0], weight
+        result = _update(learner, loss, Chunk(X, rows.response), theta, held, means)
+        held -= penalty
+        for table, part in zip(tables, known, strict=True):
+            line = f"V{part[0].nbytes}"  # NumPy scatters whole lines far more quickly as single items
+            table.view(line)[:, 0][lines] = part.view(line)[:, 0]
+        self._weight = weight
         return result
 
     def _lines_of(self, terms: Ints) -> Ints:
