@@ -49,7 +49,7 @@ def first_precision(earlier: Model, training: Training) -> Floats:
 class Posterior:
     """What the parts have taught of each term, which the next one changes in place.
 
-    Each line of the tables has a weight for each score, a precision for each, and a term's sum less its centre.
+    A term's line has a weight for each score, a precision for each, and its sum less its centre.
     The intercept has line 0. Terms get theirs as they come, so memory is touched only for those that occur.
     """
 
