@@ -69,11 +69,13 @@ def pass_cost(objective: Objective) -> float:
     return census.entries * (1 + outputs / 5) + 5 * outputs * census.rows + 10 * objective.size + _CALL
 
 
-def hessian_cost(objective: Objective) -> float:
-    """Forming and factorising the whole Hessian."""
+def hessian_cost(objective: Objective, share: float = 1.0) -> float:
+    """Forming the whole Hessian from that share of the rows, and factorising it."""
     outputs = objective.loss.outputs
     grams = max(1, outputs * (outputs - 1) // 2)
-    return grams * (objective.census.gram_cost + _CALL) + objective.size**3 / 60 + 10 * objective.size**2
+    return (
+        grams * (share * objective.census.gram_cost + _CALL) + objective.size**3 / 60 + 10 * objective.size**2
+    )
 
 
 def step_cost(objective: Objective) -> float:
@@ -162,9 +164,18 @@ def _dispersion(counts: Array) -> float:
     return float(counts @ counts) / (total or 1) - total / len(counts)
 
 
-def newton_steps(objective: Objective, sample: Objective) -> float:
-    """A fit that factorises Hessians of the ``sample``, in those steps."""
-    one = hessian_cost(sample) + pass_cost(objective)
+def sampled_share(objective: Objective, is_final: bool) -> float:
+    """Of the rows, for a sample that is cheap and yet knows the curvature; 1 if there is no such size."""
+    census = objective.census
+    rows = max(census.rows // 25, (100 if is_final else 50) * objective.size)  # a start may be cruder
+    rows = min(rows, int(2e7 * census.rows / max(census.entries, 1)))
+    is_none = pass_cost(objective) < SLIGHT_PASS or not 30 * objective.size <= rows <= census.rows // 6
+    return 1.0 if is_none else rows / census.rows
+
+
+def newton_steps(objective: Objective, share: float = 1.0) -> float:
+    """A fit that factorises Hessians from that share of the rows, in steps of L-BFGS."""
+    one = hessian_cost(objective, share) + pass_cost(objective)
     return 6 * one / objective.rows.threads / step_cost(objective)
 
 

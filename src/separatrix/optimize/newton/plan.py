@@ -22,6 +22,7 @@ from separatrix.optimize.newton.costs import (
     newton_steps,
     pass_cost,
     row_space_steps,
+    sampled_share,
     sparse_fits,
 )
 from separatrix.optimize.newton.direct_step import DirectStep
@@ -73,11 +74,11 @@ def _minimise(
         found = small_fit(objective, stopping, start, keep_start) if step == "auto" else None
         if found is not None and found.result.converged:
             return found
-        sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
         if found is None and step == "auto":
-            found = _by_cheap_steps(objective, sample, stopping, start, keep_start)
+            found = _by_cheap_steps(objective, stopping, start, keep_start)
         if found is not None and found.result.converged:
             return found
+        sample = _sample(objective, stopping) if start is None or not objective.rows.out_of_core else None
         start, earlier = (start, ()) if found is None else (found.theta, found.result.history)
         if start is None and sample is not None:
             start = _start_from(sample, objective, step)
@@ -95,13 +96,9 @@ def _minimise(
 
 
 def _sample(objective: Objective, stopping: Stopping) -> Objective | None:
-    """A sample small enough to be cheap and large enough to know the curvature, if there is such a size."""
-    census = objective.census
-    rows = max(census.rows // 25, (100 if stopping.verify else 50) * objective.size)  # a start may be cruder
-    rows = min(rows, int(2e7 * census.rows / max(census.entries, 1)))
-    if pass_cost(objective) < SLIGHT_PASS or rows > census.rows // 6 or rows < 30 * objective.size:
+    if (share := sampled_share(objective, stopping.verify)) == 1:
         return None
-    sample = objective.sample(rows)
+    sample = objective.sample(round(share * objective.census.rows))
     return sample if sample.census.class_rows.all() else None
 
 
@@ -116,7 +113,7 @@ def _start_from(sample: Objective, objective: Objective, step: str) -> Floats:
 
 
 def _by_cheap_steps(
-    objective: Objective, sample: Objective | None, stopping: Stopping, start: Floats | None, keep_start: bool
+    objective: Objective, stopping: Stopping, start: Floats | None, keep_start: bool
 ) -> Solution | None:
     """Only for rows in memory and a penalty on every term, and where Hessians would cost more."""
     rows = objective.rows.in_memory()
@@ -124,7 +121,7 @@ def _by_cheap_steps(
         return None
     if not is_dense(objective):
         return _by_sparse_steps(objective, rows, stopping, start, keep_start) if rows.X.is_compiled else None
-    if (patience := newton_steps(objective, sample or objective)) < USUAL_STEPS:
+    if (patience := newton_steps(objective, sampled_share(objective, stopping.verify))) < USUAL_STEPS:
         return None
     patience = min(patience, max(row_space_steps(objective), _LEAST_STEPS), _MOST_STEPS)
     return quasi_newton(objective, stopping, sound_start(objective, start, keep_start), patience)
@@ -206,7 +203,7 @@ def _stepper(objective: Objective, sample: Objective | None, step: str) -> Stepp
 def _row_space(objective: Objective) -> RowSpace | None:
     if (rows := objective.rows.in_memory()) is None or not _is_ridge(objective):
         return None
-    is_cheaper = max(row_space_steps(objective), USUAL_STEPS) < newton_steps(objective, objective)
+    is_cheaper = max(row_space_steps(objective), USUAL_STEPS) < newton_steps(objective)
     return RowSpace(objective, rows) if is_cheaper else None
 
 
