@@ -143,6 +143,8 @@ def is_worth_buying(sample: Sample, gap: float, pace: float, aim: float, steps: 
     """Whether a Hessian pays at this gap, so many steps after the last."""
     if gap > _FAR:
         return sample.price < 1 or steps > max(2 * sample.price, 5)
+    if steps < sample.price / 3:  # the pace of so few says too little
+        return False
     better = min(2 * gap + sample.noise + 1e-5, 0.1)
     return steps_saved(aim / gap, pace, better) > sample.price or not sample.price
 
