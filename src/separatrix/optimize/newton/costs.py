@@ -125,7 +125,7 @@ def sparse_fits(objective: Objective, X: Block, watches_scores: bool) -> SparseF
     small = 1.1 * census.entries + 18 * census.rows + 13 * objective.size
     return SparseFits(
         (steps + 1 + 7 * watches_scores) * small if census.entries <= _MOST_CACHED else math.inf,
-        (epochs + 4) * epoch_cost(objective),
+        (epochs + 4) * epoch_cost(objective) + 6 * _STEP,  # its tables, and its proofs
         (steps + 2) * step_cost(objective),
     )
 
