@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from separatrix.core.arrays import Array, Floats
+from separatrix.core.arrays import Array, Floats, Ints
+from separatrix.core.memory import bands
 from separatrix.datasets import Chunk
 from separatrix.optimize.lasso.working_set import best_shifts
 from separatrix.optimize.losses.base import MarginLoss, SoftmaxLoss
@@ -32,27 +33,27 @@ def orthant_patience(objective: Objective) -> float:
 class OrthantDescent(Descent):
     """For ``quasi_newton``. Its ``gradient`` is that of the smooth part."""
 
+    _stopped: tuple[Ints, Ints]
+    _beyond: Floats
+
     def __init__(self, objective: Objective, whole: Chunk, progress: Progress, theta: Floats) -> None:
         assert objective.penalty.l1 is not None
         self._l1, self._width = objective.penalty.l1[:, 0], objective.census.width
         self._shares: Array = FREED
+        self._shifted, self._shifts = np.zeros(0, np.intp), FREED
         super().__init__(objective, whole, progress, theta)
         self._blocks_at = self._block_steps = math.inf  # blocks over all terms do not suit a few of them
 
-    @staticmethod
-    def tidied(objective: Objective, theta: Floats) -> Floats:
-        return theta + 0.0  # zeros lose their sign
-
     def _evaluate(self, function: Tilted) -> None:
         """Also find the least subgradient: the L1 part pulls fully off zero, and at zero as far as it can."""
+        self._slopes = FREED
         super()._evaluate(function)
-        pulls = np.abs(self.theta)
-        self.value += float((pulls @ self._l1).sum())
-        np.multiply(self.theta, 1e300, out=pulls)
-        pulls -= self.gradient
-        np.minimum(pulls, self._l1, out=pulls)
-        np.maximum(pulls, -self._l1, out=pulls)
-        self._slopes = np.add(self.gradient, pulls, out=np.empty(pulls.shape, np.float32))
+        self._slopes = np.empty(self.theta.shape, np.float32)
+        for run in bands(*self.theta.shape[::-1]):
+            theta, gradient, l1 = self.theta[:, run], self.gradient[:, run], self._l1[run]
+            self.value += float((np.abs(theta) @ l1).sum())
+            pulls = np.minimum(np.maximum(1e300 * theta - gradient, -l1), l1)
+            np.add(gradient, pulls, out=self._slopes[:, run])
 
     def _direction(self) -> Array:
         """Choose the orthant, and the coefficients that are free to move in it."""
@@ -110,12 +111,15 @@ class OrthantDescent(Descent):
         return dot(slopes, np.abs(self.theta, dtype=np.float32)) + float(slopes[:, width:].sum()) + hidden
 
     def _move(self, direction: Array, length: float, gone: float) -> None:
-        """Coefficients stop at zero."""
-        if not gone:
-            self._origin, self._shares = self.theta.copy(), FREED
-        np.add(self._origin, direction if length == 1 else length * direction, out=self.theta)
-        terms = self.theta[:, : self._width]
-        terms *= (terms > 0) == self._is_positive[:, : self._width]
+        """Coefficients stop at zero. What that takes from them is kept, as a trial may be undone."""
+        terms, self._shares = self.theta[:, : self._width], FREED
+        if gone:
+            terms[:, self._shifted] += self._shifts
+            terms[self._stopped] = self._beyond
+        super()._move(direction, length, gone)
+        is_beyond = ((terms > 0) != self._is_positive[:, : self._width]) & (terms != 0)
+        self._stopped = np.divmod(np.flatnonzero(is_beyond), self._width)
+        self._beyond, terms[self._stopped] = terms[self._stopped], 0
         if len(terms) > 1:
             self._shift(terms)
 
@@ -124,13 +128,10 @@ class OrthantDescent(Descent):
         l1, l2 = self._l1[: self._width, None], self.objective.penalty.l2[: self._width]
         signs = np.sign(terms, dtype=np.float32)
         push = signs.sum(axis=0) + terms.sum(axis=0) * (l2 / l1)[:, 0]
-        moved = np.flatnonzero(np.abs(push) > len(terms) - np.einsum("kj,kj->j", signs, signs))
-        self._shifts = moved, best_shifts(terms[:, moved].T, l1[moved], l2[moved]).T
-        terms[:, moved] -= self._shifts[1]
+        at = self._shifted = np.flatnonzero(np.abs(push) > len(terms) - np.einsum("kj,kj->j", signs, signs))
+        self._shifts = best_shifts(terms[:, at].T, l1[at], l2[at]).T
+        terms[:, at] -= self._shifts
 
     def _remember(self, direction: Array, length: float) -> float:
-        np.subtract(self.theta, self._origin, out=direction)
-        del self._origin
-        if len(direction) > 1:
-            direction[:, self._shifts[0]] += self._shifts[1]
-        return self.memory.end(self.gradient, self._is_free)
+        direction[self._stopped] -= self._beyond / length
+        return self.memory.end(length, self.gradient, self._is_free)

@@ -30,7 +30,7 @@ _FLAT = 0.9  # the method learns more from a new step than from a longer one
 _ROUNDING = 1e-6  # of a value from single-precision scores
 _NEXT_TILT = 1e-4  # the least fall of the gap between two exact passes
 _TYPICAL = 2e-5  # a gap from which steps move the scores in proportion to its root
-FREED = np.zeros(0)
+FREED: Floats = np.zeros(0)
 
 
 class Metric(Protocol):
@@ -97,9 +97,11 @@ class _Memory:
         self._moves[slot], self._changes[slot] = direction, gradient
         return np.asarray(self._moves[slot])
 
-    def end(self, gradient: Floats, is_free: Bools | None = None) -> float:
-        """Make a pair of the move, now at its length, that ended at this gradient. Returns its product."""
+    def end(self, length: float, gradient: Floats, is_free: Bools | None = None) -> float:
+        """Make them the pair of a step so long, which ended at this gradient. Returns its product."""
         slot = self._count % len(self._moves)
+        if length != 1:
+            self._moves[slot] *= length
         np.subtract(gradient, self._changes[slot], self._changes[slot])
         if is_free is not None:
             self._changes[slot] *= is_free
@@ -127,15 +129,9 @@ class Descent:
 
     def __init__(self, objective: Objective, whole: Chunk, progress: Progress, theta: Floats) -> None:
         rough = objective.rounded()
-        self.objective, self.progress, self.stopping, self.theta = (
-            objective,
-            progress,
-            progress.stopping,
-            theta,
-        )
-        self.metric: Metric = (SharedGram if costs.is_dense(objective) else SparseDiagonal)(
-            rough, whole, theta
-        )
+        self.objective, self.progress, self.theta = objective, progress, theta
+        kind = SharedGram if costs.is_dense(objective) else SparseDiagonal
+        self.metric: Metric = kind(rough, whole, theta)
         self.exact = Tilted(objective)
         self.function = self.exact if rough is objective else Tilted(rough)
         self.memory = _Memory(theta.shape, costs.pairs_kept(objective))
@@ -147,7 +143,7 @@ class Descent:
 
     def run(self, patience: float) -> float | None:
         """The gap at the end, if it was proved."""
-        stopping, is_exact = self.stopping, self.function is self.exact
+        stopping, is_exact = self.progress.stopping, self.function is self.exact
         while self.value > 0:
             gap = -self._slope(direction := self._direction()) / 2 / self.value
             is_near = gap <= min(stopping.tol, self._enough)
@@ -175,11 +171,6 @@ class Descent:
             self._refresh()
         return None
 
-    @staticmethod
-    def tidied(objective: Objective, theta: Floats) -> Floats:
-        """The usual form of parameters, which have a line for each term."""
-        return objective.without_free_direction(theta)
-
     def _evaluate(self, function: Tilted) -> None:
         self.value, self.gradient = function.evaluate(self.theta)
 
@@ -198,9 +189,7 @@ class Descent:
 
     def _remember(self, direction: Array, length: float) -> float:
         """The step just made. Returns the curvature along it."""
-        if length != 1:
-            direction *= length
-        return self.memory.end(self.gradient)
+        return self.memory.end(length, self.gradient)
 
     def _solve(self, residual: Array) -> Array:
         return self.metric.solve(residual, None if self.blocks is None else self._by_blocks)
@@ -247,7 +236,7 @@ class Descent:
 
     def _leaves_scores_near(self, direction: Array, gap: float) -> bool:
         """Whether the steps after this one would move no score by more than the tolerance, at this pace."""
-        if math.isinf(tol := self.stopping.score_tol):
+        if math.isinf(tol := self.progress.stopping.score_tol):
             return True
         left = self.progress.left(largest_change(self.function.objective, direction.T))
         self._enough = gap * (0.4 * tol / left) ** 2 if left > 0 else gap
@@ -281,9 +270,9 @@ def quasi_newton(
     """Descend for about ``patience`` steps at most. None if the cells are out of range."""
     whole = objective.rows.in_memory()
     assert whole is not None
-    theta = np.array(
-        kind.tidied(objective, objective.null_parameters() if start is None else start).T, order="C"
-    )
+    # A shift common to all classes is free only under a ridge.
+    centred = objective.without_free_direction if objective.penalty.l1 is None else np.asarray
+    theta = np.array(centred(objective.null_parameters() if start is None else start).T, order="C")
     progress = Progress(objective, stopping, "l-bfgs", earlier)
     try:
         descent = kind(objective, whole, progress, theta)
@@ -292,5 +281,5 @@ def quasi_newton(
         return None
     value = descent.value
     del descent
-    theta = kind.tidied(objective, np.ascontiguousarray(theta.T))
+    theta = centred(np.ascontiguousarray(theta.T))
     return progress.solution(theta, value, gap) if math.isfinite(value + theta.sum()) else None
