@@ -158,6 +158,27 @@ def sweep(options):
     return result
 
 
+def _lasso_and_ridge(problem):
+    X, y = problem.data()
+    ridge, lasso = (partial(sx.LogisticRegression(C=problem.C, l1_ratio=r).fit, X, y) for r in (0, 1))
+    seconds, memory, model = best_of(lasso, budget=1.0, always_warm=True)
+    if not model.result_.converged:
+        raise ArithmeticError(model.result_.message)
+    return Timing(OURS, seconds, memory=memory), seconds / best_of(ridge, budget=0.5, always_warm=True)[0]
+
+
+def lassos(options):
+    seed, rows = int(os.environ.get("SWEEP_SEED", "1")), []
+    for problem in (draw(seed, index) for index in range(DRAWS)):
+        rows.append((*isolated(_lasso_and_ridge, problem), problem))
+        print(f"  {problem}: {rows[-1][0].seconds:.3g} s, {rows[-1][1]:.1f} ridge fits", flush=True)
+    mean, (_, most, problem) = statistics.geometric_mean, max(rows, key=lambda row: row[1])
+    result = Result("the same draws as lassos", Timing(OURS, mean(row[0].seconds for row in rows)))
+    result.targets.append(Target("time over a ridge fit's", mean(row[1] for row in rows), 3))
+    result.notes.append(f"The worst draw takes {most:.1f} times its ridge fit: {problem}.")
+    return result
+
+
 def heavy_tails(options):
     problems = [
         HeavyTailed(*shape) for shape in [(5_000, 20, 2), (200_000, 50, 2), (20_000, 400, 2), (5_000, 30, 5)]
@@ -196,4 +217,4 @@ def large_memory(options):
     return result
 
 
-WORKLOADS = {"sweep": sweep, "cauchy": heavy_tails, "memory": large_memory}
+WORKLOADS = {"sweep": sweep, "sweep-l1": lassos, "cauchy": heavy_tails, "memory": large_memory}

@@ -17,7 +17,7 @@ from separatrix.core.threads import even_runs
 from separatrix.datasets import Chunk
 from separatrix.optimize.lasso.gram import Blocks, GramModel
 from separatrix.optimize.lasso.working_set import FARTHEST_MOVE, LAST_GAP, Iterate, limits_of
-from separatrix.optimize.newton.costs import NEGLIGIBLE, is_dense, pass_cost
+from separatrix.optimize.newton.costs import hessian_budget, is_dense
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import RowValues, bordered_gram
 
@@ -56,7 +56,7 @@ class Levels:
     @classmethod
     def of(cls, objective: Objective, whole: Chunk, compiled: bool) -> "Levels | None":
         """None unless there are such levels, and the Hessian of the other terms is cheap."""
-        census, budget = objective.census, max(NEGLIGIBLE, 15 * pass_cost(objective))
+        census, budget = objective.census, hessian_budget(objective)
         is_plain = objective.loss.outputs == 1 and objective.penalty.groups is None
         if not is_plain or is_dense(objective) or census.gram_cost > budget:
             return None

@@ -19,7 +19,7 @@ from separatrix.optimize.lasso.products import ProductModel
 from separatrix.optimize.lasso.working_set import LAST_GAP, Model
 from separatrix.optimize.losses.base import LogisticLoss, SoftmaxLoss
 from separatrix.optimize.losses.row_curvature import RowCurvature
-from separatrix.optimize.newton.costs import hessian_cost, pass_cost
+from separatrix.optimize.newton.costs import SLIGHT_PASS, hessian_budget, hessian_cost, pass_cost
 from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import RowValues, curvature_at, scores
@@ -39,7 +39,7 @@ _CRUDE_STEPS = 15
 
 def is_small(objective: Objective) -> bool:
     """Whether every pass may as well form the whole Hessian, or must since the rows are not in memory."""
-    is_cheap = hessian_cost(objective) < max(2e7, 15 * pass_cost(objective))
+    is_cheap = hessian_cost(objective) < hessian_budget(objective)
     return objective.size <= 1500 and (is_cheap or objective.rows.in_memory() is None)
 
 
@@ -240,7 +240,9 @@ class ProximalStep:
             coupled = () if groups is None or len(sizes) == 1 else np.unique(groups[is_near[:, 0]])
             if len(coupled) > _MOST_COUPLED:
                 return False
-            return cells <= 3000**2 and pass_cost(objective) < 1e6 and (is_grouped or not self._compiled)
+            return (
+                cells <= 3000**2 and pass_cost(objective) < SLIGHT_PASS and (is_grouped or not self._compiled)
+            )
         most = census.rows / 10 if is_grouped and len(sizes) > 1 else 2 * census.rows
         return cells <= max(objective.meter.entries / 12, 2e6) and sizes.max() <= max(most, 100)
 

@@ -56,14 +56,15 @@ def term_squares(objective: Objective) -> tuple[Array, GapBound]:
     """Each term's weighted mean square, in single precision; and a bound that takes it for the variance."""
     census = objective.census
     objective.meter.charge(census.entries)
-    moments = objective.rows.coarse().reduce(_power_sums, operator.iadd)[:, :, 0]
+    moments = objective.rows.coarse().reduce(power_sums, operator.iadd)
     moments /= census.class_weights.sum()
     means, squares = (each.astype(np.float32) for each in moments.T)
     return squares, GapBound(objective.penalty.l2[: census.width, 0], means, moments[:, 1])
 
 
-def _power_sums(chunk: Chunk) -> Floats:
-    return chunk.X.add_power_sums(chunk.row_weights[:, None], np.zeros((chunk.X.shape[1], 2, 1)))
+def power_sums(chunk: Chunk) -> Floats:
+    """For each term, the weighted sums of its cells and of their squares."""
+    return chunk.X.add_power_sums(chunk.row_weights[:, None], np.zeros((chunk.X.shape[1], 2, 1)))[:, :, 0]
 
 
 class Progress:

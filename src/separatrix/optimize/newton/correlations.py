@@ -10,6 +10,7 @@ import numpy as np
 from separatrix.core.arrays import Array, Floats
 from separatrix.datasets import Chunk, Dataset, RowsInMemory
 from separatrix.optimize.newton import costs
+from separatrix.optimize.newton.certificate import power_sums
 from separatrix.optimize.newton.preconditioners import lower_factor, solve_with
 from separatrix.optimize.objective import Objective
 
@@ -33,8 +34,8 @@ class Correlations:
         self._objective, self._width = rough, rough.census.width
         self.weight = float(rough.census.class_weights.sum())
         self._part, self._rows = spaced_rows(rough, whole, max(20 * self._width, 4000))
-        weight, totals, squares = self._reduce(_moments)
-        self._stands_for, self.means = self.weight / weight[0], totals / weight * rough.intercept
+        weight, (totals, squares) = self._part.row_weights.sum(), self._reduce(power_sums).T
+        self._stands_for, self.means = self.weight / weight, totals / weight * rough.intercept
         self.variances = np.maximum(squares / weight - self.means**2, 1e-5 * squares / weight)
         if not np.isfinite(self.variances).all():
             raise FloatingPointError
@@ -149,11 +150,6 @@ def spaced_rows(rough: Objective, whole: Chunk, count: int) -> tuple[Chunk, Data
         return whole, rough.rows.coarse()
     part = whole.take(slice(0, None, stride))
     return part, RowsInMemory(part, rough.rows.threads).coarse()
-
-
-def _moments(chunk: Chunk) -> Floats:
-    sums, squares = chunk.X.power_sums(chunk.row_weights[:, None])
-    return np.array([np.full(len(sums), chunk.row_weights.sum()), sums[:, 0], squares[:, 0]])
 
 
 def _centred_product(chunk: Chunk, terms: Floats, means: Floats) -> Floats:

@@ -78,6 +78,11 @@ def hessian_cost(objective: Objective, share: float = 1.0) -> float:
     )
 
 
+def hessian_budget(objective: Objective, products: float = 15) -> float:
+    """What a step may spend on a Hessian, if it would otherwise need so many products."""
+    return max(NEGLIGIBLE, products * pass_cost(objective))
+
+
 def step_cost(objective: Objective) -> float:
     """One step of L-BFGS: a pass on all threads, rounded if the rows are dense, and the rest on one."""
     census, outputs = objective.census, objective.loss.outputs

@@ -8,7 +8,7 @@ from separatrix.core.arrays import Floats
 from separatrix.optimize.factor import Factor
 from separatrix.optimize.hessian import Hessian
 from separatrix.optimize.newton.certificate import steps_saved
-from separatrix.optimize.newton.costs import hessian_cost, is_dense, pass_cost
+from separatrix.optimize.newton.costs import SLIGHT_PASS, hessian_cost, is_dense, pass_cost
 from separatrix.optimize.newton.leverage import resample
 from separatrix.optimize.newton.loop import Step
 from separatrix.optimize.objective import Objective, Point
@@ -84,7 +84,7 @@ class DirectStep:
         self._even_sample, self._aliased = sample, 0
         self._gap, self._is_near, self._setbacks = math.inf, False, 0
         # A small problem is solved to rounding, and one without a penalty needs its last Hessian anyway.
-        self._may_save = is_dense(objective) and pass_cost(objective) > 1e6
+        self._may_save = is_dense(objective) and pass_cost(objective) > SLIGHT_PASS
         self._may_save &= not (objective.may_run_away or objective.rows.out_of_core)
         self._may_last = False
 

@@ -13,10 +13,10 @@ from separatrix.optimize.newton.cg_step import ConjugateGradientStep
 from separatrix.optimize.newton.costs import (
     FINE_ROWS,
     MOST_FACTORISED,
-    NEGLIGIBLE,
     SLIGHT_PASS,
     USUAL_STEPS,
     block_cost,
+    hessian_budget,
     hessian_cost,
     is_dense,
     newton_steps,
@@ -208,9 +208,8 @@ def _row_space(objective: Objective) -> RowSpace | None:
 
 
 def _prefers_direct(objective: Objective, sample: Objective | None) -> bool:
-    whole = hessian_cost(sample or objective)
     # Without a penalty only a factor can tell dependent columns from nearly dependent ones quickly.
     is_worth_more = objective.rows.out_of_core or (
         objective.penalty.is_zero and objective.census.rows > objective.size
     )
-    return whole < NEGLIGIBLE or whole < (300 if is_worth_more else 15) * pass_cost(objective)
+    return hessian_cost(sample or objective) < hessian_budget(objective, 300 if is_worth_more else 15)

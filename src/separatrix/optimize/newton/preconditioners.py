@@ -17,49 +17,26 @@ _ROWS_PER_SPARSE_TERM = 80
 _DAMPING = 1e-6  # above the rounding of a single-precision block
 
 
-class Diagonal:
-    """The Hessian's diagonal once each class's terms are centred on their curvature-weighted means.
+class CentredDiagonal:
+    """The Hessian's diagonal once each class's terms are centred on their curvature-weighted ``means``.
 
     That centring takes the intercept, which is often the worst-conditioned direction, out exactly.
-    ``sums`` are those of ``Hessian.diagonal_and_border``, and are overwritten. A term whose curvature is
-    infinite is held still.
+    The sums are those of ``Hessian.diagonal_and_border``, and the ``border`` is overwritten. A term whose
+    curvature is infinite is held still.
     """
 
-    def __init__(self, objective: Objective, sums: Iterable[Array]) -> None:
-        self.raw, border = sums
-        self._project = objective.without_free_direction
-        self._l2, self._width = objective.penalty.l2, objective.census.width
-        self.means = None
+    def __init__(self, objective: Objective, raw: Array, border: Array) -> None:
+        self._project, self.means = objective.without_free_direction, None
         if objective.intercept:
             self._totals = border[-1].copy()
             self.means = np.multiply(border, _invert(self._totals.copy()), out=border)
             self.means[-1] = 0
-        entries = self._entries()
-        entries += self._l2
+        entries = self._entries(raw)
+        entries += objective.penalty.l2
         if objective.intercept and not objective.may_run_away:
             # The other classes' rounding would steer the intercept of one that has next to no weight.
             np.maximum(entries[-1], _LEAST_SHARE * entries[-1].max(), out=entries[-1])
         self.inverse = _invert(entries)
-
-    def _entries(self) -> Floats:
-        """Those of the loss, once centred."""
-        if self.means is None:
-            return np.array(self.raw)
-        entries: Floats = self.means * -self._totals
-        entries *= self.means
-        entries += self.raw
-        least = _LEAST_SHARE if entries.itemsize == 8 else _DAMPING
-        np.maximum(entries, least * self.raw, out=entries)
-        return entries
-
-    @cached_property
-    def _worth(self) -> Floats:
-        worth = self._entries()
-        worth *= _LEAST_SHARE
-        worth += self._l2
-        _invert(worth)
-        worth[self._width :] = self.inverse[self._width :]
-        return worth
 
     def solve(self, residual: Floats) -> Floats:
         """M⁻¹·r."""
@@ -68,6 +45,42 @@ class Diagonal:
         if self.means is not None:
             solution[-1] -= np.einsum("jk,jk->k", self.means, solution)
         return self._project(solution)
+
+    def _entries(self, raw: Array) -> Floats:
+        """Those of the loss, once centred."""
+        if self.means is None:
+            return np.array(raw)
+        entries: Floats = self.means * -self._totals
+        entries *= self.means
+        entries += raw
+        least = _LEAST_SHARE if entries.itemsize == 8 else _DAMPING
+        np.maximum(entries, least * raw, out=entries)
+        return entries
+
+    def _centred(self, residual: Floats) -> Floats:
+        if self.means is None:
+            return residual.copy("K")
+        centred: Floats = self.means * -residual[-1]
+        centred += residual
+        return centred
+
+
+class Diagonal(CentredDiagonal):
+    """One that keeps the ``raw`` diagonal, and so can also tell what a gradient is worth."""
+
+    def __init__(self, objective: Objective, sums: Iterable[Array]) -> None:
+        self.raw, border = sums
+        self._l2, self._width = objective.penalty.l2, objective.census.width
+        super().__init__(objective, self.raw, border)
+
+    @cached_property
+    def _worth(self) -> Floats:
+        worth = self._entries(self.raw)
+        worth *= _LEAST_SHARE
+        worth += self._l2
+        _invert(worth)
+        worth[self._width :] = self.inverse[self._width :]
+        return worth
 
     def estimate(self, residual: Floats) -> float:
         """The most that a gradient is worth, unless some direction has next to no curvature."""
@@ -85,14 +98,9 @@ class Diagonal:
 
     def trace(self) -> float:
         """Of M⁻¹ times the loss's Hessian, for one score: about the number of terms."""
-        return float((np.where(self.inverse > 0, self._entries(), 0) * self.inverse).sum(axis=0).max())
-
-    def _centred(self, residual: Floats) -> Floats:
-        if self.means is None:
-            return residual.copy("K")
-        centred: Floats = self.means * -residual[-1]
-        centred += residual
-        return centred
+        return float(
+            (np.where(self.inverse > 0, self._entries(self.raw), 0) * self.inverse).sum(axis=0).max()
+        )
 
 
 def _invert(values: Floats) -> Floats:

@@ -13,7 +13,7 @@ from separatrix.core.arrays import Array, Floats
 from separatrix.datasets import Chunk
 from separatrix.optimize.hessian import diagonal_and_border
 from separatrix.optimize.newton.certificate import SETTLED, Progress, term_squares
-from separatrix.optimize.newton.preconditioners import Diagonal
+from separatrix.optimize.newton.preconditioners import CentredDiagonal
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import curvature_at
 
@@ -23,7 +23,7 @@ _FALL = 100  # of the intercept's curvature since it was measured, which the bou
 
 
 class SparseDiagonal:
-    """A ``Metric``: a ``Diagonal`` in single precision. At first all rows have their mean curvature at θ."""
+    """A ``Metric``: a diagonal in single precision. At first all rows have their mean curvature at θ."""
 
     def __init__(self, objective: Objective, whole: Chunk, theta: Floats) -> None:
         (size, outputs), width = objective.shape, objective.census.width
@@ -44,7 +44,8 @@ class SparseDiagonal:
         level = found / probes.row_weights.sum() / expected.sum()
         self._curvatures = weight * expected * (level if level > 1e-3 else 1e-3)
         one, levels = np.ones(size - width, np.float32), self._curvatures.astype(np.float32)
-        self._take([np.outer(levels, np.append(each, one)).T for each in (squares, self._bound.means)])
+        sums = (np.outer(levels, np.append(each, one)).T for each in (squares, self._bound.means))
+        self._diagonal = CentredDiagonal(self._objective, *sums)
 
     def follow(self, theta: Floats, progress: Progress, gets_blocks: bool) -> float:
         """See ``Metric``. To measure each term's curvature costs two passes."""
@@ -55,7 +56,7 @@ class SparseDiagonal:
         del self._diagonal
         sums = [each.astype(np.float32, order="F") for each in diagonal_and_border(self._objective, theta.T)]
         self._curvatures = sums[0][-1].astype(np.float64)
-        self._take(sums)
+        self._diagonal = CentredDiagonal(self._objective, *sums)
         return 0.0
 
     @property
@@ -68,10 +69,6 @@ class SparseDiagonal:
     def stiffness(self) -> Array:
         """See ``Metric``."""
         return np.asarray(1 / (self._diagonal.inverse.T + 1e-30))
-
-    def _take(self, sums: list[Array]) -> None:
-        self._diagonal = Diagonal(self._objective, sums)
-        del self._diagonal.raw  # solving does without it
 
     def solve(self, residual: Array, inner: Callable[[Array], Array] | None = None) -> Array:
         """M⁻¹·r, unless there is a better ``inner`` solve."""
