@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import separatrix as sx
-from separatrix.optimize.lasso import orthants, screening
+from separatrix.optimize.lasso import class_blocks, orthants, screening
 from separatrix.training import problem
 from tests.hard_cases import cases
 from tests.optimize.test_lasso import assert_optimality_conditions
@@ -57,8 +57,8 @@ def test_the_optimum_and_its_zeros_are_found(form, classes, l1_ratio, both_ways)
     assert model.result_.solver == "l-bfgs"
     assert_allclose(model.predict_proba(X), exact.predict_proba(X), atol=1e-4)
     assert not np.signbit(model.coef_[model.coef_ == 0]).any()
-    if classes != 4 or l1_ratio < 1:  # otherwise a term may shift between its two middle classes at no cost
-        assert_array_equal(model.coef_ == 0, exact.coef_ == 0)
+    assert_allclose(model.coef_, exact.coef_, atol=1e-3)
+    assert_array_equal(model.coef_ == 0, exact.coef_ == 0)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -106,10 +106,46 @@ def test_a_path_equals_its_own_fits():
     assert_allclose(search.predict_proba(X), model.predict_proba(X), atol=1e-5)
 
 
-@pytest.mark.parametrize("most", [1, 2, 3])
+@pytest.mark.parametrize("most", [0, 1, 2, 3])
 def test_max_iter_bounds_both_methods_together(most):
-    X, y = with_factors(6000, 60, 5)
+    X, y = counts(20_000, 400, 20, 5)
     with pytest.warns(sx.ConvergenceWarning, match="max_iter"):
         result = sx.LogisticRegression(l1_ratio=1, max_iter=most).fit(X, y).result_
     assert len(result.history) == most + 1
-    assert result.objective < result.history[0].objective
+    assert (result.objective < result.history[0].objective) == (most > 0)
+
+
+def newton_alone(monkeypatch):
+    monkeypatch.setattr(screening, "is_small", lambda _: False)
+    monkeypatch.setattr(orthants, "proximal_steps", lambda *_: 0)
+
+
+def test_a_term_that_a_sampled_block_misses_still_moves(monkeypatch):
+    newton_alone(monkeypatch)
+    X, y = with_factors(6000, 5, 3)
+    flag = np.isin(np.arange(6000), np.flatnonzero(y == 2)[:40])
+    X, sampled = np.c_[X, flag], class_blocks._sampled
+    monkeypatch.setattr(class_blocks, "_sampled", lambda *given: sampled(*given) * ~flag[:, None])
+    model = sx.LogisticRegression(l1_ratio=1).fit(X, y)
+    assert model.coef_[2, -1] > 1
+    assert_optimality_conditions(model, X, y, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_cell_whose_square_overflows_is_named(classes, monkeypatch):
+    newton_alone(monkeypatch)
+    X, y = with_factors(6000, 5, classes)
+    X[777, 3] = 1e200
+    with pytest.raises(sx.InputError, match="row 777"):
+        sx.LogisticRegression(l1_ratio=1).fit(X, y)
+
+
+def test_probabilities_are_near_when_newton_s_method_starts_at_a_small_gap(monkeypatch):
+    newton_alone(monkeypatch)
+    X, y = counts(50_000, 20_000, 25, 2)
+    y = y * (np.random.default_rng(1).random(len(y)) < 0.02)
+    options = {"l1_ratio": 1, "C": 0.1, "class_weight": "balanced"}
+    exact = sx.LogisticRegression(**options, tol=1e-13).fit(X, y)
+    start = exact.coef_ * (1 + 3e-4 * np.random.default_rng(0).standard_normal(exact.coef_.shape))
+    model = sx.LogisticRegression(**options).fit(X, y, coef_init=start, intercept_init=exact.intercept_)
+    assert_allclose(model.predict_proba(X), exact.predict_proba(X), atol=1e-4)

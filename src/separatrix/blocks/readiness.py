@@ -33,6 +33,11 @@ def always_waits() -> bool:
     return os.environ.get("SEPARATRIX_KERNELS") == "wait"
 
 
+def is_switched_off() -> bool:
+    """Whether the user has turned Numba's compiler off. Kernels cannot run as Python."""
+    return os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+
+
 def if_ready(function: Callable[..., Result], *arguments: Any, **options: Any) -> Result | None:
     """``function(*arguments)``, or None if it came to a kernel that is not compiled, and was abandoned."""
     caller = getattr(function, "__func__", function)  # a method's object must not be kept alive

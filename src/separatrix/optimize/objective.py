@@ -100,10 +100,8 @@ class Objective:
         strength = np.zeros((census.width + intercept, 1))
         strength[: census.width, 0] = 1.0 if scales is None else scales
         l1 = l1_ratio / C * strength if l1_ratio > 0 and np.isfinite(C) else None
-        l2 = (
-            np.zeros(strength.shape) if l1_ratio == 1 else (1 - l1_ratio) / C * strength**2
-        )  # which take no room
-        penalty = Penalty(l2, l1)
+        is_lasso = l1_ratio == 1  # its ridge is then zeros that take no memory
+        penalty = Penalty(np.zeros(strength.shape) if is_lasso else (1 - l1_ratio) / C * strength**2, l1)
         unit = C if np.isfinite(C) else 1.0
         return cls(rows, census, loss, penalty, intercept, centre, Meter(census.entries), unit)
 

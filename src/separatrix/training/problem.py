@@ -1,6 +1,5 @@
 """Encoded rows, and what a learner needs to know about them."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import numpy as np
 
 from separatrix.blocks import Block, DenseBlock, with_kernels
 from separatrix.blocks.moments import Moments
-from separatrix.blocks.readiness import always_waits
+from separatrix.blocks.readiness import always_waits, is_switched_off
 from separatrix.core.arrays import Array, Floats
 from separatrix.core.errors import InputError
 from separatrix.core.later import Later
@@ -57,7 +56,7 @@ def is_worth_compiling(entries: float, cells: float, classes: int) -> bool:
     values = entries * (1 if classes == 2 else classes)
     work, price = values / (_DENSE_DISCOUNT if entries == cells else 1), COMPILE_ABOVE * _reluctance.get()
     is_slight = work <= price and values * (1 if entries == cells else _SPARSE_GAIN) < LEAST_COMPILED
-    if is_slight or os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
+    if is_slight or is_switched_off():
         return False
     if always_waits():  # earlier fits must then make no difference
         return work > price or _reluctance.get() == 1

@@ -53,8 +53,10 @@ class ClassBlocks:
         if classes == 1 and not whole.X.is_dense:  # a sample would say little of rare terms, and save little
             budget = count
         self.is_exact = classes == 1 and count <= 2 * budget
+        typical = np.zeros(len(is_covered))
         if count > 2 * budget:
-            weights = _sampled(weights, _row_sizes(objective, RowValues(weights, whole.start)), budget)
+            totals, sizes = _row_sizes(objective, RowValues(weights, whole.start))
+            weights, typical[: len(totals)] = _sampled(weights, sizes, budget), totals / classes
         work = min(count, budget) * sum(len(each) ** 2 for each in terms)
         self.is_single = allowed and whole.X.is_dense and work > _LEAST_SINGLE
         matrices = self._matrices(objective, terms, RowValues(weights, whole.start))
@@ -63,8 +65,11 @@ class ClassBlocks:
         ):
             self.is_single = False
             matrices = self._matrices(objective, terms, RowValues(weights, whole.start))
-        for matrix in matrices if classes > 1 else ():  # of even classes, the coupling takes one's share
-            matrix *= classes / (classes - 1)
+        for matrix, own in zip(matrices, terms, strict=True):
+            missed = np.flatnonzero(matrix.diagonal() == 0)  # with no curvature, a term would never move
+            matrix[missed, missed] = typical[own[missed]]
+            if classes > 1:  # of even classes, the coupling takes one's share
+                matrix *= classes / (classes - 1)
         ridge, shifts = self._ridge[self.where[0], 0], shifts_of(self.where, classes)
         self.blocks = Blocks(matrices, ridge, shifts, 1e-6 if self.is_single else 1e-13)
 
@@ -92,8 +97,8 @@ class ClassBlocks:
         return [np.asarray(matrix, np.float64) for matrix in matrices]
 
 
-def _row_sizes(objective: Objective, weights: RowValues) -> Floats:
-    """Rough leverages, so that a sample misses no wild row and no rare term."""
+def _row_sizes(objective: Objective, weights: RowValues) -> tuple[Floats, Floats]:
+    """Each term's curvature; and rough leverages, so that a sample misses no wild row and few rare terms."""
 
     def squares(chunk: Chunk) -> Floats:
         return chunk.X.power_sums(weights.of(chunk).sum(axis=1, keepdims=True))[1]
@@ -102,7 +107,7 @@ def _row_sizes(objective: Objective, weights: RowValues) -> Floats:
     totals = objective.rows.reduce(squares)
     inverse = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
     sizes = objective.rows.reduce(lambda chunk: [chunk.X.square_times(inverse)[:, 0]])
-    return np.asarray(np.concatenate(sizes) + 1 / weights.values.sum())
+    return totals[:, 0], np.asarray(np.concatenate(sizes) + 1 / weights.values.sum())
 
 
 def _sampled(weights: Floats, sizes: Floats, budget: int) -> Floats:

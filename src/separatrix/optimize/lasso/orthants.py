@@ -52,7 +52,7 @@ class OrthantDescent(Descent):
         for run in bands(*self.theta.shape[::-1]):
             theta, gradient, l1 = self.theta[:, run], self.gradient[:, run], self._l1[run]
             self.value += float((np.abs(theta) @ l1).sum())
-            pulls = np.minimum(np.maximum(1e300 * theta - gradient, -l1), l1)
+            pulls = np.minimum(np.maximum(1e300 * theta - gradient, -l1), l1)  # off zero, θ's sign decides
             np.add(gradient, pulls, out=self._slopes[:, run])
 
     def _direction(self) -> Array:

@@ -1,12 +1,13 @@
 """Proximal Newton steps over working sets, for lasso and group-lasso penalties and for bounds."""
 
+import math
 from collections import Counter
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from separatrix.blocks.readiness import if_ready
+from separatrix.blocks.readiness import if_ready, is_switched_off
 from separatrix.core.arrays import Bools, Floats, Ints
 from separatrix.core.errors import InputError
 from separatrix.core.messages import option
@@ -16,11 +17,11 @@ from separatrix.optimize.lasso.class_blocks import ClassBlocks, Coordinates, coo
 from separatrix.optimize.lasso.gram import Blocks, GramModel
 from separatrix.optimize.lasso.levels import Levels
 from separatrix.optimize.lasso.products import ProductModel
-from separatrix.optimize.lasso.working_set import LAST_GAP, Model
+from separatrix.optimize.lasso.working_set import LAST_GAP, Iterate, Model
 from separatrix.optimize.losses.base import LogisticLoss, SoftmaxLoss
 from separatrix.optimize.losses.row_curvature import RowCurvature
 from separatrix.optimize.newton.costs import SLIGHT_PASS, hessian_budget, hessian_cost, pass_cost
-from separatrix.optimize.newton.loop import Step
+from separatrix.optimize.newton.loop import FINEST_GAP, Step, Stopping
 from separatrix.optimize.objective import Objective, Point
 from separatrix.optimize.passes import RowValues, curvature_at, scores
 from separatrix.optimize.penalty import Penalty
@@ -48,13 +49,13 @@ class ProximalStep:
 
     The fit ends only when no coefficient outside that set violates its optimality condition. ``objective``
     may be replaced by one that differs in its penalty's strength. While it ``is_rough``, sweeps
-    through the columns take the place of blocks, which the next step would outdate. If the fit ``is_loose``,
-    and asks only for a modest gap, older blocks may choose its last step.
+    through the columns take the place of blocks, which the next step would outdate. If ``stopping`` asks
+    only for a modest gap, older blocks may choose its last step.
     """
 
     name = "proximal-newton"
 
-    def __init__(self, objective: Objective, wants_hessian: bool, is_rough: bool, is_loose: bool) -> None:
+    def __init__(self, objective: Objective, wants_hessian: bool, is_rough: bool, stopping: Stopping) -> None:
         self.objective, self.wants_hessian, self.is_rough = objective, wants_hessian, is_rough
         if objective.rows.in_memory() is None and not wants_hessian:
             raise InputError(
@@ -64,7 +65,8 @@ class ProximalStep:
             )
         self._kept: ClassBlocks | None = None
         self._steps = Counter[float]()  # at each C
-        self._promised, self._is_loose = np.inf, is_loose
+        self._promised, self._watches_scores = np.inf, math.isfinite(stopping.score_tol)
+        self._is_loose = stopping.tol >= LAST_GAP and not self._watches_scores
         self._allows_single, self._sweeps_crawl = True, False
         self._excess = 1.0  # how many times too little older blocks may move a row
         self._last, self._moves = (0.0, 0.0), np.zeros(objective.shape[0])
@@ -103,7 +105,9 @@ class ProximalStep:
             model, where = self._whole_model(point, is_wanted)
         else:
             model, where = self._model(point, is_wanted, is_wanted | ((pressure > _NEAR) & (not is_short)))
-        values, _, decrease = model.minimise(target)
+        values, _, decrease = self._minimum(model, point, target)
+        if not np.isfinite(model.diagonal).all():  # a cell's square overflows, and would hold its term still
+            return Step(None, np.inf)
         if isinstance(model, ProductModel) and model.sweeps is not None:
             C, gap = self._last
             is_slow = self.objective.unit == C and gap < min(4 * decrease, _FAR * point.value)
@@ -131,6 +135,16 @@ class ProximalStep:
         return Step(
             direction, max(decrease, 1e-6 * point.value, 2 * target) if is_short else max(decrease, 0.0)
         )
+
+    def _minimum(self, model: Model, point: Point, target: float) -> Iterate:
+        """To show how far the scores have yet to go, a step must be near it, however little it gains."""
+        found = model.minimise(target)
+        for _ in range(3 * (self._watches_scores and isinstance(model, ProductModel) and not self.is_rough)):
+            if FINEST_GAP * point.value < (aim := found.decrease) < target:
+                found = model.minimise(aim)
+            if found.decrease <= 2 * aim:
+                break
+        return found
 
     def largest_move(self, point: Point, direction: Floats) -> float:
         objective = self.objective
@@ -187,7 +201,7 @@ class ProximalStep:
                     return GramModel(*self._parts(point, where), head.blocks, self._compiled), where
                 terms, classes = np.hstack([head.where, coordinates(is_wanted & ~is_stiff)])
                 blocks, where = head.blocks, (terms, classes)
-            if objective.penalty.groups is None:
+            if objective.penalty.groups is None and not is_switched_off():
                 sweeps = if_ready(self._sweeps, where, point, self._ample(point))
         hessian = cache(partial(Hessian, objective, point.theta, kept=point.kept))
         parts = *self._parts(point, where), hessian, where, blocks, sweeps

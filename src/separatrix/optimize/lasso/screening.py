@@ -18,7 +18,6 @@ from separatrix.core.result import Iteration, Status
 from separatrix.datasets import Chunk, Dataset
 from separatrix.optimize.lasso.orthants import OrthantDescent, orthant_patience
 from separatrix.optimize.lasso.proximal import ProximalStep, is_small
-from separatrix.optimize.lasso.working_set import LAST_GAP
 from separatrix.optimize.line_search import line_search
 from separatrix.optimize.newton.costs import is_dense
 from separatrix.optimize.newton.loop import Solution, Stopping, newton
@@ -27,8 +26,10 @@ from separatrix.optimize.newton.quasi_newton import quasi_newton
 from separatrix.optimize.newton.subset import Subset, stored_terms
 from separatrix.optimize.objective import Objective
 from separatrix.optimize.passes import RowValues, loss_terms, sum_rows
+from separatrix.optimize.penalty import Penalty
 
 _FEWEST_ADDED, _GROWTH = 300, 0.6  # terms that may join the copy at once, and their share of the active ones
+_FILLED = 0.8
 _LEAST_ROOM = 400  # terms, without which a copy would soon be outgrown
 _LIKELY = 0.85  # the pressure from which a term is copied
 _SPAN, _MOST_CHECKED = 1.35, 16  # the ratio of C, and the columns of scores, that one product checks
@@ -136,7 +137,8 @@ class _Path:
         self._by_hessian = by_hessian or is_small(solved)
         # Along a path of one score, Newton's method needs only a step or two for each C.
         is_carried = len(ahead) > 1 and first.loss.outputs == 1
-        self._patience = 0 if self._by_hessian or is_carried else orthant_patience(solved)
+        is_barred = self._by_hessian or is_carried or not stopping.max_iter
+        self._patience = 0 if is_barred else orthant_patience(solved)  # in steps of L-BFGS
         self._history: tuple[Iteration, ...] = ()  # of the next solution, so far
         self._start = None if start is None else first.penalty.clipped(start)
         self._trail: Trail = []
@@ -184,7 +186,9 @@ class _Path:
         pressure = np.where(is_active, 0, front.penalty.pressure(last.gradient).max(axis=1))
         active = int(np.count_nonzero(is_active))
         wanting, census = int(np.count_nonzero(pressure > 1)), front.census
-        if self._patience and active + wanting > self._most_terms and census.rows > census.width:
+        # Where nearly all the terms tried stay, and too many more want in, L-BFGS is quicker on them all.
+        is_filling = active > _FILLED * _FEWEST_ADDED and active + wanting > self._most_terms
+        if self._patience and is_filling and census.rows > census.width:
             self._keep(np.ones_like(is_active))
             return []
         is_far = 4 * wanting > max(active, _FEWEST_ADDED) and self._has_steps_to_spare
@@ -241,6 +245,8 @@ class _Path:
         # Without a penalty, only differences between classes are determined.
         theta, free = solution.theta.copy(), objective.penalty.unpenalised
         theta[free] -= theta[free].mean(axis=1, keepdims=True)
+        if solution.result.converged and objective.loss.outputs % 2 == 0:
+            _centre_ties(objective.penalty, theta)
         return solution._replace(theta=theta)
 
     def _keep(self, is_kept: Bools) -> _Copy | None:
@@ -260,8 +266,7 @@ class _Path:
         return new.gradient + (new.gradient - old.gradient) * (1 / C - 1 / new.C) / (1 / new.C - 1 / old.C)
 
     def _stepper_for(self, objective: Objective) -> ProximalStep:
-        is_loose = self._stopping.tol >= LAST_GAP and math.isinf(self._stopping.score_tol)
-        stepper = self._stepper or ProximalStep(objective, self._by_hessian, self._is_rough, is_loose)
+        stepper = self._stepper or ProximalStep(objective, self._by_hessian, self._is_rough, self._stopping)
         self._stepper = stepper
         keeps_rows = not stepper.wants_hessian and objective.loss.outputs == 1
         stepper.objective = replace(objective, keeps_rows=keeps_rows)
@@ -297,10 +302,11 @@ class _Path:
         if found is not None and found.result.converged:
             return found
         self._patience = 0  # it only gets harder as C rises
-        if found is not None:
-            found, earlier = by_newton(found.theta, found.result.history), found.result.history
+        if found is None:
+            return by_newton(start, earlier)
+        ended = by_newton(found.theta, found.result.history)
         # Those steps can leave a wild row so far out that Newton's method no longer sees it.
-        return by_newton(start, earlier) if found is None or found.result.status is Status.STALLED else found
+        return by_newton(start, ended.result.history) if ended.result.status is Status.STALLED else ended
 
     def _solve(self, objective: Objective, subset: Subset | None, trail: Trail) -> Solution:
         start, earlier, stopping = self._start, self._history, self._stopping
@@ -318,6 +324,15 @@ class _Path:
             if subset is None
             else Solution(subset.widened(theta), solution.result)
         )
+
+
+def _centre_ties(penalty: Penalty, theta: Floats) -> None:
+    """A lasso lets a term shift freely between its two middle classes. Take the elastic net's limit."""
+    if penalty.groups is None and penalty.bounds is None:
+        tied, half = np.flatnonzero((penalty.l2[:, 0] == 0) & theta.any(axis=1)), theta.shape[1] // 2
+        tied = tied[~penalty.unpenalised[tied]]
+        middle = np.sort(theta[tied], axis=1)[:, half - 1 : half + 1]
+        theta[tied] -= np.clip(theta[tied].mean(axis=1), *middle.T)[:, None]
 
 
 def _continued(trail: Trail, C: float) -> Floats:

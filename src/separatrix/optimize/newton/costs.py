@@ -150,7 +150,7 @@ def proximal_steps(objective: Objective, X: Block) -> float:
         return 0
     if not X.is_dense and (_has_levels(few := _first_rows(X)) or _dispersion(np.diff(few.indptr)) > 10):
         return 0
-    return 70 if objective.loss.outputs == 1 else 150
+    return 150 if objective.loss.outputs > 1 else 70 if X.is_dense else 45
 
 
 def suits_shrinking(objective: Objective, X: Block) -> bool:

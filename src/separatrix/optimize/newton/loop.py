@@ -16,7 +16,7 @@ _RUNAWAY_GAP = 1e-10
 _RUNAWAY_MOVE = 0.5
 _LEAST_MISS = 0.1  # of a step, which a sampled or older Hessian leaves undone
 _TIGHTNESS = 0.6  # what a step leaves undone, in scores, against the bound on it
-_FINEST_GAP = 1e-15
+FINEST_GAP = 1e-15
 
 
 class Step(NamedTuple):
@@ -126,14 +126,14 @@ class _ScoreWatch:
         """The stepper's step. A proof of the gap says nothing of the scores until a step has shown them."""
         step = stepper.propose(point, min(target, self._enough))
         is_unseen = step.direction is None and math.isfinite(self._tol) and math.isinf(self._enough)
-        if is_unseen and step.gap > _FINEST_GAP * point.value:
+        if is_unseen and step.gap > FINEST_GAP * point.value:
             return stepper.propose(point, step.gap / 4)
         return step
 
     def is_content(self, point: Point, slope: float, step: Step, move: float) -> bool:
         """Whether a step of this ``slope`` that changes scores by up to ``move`` leaves them near enough."""
         gap, least = step.gap, max(_LEAST_MISS, math.sqrt(step.pace))
-        if math.isinf(self._tol) or gap <= _FINEST_GAP * point.value:
+        if math.isinf(self._tol) or gap <= FINEST_GAP * point.value:
             return True
         # Errors in scores go as the root of the gap, of which the step removes only its own gain.
         gain = min(-slope / 2, gap) or gap

@@ -1,7 +1,7 @@
 """Preconditioned L-BFGS, for rows in memory with a penalty on every term.
 
 Most passes over dense rows read a rounded copy. Now and then an exact pass tilts the rounded objective
-to agree with the true one, and only an exact gradient can end the fit, by a duality gap.
+to agree with the true one, and only an exact gradient can end the fit, by a bound on the gap.
 θ is transposed here, with a line for each score: NumPy is slow along a short last axis.
 """
 
