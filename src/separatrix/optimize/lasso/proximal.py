@@ -36,6 +36,7 @@ _BLOCK_WORK = 300  # the cube of that block's size, in passes
 _MOST_COUPLED = 200  # sparse groups, each of which takes a solve with every class's block
 _FAR = 1e-3  # a relative gap at which the model is too crude to be worth solving well
 _CRUDE_STEPS = 15
+_SWEPT_PACE = 0.25  # of the gap, which sweeps may leave along terms that nearly repeat each other
 
 
 def is_small(objective: Objective) -> bool:
@@ -83,7 +84,7 @@ class ProximalStep:
             is_idle, penalty.clipped(np.zeros_like(point.theta)) - point.theta, step.direction
         )
         saved = -penalty.l1_change(point.theta + step.direction, direction - step.direction)
-        return Step(direction, step.gap + saved)
+        return Step(direction, step.gap + saved, step.pace)
 
     def _by_model(self, point: Point, target: float) -> Step:
         penalty, census = self.objective.penalty, self.objective.census
@@ -132,9 +133,8 @@ class ProximalStep:
         if is_timid and decrease > max(_FAR * point.value, target):
             values = model.stretched(values, min(2 * decrease / point.value, 0.8), decrease / 5)
         direction[where] = values - model.start
-        return Step(
-            direction, max(decrease, 1e-6 * point.value, 2 * target) if is_short else max(decrease, 0.0)
-        )
+        gap = max(decrease, 1e-6 * point.value, 2 * target) if is_short else max(decrease, 0.0)
+        return Step(direction, gap, 0.0 if model.solves_closely else _SWEPT_PACE)
 
     def _minimum(self, model: Model, point: Point, target: float) -> Iterate:
         """To show how far the scores have yet to go, a step must be near it, however little it gains."""
