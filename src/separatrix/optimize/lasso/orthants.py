@@ -1,7 +1,7 @@
 """L-BFGS for a lasso, within one orthant at a time (Andrew and Gao, 2007).
 
 Where the rows pin the free coefficients down, it takes about twice the steps of a ridge fit, and needs
-neither a Hessian nor a copy of X. θ has a line for each score, as in ``quasi_newton``.
+neither a Hessian nor X by columns. θ has a line for each score, as in ``quasi_newton``.
 """
 
 import math

@@ -139,7 +139,9 @@ class ProximalStep:
     def _minimum(self, model: Model, point: Point, target: float) -> Iterate:
         """To show how far the scores have yet to go, a step must be near it, however little it gains."""
         found = model.minimise(target)
-        for _ in range(3 * (self._watches_scores and isinstance(model, ProductModel) and not self.is_rough)):
+        if not self._watches_scores or self.is_rough or not isinstance(model, ProductModel):
+            return found
+        for _ in range(3):
             if FINEST_GAP * point.value < (aim := found.decrease) < target:
                 found = model.minimise(aim)
             if found.decrease <= 2 * aim:

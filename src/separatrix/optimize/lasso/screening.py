@@ -29,7 +29,7 @@ from separatrix.optimize.passes import RowValues, loss_terms, sum_rows
 from separatrix.optimize.penalty import Penalty
 
 _FEWEST_ADDED, _GROWTH = 300, 0.6  # terms that may join the copy at once, and their share of the active ones
-_FILLED = 0.8
+_FILLED = 0.8  # the share of the first terms copied that stay, where few will be left out
 _LEAST_ROOM = 400  # terms, without which a copy would soon be outgrown
 _LIKELY = 0.85  # the pressure from which a term is copied
 _SPAN, _MOST_CHECKED = 1.35, 16  # the ratio of C, and the columns of scores, that one product checks
@@ -329,8 +329,7 @@ class _Path:
 def _centre_ties(penalty: Penalty, theta: Floats) -> None:
     """A lasso lets a term shift freely between its two middle classes. Take the elastic net's limit."""
     if penalty.groups is None and penalty.bounds is None:
-        tied, half = np.flatnonzero((penalty.l2[:, 0] == 0) & theta.any(axis=1)), theta.shape[1] // 2
-        tied = tied[~penalty.unpenalised[tied]]
+        tied, half = (penalty.l2[:, 0] == 0) & ~penalty.unpenalised & theta.any(axis=1), theta.shape[1] // 2
         middle = np.sort(theta[tied], axis=1)[:, half - 1 : half + 1]
         theta[tied] -= np.clip(theta[tied].mean(axis=1), *middle.T)[:, None]
 
