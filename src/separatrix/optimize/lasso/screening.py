@@ -19,6 +19,7 @@ from separatrix.datasets import Chunk, Dataset
 from separatrix.optimize.lasso.orthants import OrthantDescent, orthant_patience
 from separatrix.optimize.lasso.proximal import ProximalStep, is_small
 from separatrix.optimize.line_search import line_search
+from separatrix.optimize.newton.certificate import SETTLED
 from separatrix.optimize.newton.costs import is_dense
 from separatrix.optimize.newton.loop import Solution, Stopping, newton
 from separatrix.optimize.newton.plan import NotFiniteError, first_point, sound_start
@@ -304,7 +305,11 @@ class _Path:
         self._patience = 0  # it only gets harder as C rises
         if found is None:
             return by_newton(start, earlier)
-        ended = by_newton(found.theta, found.result.history)
+        history = found.result.history
+        # Far from the optimum they leave many dependent terms off zero, which is worse than no start.
+        if len(history) < stopping.max_iter // 2 and (not history or (history[-1].gap or 0) > SETTLED):
+            return by_newton(start, history)
+        ended = by_newton(found.theta, history)
         # Those steps can leave a wild row so far out that Newton's method no longer sees it.
         return by_newton(start, ended.result.history) if ended.result.status is Status.STALLED else ended
 
